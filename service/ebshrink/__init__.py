@@ -1,0 +1,54 @@
+"""Empirical-Bayes shrinkage of many noisy estimates."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ebshrink.catalogue import density, penalty, priors, sample
+    from ebshrink.client import Client
+    from ebshrink.core.errors import EbshrinkError, InputError
+    from ebshrink.core.prior import Prior
+    from ebshrink.estimation import compare, draws, estimate
+    from ebshrink.grouped import estimate_grouped
+    from ebshrink.results import Estimate, GroupedEstimate
+
+__version__ = "0.1.0"
+__all__ = [
+    "Client",
+    "EbshrinkError",
+    "Estimate",
+    "GroupedEstimate",
+    "InputError",
+    "Prior",
+    "compare",
+    "density",
+    "draws",
+    "estimate",
+    "estimate_grouped",
+    "penalty",
+    "priors",
+    "sample",
+]
+
+# Names load on first use, so that `ebshrink --help` does not wait for SciPy.
+_HOMES = {
+    "catalogue": ("density", "penalty", "priors", "sample"),
+    "client": ("Client",),
+    "core.errors": ("EbshrinkError", "InputError"),
+    "core.prior": ("Prior",),
+    "estimation": ("compare", "draws", "estimate"),
+    "grouped": ("estimate_grouped",),
+    "results": ("Estimate", "GroupedEstimate"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"ebshrink.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'ebshrink' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""Stateless computation: arrays in, immutable results out."""

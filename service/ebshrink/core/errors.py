@@ -1,0 +1,27 @@
+"""The root of the exception tree."""
+
+
+class EbshrinkError(Exception):
+    """Base of every error that ebshrink raises on purpose."""
+
+
+class InputError(EbshrinkError, ValueError):
+    """The input cannot be used. `field` and `row` (counted from 0) say where, and `reason` says why."""
+
+    def __init__(self, reason: str, field: str | None = None, row: int | None = None) -> None:
+        super().__init__(reason, field, row)
+        self.reason = reason
+        self.field = field
+        self.row = row
+
+    def __str__(self) -> str:
+        if self.field is None:
+            return self.reason
+        place = self.field if self.row is None else f"{self.field}[{self.row}]"
+        return f"{place}: {self.reason}"
+
+
+def quoted(text: object) -> str:
+    """A caller's name for something, cut short enough to stand in a message."""
+    shown = repr(text)
+    return shown if len(shown) <= 42 else f"{shown[:40]}…"

@@ -1,0 +1,62 @@
+"""A prior as users write and save it: a family's name and its parameters."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+
+class Prior(Mapping[str, Any]):
+    """An immutable prior, with the same keys as its JSON object.
+
+    Parameters read as items or attributes: `prior["pi"]`, `prior.pi`, and `prior.lambda_` for
+    `prior["lambda"]`. A parameter that is left out, or None, is fitted.
+    """
+
+    __slots__ = ("_fields",)
+
+    def __init__(self, family: str, **parameters: Any) -> None:
+        self._fields: dict[str, Any] = {"family": family}
+        for name, value in parameters.items():
+            self._fields[name.removesuffix("_")] = tuple(value) if isinstance(value, list) else value
+
+    @property
+    def family(self) -> str:
+        return str(self._fields["family"])
+
+    def replace(self, **parameters: Any) -> "Prior":
+        """A copy with these parameters changed."""
+        return Prior(**{**self._fields, **parameters})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The prior's JSON object."""
+        fields = dict(self._fields)
+        if fields.get("components") is not None:
+            fields["components"] = [dict(component) for component in fields["components"]]
+        return fields
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and name.removesuffix("_") in self._fields:
+            return self._fields[name.removesuffix("_")]
+        raise AttributeError(f"this prior has no parameter {name!r}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Prior):
+            return self.to_dict() == other.to_dict()
+        return self.to_dict() == other
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{'lambda_' if name == 'lambda' else name}={value!r}" for name, value in self._fields.items()
+        )
+        return f"Prior({', '.join(shown)})"
+
+
+PriorLike: TypeAlias = str | Mapping[str, Any]
