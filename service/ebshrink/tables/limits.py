@@ -1,0 +1,39 @@
+"""Bounds that a caller sets on a table, checked before its memory is spent."""
+
+from dataclasses import dataclass
+
+from ebshrink.core.errors import InputError
+
+MAX_COLUMNS = 16_384
+
+
+class TableTooLargeError(InputError):
+    """The table is past a limit. `field` names it: bytes, rows, cells or columns."""
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most bytes after decompression, rows, and rows × columns. None sets no limit."""
+
+    bytes: int | None = None
+    rows: int | None = None
+    cells: int | None = None
+
+    def check_bytes(self, count: int) -> None:
+        _check(count, self.bytes, "bytes", " after decompression")
+
+    def check_shape(self, rows: int, columns: int) -> None:
+        _check(rows, self.rows, "rows")
+        _check(columns, MAX_COLUMNS, "columns")
+        _check(rows * columns, self.cells, "cells", " (rows × columns)")
+
+
+NO_LIMITS = Limits()
+
+
+def _check(count: int, limit: int | None, unit: str, remark: str = "") -> None:
+    if limit is not None and count > limit:
+        raise TableTooLargeError(f"the table is past the limit of {limit:,} {unit}{remark}", unit)
