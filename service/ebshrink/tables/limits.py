@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 
-from ebshrink.core.errors import InputError
+from ebshrink.tables.errors import TableError
 
 MAX_COLUMNS = 16_384
 
 
-class TableTooLargeError(InputError):
+class TableTooLargeError(TableError):
     """The table is past a limit. `field` names it: bytes, rows, cells or columns."""
-
-    def __str__(self) -> str:
-        return self.reason
 
 
 @dataclass(frozen=True)

@@ -36,3 +36,15 @@ class TableOptions:
     separator: str | None = _option("NAME", "`comma`, `tab`, `semicolon`, `pipe` or `space`.")
     decimal: str | None = _option("NAME", "The decimal mark: `point` or `comma`.")
     encoding: str | None = _option("NAME", "The encoding of text that is not Unicode or Windows-1252.")
+
+    def column_names(self) -> list[str]:
+        """The names that these options give for the estimates and their standard errors."""
+        given = (self.z, self.s, self.t, self.p, *(self.ci or "").split(","))
+        return [name for name in given if name and as_number(name) is None]
+
+
+def as_number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None

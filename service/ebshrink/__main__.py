@@ -1,0 +1,5 @@
+import sys
+
+from ebshrink.cli import main
+
+sys.exit(main())

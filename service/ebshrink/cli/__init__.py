@@ -1,0 +1,41 @@
+"""The `ebshrink` command. Each subcommand loads its libraries only when it runs, so help is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from ebshrink.cli.arguments import build_parser
+from ebshrink.cli.terminal import say
+from ebshrink.core.errors import EbshrinkError
+
+BAD_INPUT = 1
+FILE_ERROR = 3
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        if arguments.command == "serve":
+            from ebshrink.api.server import serve
+
+            serve(host=arguments.host, port=arguments.port, workers=arguments.workers)
+        else:
+            from ebshrink.cli.estimate import run
+
+            run(arguments)
+    except EbshrinkError as error:
+        say(f"ebshrink: error: {error}")
+        return BAD_INPUT
+    except BrokenPipeError:
+        # Or Python complains when it flushes standard output on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        say(f"ebshrink: error: {where}{error.strerror or error}")
+        return FILE_ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

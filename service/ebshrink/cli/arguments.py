@@ -1,0 +1,82 @@
+"""The command line's grammar."""
+
+import argparse
+import re
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Any, get_args
+
+from ebshrink import __version__
+from ebshrink.tables.formats import FORMATS
+from ebshrink.tables.options import TableOptions
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+        # Before Python 3.14, argparse takes the -1e-3 of `--mode -1e-3` for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def format_help(self) -> str:
+        if self.prog.endswith("estimate"):  # the lists load SciPy, so only this help waits for them
+            from ebshrink.core.priors.registry import FAMILIES
+            from ebshrink.core.scoring.outputs import OUTPUTS
+
+            self.epilog = f"Priors: auto, {', '.join(FAMILIES)}. Outputs: {', '.join(OUTPUTS)}."
+        return super().format_help()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="ebshrink", description="Empirical-Bayes shrinkage of many noisy estimates.")
+    parser.add_argument("--version", action="version", version=f"ebshrink {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    estimate = commands.add_parser(
+        "estimate",
+        help="add shrunken estimates to a table",
+        usage="ebshrink estimate INPUT [-o OUTPUT] [options]",
+        description="Fit a prior to a table's estimates, and write the table with posterior columns added. "
+        "The columns of DESeq2, limma, PLINK and other common tools are recognised.",
+    )
+    estimate.add_argument(
+        "input", metavar="INPUT", help="Delimited text (gzipped too), Parquet, Arrow or xlsx; - reads a pipe."
+    )
+    estimate.add_argument("-o", "--output", type=Path, help="Default: CSV on standard output.")
+    estimate.add_argument(
+        "--format",
+        choices=FORMATS,
+        metavar="NAME",
+        help=f"{', '.join(FORMATS)}. Default: from the extension.",
+    )
+    estimate.add_argument("--summary", type=Path, metavar="FIT.json", help="Save the fit, for --prior.")
+    estimate.add_argument("--report", type=Path, metavar="REPORT.html", help="Save a report with plots.")
+    for option in fields(TableOptions):
+        _add_table_option(estimate, option)
+
+    serve = commands.add_parser(
+        "serve",
+        help="run the HTTP service",
+        description="Run the HTTP service. Every setting is also an environment variable, as EBSHRINK_PORT.",
+    )
+    serve.add_argument("--host", help="Default: 127.0.0.1.")
+    serve.add_argument("--port", type=int, help="Default: 8000.")
+    serve.add_argument("--workers", type=int, metavar="N", help="Server processes. Default: 1.")
+    return parser
+
+
+def _add_table_option(parser: argparse.ArgumentParser, option: Field[Any]) -> None:
+    flag = "--" + option.name.replace("_", "-")
+    metavar, description = option.metadata["metavar"], option.metadata["description"]
+    if option.name == "prior":
+        metavar, description = "NAME_OR_FILE", "A family, a --summary file or JSON. Default: point_laplace."
+    if option.type is bool:
+        parser.add_argument(flag, action="store_true", help=description)
+        return
+    if option.default is not None:
+        description += f" Default: {option.default}."
+    kind = (*get_args(option.type), option.type)[0]
+    parser.add_argument(flag, type=kind, default=option.default, metavar=metavar, help=description)
+
+
+def table_options(arguments: argparse.Namespace) -> TableOptions:
+    return TableOptions(**{option.name: getattr(arguments, option.name) for option in fields(TableOptions)})

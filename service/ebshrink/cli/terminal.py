@@ -1,0 +1,59 @@
+"""What the command says on standard error."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+_GROUPS_SHOWN = 10
+
+
+def say(message: str) -> None:
+    """One line. Control characters in users' text are shown, not sent to the terminal."""
+    print(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message), file=sys.stderr)
+
+
+@contextmanager
+def progress(stage: str, rows: int | None = None) -> Iterator[Callable[[int], object]]:
+    """On a terminal, show the stage, and a bar that the yielded function advances if it has `rows`."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from tqdm import tqdm
+
+    layout = None if rows else "{desc}…"
+    with tqdm(desc=stage, total=rows, unit=" rows", unit_scale=True, leave=False, bar_format=layout) as bar:
+        yield bar.update
+
+
+def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
+    say(f"Estimates: {used['z']}. Standard errors: {used['s']}.")
+    groups = summary.get("groups", [])
+    if not groups:
+        say(f"Prior: {_fit_in_words(summary)}.")
+    for group in groups[:_GROUPS_SHOWN]:
+        say(f"Prior of {group['group']!r}: {_fit_in_words(group)}.")
+        _say_warnings(group, indent="  ")
+    if hidden := groups[_GROUPS_SHOWN:]:
+        warned = sum(bool(group["warnings"]) for group in hidden)
+        say(f"And {len(hidden):,} more groups, {warned:,} with warnings; --summary saves them all.")
+    _say_warnings(summary)
+
+
+def _say_warnings(fitted: Mapping[str, Any], indent: str = "") -> None:
+    for warning in fitted["warnings"]:
+        message = warning["message"].replace('"mode": "estimate"', "--mode estimate")
+        say(f"{indent}Warning ({warning['code']}): {message}")
+
+
+def _fit_in_words(fitted: Mapping[str, Any]) -> str:
+    prior, fit = fitted.get("prior"), fitted["fit"]
+    if prior is None:
+        return "none"
+    parts = [f"{name} = {value:.4g}" for name, value in prior.items() if isinstance(value, int | float)]
+    if prior.get("components"):
+        parts.append(f"{len(prior['components'])} components")
+    action = "fitted to" if fit["fitted"] else "held fixed for"
+    words = f"{prior['family']} ({', '.join(parts)}), {action} {fit['n_used']:,} of {fit['n']:,} rows"
+    return words if fit["log_likelihood"] is None else f"{words}; log-likelihood {fit['log_likelihood']:.3f}"

@@ -1,0 +1,66 @@
+"""Between NumPy and Arrow.
+
+`pa.array`, `pa.scalar` and `to_numpy` import pandas wherever it is installed, which takes longer than
+reading a million rows. These go through buffers instead.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ebshrink.core.arrays import Array
+
+
+def from_floats(values: Array) -> pa.Array:
+    """An Arrow column in which NaN is null."""
+    values = np.ascontiguousarray(values, dtype=np.float64)
+    present = ~np.isnan(values)
+    validity = None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
+    return pa.Array.from_buffers(pa.float64(), len(values), [validity, pa.py_buffer(values)])
+
+
+def to_floats(column: pa.ChunkedArray) -> Array:
+    """A NumPy column in which null is NaN."""
+    column = column.cast(pa.float64(), safe=False)
+    if column.null_count:
+        column = column.fill_null(text_scalar("nan").cast(pa.float64()))
+    return to_numpy(column)
+
+
+def to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
+    """A numeric column without nulls."""
+    if len(column) == 0:
+        return np.empty(0)
+    parts = [np.from_dlpack(chunk) for chunk in column.chunks if len(chunk)]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def one_value(data: bytes, kind: pa.DataType) -> pa.Array:
+    """An array of one large string or large binary value."""
+    offsets = np.array([0, len(data)], dtype=np.int64)
+    return pa.Array.from_buffers(kind, 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def text_scalar(text: str) -> pa.Scalar:
+    return one_value(text.encode(), pa.large_string()).cast(pa.string())[0]
+
+
+def first_true(flags: pa.ChunkedArray) -> int | None:
+    return int(pc.indices_nonzero(flags)[0].as_py()) if pc.any(flags).as_py() else None
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Any column as strings, with null as the empty string."""
+    try:
+        text = column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
+        cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
+        text = pa.chunked_array([cells], pa.string())
+    return text.fill_null(text_scalar("")) if text.null_count else text

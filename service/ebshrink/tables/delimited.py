@@ -1,0 +1,141 @@
+"""Parsing rows of delimited text under a known layout. Every cell stays the text that it was."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ebshrink.tables.arrays import first_true, text_scalar
+from ebshrink.tables.decoding import decode
+from ebshrink.tables.dialects import as_plain, quotes_close
+from ebshrink.tables.errors import TableError
+from ebshrink.tables.header import is_comment
+from ebshrink.tables.layout import Layout, find_layout
+from ebshrink.tables.limits import NO_LIMITS, Limits
+from ebshrink.tables.options import TableOptions
+from ebshrink.tables.source import Source
+
+_BLOCK_BYTES = 2**22
+
+
+def read_delimited(data: bytes, options: TableOptions, limits: Limits) -> Source:
+    text, warnings = decode(data, options.encoding)
+    layout = find_layout(text, options)
+    source = parse_rows(text[layout.offset :], layout, layout.header_line + 1, limits)
+    return replace(source, warnings=warnings)
+
+
+def parse_rows(block: bytes, layout: Layout, first_line: int, limits: Limits = NO_LIMITS) -> Source:
+    """The rows in whole lines of UTF-8 text from below the header, the first of which is `first_line`."""
+    width = len(layout.names) + layout.trailing_separator
+    if limits != NO_LIMITS:
+        # Blank lines and line breaks in cells are not rows, so this early count is a lenient one.
+        limits.check_shape(max(block.count(b"\n"), block.count(b"\r")) // 3, width)
+    body = _prepare(block, layout, width, first_line)
+    table = body.parse(limits)
+    kept = _filled_rows(table)
+    if kept is not None:
+        table = table.take(kept)
+
+    def place(row: int) -> str:
+        return f"line {body.line_of(row if kept is None else kept[row].as_py())}"
+
+    if layout.trailing_separator:
+        row = first_true(pc.match_substring_regex(table.column(width - 1), r"\S"))
+        if row is not None:
+            raise TableError(f"{place(row)} has {width} fields, but the header has {width - 1}")
+        table = table.remove_column(width - 1)
+    return Source(table.rename_columns(layout.names), place, range(len(layout.names)), layout.separator)
+
+
+@dataclass(frozen=True)
+class _Body:
+    """Arrow parses the rows. It counts no lines, so an error's line comes from the csv module."""
+
+    text: bytes
+    separator: str
+    width: int
+    first_line: int
+    quoting: bool
+
+    def parse(self, limits: Limits) -> pa.Table:
+        schema = pa.schema([(str(column), pa.string()) for column in range(self.width)])
+        batches, rows = [], 0
+        try:
+            for batch in self._batches(schema) if self.text.strip(b"\r\n") else ():
+                batches.append(batch)
+                rows += batch.num_rows
+                limits.check_shape(rows, self.width)
+        except pa.ArrowInvalid:
+            self.check()
+            raise TableError(f"a row is longer than {_BLOCK_BYTES:,} bytes") from None
+        return pa.Table.from_batches(batches, schema)
+
+    def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        yield from pyarrow.csv.open_csv(
+            pa.BufferReader(self.text),
+            pyarrow.csv.ReadOptions(column_names=schema.names, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char='"' if self.quoting else False,
+                newlines_in_values=self.quoting,
+                invalid_row_handler=lambda row: "skip" if self._is_no_row(row.text) else "error",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
+        )
+
+    def _is_no_row(self, line: str) -> bool:
+        return is_comment(line) or not line.replace(self.separator, "").strip()
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        lines = io.TextIOWrapper(io.BytesIO(self.text), "utf-8", newline="")
+        quote = '"' if self.quoting else None
+        reader = csv.reader(lines, delimiter=self.separator, quotechar=quote, strict=True)
+        line = self.first_line
+        try:
+            for cells in reader:
+                yield line, cells
+                line = self.first_line + reader.line_num
+        except csv.Error:
+            raise TableError(f"line {line}: a quotation mark does not close at the end of its cell") from None
+
+    def line_of(self, row: int) -> int:
+        lines = (line for line, cells in self._records() if len(cells) == self.width)
+        return next(islice(lines, row, None))
+
+    def check(self) -> None:
+        """Raise the first fault in the quoting or the field counts."""
+        for line, cells in self._records():
+            if len(cells) != self.width and not self._is_no_row(self.separator.join(cells)):
+                fields = "1 field" if len(cells) == 1 else f"{len(cells):,} fields"
+                raise TableError(f"line {line} has {fields}, but the table has {self.width} columns")
+
+
+def _prepare(block: bytes, layout: Layout, width: int, first_line: int) -> _Body:
+    separator = layout.separator
+    block = as_plain(block, separator, layout.quoted_header)
+    body = _Body(block, separator, width, first_line, quoting=b'"' in block)
+    # Arrow lets a stray quotation mark swallow the rows after it without a word.
+    if body.quoting and not quotes_close(block, separator):
+        if separator == "\t" and not layout.quoted_header:
+            return replace(body, quoting=False)
+        body.check()
+    return body
+
+
+def _filled_rows(table: pa.Table) -> pa.Array | None:
+    """The rows that are not bare separators, as spreadsheets save an empty row. None if all are filled."""
+    if table.num_columns <= 2:  # with no room for an id, a row's position is all that identifies it
+        return None
+    empty = None
+    for column in table.columns:
+        blank = pc.equal(pc.ascii_ltrim_whitespace(column), text_scalar(""))
+        empty = blank if empty is None else pc.and_(empty, blank)
+        if not pc.any(empty).as_py():
+            return None
+    return pc.indices_nonzero(pc.invert(empty))

@@ -1,0 +1,112 @@
+"""A table in, the same table with posterior columns out: what the command and the service both do."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+import ebshrink
+from ebshrink.core.arrays import Array
+from ebshrink.core.errors import InputError
+from ebshrink.core.scoring.outputs import DEFAULT_OUTPUTS
+from ebshrink.results import Estimate, GroupedEstimate
+from ebshrink.tables.arrays import as_text, from_floats, is_text
+from ebshrink.tables.columns import Columns, choose_columns
+from ebshrink.tables.errors import TableError, listed
+from ebshrink.tables.limits import NO_LIMITS, Limits
+from ebshrink.tables.measurements import measure
+from ebshrink.tables.numbers import fractions_as_numbers, read_numbers
+from ebshrink.tables.options import TableOptions
+from ebshrink.tables.reading import read_table
+from ebshrink.tables.request import estimate_keywords
+from ebshrink.tables.source import Source
+from ebshrink.tables.vocabulary import plain_name
+
+_ID_NAMES = ("rsid", "snp", "variant_id", "markername", "id", "name", "symbol", "gene", "gene_id", "")
+
+
+@dataclass(frozen=True, eq=False)
+class Shrunk:
+    """A table and its result. The result's warnings include those about the file."""
+
+    source: Source
+    columns: Columns
+    options: TableOptions
+    result: Estimate | GroupedEstimate
+
+    @property
+    def used(self) -> dict[str, str]:
+        return self.columns.describe(self.source.names)
+
+    def summary(self) -> dict[str, Any]:
+        return self.result.summary()
+
+    def table(self, *, typed: bool) -> pa.Table:
+        """The input's columns, then the new ones. `typed` is for formats that tell numbers from text."""
+        table = self.source.table
+        if typed:
+            spread = self.columns.spread
+            measured = {self.columns.z, *(spread.columns if spread.kind != "p" else ())}
+            cells = table.columns
+            for column in set(self.source.untyped) - measured:
+                cells[column] = fractions_as_numbers(cells[column])
+            for column in set(self.source.untyped) & measured:
+                cells[column] = from_floats(read_numbers(self.source, column, self.options.decimal))
+            table = pa.Table.from_arrays(cells, self.source.names) if self.source.untyped else table
+        return with_posterior(table, self.result.posterior, self.options.prefix)
+
+    def names(self) -> list[str] | None:
+        """A label for each row, from the column that looks most like an id."""
+        table, spread = self.source.table, self.columns.spread
+        names = [plain_name(name) for name in self.source.names]
+        candidates = [names.index(name) for name in _ID_NAMES if name in names]
+        if is_text(table.field(0).type) and 0 not in (self.columns.z, *spread.columns):
+            candidates.append(0)
+        return list(as_text(table.column(candidates[0])).to_pylist()) if candidates else None
+
+    def report(self, title: str) -> str:
+        from ebshrink.report.page import report_html
+
+        return report_html(self.result, names=self.names(), title=title)
+
+
+def shrink_table(
+    data: bytes,
+    options: TableOptions,
+    limits: Limits = NO_LIMITS,
+    check: Callable[[int, dict[str, Any]], object] | None = None,
+) -> Shrunk:
+    """Read a file's bytes, fit and score. `check` sees the row count and the request before the fit."""
+    request = estimate_keywords(options)
+    source = read_table(data, options, limits)
+    rows = source.table.num_rows
+    if rows == 0:
+        raise TableError("the table has a header but no rows")
+    columns = choose_columns(source, options)
+    added = len(request.get("outputs", DEFAULT_OUTPUTS)) + len(request.get("quantiles", ()))
+    limits.check_shape(rows, source.table.num_columns + added)
+    measured = measure(source, columns, options)
+    request |= {"z": measured.z, "s": measured.s, "df": measured.df}
+    if measured.group is not None:
+        request["group"] = measured.group
+    if check:
+        check(rows, request)
+
+    result: Estimate | GroupedEstimate
+    try:
+        result = ebshrink.estimate_grouped(**request) if "group" in request else ebshrink.estimate(**request)
+    except InputError as error:
+        raise measured.located(error, source) from None
+    limits.check_shape(rows, source.table.num_columns + len(result.posterior))
+    result = replace(result, warnings=[*result.warnings, *source.warnings, *measured.warnings])
+    return Shrunk(source, columns, options, result)
+
+
+def with_posterior(table: pa.Table, posterior: Mapping[str, Array], prefix: str) -> pa.Table:
+    taken = [prefix + name for name in posterior if prefix + name in table.schema.names]
+    if taken:
+        raise TableError(f"the table already has {listed(taken)}. Name the new columns apart with --prefix")
+    for name, values in posterior.items():
+        table = table.append_column(prefix + name, from_floats(values))
+    return table

@@ -1,0 +1,32 @@
+"""A table as it was read, with what is needed to speak of it in the file's terms."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ebshrink.core.errors import quoted
+from ebshrink.core.notices import Notice
+from ebshrink.tables.errors import TableError
+
+
+def _row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """`place` says where a row stands in the file. `untyped` columns are text only for want of a type."""
+
+    table: pa.Table
+    place: Callable[[int], str] = _row_number
+    untyped: Collection[int] = ()
+    separator: str | None = None
+    warnings: Sequence[Notice] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.table.schema.names)
+
+    def error(self, reason: str, row: int, column: int, field: str | None = None) -> TableError:
+        return TableError(f"{self.place(row)}, column {quoted(self.names[column])}: {reason}", field, row)

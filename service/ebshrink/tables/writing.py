@@ -1,0 +1,90 @@
+"""The one writer: a result's table in any of the formats."""
+
+import io
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import IO, Any
+
+import orjson
+import pyarrow as pa
+
+from ebshrink.core.notices import Notice
+from ebshrink.tables.arrays import as_text, to_floats
+from ebshrink.tables.shrink import Shrunk
+from ebshrink.tables.text_output import write_text
+
+
+def table_bytes(shrunk: Shrunk, format: str) -> tuple[bytes, dict[str, Any]]:
+    """The file and its summary."""
+    sink = io.BytesIO()
+    summary = write_table(shrunk, format, sink)
+    return sink.getvalue(), summary
+
+
+def write_table(
+    shrunk: Shrunk, format: str, sink: IO[bytes], progress: Callable[[int], object] = lambda rows: None
+) -> dict[str, Any]:
+    """Write in one of `FORMATS`. Returns the summary, with any warning that the writing adds."""
+    summary = shrunk.summary()
+    if format.startswith(("csv", "tsv")):
+        separator = "," if format.startswith("csv") else "\t"
+        guarded = write_text(shrunk.table(typed=False), sink, separator, format.endswith(".gz"), progress)
+        if guarded:
+            cells = "1 cell" if guarded == 1 else f"{guarded:,} cells"
+            message = f"{cells} that a spreadsheet would run as a formula got a leading apostrophe."
+            summary["warnings"].append(asdict(Notice("formulas_guarded", message)))
+        return summary
+
+    table = shrunk.table(typed=True)
+    if format == "xlsx":
+        from ebshrink.tables.workbook import write_workbook
+
+        write_workbook(table, sink, progress)
+        return summary
+
+    table = with_distinct_names(table)
+    if format == "json":
+        columns = dict(zip(table.schema.names, map(_json_column, table.columns), strict=True))
+        answer = summary | {"used": shrunk.used, "table": columns}
+        sink.write(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))
+    elif format == "parquet":
+        import pyarrow.parquet as pq
+
+        pq.write_table(table, sink)
+    elif format == "arrow":
+        with pa.ipc.new_file(sink, table.schema) as file:
+            file.write_table(table.unify_dictionaries())
+    else:
+        with pa.ipc.new_stream(sink, table.schema) as stream:
+            stream.write_table(table)
+    progress(table.num_rows)
+    return summary
+
+
+def with_distinct_names(table: pa.Table) -> pa.Table:
+    """Readers of JSON, Parquet and Arrow lose or refuse a repeated name, so the second `a` is `a.1`."""
+    names: list[str] = table.schema.names
+    taken = set(names)
+    if len(taken) == len(names):
+        return table
+    repeats: dict[str, int] = {}
+    for column, name in enumerate(names):
+        if name in repeats:
+            while names[column] in taken:
+                repeats[name] += 1
+                names[column] = f"{name}.{repeats[name]}"
+            taken.add(names[column])
+        repeats.setdefault(name, 0)
+    return table.rename_columns(names)
+
+
+def _json_column(column: pa.ChunkedArray) -> Any:
+    kind = column.type
+    if pa.types.is_floating(kind):
+        return to_floats(column)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return column.to_pylist()
+    text = as_text(column).to_pylist()
+    if not column.null_count:
+        return text
+    return [None if null else cell for cell, null in zip(text, column.is_null().to_pylist(), strict=True)]
