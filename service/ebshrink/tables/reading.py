@@ -24,7 +24,7 @@ _NOT_READ = {
 def read_table(data: bytes, options: TableOptions, limits: Limits = NO_LIMITS) -> Source:
     """Delimited text, Parquet, Arrow or xlsx, gzipped or not."""
     if data.startswith(_GZIP):
-        data = _gunzip(data, limits)
+        data = gunzip(data, limits)
     limits.check_bytes(len(data))
     if not data or data.isspace():
         raise TableError("the file is empty")
@@ -50,7 +50,7 @@ def read_table(data: bytes, options: TableOptions, limits: Limits = NO_LIMITS) -
     return read_delimited(data, options, limits)
 
 
-def _gunzip(data: bytes, limits: Limits) -> bytes:
+def gunzip(data: bytes, limits: Limits) -> bytes:
     plain = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
