@@ -1,7 +1,8 @@
-"""Array types and the constants of the normal density."""
+"""Array types, and the small helpers that all numerical code shares."""
 
 import math
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,3 +15,23 @@ Values: TypeAlias = Any
 
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 LOG_ROOT_TWO_PI = math.log(ROOT_TWO_PI)
+
+# Overflow to infinity and log(0) are part of the formulas here, so NumPy need not report them.
+quietly = np.errstate(all="ignore")
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property` without its lock, which on Python 3.11 makes threads take turns."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+        self.name = compute.__name__
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self.name] = self.compute(instance)
+        return value

@@ -1,0 +1,1 @@
+"""The parts that priors are made of, and the mechanisms that several priors share."""

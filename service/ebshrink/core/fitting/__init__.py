@@ -1,0 +1,1 @@
+"""Searches for the prior with the greatest marginal likelihood."""

@@ -1,0 +1,95 @@
+"""The usable rows as a fit sees them: through summaries, wherever the rows themselves are kept."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, lazy
+from ebshrink.core.fitting.summary import Layout, Points, Summary, summarise
+
+SAMPLE_ROWS = 1500
+_MOST_CELLS = 12_000
+_KNEES = (np.inf, 1024.0, 256.0, 64.0, 32.0, 16.0, 8.0)
+
+
+class Dataset(ABC):
+    """`count` rows with finite z and positive s. Each new layout costs one pass over them."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._points: dict[Layout, Points] = {}
+
+    @abstractmethod
+    def summarise(self, layout: Layout) -> Summary: ...
+
+    @lazy
+    def sample(self) -> Points:
+        """SAMPLE_ROWS rows of weight 1 spread over the input, or all the rows if there are no more."""
+        raise NotImplementedError
+
+    @property
+    def is_small(self) -> bool:
+        """Whether fits see the rows themselves."""
+        return self.count <= SAMPLE_ROWS
+
+    @property
+    def step(self) -> float:
+        """A cell size at which a parametric fit loses well under 1e-3, even on heavily tied rows."""
+        return float(min(0.25, 0.25 * (self.count / 1e4) ** -0.22))
+
+    def points(self, layout: Layout) -> Points:
+        """Stand-ins for the rows, measured from the layout's centre."""
+        if self.is_small:
+            return self.sample.shifted(layout.centre)
+        if layout not in self._points:
+            self._points[layout] = self.summarise(layout).points()
+        return self._points[layout]
+
+    def any_points(self, centre: float) -> Points:
+        """Stand-ins that keep each row's |t| about this centre, from a pass already made if possible."""
+        for layout, points in self._points.items():
+            if not layout.level and layout.centre == centre:
+                return points
+        return self.points(Layout(centre, self.step, folded=True))
+
+    def level_layout(self, centre: float, step: float) -> Layout:
+        """The most even layout whose cells are not too many."""
+        if self.is_small:
+            return Layout(centre, step, np.inf, level=True)
+        survey = Layout(centre, self.step)
+        points = self.points(survey)
+        t = points.z / points.s
+        # The area that each point stands for, in cells of the wanted size.
+        area = np.hypot(1, t / survey.knee) * (survey.step / step) ** 2 / 3
+        cells = (np.minimum(points.weight, area / np.hypot(1, t / knee)).sum() for knee in _KNEES)
+        knee = next((knee for knee, count in zip(_KNEES, cells, strict=True) if count <= _MOST_CELLS), 8.0)
+        return Layout(centre, step, knee, level=True)
+
+
+class ArrayDataset(Dataset):
+    def __init__(self, z: Array, s: Array) -> None:
+        super().__init__(len(z))
+        self.z = z
+        self.s = s
+
+    def summarise(self, layout: Layout) -> Summary:
+        return summarise(layout, self.z, self.s)
+
+    @lazy
+    def sample(self) -> Points:
+        if self.is_small:
+            return Points(self.z, self.s, np.ones(self.count))
+        chosen = (_SPREAD * self.count).astype(np.intp)
+        return Points(self.z[chosen], self.s[chosen], np.ones(SAMPLE_ROWS))
+
+
+# One place in each equal stretch of the input, jittered so that no period in the rows can bias it.
+_SPREAD = (np.arange(SAMPLE_ROWS) + np.random.default_rng(0).random(SAMPLE_ROWS)) / SAMPLE_ROWS
+
+
+def coarsened(points: Points, layout: Layout, step: float) -> Points:
+    """Fewer stand-ins for points that are measured from the layout's centre, for a first search."""
+    if len(points) < 300 or step < 1.5 * layout.step:
+        return points
+    return summarise(replace(layout, centre=0.0, step=step), points.z, points.s, points.weight).points()

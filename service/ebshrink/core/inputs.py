@@ -1,0 +1,131 @@
+"""Checks on the numbers that callers give, and the sorting of rows into usable, exact and missing."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.errors import InputError
+from ebshrink.core.priors.family import LARGEST
+
+_NO_ROWS = np.empty(0, np.intp)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def _as_float(value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def number_in(value: object, field: str, minimum: float, maximum: float, also: str = "") -> float:
+    if not (_is_number(value) and minimum <= _as_float(value) <= maximum):
+        raise InputError(f"must be a number from {minimum:g} to {maximum:g}{also}", field)
+    return _as_float(value)
+
+
+def whole_number_in(value: object, field: str, minimum: int, maximum: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
+        raise InputError(f"must be a whole number from {minimum:,} to {maximum:,}", field)
+    return int(value)
+
+
+def numbers(values: Any, field: str, count: int | None = None) -> Array:
+    """A column of floats, with NaN for what is missing. With `count`, one number stands for every row."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(object).filled(np.nan)
+    if isinstance(values, list | tuple):
+        is_plain = set(map(type, values)) <= {float, type(None)}
+        column = np.array(values, float) if is_plain else np.fromiter(values, object, len(values))
+    else:
+        column = np.asarray(values)
+    if column.ndim == 0 and count is not None and _is_number(column.item()):
+        return np.broadcast_to(_as_float(column.item()), count)
+    if column.ndim != 1:
+        raise InputError(f"must be {'a number or ' * (count is not None)}a flat list of numbers", field)
+    if count is not None and len(column) != count:
+        reason = f"has {len(column):,} values but z has {count:,}; the lengths must match"
+        raise InputError(reason, field, min(len(column), count))
+    if column.dtype.kind in "fiu":
+        return column.astype(float, copy=False)
+    return np.array([_cell(value, field, row) for row, value in enumerate(column.tolist())], float)
+
+
+def _cell(value: object, field: str, row: int) -> float:
+    if type(value) in (float, int) or _is_number(value):
+        return _as_float(value)
+    if value is None or type(value).__name__ == "NAType":
+        return math.nan
+    kind = "a boolean" if isinstance(value, bool | np.bool_) else "text" if isinstance(value, str) else "this"
+    raise InputError(f"must be a number or null, and {kind} is neither", field, row)
+
+
+def refuse_first(bad: Any, reason: str, field: str) -> None:
+    if bad.any():
+        raise InputError(reason, field, int(bad.argmax()))
+
+
+def finite_numbers(values: Any, field: str) -> Array:
+    column = numbers(values, field)
+    refuse_first(~(np.abs(column) <= LARGEST), f"must be a number from {-LARGEST:g} to {LARGEST:g}", field)
+    return column
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Checked rows. `usable` lists those to fit and score, or is None when that is all of them."""
+
+    z: Array
+    s: Array
+    df: Array | None
+    usable: Indices | None
+    exact: Indices
+
+    @property
+    def used_count(self) -> int:
+        return len(self.z if self.usable is None else self.usable)
+
+    @property
+    def missing_count(self) -> int:
+        return len(self.z) - self.used_count - len(self.exact)
+
+    def used(self, column: Array) -> Array:
+        return column if self.usable is None else column[self.usable]
+
+    def require_usable(self) -> "Table":
+        if not self.used_count:
+            raise InputError("no usable row: a row needs a number for z, and a finite s above 0", "z")
+        return self
+
+
+def read_rows(z: Any, s: Any, df: Any = None) -> Table:
+    z = numbers(z, "z")
+    s = numbers(s, "s", len(z))
+    if df is not None:
+        df = numbers(df, "df", len(z))
+        refuse_first(df < 0.5, "must be at least 0.5", "df")
+    if (
+        len(z)
+        and z.min() >= -LARGEST
+        and z.max() <= LARGEST
+        and s.min() >= 1 / LARGEST
+        and s.max() <= LARGEST
+    ):
+        if df is None or not np.isnan(df).any():
+            return Table(z, s, df, None, _NO_ROWS)
+    refuse_first(np.isinf(z), "must be finite; send null for a missing estimate", "z")
+    refuse_first(s < 0, "a standard error cannot be negative", "s")
+    refuse_first(np.abs(z) > LARGEST, f"must be at most {LARGEST:g} in size; change the units", "z")
+    has_z, has_noise = z == z, (s > 0) & (s < np.inf)
+    out_of_range = has_noise & ((s < 1 / LARGEST) | (s > LARGEST))
+    refuse_first(out_of_range, f"must be 0, or from {1 / LARGEST:g} to {LARGEST:g}; change the units", "s")
+    usable = has_z & has_noise if df is None else has_z & has_noise & (df == df)
+    return Table(z, s, df, np.flatnonzero(usable), np.flatnonzero(has_z & (s == 0)))

@@ -1,0 +1,91 @@
+"""Work on rows in cache-sized blocks, on a thread pool. Results never depend on the thread count."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before the libraries are listed)
+from threadpoolctl import ThreadpoolController
+
+from ebshrink.core.arrays import quietly
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+BLOCK_VALUES = 32_768
+
+_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+# glibc hands freed memory back to the system, and faults it in again for the next block, until it
+# has once seen a large array freed.
+np.empty(30 << 20, np.uint8)
+
+
+def set_threads(count: int) -> None:
+    """Use this many threads in this process."""
+    global _threads
+    _threads = max(1, count)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, as a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(threads, "ebshrink")
+
+
+def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list[T]:
+    """`work` on consecutive slices of `count` rows, each of which costs about `width` values."""
+    size = max(1, int(BLOCK_VALUES / width))
+    if count <= size:
+        return [work(slice(0, count))]
+    blocks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    if _threads == 1 or len(blocks) < 3:
+        return [work(block) for block in blocks]
+    return list(_pool(_threads, os.getpid()).map(quietly(work), blocks))
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any call is computing.
+
+    Its own threads stall on matrices this small, and change the order of sums, and so the last digits.
+    """
+
+    def __init__(self) -> None:
+        self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self.lock = threading.Lock()
+        self.calls = 0
+        self.before: list[Any] = []
+
+    def __enter__(self) -> None:
+        with self.lock:
+            self.calls += 1
+            if self.calls == 1:
+                self.before = [library.get_num_threads() for library in self.libraries]
+                for library in self.libraries:
+                    library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.calls -= 1
+            if self.calls == 0:
+                for library, count in zip(self.libraries, self.before, strict=True):
+                    library.set_num_threads(count)
+
+
+_serial_blas = _SerialBlas()
+
+
+def computation(function: Callable[P, T]) -> Callable[P, T]:
+    """Marks a way into the core, and sets up the floating-point and BLAS state that it counts on."""
+    quiet = quietly(function)
+
+    @wraps(function)
+    def compute(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _serial_blas:
+            return quiet(*args, **kwargs)
+
+    return compute

@@ -1,0 +1,1 @@
+"""The families of priors: one file each, and `registry` to list them."""

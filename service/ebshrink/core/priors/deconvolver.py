@@ -1,0 +1,77 @@
+"""Efron's g-model: log weights on a grid follow a natural spline, with a penalty on its coefficients."""
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from ebshrink.core.arrays import Array, Values
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.grid_search import GridSearch, Ladder
+from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.fitting.weights import Weights
+from ebshrink.core.prior import Prior
+from ebshrink.core.priors.family import MODE, Fitted, Parameter
+from ebshrink.core.priors.grid import weighted
+from ebshrink.core.priors.npmle import Npmle, centred_layout, located
+
+_MOST_PLACES = 250
+
+
+class Deconvolver(Npmle):
+    name = "deconvolver"
+    description = "A smooth prior of any shape: Efron's g-model, on a grid."
+    parameters = (
+        MODE,
+        Parameter(
+            "spline_df", "The spline's degrees of freedom, rounded to a whole number.", "setting", 1, 30, 5.0
+        ),
+        Parameter("penalty", "Multiplies the length of the spline's coefficients.", "setting", 0, 1e6, 1.0),
+    )
+
+    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
+        layout = centred_layout(data, prior.mode)
+        points = data.points(layout)
+        search = GridSearch([_even_grid(layout, points, float(np.median(data.sample.s)))], points, None)
+        basis = _spline_basis(len(search.likelihood), round(prior.spline_df))
+        solved = _best_spline(search.likelihood, points.weight, basis, prior.penalty)
+        found = search.fit_of(solved)
+        return Fitted(
+            prior.replace(components=weighted(found)), found.log_likelihood, solved.converged, basis.shape[1]
+        )
+
+
+def _even_grid(layout: Layout, points: Points, typical_s: float) -> Ladder:
+    """Even steps near the rows. Empty stretches are skipped, so an outlier adds only a few places."""
+    telling = (points.s <= 4 * typical_s) | (np.abs(points.z) > 3 * points.s)
+    step = typical_s / 2
+    while (
+        len(cells := np.unique(np.round(points.z[telling] / step)[:, None] + np.arange(-3, 4))) > _MOST_PLACES
+    ):
+        step *= 1.3
+    blur = 0.5 / layout.knee
+    is_coarse = step > 2 * points.s.min() or blur * np.max(np.abs(points.z) / points.s) > 0.25
+    return located(cells * step, layout.centre, step / 2 if is_coarse else 0.0, blur)
+
+
+def _spline_basis(size: int, freedom: int) -> Values:
+    """Orthonormal natural cubic splines over the grid, without the constant."""
+    knots = np.linspace(0, 1, min(freedom, size - 1) + 1)
+    splines = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(np.linspace(0, 1, size))
+    return np.linalg.qr(splines[:, 1:] - splines[:, 1:].mean(axis=0))[0]
+
+
+def _best_spline(likelihood: Array, weight: Array, basis: Array, penalty: float) -> Weights:
+    total = weight.sum()
+
+    def loss(coefficients: Array) -> tuple[float, Array]:
+        x = softmax(basis @ coefficients) + 1e-200
+        mixed, length = x @ likelihood, np.sqrt(coefficients @ coefficients + 1e-10)
+        slope = basis.T @ (x * (likelihood @ (weight / mixed) - total))
+        return penalty * length - weight @ np.log(mixed), penalty * coefficients / length - slope
+
+    votes = likelihood @ (weight / likelihood.sum(axis=0))
+    result = minimize(loss, basis.T @ np.log(votes + 0.1), jac=True, method="BFGS", options={"gtol": 1e-6})
+    x = softmax(basis @ result.x) + 1e-200
+    is_level = result.jac @ result.hess_inv @ result.jac < 1e-4
+    return Weights(x, np.zeros(len(x)), float(weight @ np.log(x @ likelihood)), bool(is_level))

@@ -1,0 +1,94 @@
+"""What a family of priors declares, and what it must be able to do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
+from ebshrink.core.model import Model
+from ebshrink.core.notices import Notice
+from ebshrink.core.prior import Prior
+
+ESTIMATE = "estimate"
+# Sizes within these limits keep every square and ratio of them inside floating point.
+LARGEST = 1e60
+WIDEST = 1e76
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A number in a prior. It is fitted when absent, unless it has a default."""
+
+    name: str
+    description: str
+    kind: Literal["scale", "rate", "shape", "probability", "location", "setting"]
+    minimum: float = 1 / WIDEST
+    maximum: float = WIDEST
+    default: float | None = None
+
+
+PI = Parameter("pi", "The weight of the null: the share of effects exactly at the mode.", "probability", 0, 1)
+MODE = Parameter("mode", "The value that estimates are shrunk towards.", "location", -LARGEST, LARGEST, 0.0)
+WEIGHT = Parameter("weight", "A component's share of its mixture.", "probability", 0, 1)
+SCALE = Parameter("scale", "The slab's width, in the units of z.", "scale")
+
+
+def null_weight(default: float) -> Parameter:
+    description = "Adds (null_weight − 1) log π to the objective; 1 gives the plain maximum."
+    return Parameter("null_weight", description, "setting", 1, 1e9, default)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`log_likelihood` is that of the summary, and `dimension` counts the numbers that were fitted."""
+
+    prior: Prior
+    log_likelihood: float
+    converged: bool
+    dimension: float
+    notices: list[Notice] = field(default_factory=list)
+
+
+class Family(ABC):
+    """Its methods take checked priors, which hold every parameter, with None for a free one."""
+
+    name: str
+    description: str
+    parameters: Sequence[Parameter]
+    symmetric = True
+    has_null = False
+    has_mode = True
+    takes_components = False
+
+    @abstractmethod
+    def model(self, prior: Prior) -> Model:
+        """For a prior with nothing left to fit."""
+
+    @abstractmethod
+    def fit(self, prior: Prior, data: Dataset) -> Fitted: ...
+
+    def fit_each(self, prior: Prior, datasets: Sequence[ArrayDataset]) -> list[Fitted]:
+        return [self.fit(prior, data) for data in datasets]
+
+    def free(self, prior: Prior) -> list[str]:
+        """The names of what a fit must find."""
+        return [each.name for each in self.parameters if prior.get(each.name, 0) in (None, ESTIMATE)]
+
+    def check(self, prior: Prior, place: str) -> Prior:
+        """Checks that involve several parameters. Returns the prior to use."""
+        return prior
+
+    def may_be_symmetric(self, prior: Prior) -> bool:
+        return self.symmetric
+
+    def has_point_mass(self, prior: Prior) -> bool:
+        return self.has_null
+
+    def holding_null(self, prior: Prior, pi: float) -> Prior | None:
+        """The prior with its null's weight held, or None if that weight was not free."""
+        return prior.replace(pi=pi, null_weight=1.0) if "pi" in self.free(prior) else None
+
+    def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
+        """A model that also carries the uncertainty of the fit, or None if the fitted prior will do."""
+        return None

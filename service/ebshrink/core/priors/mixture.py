@@ -1,0 +1,92 @@
+"""The caller's own list of components, with whatever is not given fitted."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ebshrink.core.errors import InputError
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.model import Model
+from ebshrink.core.prior import Prior
+from ebshrink.core.priors.family import ESTIMATE, MODE, Family, Fitted, Parameter, null_weight
+from ebshrink.core.priors.listed import is_mirrored, listed_model
+from ebshrink.core.priors.listed_search import MOST_FREE, ListedSearch, free_parameters
+
+
+class MixtureFamily(Family):
+    name = "mixture"
+    description = "Any list of parametric components, with their weights given or fitted."
+    parameters: Sequence[Parameter] = (MODE, null_weight(1.0))
+    symmetric = False
+    takes_components = True
+
+    def __init__(self, kinds: Mapping[str, Family]) -> None:
+        self.kinds = kinds
+
+    def check(self, prior: Prior, place: str) -> Prior:
+        if prior.components is None:
+            raise InputError(
+                'a mixture needs a list, such as [{"family": "point_mass"}, …]', f"{place}.components"
+            )
+        given = [each.weight for each in prior.components if each.weight is not None]
+        total, is_complete = math.fsum(given), len(given) == len(prior.components)
+        if total > 1 + 1e-6 or (is_complete and total < 1 - 1e-6):
+            raise InputError(f"the weights must sum to 1, not {total:.7g}", f"{place}.components")
+        if len(free_parameters(self.kinds, prior)) > MOST_FREE:
+            raise InputError(
+                f"at most {MOST_FREE} parameters besides the weights can be fitted", f"{place}.components"
+            )
+        return prior
+
+    def free(self, prior: Prior) -> list[str]:
+        weights = ["weights"] if any(each.weight is None for each in prior.components) else []
+        return weights + [each.label for each in free_parameters(self.kinds, prior)]
+
+    def model(self, prior: Prior) -> Model:
+        return listed_model(self.kinds, prior.components, prior.mode)
+
+    def fit(self, prior: Prior, data: Dataset) -> Fitted:
+        return ListedSearch(self.kinds, prior, data).fit()
+
+    def may_be_symmetric(self, prior: Prior) -> bool:
+        if not self.free(prior):
+            return is_mirrored(self.kinds, prior.components, prior.mode)
+        return all(
+            self._is_at_mode(each, prior)
+            and self.kinds[each.family].symmetric
+            and each.get("lower", 0) == -each.get("upper", 0)
+            for each in prior.components
+        )
+
+    def _is_at_mode(self, component: Prior, prior: Prior) -> bool:
+        return "mode" not in component or component.mode == prior.mode != ESTIMATE
+
+    def has_point_mass(self, prior: Prior) -> bool:
+        return any(
+            self.kinds[each.family].has_null and self._is_at_mode(each, prior) for each in prior.components
+        )
+
+    def holding_null(self, prior: Prior, pi: float) -> Prior | None:
+        components = list(prior.components)
+        open_weights = [index for index, each in enumerate(components) if each.weight is None]
+        for index, each in enumerate(components):
+            if not self._is_at_mode(each, prior):
+                continue
+            if each.family == "point_mass" and index in open_weights and len(open_weights) > 1:
+                room = 1 - math.fsum(other.weight or 0 for other in components)
+                components[index] = each.replace(weight=pi * room)
+                return prior.replace(components=components, null_weight=1.0)
+            if each.get("pi", 0) is None:
+                components[index] = each.replace(pi=pi)
+                return prior.replace(components=components, null_weight=1.0)
+        return None
+
+    def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
+        """The weights are refitted with half a row credited to each, or 3 rows in all."""
+        if all(each.weight is not None for each in prior.components):
+            return None
+        pairs = zip(prior.components, fitted.components, strict=True)
+        reopened = fitted.replace(components=[found.replace(weight=asked.weight) for asked, found in pairs])
+        credit = min(0.5, 3 / len(prior.components))
+        return self.model(
+            ListedSearch(self.kinds, reopened.replace(null_weight=1.0), data, credit).fit().prior
+        )

@@ -1,0 +1,121 @@
+"""The nonparametric maximum: any distribution at all, which comes out as a few point masses."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, Values
+from ebshrink.core.components.base import Component
+from ebshrink.core.components.gaussian import Normal, PointMass
+from ebshrink.core.components.mixture import Shifted
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.grid_search import GridSearch, Ladder
+from ebshrink.core.fitting.modes import typical_spread
+from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.prior import Prior
+from ebshrink.core.priors.family import MODE, Fitted, Parameter
+from ebshrink.core.priors.grid import GridFamily, weighted
+from ebshrink.core.priors.unimodal import families as unimodal_families
+
+_MOST_PLACES = 400
+# Intervals come from the smoothest prior that costs at most this much log-likelihood.
+_SMOOTHING_COST = 2.5
+
+
+def centred_layout(data: Dataset, mode: float) -> Layout:
+    """Cells about the mode if the rows surround it, and otherwise about their middle."""
+    low, middle, high = data.sample.quantiles([0.02, 0.5, 0.98])
+    return data.level_layout(mode if low <= mode <= high else float(middle), 1.5 * data.step)
+
+
+def places_near(z: Array, resolution: Values, unit: float) -> Array:
+    """Lattice points on both sides of every z, no further from it than its own resolution."""
+    step = unit * np.exp2(np.floor(np.log2(resolution / unit)))
+    below = np.floor(z / step)
+    return np.unique(np.concatenate([below * step, (below + 1) * step]))
+
+
+def located(places: Array, centre: float, least_width: float = 0.0, blur: float = 0.0) -> Ladder:
+    """Point masses at these distances from `centre`, or normals of width `least_width` + `blur` × distance."""
+
+    def bank(place: Array) -> Component:
+        return Shifted(Normal(least_width + blur * np.abs(place)), place) if least_width else PointMass(place)
+
+    def describe(place: float) -> Prior:
+        if least_width:
+            return Prior("normal", sigma=least_width + blur * abs(place), mode=centre + place)
+        return Prior("point_mass", mode=centre + place)
+
+    return Ladder(places, bank, describe)
+
+
+class Npmle(GridFamily):
+    name = "npmle"
+    description = "Any distribution at all: the nonparametric maximum, as point masses."
+    parameters: Sequence[Parameter] = (MODE,)
+    has_mode = False
+
+    def admits(self, component: Prior) -> bool:
+        return component.family in ("point_mass", "normal", "uniform")
+
+    def _ladders(self, layout: Layout, points: Points) -> list[Ladder]:
+        unit = float(points.s.min())
+        blur = 1 / layout.knee
+        while (
+            len(places := places_near(points.z, np.maximum(points.s, blur * np.abs(points.z)), unit))
+            > _MOST_PLACES
+        ):
+            blur = max(1.5 * blur, 1e-4)
+        if blur * np.max(np.abs(points.z) / points.s) < 0.5:
+            return [located(places, layout.centre)]
+        # Rows this precise would each need a point mass of their own. Narrow normals stand in for
+        # those, and uniforms supply the sharp edges that normals cannot.
+        uniforms = unimodal_families(self.kinds)[0].ladders(points)
+        return [
+            located(places, layout.centre, unit / 100, blur / 2),
+            *(Ladder(each.positions, each.bank, _moved(each, layout.centre)) for each in uniforms),
+        ]
+
+    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
+        layout = centred_layout(data, prior.mode)
+        points = data.points(layout)
+        found = GridSearch(self._ladders(layout, points), points, None).run()
+        # A place costs more than other parameters, by as much as the rows pin it down more sharply.
+        sharpness = math.log(typical_spread(data.sample) / np.median(data.sample.s))
+        dimension = len(found.components) * (2 + 2 * sharpness / math.log(data.count + 2)) - 1
+        return Fitted(
+            prior.replace(components=weighted(found)), found.log_likelihood, found.converged, dimension
+        )
+
+    def spread_out(self, fitted: Prior, data: Dataset) -> list[Prior]:
+        """A point mass plus normals, as wide as the data allow."""
+        layout = centred_layout(data, fitted.mode)
+        points = data.points(layout)
+        null_weight = 1.0 if layout.centre == fitted.mode else None
+        floor = (
+            GridSearch(self._ladders(layout, points), points, None).run(0.03).log_likelihood - _SMOOTHING_COST
+        )
+
+        def search(log_width: float) -> GridSearch:
+            width, blur = math.exp(log_width), 0.5 / layout.knee
+            while (
+                len(
+                    places := places_near(
+                        points.z, np.hypot(width, np.hypot(points.s / 2, blur * points.z)), width
+                    )
+                )
+                > _MOST_PLACES
+            ):
+                blur = max(1.5 * blur, 1e-4)
+            return GridSearch([located(places, layout.centre, width, blur)], points, null_weight)
+
+        low, high = math.log(np.median(data.sample.s) / 30), math.log(2 * typical_spread(data.sample))
+        for _ in range(6):
+            middle = (low + high) / 2
+            low, high = (middle, high) if search(middle).run(0.1).log_likelihood >= floor else (low, middle)
+        return weighted(search(low).spread_out(1.0, 0.5))
+
+
+def _moved(ladder: Ladder, centre: float) -> Values:
+    return lambda position: ladder.describe(position).replace(mode=centre)

@@ -1,0 +1,1 @@
+"""From a prior and rows to output columns."""
