@@ -1,0 +1,100 @@
+"""The FastAPI application."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from functools import cache
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from starlette.exceptions import HTTPException
+
+from ebshrink.api.dispatch import Dispatcher, Relay
+from ebshrink.api.observation import Observer
+from ebshrink.api.openapi import document
+from ebshrink.api.operations import OPERATIONS
+from ebshrink.api.problems import Problem
+from ebshrink.api.refusals import Refusals, routing_problem
+from ebshrink.api.responses import Health
+from ebshrink.api.settings import Settings
+
+PAGE = Path(__file__).parents[1] / "report" / "static"
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    """The service, with these settings or else the environment's."""
+    settings = settings or Settings()
+    dispatcher = Dispatcher(settings)
+    registry = _gauges(dispatcher)
+    app: FastAPI = FastAPIOffline(
+        title="ebshrink",
+        redoc_url=None,
+        lifespan=lambda _: dispatcher.running(),
+        exception_handlers={HTTPException: routing_problem},
+        # Swagger UI would otherwise show the schema's address to a validator on the web.
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+    )
+    app.openapi = cache(document)  # type: ignore[method-assign]
+
+    for path, operation in OPERATIONS.items():
+        app.add_api_route(path, _endpoint(dispatcher, path), methods=[operation.method])
+
+    @app.get("/healthz")
+    async def health() -> Health:
+        return Health(status="ok")
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/")
+    async def page() -> Response:
+        return FileResponse(PAGE / "index.html")
+
+    app.mount("/static", StaticFiles(directory=PAGE, check_dir=False))
+
+    app.add_middleware(Refusals)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Ebshrink-Summary", "Retry-After", "X-Request-ID"],
+        )
+    app.add_middleware(Observer, settings=settings, registry=registry)
+    return app
+
+
+def _endpoint(dispatcher: Dispatcher, path: str) -> Callable[[Request], Awaitable[Response]]:
+    # The body is validated in a worker: parsing a large one here would stall every other request.
+    async def endpoint(request: Request) -> Response:
+        _authenticate(request, dispatcher.settings)
+        return Relay(dispatcher, path, request)
+
+    return endpoint
+
+
+def _authenticate(request: Request, settings: Settings) -> None:
+    if settings.api_key is None:
+        return
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    matches = secrets.compare_digest(
+        key.strip().encode("latin-1"), settings.api_key.get_secret_value().encode()
+    )
+    if scheme.lower() != "bearer" or not matches:
+        raise Problem(401, "unauthorized", "send the service's API key as `Authorization: Bearer KEY`")
+
+
+def _gauges(dispatcher: Dispatcher) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    jobs = Gauge("ebshrink_jobs", "Requests queued or running.", ["lane"], registry=registry)
+    jobs.labels("small").set_function(lambda: dispatcher.small.jobs)
+    jobs.labels("large").set_function(lambda: dispatcher.large.jobs)
+    reserved = Gauge("ebshrink_reserved_bytes", "The part of the memory budget in use.", registry=registry)
+    reserved.set_function(lambda: dispatcher.reserved)
+    return registry

@@ -1,0 +1,105 @@
+"""Reading a request's body: its compression, and then JSON, Arrow or a form upload."""
+
+import codecs
+import math
+from typing import Any
+
+import pydantic_core
+from python_multipart import FormParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import File, parse_options_header
+
+from ebshrink.api.jobs import Call
+from ebshrink.api.limits import check_json, table_limits
+from ebshrink.api.problems import Problem
+from ebshrink.core.errors import InputError, quoted
+from ebshrink.tables.formats import FORMATS
+
+_ARROW_TYPES = (FORMATS["arrows"].media_type, FORMATS["arrow"].media_type)
+
+
+def request_fields(call: Call) -> dict[str, Any]:
+    """Whatever is not declared as Arrow is read as JSON, since curl declares a form."""
+    body = _decompressed(call)
+    if call.job.content_type.lower().startswith(_ARROW_TYPES):
+        return _arrow_fields(body, call)
+    return _json_fields(body, call)
+
+
+def uploaded_file(call: Call) -> bytes:
+    """The body, or the one file in a form."""
+    body = _decompressed(call)
+    kind, options = parse_options_header(call.job.content_type)
+    if kind != b"multipart/form-data":
+        return body
+    files: list[File] = []
+
+    def refuse_field(field: Any) -> None:
+        name = quoted((field.field_name or b"").decode(errors="replace"))
+        raise InputError(f"the form's field {name} is not a file: options go in the query")
+
+    def keep_file(file: File) -> None:
+        if files:
+            raise InputError("the form holds several files: send one")
+        files.append(file)
+
+    # Without this setting the parser would spool users' data to disk.
+    config: Any = {"MAX_MEMORY_FILE_SIZE": math.inf}
+    try:
+        parser = FormParser(
+            kind.decode(), refuse_field, keep_file, boundary=options.get(b"boundary"), config=config
+        )
+        parser.write(body)
+        parser.finalize()
+    except FormParserError:
+        raise InputError("the form upload is malformed") from None
+    if not files:
+        raise InputError("the form upload holds no whole file", "file")
+    files[0].file_object.seek(0)
+    return files[0].file_object.read()
+
+
+def _decompressed(call: Call) -> bytes:
+    encoding = call.job.content_encoding.strip().lower()
+    if encoding in ("", "identity"):
+        return call.body
+    if encoding not in ("gzip", "x-gzip"):
+        raise Problem(415, "unsupported_encoding", "the only Content-Encoding taken is gzip")
+    from ebshrink.tables.reading import gunzip
+
+    with table_limits(call.settings) as limits:
+        return gunzip(call.body, limits)
+
+
+def _json_fields(text: bytes, call: Call) -> dict[str, Any]:
+    check_json(text, call)
+    try:
+        fields = pydantic_core.from_json(text.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
+    except ValueError as error:
+        raise InputError(f"the body is not valid JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise InputError("the body must be a JSON object")
+    return fields
+
+
+def _arrow_fields(body: bytes, call: Call) -> dict[str, Any]:
+    import pyarrow as pa
+
+    from ebshrink.tables.arrays import to_floats
+    from ebshrink.tables.columnar import read_arrow
+    from ebshrink.wire import FIELDS_KEY
+
+    with table_limits(call.settings) as limits:
+        table = read_arrow(body, limits).table
+    fields = _json_fields((table.schema.metadata or {}).get(FIELDS_KEY, b"{}"), call)
+    for name, column in zip(table.schema.names, table.columns, strict=True):
+        if name in fields:
+            raise InputError(f"{quoted(name)} is given twice")
+        kind = column.type
+        if name != "group" and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
+            fields[name] = to_floats(column)
+        elif name == "group" and not pa.types.is_nested(kind) and not pa.types.is_temporal(kind):
+            fields[name] = column.to_pylist()
+        else:
+            raise InputError(f"the Arrow column {quoted(name)} cannot have the type {quoted(str(kind))}")
+    return fields

@@ -1,0 +1,145 @@
+"""The OpenAPI document. `python -m ebshrink.api.openapi` prints it."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+
+import ebshrink
+from ebshrink.api.answers import JSON
+from ebshrink.api.operations import OPERATIONS, FileRoute, FunctionRoute
+from ebshrink.api.problems import MEDIA_TYPE
+from ebshrink.api.responses import Health, Problem
+
+DESCRIPTION = """Empirical-Bayes shrinkage of many noisy estimates. The service stores nothing: \
+send a response's `prior` back with new rows to score them without a fit.
+
+The schemas show the full forms. Requests may also give one number for `s` or `df`, a family's name for \
+a prior, and `"estimate"` for a `mode`. The JSON routes also take and return Arrow IPC streams \
+(`application/vnd.apache.arrow.stream`)."""
+EXAMPLE_TABLE = "id,beta,se\na,0.3,1\nb,-1.2,0.5\nc,6.1,1\nd,0.1,0.8\ne,-4.7,0.9\n"
+ERRORS = {
+    "401": "The API key is missing or wrong.",
+    "406": "Accept names no format that the route writes.",
+    "408": "The body did not arrive in time.",
+    "413": "The request or its answer is past a limit.",
+    "415": "The Content-Encoding is not gzip.",
+    "422": "The input cannot be used.",
+    "503": "The service is busy. Send the request again after Retry-After seconds.",
+    "504": "The computation was stopped at the deadline.",
+}
+_TEXT = {"schema": {"type": "string"}}
+_BINARY = {"type": "string", "format": "binary"}
+_REFERENCE = "#/components/schemas/{model}"
+
+
+class _ForGenerators(GenerateJsonSchema):
+    """Schemas that client generators read well: sized numbers, and no unions where a type list will do."""
+
+    def float_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().float_schema(schema) | {"format": "double"}
+
+    def int_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().int_schema(schema) | {"format": "int64"}
+
+    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
+        inner = self.generate_inner(schema["schema"])
+        if "type" not in inner:
+            return {"anyOf": [inner, {"type": "null"}]}
+        return inner | {"type": [inner["type"], "null"]}
+
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
+        described = super().default_schema(schema)
+        return {key: value for key, value in described.items() if (key, value) != ("default", None)}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def document() -> dict[str, Any]:
+    models: list[type[BaseModel] | None] = [Health, Problem]
+    for route in OPERATIONS.values():
+        models += (
+            route.responses.values() if isinstance(route, FileRoute) else (route.request, route.response)
+        )
+    _, schemas = models_json_schema(
+        [(model, "validation") for model in models if model],
+        ref_template=_REFERENCE,
+        schema_generator=_ForGenerators,
+    )
+    paths = {path: {route.method.lower(): _operation(route)} for path, route in OPERATIONS.items()}
+    paths["/healthz"] = _open_route("health", "Whether the service answers", {JSON: _content(Health)})
+    paths["/metrics"] = _open_route("metrics", "Prometheus metrics", {"text/plain": _TEXT})
+    errors = {
+        f"Error{status}": {"description": meaning, "content": {MEDIA_TYPE: _content(Problem)}}
+        for status, meaning in ERRORS.items()
+    }
+    errors["Error503"]["headers"] = {"Retry-After": {"schema": {"type": "integer"}}}
+    key = {"type": "http", "scheme": "bearer", "description": "Needed when EBSHRINK_API_KEY is set."}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "ebshrink", "version": ebshrink.__version__, "description": DESCRIPTION},
+        "paths": paths,
+        "components": {"schemas": schemas["$defs"], "responses": errors, "securitySchemes": {"apiKey": key}},
+    }
+
+
+def _content(model: type[BaseModel] | None) -> dict[str, Any]:
+    return {"schema": {"$ref": _REFERENCE.format(model=model.__name__)} if model else _BINARY}
+
+
+def _open_route(name: str, summary: str, content: dict[str, Any]) -> dict[str, Any]:
+    responses = {"200": {"description": "OK", "content": content}}
+    return {"get": {"operationId": name, "summary": summary, "tags": ["service"], "responses": responses}}
+
+
+def _operation(route: FunctionRoute | FileRoute) -> dict[str, Any]:
+    described = _file_operation(route) if isinstance(route, FileRoute) else _function_operation(route)
+    described["responses"] |= {status: {"$ref": f"#/components/responses/Error{status}"} for status in ERRORS}
+    return {"operationId": route.name, "summary": route.summary, "security": [{"apiKey": []}, {}]} | described
+
+
+def _function_operation(route: FunctionRoute) -> dict[str, Any]:
+    result = {"description": "The result.", "content": {JSON: _content(route.response)}}
+    described: dict[str, Any] = {"tags": ["estimation"], "responses": {"200": result}}
+    if route.request:
+        content = {JSON: _content(route.request) | {"example": route.example}}
+        described["requestBody"] = {"required": True, "content": content}
+    return described
+
+
+def _file_operation(route: FileRoute) -> dict[str, Any]:
+    parameters = []
+    for name, schema in route.query.model_json_schema(schema_generator=_ForGenerators)["properties"].items():
+        # A query cannot say null.
+        kind = schema["type"] if isinstance(schema["type"], str) else schema["type"][0]
+        description = schema.pop("description")
+        parameters.append(
+            {"name": name, "in": "query", "description": description, "schema": schema | {"type": kind}}
+        )
+    content = {
+        "text/csv": _TEXT | {"example": EXAMPLE_TABLE},
+        "application/octet-stream": {"schema": _BINARY},
+        "multipart/form-data": {
+            "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
+        },
+    }
+    result: dict[str, Any] = {
+        "description": "The result.",
+        "content": {media_type: _content(model) for media_type, model in route.responses.items()},
+    }
+    if route.name != "inspect_table":
+        summary = "JSON of the prior, the fit and the warnings; marked `truncated` if they do not fit."
+        result["headers"] = {"Ebshrink-Summary": _TEXT | {"description": summary}}
+    body = {"description": "Delimited text, Parquet, Arrow or xlsx, gzipped or not.", "required": True}
+    return {
+        "tags": ["tables"],
+        "parameters": parameters,
+        "requestBody": body | {"content": content},
+        "responses": {"200": result},
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(document(), indent=2))

@@ -1,0 +1,134 @@
+"""The table of /v1 routes. The application, the workers and the OpenAPI document all follow from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+import ebshrink
+from ebshrink.api import requests, responses, table_routes
+from ebshrink.api.answers import ARROW, JSON, arrow_answer, json_answer, negotiate
+from ebshrink.api.bodies import request_fields
+from ebshrink.api.jobs import Answer, Call
+from ebshrink.api.limits import check_request, check_values
+
+# A value in its array, and again in the answer.
+BYTES_PER_VALUE = {JSON: 28, ARROW: 16}
+
+
+@dataclass(frozen=True)
+class FunctionRoute:
+    """A route whose fields are the keywords of the public function `name`."""
+
+    name: str
+    summary: str
+    request: type[BaseModel] | None
+    response: type[BaseModel]
+    example: dict[str, Any] | None = None
+
+    @property
+    def method(self) -> str:
+        return "POST" if self.request else "GET"
+
+    def answer(self, call: Call) -> Answer:
+        accept = call.job.accept
+        media_type = negotiate(accept, (JSON, ARROW)) if ARROW in accept.lower() else JSON
+        keywords = requests.validated(self.request, request_fields(call)) if self.request else {}
+        rows, values = check_request(keywords, call.settings)
+        call.claim(values * BYTES_PER_VALUE[media_type])
+        result = getattr(ebshrink, self.name)(**keywords).to_dict()
+        # A fitted mixture's columns cannot be counted beforehand.
+        check_values(rows * len(result.get("posterior", ())), call.settings, "outputs")
+        return json_answer(result, rows, values) if media_type == JSON else arrow_answer(result, rows)
+
+
+@dataclass(frozen=True)
+class FileRoute:
+    """A route that takes a file, and its options in the query."""
+
+    name: str
+    summary: str
+    query: type[BaseModel]
+    answer: Callable[[Call], Answer]
+    responses: dict[str, type[BaseModel] | None]
+    method = "POST"
+
+
+_ROWS = {
+    "z": [0.3, -1.2, 6.1, 0.1, -0.4, 0.8, -4.7, 0.2],
+    "s": [1, 0.5, 1, 0.8, 1, 1.2, 0.9, 1],
+}
+_FIXED = {"family": "point_laplace", "pi": 0.8, "lambda": 0.5}
+
+OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
+    "/v1/estimate": FunctionRoute(
+        "estimate", "Fit a prior and shrink every row", requests.EstimateRequest, responses.Estimate, _ROWS
+    ),
+    "/v1/estimate/grouped": FunctionRoute(
+        "estimate_grouped",
+        "Fit one prior for each group of rows",
+        requests.GroupedRequest,
+        responses.GroupedEstimate,
+        _ROWS | {"group": list("aaaabbbb")},
+    ),
+    "/v1/compare": FunctionRoute(
+        "compare",
+        "Rank families of priors",
+        requests.CompareRequest,
+        responses.Comparison,
+        _ROWS | {"priors": [{"family": "point_laplace"}, {"family": "normal"}]},
+    ),
+    "/v1/draws": FunctionRoute(
+        "draws",
+        "Draw from each row's posterior",
+        requests.DrawsRequest,
+        responses.Draws,
+        _ROWS | {"count": 3, "seed": 1},
+    ),
+    "/v1/penalty": FunctionRoute(
+        "penalty",
+        "The penalties behind the posterior mean and the sparse estimate",
+        requests.PenaltyRequest,
+        responses.Penalty,
+        {"prior": _FIXED, "s": 1, "u": [0, 0.5, 1, 2, 4]},
+    ),
+    "/v1/priors": FunctionRoute(
+        "priors", "List the families and their parameters", None, responses.Catalogue
+    ),
+    "/v1/priors/density": FunctionRoute(
+        "density",
+        "A prior's density, CDF and moments",
+        requests.DensityRequest,
+        responses.Density,
+        {"prior": _FIXED, "x": [-2, 0, 2]},
+    ),
+    "/v1/priors/sample": FunctionRoute(
+        "sample",
+        "Draw from a prior",
+        requests.SampleRequest,
+        responses.Samples,
+        {"prior": _FIXED, "count": 10, "seed": 1},
+    ),
+    "/v1/tables": FileRoute(
+        "shrink_table",
+        "Return a table with posterior columns added",
+        requests.TableQuery,
+        table_routes.table,
+        dict.fromkeys(table_routes.FORMAT_NAMES) | {JSON: responses.ShrunkTable},
+    ),
+    "/v1/tables/inspect": FileRoute(
+        "inspect_table",
+        "Show a table's columns, and which of them would be used",
+        requests.TableQuery,
+        table_routes.inspect,
+        {JSON: responses.TablePreview},
+    ),
+    "/v1/report": FileRoute(
+        "report",
+        "Return a self-contained HTML report on a table",
+        requests.ReportQuery,
+        table_routes.report,
+        {"text/html": None},
+    ),
+}

@@ -1,0 +1,55 @@
+"""Refusals and failures, as RFC 9457 problem details."""
+
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from ebshrink.core.errors import InputError
+
+MEDIA_TYPE = "application/problem+json"
+
+
+@dataclass
+class Problem(Exception):
+    """Why a request gets no result. `code` is stable for programs, and labels logs and metrics."""
+
+    status: int
+    code: str
+    detail: str
+    field: str | None = None
+    row: int | None = None
+
+    def __reduce__(self) -> tuple[type["Problem"], tuple[object, ...]]:
+        return Problem, (self.status, self.code, self.detail, self.field, self.row)
+
+    def headers(self) -> dict[str, str]:
+        return {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(self.status, {})
+
+    def to_dict(self) -> dict[str, object]:
+        details = {
+            "type": "about:blank",
+            "title": HTTPStatus(self.status).phrase,
+            "status": self.status,
+            "detail": self.detail,
+            "code": self.code,
+            "field": self.field,
+            "row": self.row,
+        }
+        return {name: value for name, value in details.items() if value is not None}
+
+
+def invalid(error: InputError) -> Problem:
+    return Problem(422, "invalid_input", str(error), error.field, error.row)
+
+
+def past_limit(what: str, setting: str, field: str | None = None) -> Problem:
+    reason = f"{what} (EBSHRINK_{setting.upper()}); for larger jobs use the command line, `ebshrink estimate`"
+    return Problem(413, setting, str(InputError(reason, field)), field)
+
+
+def check_limit(count: int, limit: int, unit: str, setting: str, field: str | None = None) -> None:
+    if count > limit:
+        raise past_limit(f"past the limit of {limit:,} {unit}", setting, field)
+
+
+def unavailable(code: str, why: str) -> Problem:
+    return Problem(503, code, f"{why}; send the request again shortly")

@@ -1,0 +1,190 @@
+"""What only a real server shows: admission, stopping work, signals, keys, logs and metrics."""
+
+import json
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import httpx
+import psutil
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import ebshrink
+from benchmarks.load_server import as_json, post, running_server, simulated
+from ebshrink.api.server import serve
+
+SMALL = as_json(simulated(100))
+MEDIUM = as_json(simulated(20_000))
+WIDE_PRIOR = {
+    "family": "mixture",
+    "components": [
+        {"family": "laplace", "lambda": 1 + index / 100, "weight": 0.001} for index in range(1000)
+    ],
+}
+# Minutes of work, in a body that looks small.
+ENDLESS = as_json({"z": list(range(60_000)), "s": 1, "prior": WIDE_PRIOR, "quantiles": [0.1, 0.3, 0.6, 0.9]})
+
+
+@pytest.fixture(scope="module")
+def server():
+    with running_server(max_queue=1, memory_budget="40MB") as running:
+        yield running
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def metric(server, name, **labels):
+    families = text_string_to_metric_families(httpx.get(f"{server.url}/metrics").text)
+    samples = (sample for family in families for sample in family.samples)
+    return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+
+def large_jobs(server):
+    return metric(server, "ebshrink_jobs", lane="large")
+
+
+def status(server, body):
+    with closing(server.connect()) as connection:
+        return post(connection, body)[0]
+
+
+@contextmanager
+def in_flight(server, body=ENDLESS):
+    """A request in the large lane, whose caller leaves at the end of the block."""
+    before = large_jobs(server)
+    with closing(server.connect()) as connection:
+        connection.request("POST", "/v1/estimate", body)
+        wait_for(lambda: large_jobs(server) > before)
+        yield connection
+    wait_for(lambda: large_jobs(server) == before)
+
+
+def test_it_listens_on_loopback_only(server):
+    sockets = psutil.Process(server.process.pid).net_connections()
+    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_small_requests_pass_a_full_queue_of_large_ones_and_leaving_stops_the_work(server):
+    workers = server.workers()
+    with in_flight(server), in_flight(server, MEDIUM):
+        refused = httpx.post(f"{server.url}/v1/estimate", content=MEDIUM)
+        assert (refused.status_code, refused.json()["code"]) == (503, "queue_full")
+        assert int(refused.headers["retry-after"]) > 0
+        assert status(server, SMALL) == 200
+        assert httpx.get(f"{server.url}/healthz").json() == {"status": "ok"}
+    assert sorted(worker.is_running() for worker in workers) == [False, True]
+    assert status(server, MEDIUM) == 200
+    assert metric(server, "ebshrink_reserved_bytes") == 0
+
+
+def test_the_memory_budget_holds_for_bodies_and_for_answers(server):
+    large_body = as_json(simulated(150_000))
+    large_answer = as_json({"z": [1], "s": 1, "count": 2_000_000})
+    with in_flight(server, ENDLESS + b" " * 10**6):
+        for path, body in (("estimate", large_body), ("draws", large_answer)):
+            refused = httpx.post(f"{server.url}/v1/{path}", content=body)
+            assert (refused.status_code, refused.json()["code"]) == (503, "memory_budget")
+    # Alone, a request may pass the budget.
+    assert status(server, large_body) == 200
+
+
+def test_a_caller_who_stalls_holds_no_worker(server):
+    with closing(server.connect()) as reader, closing(server.connect()) as writer:
+        writer.request("POST", "/v1/estimate", b"{", {"Content-Length": str(10**8)})
+        reader.request("POST", "/v1/estimate", as_json(simulated(90_000)))
+        assert reader.getresponse().status == 200
+        assert status(server, MEDIUM) == 200
+
+
+def test_a_refusal_reaches_a_caller_who_is_still_sending(server):
+    with closing(server.connect()) as connection:
+        headers = {"Connection": "close", "Content-Length": str(10**10)}
+        connection.request("POST", "/v1/estimate", b" " * 20_000_000, headers)
+        assert connection.getresponse().status == 413
+
+
+def test_killed_workers_are_replaced_and_their_caller_is_told(server):
+    wait_for(lambda: len(server.workers()) == 2)
+    workers = server.workers()
+    with in_flight(server) as connection:
+        for worker in workers:
+            worker.kill()
+        response = connection.getresponse()
+        assert (response.status, json.load(response)["code"]) == (503, "worker_lost")
+    wait_for(lambda: len(set(server.workers()) - set(workers)) == 2)
+    assert (status(server, SMALL), status(server, MEDIUM)) == (200, 200)
+
+
+def test_the_deadline_stops_the_work():
+    with running_server(deadline=1.5) as server, closing(server.connect()) as stalled:
+        workers = server.workers()
+        stalled.request("POST", "/v1/estimate", b"{", {"Content-Length": "2"})
+        response = httpx.post(f"{server.url}/v1/estimate", content=ENDLESS)
+        assert (response.status_code, response.json()["code"]) == (504, "deadline")
+        assert stalled.getresponse().status == 408
+        wait_for(lambda: not all(worker.is_running() for worker in workers))
+
+
+def test_several_workers_keep_answers_apart_count_together_and_finish_on_sigterm():
+    requests = [simulated(rows, seed) for seed, rows in enumerate([50, 500, 15_000] * 4)]
+    expected = [(200, as_json(ebshrink.estimate(**request).to_dict())) for request in requests]
+    with running_server(workers=2) as server, ThreadPoolExecutor(12) as pool:
+        assert list(pool.map(lambda each: post(server.connect(), as_json(each)), requests)) == expected
+        assert status(server, b"{}") == 422
+        assert metric(server, "ebshrink_requests_total", route="/v1/estimate", status="200") == 12
+        assert metric(server, "ebshrink_request_seconds_count", route="/v1/estimate") == 13
+        assert metric(server, "ebshrink_rows_total") == 4 * 15_550
+        assert metric(server, "ebshrink_refusals_total", reason="invalid_input") == 1
+
+        workers = server.workers()
+        body = as_json(requests[2])
+        with closing(server.connect()) as connection:
+            connection.request("POST", "/v1/estimate", body[:-1], {"Content-Length": str(len(body))})
+            wait_for(lambda: metric(server, "ebshrink_reserved_bytes"))
+            server.process.send_signal(signal.SIGTERM)
+            wait_for(lambda: any(line["event"] == "Shutting down" for line in server.log()))
+            connection.send(body[-1:])
+            response = connection.getresponse()
+            assert (response.status, response.read()) == expected[2]
+        server.process.wait(20)
+        assert not any(worker.is_running() for worker in workers)
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", server.port))
+
+
+def test_the_key_guards_every_v1_route_and_logs_hold_no_secrets():
+    origin = "http://127.0.0.1:1"
+    with (
+        running_server(api_key="secret-key", cors_origins=origin) as server,
+        httpx.Client(base_url=server.url) as http,
+    ):
+        for path, methods in http.get("/openapi.json").json()["paths"].items():
+            for wrong in ({}, {"authorization": "Bearer secret-guess"}, {"authorization": b"Bearer \xff"}):
+                response = http.request(*methods, path, headers=wrong)
+                assert response.status_code == (401 if path.startswith("/v1") else 200)
+                assert "secret" not in response.text
+        http.headers.update({"authorization": "Bearer secret-key", "origin": origin})
+        answer = http.post("/v1/estimate", content=SMALL, headers={"x-request-id": "job-7"})
+        assert (answer.status_code, answer.headers["x-request-id"]) == (200, "job-7")
+        assert answer.headers["access-control-allow-origin"] == origin
+        assert http.post("/v1/tables?z=secret", content=b"secret,s\nsecret,1\n").status_code == 422
+        assert http.get("/secret", headers={"x-request-id": "not a secret"}).status_code == 404
+        wait_for(lambda: server.log()[-1].get("status") == 404)
+
+        assert "secret" not in server.log_file.read_text() + http.get("/metrics").text
+        (line,) = (each for each in server.log() if each.get("request_id") == "job-7")
+        assert (line["route"], line["status"], line["rows"]) == ("/v1/estimate", 200, 100)
+
+
+def test_a_bad_setting_is_named(monkeypatch):
+    monkeypatch.setenv("EBSHRINK_MAX_ROWS", "many")
+    with pytest.raises(ebshrink.InputError, match="EBSHRINK_MAX_ROWS"):
+        serve(port=None)
