@@ -112,6 +112,10 @@ def test_a_row_of_two_missing_numbers_keeps_its_place():
     assert_measures("beta,se\n0.5,0.2\n,\n\n-3.25,0.4\n", Z, S)
 
 
+def test_a_row_may_be_called_total():
+    assert_measures(CLEAN + "Total,1,2\n", [*Z, 1], [*S, 2])
+
+
 def test_one_column_with_decimal_commas():
     assert_measures("Z\n1,5\n1,25\n-2,5\n", [1.5, 1.25, -2.5], 1)
 
@@ -142,7 +146,9 @@ FAULTS = {
     "line 2, column 'beta': the comma in '1,234' could mark decimals or thousands": "beta\tse\n1,234\t2\n",
     "line 2, column 'beta': '0,5' has a comma, but other cells": "beta;se\n0,5;1\n1.234;1\n",
     "has 3 fields but the rows have 4": "id,beta,se\na,0,5,2\nb,1,5,2\n",
+    "has 3 fields but the rows have 4, and it is not clear": "id\tbeta\tse\na\t0.5\t0.2\t0.01\n",
     "has 2 fields but the rows have 3": '"beta"\t"se"\n"a"\t1\t\n',
+    "line 5 sums up the other rows": CLEAN + "Total,-2.75,0.6\n",
     "line 1 looks like data": "a,1,2\n" + CLEAN,
     "no header was found": "1,2\n3,4\n",
     "the file is empty": "\n",

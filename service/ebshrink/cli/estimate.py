@@ -69,7 +69,7 @@ def _prior_file(prior: str | None) -> Path | None:
     """A name that is neither a family nor a file is left for the core, which lists the families."""
     if prior is None or prior in ("auto", *FAMILIES) or prior.lstrip().startswith("{"):
         return None
-    return Path(prior) if not prior.isidentifier() or Path(prior).exists() else None
+    return Path(prior) if not prior.isidentifier() or Path(prior).is_file() else None
 
 
 def _read_prior(path: Path) -> str:

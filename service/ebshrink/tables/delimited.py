@@ -37,10 +37,11 @@ def parse_rows(block: bytes, layout: Layout, first_line: int, limits: Limits = N
         # Blank lines and line breaks in cells are not rows, so this early count is a lenient one.
         limits.check_shape(max(block.count(b"\n"), block.count(b"\r")) // 3, width)
     body = _prepare(block, layout, width, first_line)
-    table = body.parse(limits)
+    table = body.parse()
     kept = _filled_rows(table)
     if kept is not None:
         table = table.take(kept)
+    limits.check_shape(table.num_rows, len(layout.names))
 
     def place(row: int) -> str:
         return f"line {body.line_of(row if kept is None else kept[row].as_py())}"
@@ -63,31 +64,24 @@ class _Body:
     first_line: int
     quoting: bool
 
-    def parse(self, limits: Limits) -> pa.Table:
+    def parse(self) -> pa.Table:
         schema = pa.schema([(str(column), pa.string()) for column in range(self.width)])
-        batches, rows = [], 0
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.separator,
+            quote_char='"' if self.quoting else False,
+            newlines_in_values=self.quoting,
+            invalid_row_handler=lambda row: "skip" if self._is_no_row(row.text) else "error",
+        )
         try:
-            for batch in self._batches(schema) if self.text.strip(b"\r\n") else ():
-                batches.append(batch)
-                rows += batch.num_rows
-                limits.check_shape(rows, self.width)
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(self.text or b"\n"),
+                pyarrow.csv.ReadOptions(column_names=schema.names, block_size=_BLOCK_BYTES),
+                parsing,
+                pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
+            )
         except pa.ArrowInvalid:
             self.check()
             raise TableError(f"a row is longer than {_BLOCK_BYTES:,} bytes") from None
-        return pa.Table.from_batches(batches, schema)
-
-    def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        yield from pyarrow.csv.open_csv(
-            pa.BufferReader(self.text),
-            pyarrow.csv.ReadOptions(column_names=schema.names, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.separator,
-                quote_char='"' if self.quoting else False,
-                newlines_in_values=self.quoting,
-                invalid_row_handler=lambda row: "skip" if self._is_no_row(row.text) else "error",
-            ),
-            pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
-        )
 
     def _is_no_row(self, line: str) -> bool:
         return is_comment(line) or not line.replace(self.separator, "").strip()
@@ -134,7 +128,7 @@ def _filled_rows(table: pa.Table) -> pa.Array | None:
         return None
     empty = None
     for column in table.columns:
-        blank = pc.equal(pc.ascii_ltrim_whitespace(column), text_scalar(""))
+        blank = pc.or_(pc.equal(column, text_scalar("")), pc.ascii_is_space(column))
         empty = blank if empty is None else pc.and_(empty, blank)
         if not pc.any(empty).as_py():
             return None

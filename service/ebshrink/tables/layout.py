@@ -11,6 +11,7 @@ from ebshrink.tables.errors import TableError
 from ebshrink.tables.header import Header, find_header, is_comment
 from ebshrink.tables.limits import NO_LIMITS
 from ebshrink.tables.options import TableOptions
+from ebshrink.tables.vocabulary import IDS, is_value, plain_name
 
 HEAD_BYTES = 2**20
 SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -81,11 +82,9 @@ def _ends_in_separator(header: Header, rows: list[list[str]], quoted_header: boo
     if not any(row[-1].strip() for row in rows):
         if not (quoted_header and header.separator == "\t"):
             return True
-    else:
-        distinct = len({row[0] for row in rows}) == len(rows)
-        has_points = any("." in cell for row in rows for cell in row[1:])
-        split_decimals = header.separator == "," and not quoted_header and not has_points
-        if distinct and not split_decimals:
+    elif len({row[0] for row in rows}) == len(rows):  # row names never repeat
+        numbers_as_ids = plain_name(header.cells[0]) in IDS and all(is_value(row[1]) for row in rows)
+        if quoted_header or not (header.separator == "," or numbers_as_ids):
             return False
     raise TableError(
         f"the header on line {header.index + 1} has {len(header.cells)} fields but the rows have "

@@ -22,6 +22,7 @@ from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
 
 _GENETIC_MODELS = ("ADD", "DOM", "REC", "HOM", "HET", "GENO_2DF")
+_TOTALS = ("total", "totals", "grand_total", "sum", "average", "mean")
 _SMALLEST_DOUBLE = float(np.finfo(np.float64).tiny)
 
 
@@ -65,6 +66,7 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
         origins["group"] = find_column(source.names, options.group_by, "--group-by")
         group = _labels(source, origins["group"])
     _refuse_mixed_tests(source, origins.get("group"))
+    _refuse_totals(source, z)
     return Measurements(z, s, df, group, origins, reader.warnings)
 
 
@@ -163,3 +165,14 @@ def _refuse_mixed_tests(source: Source, group_column: int | None) -> None:
                     f"column {name.strip()} holds several tests ({listed(tests)}), which are not one "
                     f"population. Pass --group-by {name.strip()}, or keep the rows of one test"
                 )
+
+
+def _refuse_totals(source: Source, z: Array) -> None:
+    """A spreadsheet's last row may sum up the others, and would pass for one huge effect."""
+    if len(z) < 3 or not np.isfinite(z[-1]):
+        return
+    last = (as_text(column[-1:])[0].as_py() for column in source.table.columns)
+    if any(plain_name(cell).rstrip(":") in _TOTALS for cell in last):
+        others = z[:-1][np.isfinite(z[:-1])]
+        if np.isclose(z[-1], others.sum() / np.array([1, max(len(others), 1)]), rtol=0.01, atol=0).any():
+            raise TableError(f"{source.place(len(z) - 1)} sums up the other rows: remove it")

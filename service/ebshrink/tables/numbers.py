@@ -12,7 +12,7 @@ from ebshrink.tables.vocabulary import MISSING, NUMBER
 
 _LIKE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 # A number that a double gives back as it was written: not 007, 1.10, 1e5 or 1e-400.
-_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.(0|\d{0,20}[1-9]))?|-?[1-9](\.\d{1,17})?[eE][+-][0-2]?\d{1,2}"
+_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.(0|\d{0,20}[1-9]))?|-?[1-9](\.\d{1,17})?[eE][+-]([0-2]?\d?\d|30[0-7])"
 
 
 def read_numbers(source: Source, column: int, decimal: str | None = None, field: str | None = None) -> Array:

@@ -21,9 +21,7 @@ from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table
 from ebshrink.tables.request import estimate_keywords
 from ebshrink.tables.source import Source
-from ebshrink.tables.vocabulary import plain_name
-
-_ID_NAMES = ("rsid", "snp", "variant_id", "markername", "id", "name", "symbol", "gene", "gene_id", "")
+from ebshrink.tables.vocabulary import IDS, plain_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +31,7 @@ class Shrunk:
     source: Source
     columns: Columns
     options: TableOptions
+    request: Mapping[str, Any]
     result: Estimate | GroupedEstimate
 
     @property
@@ -60,7 +59,7 @@ class Shrunk:
         """A label for each row, from the column that looks most like an id."""
         table, spread = self.source.table, self.columns.spread
         names = [plain_name(name) for name in self.source.names]
-        candidates = [names.index(name) for name in _ID_NAMES if name in names]
+        candidates = [names.index(name) for name in (*IDS, "") if name in names]
         if is_text(table.field(0).type) and 0 not in (self.columns.z, *spread.columns):
             candidates.append(0)
         return list(as_text(table.column(candidates[0])).to_pylist()) if candidates else None
@@ -68,7 +67,7 @@ class Shrunk:
     def report(self, title: str) -> str:
         from ebshrink.report.page import report_html
 
-        return report_html(self.result, names=self.names(), title=title)
+        return report_html(self.result, names=self.names(), title=title, used=self.used, rows=self.request)
 
 
 def shrink_table(
@@ -100,7 +99,7 @@ def shrink_table(
         raise measured.located(error, source) from None
     limits.check_shape(rows, source.table.num_columns + len(result.posterior))
     result = replace(result, warnings=[*result.warnings, *source.warnings, *measured.warnings])
-    return Shrunk(source, columns, options, result)
+    return Shrunk(source, columns, options, request, result)
 
 
 def with_posterior(table: pa.Table, posterior: Mapping[str, Array], prefix: str) -> pa.Table:

@@ -8,13 +8,15 @@ import gzip
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import groupby
 from typing import IO
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebshrink.tables.arrays import as_text, one_value, text_scalar
+from ebshrink.tables.arrays import as_text, one_value, text_scalar, to_floats
 
 _CELLS_IN_A_BLOCK = 2**18
 _FORMULA = r"(?s)^(=|[+\-@].*[(|])"
@@ -44,16 +46,34 @@ def write_text(
 
 def _render(block: pa.Table, separator: str, gzipped: bool) -> tuple[bytes, int]:
     fields, guarded = [], 0
-    for column in block.columns:
-        text = as_text(column).combine_chunks()
-        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-            text, count = _safe(text, separator)
+    for finite, columns in groupby(block.columns, _is_finite_double):
+        if finite:
+            fields.append(_doubles(list(columns), separator))
+            continue
+        for column in columns:
+            text, count = _safe(as_text(column).combine_chunks(), separator)
+            fields.append(text)
             guarded += count
-        fields.append(text)
     fields[-1] = _joined(fields[-1], text_scalar("\n"))
     lines = _characters(pc.binary_join_element_wise(*fields, text_scalar(separator)))
     # A gzip file may hold many members, so blocks compress in parallel.
     return gzip.compress(lines, compresslevel=4, mtime=0) if gzipped else lines, guarded
+
+
+def _is_finite_double(column: pa.ChunkedArray) -> bool:
+    return column.type == pa.float64() and not pc.any(pc.is_inf(column)).as_py()
+
+
+def _doubles(columns: list[pa.ChunkedArray], separator: str) -> pa.Array:
+    """Each row's part for neighbouring columns. orjson prints doubles three times as fast as Arrow."""
+    rows = orjson.dumps(
+        np.column_stack([to_floats(each) for each in columns]), option=orjson.OPT_SERIALIZE_NUMPY
+    )
+    rows = rows[2:-2]
+    if b"n" in rows:
+        rows = rows.replace(b"null", b"")
+    text = one_value(rows.replace(b",", separator.encode()), pa.large_string()).cast(pa.string())
+    return pc.split_pattern(text, f"]{separator}[").flatten()
 
 
 def _safe(text: pa.Array, separator: str) -> tuple[pa.Array, int]:

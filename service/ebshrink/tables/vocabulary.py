@@ -7,6 +7,7 @@ MISSING = r"(|\.|na|[+-]?nan|#na|#?n/a|null)"
 
 STANDARD_ERRORS = ("s", "se", "std_error", "stderr", "std_err", "standard_error")
 RATIOS = ("or", "odds_ratio", "hazard_ratio")
+IDS = ("rsid", "snp", "variant_id", "markername", "id", "name", "symbol", "gene", "gene_id")
 Z_SCORES = ("z", "zscore", "z_score")
 
 # Each estimate's name, with the columns that its own tool gives for s, best first.
