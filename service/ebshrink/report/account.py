@@ -1,0 +1,161 @@
+"""One fit in plain words and small tables: what the report and the notebook summary both show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ebshrink.catalogue import density
+from ebshrink.core.notices import Notice
+from ebshrink.core.prior import Prior
+from ebshrink.core.priors.registry import FAMILIES
+from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
+from ebshrink.report.pictures import Picture, pictures
+from ebshrink.report.text import counted, number, percent, shortened
+
+MOST_COMPONENTS_LISTED = 12
+# A message explains itself. These say the gist first, for a reader who does not know the codes.
+_HEADINGS = {
+    "missing_rows": "Some rows are incomplete",
+    "exact_rows": "Some rows have no error",
+    "all_null": "No sign of real effects",
+    "weak_signal": "The signal is weak",
+    "off_centre": "The data are centred elsewhere",
+    "few_rows": "There are few rows",
+    "at_bound": "A parameter reached its limit",
+    "not_converged": "The fit may not be the best",
+    "underdispersed": "The standard errors look too large",
+    "filtered_input": "The rows look selected",
+    "empty_group": "A group is empty",
+    "auto_prior": "The prior was chosen automatically",
+}
+
+
+@dataclass(frozen=True)
+class Account:
+    """Tables are rows of finished text, the first row being the header."""
+
+    headline: str
+    discoveries: list[str]
+    fit: list[str]
+    warnings: list[Notice]
+    parameters: list[list[str]]
+    components: list[list[str]]
+    top: list[list[str]]
+    pictures: list[Picture]
+
+
+def account(findings: Findings) -> Account:
+    has_rows = len(findings.used) > 0
+    return Account(
+        headline(int(findings.is_discovery.sum()), findings.result.fit.n),
+        _discoveries(findings),
+        _fit(findings),
+        findings.result.warnings,
+        _parameters(findings),
+        _components(findings.prior),
+        _top(findings) if has_rows else [],
+        pictures(findings) if has_rows else [],
+    )
+
+
+def heading(code: str) -> str:
+    return _HEADINGS.get(code, code.replace("_", " ").capitalize())
+
+
+def headline(discoveries: int, rows: int) -> str:
+    found = counted(discoveries, "discovery", "discoveries") if discoveries else "No discoveries"
+    return f"{found} among {counted(rows, 'row')}"
+
+
+def prior_in_brief(prior: Prior) -> str:
+    values = [f"{name} = {number(value)}" for name, value in prior.items() if isinstance(value, float)]
+    return ", ".join([prior.family, *values])
+
+
+def _discoveries(findings: Findings) -> list[str]:
+    found, mode = findings.is_discovery, number(findings.mode, 4)
+    meaning = f"A discovery is a row with s_value ≤ {DISCOVERY_LEVEL}"
+    if not found.any():
+        return [
+            f"{meaning}: one whose true effect is confidently above or below {mode}. No row is that clear. "
+            f"That does not show that the effects are {mode}; the data may be too noisy to tell."
+        ]
+    above = int((findings.columns["mean"][found] > findings.mode).sum())
+    sentences = [
+        f"{above:,} above {mode} and {int(found.sum()) - above:,} below. {meaning}: if the prior is right, "
+        f"at most {percent(DISCOVERY_LEVEL)} of them are expected to have the wrong sign or no effect at all."
+    ]
+    if exact := int((found & (findings.result.s == 0)).sum()):
+        sentences.append(f"The count includes {counted(exact, 'row')} with a standard error of 0.")
+    if not findings.null_share:
+        sentences.append(_without_null(findings, mode))
+    return sentences
+
+
+def _without_null(findings: Findings, mode: str) -> str:
+    below = 0.5 if findings.prior.family == "flat" else density(findings.prior, [findings.mode]).cdf[0]
+    if not 1e-9 < below < 1 - 1e-9:
+        side = "below" if below > 0.5 else "above"
+        return f"This prior puts every effect {side} {mode}, so the count follows from the prior alone."
+    return (
+        f"This prior takes no effect to be exactly {mode}, so a discovery says only which side an effect "
+        "is on, however small it is. If many effects are truly null, the count is too high."
+    )
+
+
+def _fit(findings: Findings) -> list[str]:
+    prior, fit, mode = findings.prior, findings.result.fit, number(findings.mode, 4)
+    rows = counted(fit.n, "row") if fit.n_used == fit.n else f"{fit.n_used:,} of the {fit.n:,} rows"
+    origin = f"It was fitted to {rows}" if fit.fitted else f"It was given, not fitted, and applied to {rows}"
+    score = "" if fit.log_likelihood is None else f", with log-likelihood {fit.log_likelihood:,.2f}"
+    description = FAMILIES[prior.family].description
+    sentences = [
+        f"The prior is {prior.family}: {description[0].lower()}{description[1:]} "
+        f"{origin}{score.replace(' -', ' −')}."
+    ]
+    if prior.family == "flat" or not len(findings.used):
+        return sentences
+    if 0 < findings.null_share < 1:
+        sentences.append(f"By this prior, {percent(findings.null_share)} of true effects are exactly {mode}.")
+    moved = np.abs(findings.columns["mean"][findings.used] - findings.z) / findings.s
+    sentences.append(f"The median estimate was moved by {number(np.median(moved), 2)} standard errors.")
+    return sentences
+
+
+def _parameters(findings: Findings) -> list[list[str]]:
+    prior, fit = findings.prior, findings.result.fit
+    allowed = {each.parameter: (each.lower, each.upper) for each in fit.parameter_intervals or ()}
+    table = [["Parameter", "Value", "Source", "Meaning"]]
+    for each in FAMILIES[prior.family].parameters:
+        if (value := prior.get(each.name)) is not None:
+            source = "fitted" if each.name in fit.fitted else "fixed"
+            if each.name in allowed:
+                low, high = ("no limit" if end is None else number(end) for end in allowed[each.name])
+                source += f"; the data allow {low} to {high}"
+            table.append([each.name, number(value, 4), source, each.description])
+    return table
+
+
+def _components(prior: Prior) -> list[list[str]]:
+    components = sorted(prior.get("components") or (), key=lambda each: -each["weight"])
+    listed, rest = components[:MOST_COMPONENTS_LISTED], components[MOST_COMPONENTS_LISTED:]
+    table = [[prior_in_brief(each.replace(weight=None)), percent(each.weight)] for each in listed]
+    if rest:
+        table.append([f"{len(rest):,} more", percent(sum(each.weight for each in rest))])
+    return [["Component", "Weight"], *table] if table else []
+
+
+def _top(findings: Findings) -> list[list[str]]:
+    result, columns, intervals = findings.result, findings.columns, findings.intervals
+    table = [["Row", "Estimate", "Standard error", "Shrunken", *([intervals.label] if intervals else [])]]
+    table[0].append("s_value")
+    for rank, row in enumerate(findings.top):
+        # Enough digits to show a change of one tenth of the standard error.
+        digits = int(np.clip(np.log10(abs(result.z[row]) / result.s[row] + 1) + 2.5, 3, 10))
+        z, mean = (number(each[row], digits) for each in (result.z, columns["mean"]))
+        cells = [shortened(findings.name(row), 120), z, number(result.s[row]), mean]
+        if intervals:
+            cells.append(" to ".join(number(end[rank], digits) for end in (intervals.lower, intervals.upper)))
+        s_value = columns["s_value"][row]
+        table.append([*cells, number(s_value, 2) if s_value >= 1e-300 else "< 1e−300"])
+    return table

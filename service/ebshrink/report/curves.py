@@ -1,0 +1,98 @@
+"""The lines and bars that the plots draw, as numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+from scipy.special import ndtr
+
+from ebshrink.catalogue import density
+from ebshrink.core.arrays import Array
+from ebshrink.estimation import estimate
+from ebshrink.report.findings import Findings
+
+_S_STRATA = 24
+_PRIOR_CELLS = 401
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Of t = (z − mode) / s. At each `x`, the rows that a bin centred there should hold."""
+
+    edges: Array
+    counts: Array
+    x: Array
+    fitted: Array | None
+    noise: Array
+
+
+def histogram(findings: Findings) -> Histogram:
+    """Dividing by s puts rows of any precision on one axis, where pure noise is a standard normal."""
+    t = (findings.z - findings.mode) / findings.s
+    edges = _bin_edges(t)
+    half, x = (edges[1] - edges[0]) / 2, np.linspace(edges[0], edges[-1], 400)
+    fitted = None
+    if findings.prior.family != "flat":
+        grid, cdf = _marginal_cdf(findings, edges[0] - half, edges[-1] + half)
+        fitted = len(t) * (np.interp(x + half, grid, cdf) - np.interp(x - half, grid, cdf))
+    counts = np.histogram(t, edges)[0].astype(float)
+    return Histogram(edges, counts, x, fitted, len(t) * (ndtr(x + half) - ndtr(x - half)))
+
+
+def _bin_edges(t: Array) -> Array:
+    """The bulk of the rows. Far tails are left out, or the bulk would fall in one bin."""
+    low, high = np.quantile(t, [0.001, 0.999], method="nearest")
+    first, third = np.quantile(t, [0.25, 0.75], method="nearest")
+    reach = 8 * max(third - first, 1.35)
+    within = t[(t >= max(low - 1, first - reach)) & (t <= min(high + 1, third + reach))]
+    low, high = within.min(), within.max()
+    if low < 10 and high > -10:
+        low, high = min(low, -3.0), max(high, 3.0)
+    margin = max(0.5, 0.02 * (high - low), 1e-9 * abs(high))
+    return np.linspace(low - margin, high + margin, int(np.clip(1.5 * np.sqrt(len(t)), 9, 70)) + 1)
+
+
+def _marginal_cdf(findings: Findings, low: float, high: float) -> tuple[Array, Array]:
+    """The fitted CDF of t less its value at `low`, averaged over equal shares of the standard errors."""
+    strata = min(_S_STRATA, len(findings.s))
+    quantiles = np.quantile(findings.s, (np.arange(strata) + 0.5) / strata, method="inverted_cdf")
+    s, shares = np.unique(quantiles, return_counts=True)
+    # No feature of this density is narrower than the noise, whose width is 1.
+    evenly = np.linspace(low, high, int(np.clip(2 * (high - low), 300, 3000)))
+    grid = np.union1d(evenly, np.linspace(-6, 6, 97).clip(low, high))
+    z = findings.mode + np.outer(s, grid)
+    scored = estimate(z.ravel(), s.repeat(len(grid)), prior=findings.prior, outputs=["log_marginal"])
+    height = (shares * s / strata) @ np.exp(scored.posterior["log_marginal"].reshape(z.shape))
+    return grid, cumulative_trapezoid(height, grid, initial=0)
+
+
+def continuous_prior(findings: Findings) -> tuple[Array, Array] | None:
+    """Places across the bulk of the prior's continuous part, and its mean density around each.
+
+    Means over cells, unlike values at points, neither miss a narrow component nor blow up at a pole.
+    """
+    mass = 1 - sum(findings.atoms.values())
+    if mass < 1e-9:
+        return None
+
+    def cdf(x: Array) -> Array:
+        steps = sum(weight * (x >= place) for place, weight in findings.atoms.items())
+        return density(findings.prior, x).cdf - steps
+
+    steps = np.median(findings.s) * np.geomspace(1e-12, 1e15, 700)
+    probes = findings.mode + np.concatenate([-steps[::-1], [0], steps])
+    below = np.maximum.accumulate(cdf(probes)) / mass
+    first, third, low, high = np.interp([0.25, 0.75, 0.002, 0.998], below, probes)
+    low, high = max(low, first - 4 * (third - first)), min(high, third + 4 * (third - first))
+    if not high - low > 1e-9 * abs(high):
+        return None
+    margin = 0.05 * (high - low)
+    edges = np.linspace(low - margin, high + margin, _PRIOR_CELLS + 1)
+    return (edges[1:] + edges[:-1]) / 2, np.maximum(np.diff(cdf(edges)), 0) / np.diff(edges)
+
+
+def shrinkage_curve(findings: Findings, z: Array) -> tuple[Array, float | None]:
+    """The posterior mean at the median standard error, and its cutoff if there is one to draw."""
+    scored = estimate(z, float(np.median(findings.s)), prior=findings.prior).posterior
+    cutoff = float(scored["z_star"][0]) if "z_star" in scored else 0.0
+    return scored["mean"], cutoff if 0 < cutoff < np.inf else None

@@ -1,0 +1,216 @@
+"""The four plots. Each draws on the axes that it is given, so no global state is touched."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ebshrink.core.arrays import Array, Indices
+from ebshrink.report import curves
+from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
+from ebshrink.report.scales import Scale, tick_plainly
+from ebshrink.report.text import FONT, counted, fonts_for, number, percent, shortened
+from ebshrink.results import Estimate
+
+INK, GREY, PALE, BLUE, ORANGE = "#1c2530", "#8793a1", "#d5dce4", "#1764ab", "#d9620f"
+TITLES = {
+    "shrinkage": "How far each estimate moved",
+    "marginal": "How well the prior explains the data",
+    "prior": "The prior: the spread of true effects",
+    "top": "The rows with the surest sign",
+}
+_CELLS = 400
+
+
+class _NotebookFigure(Figure):
+    """Shows itself in a notebook, which a figure otherwise does only once pyplot has been loaded."""
+
+    def _repr_png_(self) -> bytes:
+        from io import BytesIO
+
+        self.savefig(picture := BytesIO(), format="png")
+        return picture.getvalue()
+
+
+def overview(result: Estimate, names: Sequence[object] | None = None) -> Figure:
+    """All four plots. `names` has a label for each row."""
+    findings = Findings(result, None if names is None else list(names))
+    figure = _NotebookFigure(figsize=(11, 8.2), layout="constrained")
+    panels = dict(zip(TITLES, figure.subplots(2, 2, gridspec_kw={"hspace": 0.07}).flat, strict=True))
+    draw_shrinkage(panels["shrinkage"], findings)
+    draw_marginal(panels["marginal"], findings)
+    draw_prior(panels["prior"], findings)
+    draw_top(panels["top"], findings)
+    for name, axes in panels.items():
+        axes.set_title(TITLES[name], loc="left", color=INK, fontweight="bold", pad=38)
+    return figure
+
+
+def draw_shrinkage(axes: Axes, findings: Findings) -> None:
+    z, mode, s = findings.z, findings.mode, float(np.median(findings.s))
+    mean, found = findings.columns["mean"][findings.used], findings.is_discovery[findings.used]
+    stray = min(3, (len(z) - 1) // 4)
+    across = Scale.showing(z, mode, s, stray=stray)
+    inside = across.holds(z)
+    # Equal axes keep the diagonal a diagonal, and suit all but a few very noisy rows among precise ones.
+    both = np.concatenate([mean[inside], [across.low, across.high]])
+    up = Scale(float(both.min()), float(both.max()), mode, across.bend)
+    x, y = across.clipped(z), up.clipped(mean)
+
+    line = across.value(np.linspace(*across.limits, 500))
+    curve, cutoff = curves.shrinkage_curve(findings, line)
+    at_median = "" if findings.has_one_s else " at median s"
+    kinds = ((~found, GREY, "Other rows"), (found, ORANGE, f"Discoveries (s_value ≤ {DISCOVERY_LEVEL})"))
+    for chosen, colour, label in kinds:
+        if len(rows := _thinned(np.flatnonzero(chosen & inside), x, y, across, up)):
+            size = 6 if len(z) < 100 else 4 if len(z) < 5000 or findings.has_one_s else 2.5
+            axes.plot(x[rows], y[rows], "o", ms=size, mew=0, color=colour, label=label, rasterized=True)
+    axes.plot(across.place(line), up.place(curve), color=BLUE, lw=1.2, label=f"Posterior mean{at_median}")
+    axes.plot(across.place(line), up.place(line), ":", color=INK, lw=1, label="No shrinkage")
+    if cutoff:
+        band = across.place(mode + np.array([-cutoff, cutoff]))
+        label = f"Cutoff{at_median}: ±{number(cutoff)}"
+        axes.axvspan(*band, color=BLUE, alpha=0.09, lw=0, zorder=0, label=label)
+    if not inside.all():
+        label = f"{counted(int((~inside).sum()), 'row')} off the scale"
+        axes.plot(x[~inside], y[~inside], "D", ms=5, mfc="white", color=INK, clip_on=False, label=label)
+    across.apply(axes.xaxis, "Estimate")
+    up.apply(axes.yaxis, "Shrunken estimate")
+    finish(axes)
+
+
+def _thinned(rows: Indices, x: Array, y: Array, across: Scale, up: Scale) -> Indices:
+    """One row for each spot that is covered, so that a million draw as fast as thousands and look alike."""
+    if len(rows) < 5000:
+        return rows
+    column, line = (
+        ((places[rows] - low) / (high - low) * (_CELLS - 1)).astype(np.intp)
+        for places, (low, high) in ((x, across.limits), (y, up.limits))
+    )
+    spots = np.full((_CELLS, _CELLS), -1)
+    spots[column, line] = rows
+    return spots[spots >= 0]
+
+
+def draw_marginal(axes: Axes, findings: Findings) -> None:
+    bars, mode = curves.histogram(findings), findings.mode
+    start, unit = (mode, findings.s[0]) if findings.has_one_s else (0.0, 1.0)
+    edges, x = start + unit * bars.edges, start + unit * bars.x
+    beyond = len(findings.z) - int(bars.counts.sum())
+    label = f"Data ({beyond:,} more further out)" if beyond else "Data"
+    axes.stairs(bars.counts, edges, fill=True, color=PALE, label=label)
+    if bars.fitted is not None:
+        axes.plot(x, bars.fitted, color=BLUE, lw=1.8, label="Prior plus noise")
+    axes.plot(x, bars.noise, ":", color=INK, lw=1.2, label="Noise alone")
+
+    axes.set_yscale("function", functions=(lambda rows: np.sqrt(np.maximum(rows, 0)), np.square))
+    top = 1.15 * max(bars.counts.max(), 0 if bars.fitted is None else bars.fitted.max())
+    ticks = sorted({float(f"{top * share**2:.1g}") // 1 for share in (0, 0.15, 0.35, 0.6, 0.88)})
+    axes.set_yticks(ticks, [number(tick) for tick in ticks])
+    centred = "Estimate" if mode == 0 else "(Estimate − mode)"
+    axes.set(xlim=(edges[0], edges[-1]), ylim=(0, top), ylabel="Rows (square-root scale)")
+    axes.set_xlabel("Estimate" if findings.has_one_s else f"{centred} / standard error")
+    tick_plainly(axes.xaxis)
+    finish(axes)
+
+
+def draw_prior(axes: Axes, findings: Findings) -> None:
+    if findings.prior.family == "flat":
+        message = "The flat prior favours no value,\nso nothing is shrunk."
+        axes.text(0.5, 0.5, message, ha="center", va="center", color=INK, transform=axes.transAxes)
+        axes.set_axis_off()
+        return
+    atoms, slab = findings.atoms, curves.continuous_prior(findings)
+    heights = np.array(list(atoms.values()))
+    if slab:
+        share = f"{percent(1 - heights.sum())} of effects" if atoms else "All effects"
+        axes.plot(*slab, color=BLUE, lw=1.8, label=f"{share}, spread out")
+        axes.fill_between(*slab, color=BLUE, alpha=0.12, lw=0)
+        axes.set_ylabel("Density")
+        tick_plainly(axes.yaxis)
+        # A point mass has no density: its stem is only placed by this axis, and the legend has its weight.
+        heights = heights / heights.max(initial=1e-300) * 1.25 * slab[1].max()
+    else:
+        axes.set_ylabel("Share of effects")
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if atoms:
+        where = f"exactly {number(next(iter(atoms)))}" if len(atoms) == 1 else f"at {len(atoms):,} points"
+        label = f"{percent(min(sum(atoms.values()), 1))} {where}"
+        axes.vlines(list(atoms), 0, heights, color=INK, lw=1.6 if len(atoms) < 30 else 0.8)
+        axes.plot(list(atoms), heights, "o", ms=6 if len(atoms) < 30 else 3, color=INK, label=label)
+    if len(atoms) == 1 and not slab:
+        half = max(3 * float(np.median(findings.s)), 1e-6 * abs(next(iter(atoms))))
+        axes.set_xlim(next(iter(atoms)) - half, next(iter(atoms)) + half)
+    axes.set_ylim(0, 1.06 * max(heights.max(initial=0), slab[1].max() if slab else 0))
+    axes.set_xlabel("True effect")
+    tick_plainly(axes.xaxis)
+    finish(axes)
+
+
+def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> None:
+    """A browser draws the labels with its own fonts. Elsewhere one that no font can draw is numbered."""
+    top, intervals, mode = findings.top, findings.intervals, findings.mode
+    z, mean, rank = findings.result.z[top], findings.columns["mean"][top], np.arange(len(top))
+    ends = np.array([intervals.lower, intervals.upper] if intervals else [mean, mean])
+    unit = float(np.median(findings.result.s[top]))
+    bulk = Scale.showing(z, mode, max(unit, np.median(np.abs(z - mode))), stray=min(2, (len(z) - 1) // 4))
+    inside = bulk.holds(z)
+    shown = np.concatenate([z[inside], mean[inside], ends[:, inside].ravel()])
+    # The mode is the reference, unless showing it would squeeze every interval to a dot.
+    if np.abs(shown - mode).min() < 20 * max(np.ptp(shown), unit):
+        shown = np.append(shown, mode)
+    across = Scale.showing(shown, mode, unit, stray=0)
+
+    axes.axvline(across.place(np.array([mode]))[0], color=GREY, lw=0.8)
+    axes.plot(across.place(z[inside]), rank[inside], "x", ms=5, color=INK, mew=0.9, label="Estimate")
+    found = findings.is_discovery[top]
+    for chosen, colour, label in ((found, ORANGE, "Shrunken: discovery"), (~found, GREY, "Shrunken: other")):
+        if (rows := chosen & inside).any():
+            axes.plot(across.place(mean[rows]), rank[rows], "o", ms=5.5, color=colour, label=label)
+    if intervals:
+        low, high = across.place(ends[:, inside])
+        axes.hlines(rank[inside], low, high, color=PALE, lw=5, zorder=1, label=intervals.label)
+    for row in np.flatnonzero(~inside):
+        is_right = z[row] > across.high
+        words = f"{number(z[row])} →" if is_right else f"← {number(z[row])}"
+        x, side = (0.99, "right") if is_right else (0.01, "left")
+        axes.text(x, row, words, ha=side, va="center", size=9, transform=axes.get_yaxis_transform())
+
+    labels = [shortened(findings.name(row), 20) for row in top]
+    fonts = [[FONT] if in_browser else fonts_for(label) for label in labels]
+    labels = [
+        label if font else f"Row {findings.number(row)}"
+        for label, font, row in zip(labels, fonts, top, strict=True)
+    ]
+    families = dict.fromkeys([FONT, *(name for font in fonts for name in font or ()), "sans-serif"])
+    axes.set_yticks(rank, labels, parse_math=False, usetex=False, fontfamily=list(families))
+    axes.set_ylim(len(top) - 0.4, -0.6)
+    across.apply(axes.xaxis, "Effect")
+    finish(axes)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+def finish(axes: Axes) -> None:
+    """The house style, with the legend above the axes, where it can hide no data."""
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(color=GREY, labelcolor=INK, labelsize=9)
+    count = len(axes.get_legend_handles_labels()[0])
+    axes.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1.01),
+        ncols=2 if count > 1 else 1,
+        frameon=False,
+        fontsize=8.5,
+        labelcolor=INK,
+        borderaxespad=0,
+        borderpad=0,
+        labelspacing=0.25,
+        columnspacing=1.2,
+        handlelength=1.4,
+        handletextpad=0.5,
+    )

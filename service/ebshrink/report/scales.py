@@ -1,0 +1,72 @@
+"""Axis ranges that show the bulk of the rows, whatever lies far from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from ebshrink.core.arrays import Array
+from ebshrink.report.text import number
+
+_MARGIN = 0.06
+
+
+@dataclass(frozen=True)
+class Scale:
+    """From values to places on an axis: linear, or logarithmic from about `bend` either side of `centre`."""
+
+    low: float
+    high: float
+    centre: float = 0.0
+    bend: float | None = None
+
+    @classmethod
+    def showing(cls, values: Array, centre: float, unit: float, *, stray: int) -> "Scale":
+        """Up to `stray` values at each end may be left off. `unit` is the size of detail that must show."""
+        ordered = np.partition(values, [stray, len(values) - 1 - stray])
+        low, high = ordered[stray], ordered[-1 - stray]
+        reach = 3 * max(high - low, unit)
+        kept = values[(values >= low - reach) & (values <= high + reach)]
+        low, high = float(kept.min()), float(kept.max())
+        if high - low < 1e-6 * max(unit, abs(high)):
+            half = max(unit, 1e-6 * abs(high))
+            return cls(low - half, high + half)
+        typical = max(float(np.median(np.abs(kept - centre))), unit)
+        return cls(low, high, centre, 3 * typical if high - low > 100 * typical else None)
+
+    def place(self, values: Array) -> Array:
+        return values if self.bend is None else np.arcsinh((values - self.centre) / self.bend)
+
+    def value(self, places: Array) -> Array:
+        return places if self.bend is None else self.centre + self.bend * np.sinh(places)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        low, high = self.place(np.array([self.low, self.high]))
+        return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+
+    def clipped(self, values: Array) -> Array:
+        """Places, with those off the axis at its ends."""
+        return np.clip(self.place(values), *self.limits)
+
+    def holds(self, values: Array) -> np.ndarray:
+        return self.clipped(values) == self.place(values)
+
+    def apply(self, axis: Axis, label: str) -> None:
+        low, high = self.limits
+        if self.bend is None:
+            tick_plainly(axis)
+        else:
+            decades = np.arange(np.ceil(np.log10(self.bend)), np.log10(self.high - self.low))
+            sizes = 10 ** decades[:: 1 + len(decades) // 4]
+            ticks = self.centre + np.concatenate([-sizes, [0], sizes])
+            axis.set_ticks(self.place(ticks), [number(tick, 4) for tick in ticks])
+            label += " (tails compressed)"
+        axis.axes.set(**{f"{axis.axis_name}lim": (low, high), f"{axis.axis_name}label": label})  # type: ignore[attr-defined]
+
+
+def tick_plainly(axis: Axis) -> None:
+    """Each tick shows its whole value, with no offset or power of ten in a corner to be overlooked."""
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 10)))

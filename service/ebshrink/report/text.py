@@ -1,0 +1,51 @@
+"""Numbers and users' labels as people read them."""
+
+import re
+from functools import cache
+
+from matplotlib.font_manager import fontManager, get_font
+
+FONT = "DejaVu Sans"
+# Controls, overrides of the writing direction, and what XML or UTF-8 cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def number(value: float, digits: int = 3) -> str:
+    if 10**digits <= abs(value) < 1e6 or (1e4 <= abs(value) < 1e6 and value == round(value)):
+        text = f"{value:,.0f}"
+    else:
+        text = f"{value + 0.0:.{digits}g}"
+        text = f"{value:.2e}".replace(".00e", "e") if abs(value) >= 1e6 and text.endswith("0000") else text
+    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
+
+
+def percent(share: float) -> str:
+    """With enough digits that a share short of the whole never reads 100%."""
+    digits = next((each for each in range(2, 12) if float(f"{share:.{each}g}") < 1 - 10 ** (1 - each)), 12)
+    return f"{number(100 * share, max(digits, 3) if share > 0.9 else 2)}%"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def shortened(label: str, most: int) -> str:
+    """Printable, and cut in the middle: ids often share their start."""
+    label = _UNPRINTABLE.sub("\ufffd", re.sub(r"[\t\r\n]+", " ", label))
+    return label if len(label) <= most else f"{label[: most // 2]}…{label[-((most - 1) // 2) :]}"
+
+
+def fonts_for(label: str) -> list[str] | None:
+    """Installed fonts that together can draw the label, or None if there are none."""
+    fonts = [_font_with(character) for character in label]
+    return None if None in fonts else list(dict.fromkeys([FONT, *filter(None, fonts)]))
+
+
+@cache
+def _font_with(character: str) -> str | None:
+    upright = [each for each in fontManager.ttflist if each.style == "normal" and each.weight == 400]
+    for font in sorted(upright, key=lambda each: (each.name != FONT, each.name)):
+        # Last Resort has a placeholder for every character.
+        if "Last Resort" not in font.name and get_font(font.fname).get_char_index(ord(character)):
+            return font.name
+    return None
