@@ -78,3 +78,9 @@ def test_row_and_cell_limits_are_exact(form):
         with pytest.raises(TableTooLargeError) as refusal:
             read_table(data, TableOptions(), limits)
         assert refusal.value.field == field
+
+
+def test_far_too_many_lines_are_refused_before_they_are_decoded():
+    undecodable = b"z,s\n" + b"0,1\n" * MB + b"\0"
+    with pytest.raises(TableTooLargeError, match="1,000 rows"):
+        read_table(undecodable, TableOptions(), Limits(rows=1000))

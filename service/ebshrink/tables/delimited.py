@@ -15,7 +15,7 @@ from ebshrink.tables.decoding import decode
 from ebshrink.tables.dialects import as_plain, quotes_close
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.header import is_comment
-from ebshrink.tables.layout import Layout, find_layout
+from ebshrink.tables.layout import HEAD_BYTES, Layout, find_layout
 from ebshrink.tables.limits import NO_LIMITS, Limits
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
@@ -24,6 +24,7 @@ _BLOCK_BYTES = 2**22
 
 
 def read_delimited(data: bytes, options: TableOptions, limits: Limits) -> Source:
+    _check_lines(data, 1, limits)
     text, warnings = decode(data, options.encoding)
     layout = find_layout(text, options)
     source = parse_rows(text[layout.offset :], layout, layout.header_line + 1, limits)
@@ -33,9 +34,7 @@ def read_delimited(data: bytes, options: TableOptions, limits: Limits) -> Source
 def parse_rows(block: bytes, layout: Layout, first_line: int, limits: Limits = NO_LIMITS) -> Source:
     """The rows in whole lines of UTF-8 text from below the header, the first of which is `first_line`."""
     width = len(layout.names) + layout.trailing_separator
-    if limits != NO_LIMITS:
-        # Blank lines and line breaks in cells are not rows, so this early count is a lenient one.
-        limits.check_shape(max(block.count(b"\n"), block.count(b"\r")) // 3, width)
+    _check_lines(block, width, limits)
     body = _prepare(block, layout, width, first_line)
     table = body.parse()
     kept = _filled_rows(table)
@@ -52,6 +51,13 @@ def parse_rows(block: bytes, layout: Layout, first_line: int, limits: Limits = N
             raise TableError(f"{place(row)} has {width} fields, but the header has {width - 1}")
         table = table.remove_column(width - 1)
     return Source(table.rename_columns(layout.names), place, range(len(layout.names)), layout.separator)
+
+
+def _check_lines(text: bytes, width: int, limits: Limits) -> None:
+    """Refuse early what is far too long. Lenient, as titles, blank lines and breaks in cells are not rows."""
+    if limits != NO_LIMITS:
+        for line_end in (b"\n", b"\r"):
+            limits.check_shape(text.count(line_end, HEAD_BYTES) // 3, width)
 
 
 @dataclass(frozen=True)
