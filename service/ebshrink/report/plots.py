@@ -1,6 +1,7 @@
 """The four plots. Each draws on the axes that it is given, so no global state is touched."""
 
 from collections.abc import Sequence
+from io import BytesIO
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,8 +29,6 @@ class _NotebookFigure(Figure):
     """Shows itself in a notebook, which a figure otherwise does only once pyplot has been loaded."""
 
     def _repr_png_(self) -> bytes:
-        from io import BytesIO
-
         self.savefig(picture := BytesIO(), format="png")
         return picture.getvalue()
 
@@ -44,7 +43,7 @@ def overview(result: Estimate, names: Sequence[object] | None = None) -> Figure:
     draw_prior(panels["prior"], findings)
     draw_top(panels["top"], findings)
     for name, axes in panels.items():
-        axes.set_title(TITLES[name], loc="left", color=INK, fontweight="bold", pad=38)
+        axes.set_title(TITLES[name], loc="left", color=INK, fontweight="bold", pad=45)
     return figure
 
 
@@ -107,6 +106,7 @@ def draw_marginal(axes: Axes, findings: Findings) -> None:
 
     axes.set_yscale("function", functions=(lambda rows: np.sqrt(np.maximum(rows, 0)), np.square))
     top = 1.15 * max(bars.counts.max(), 0 if bars.fitted is None else bars.fitted.max())
+    top = max(top, min(1.05 * bars.noise.max(), 2 * top))
     ticks = sorted({float(f"{top * share**2:.1g}") // 1 for share in (0, 0.15, 0.35, 0.6, 0.88)})
     axes.set_yticks(ticks, [number(tick) for tick in ticks])
     centred = "Estimate" if mode == 0 else "(Estimate − mode)"
@@ -125,8 +125,8 @@ def draw_prior(axes: Axes, findings: Findings) -> None:
     atoms, slab = findings.atoms, curves.continuous_prior(findings)
     heights = np.array(list(atoms.values()))
     if slab:
-        share = f"{percent(1 - heights.sum())} of effects" if atoms else "All effects"
-        axes.plot(*slab, color=BLUE, lw=1.8, label=f"{share}, spread out")
+        label = f"{percent(1 - heights.sum())} spread out" if atoms else "All effects"
+        axes.plot(*slab, color=BLUE, lw=1.8, label=label)
         axes.fill_between(*slab, color=BLUE, alpha=0.12, lw=0)
         axes.set_ylabel("Density")
         tick_plainly(axes.yaxis)
@@ -165,7 +165,9 @@ def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> Non
     across = Scale.showing(shown, mode, unit, stray=0)
 
     axes.axvline(across.place(np.array([mode]))[0], color=GREY, lw=0.8)
-    axes.plot(across.place(z[inside]), rank[inside], "x", ms=5, color=INK, mew=0.9, label="Estimate")
+    axes.plot(
+        across.place(z[inside]), rank[inside], "o", ms=8, mfc="none", color=INK, mew=0.8, label="Estimate"
+    )
     found = findings.is_discovery[top]
     for chosen, colour, label in ((found, ORANGE, "Shrunken: discovery"), (~found, GREY, "Shrunken: other")):
         if (rows := chosen & inside).any():
@@ -199,11 +201,10 @@ def finish(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(color=GREY, labelcolor=INK, labelsize=9)
-    count = len(axes.get_legend_handles_labels()[0])
     axes.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1.01),
-        ncols=2 if count > 1 else 1,
+        ncols=2,
         frameon=False,
         fontsize=8.5,
         labelcolor=INK,

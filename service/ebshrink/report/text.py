@@ -1,5 +1,6 @@
 """Numbers and users' labels as people read them."""
 
+import math
 import re
 from functools import cache
 
@@ -11,18 +12,18 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 
 
 def number(value: float, digits: int = 3) -> str:
-    if 10**digits <= abs(value) < 1e6 or (1e4 <= abs(value) < 1e6 and value == round(value)):
-        text = f"{value:,.0f}"
+    if value and not 1e-4 <= abs(value) < 1e6:
+        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+        text = f"{float(mantissa):.{digits}g}e{int(exponent)}"
     else:
-        text = f"{value + 0.0:.{digits}g}"
-        text = f"{value:.2e}".replace(".00e", "e") if abs(value) >= 1e6 and text.endswith("0000") else text
-    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
+        text = f"{value + 0.0:,.{max(digits, len(f'{abs(value):.0f}'))}g}"
+    return text.replace("-", "−")
 
 
 def percent(share: float) -> str:
-    """With enough digits that a share short of the whole never reads 100%."""
-    digits = next((each for each in range(2, 12) if float(f"{share:.{each}g}") < 1 - 10 ** (1 - each)), 12)
-    return f"{number(100 * share, max(digits, 3) if share > 0.9 else 2)}%"
+    """With enough digits that a share short of the whole does not read 100%."""
+    nines = int(-math.log10(1 - share)) if share < 1 - 1e-12 else 0
+    return f"{number(100 * share, 2 + nines)}%"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -1,0 +1,146 @@
+import re
+from base64 import b64decode
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from bs4 import BeautifulSoup
+from scipy import stats
+
+import ebshrink
+from ebshrink.core.notices import MEANINGS
+from ebshrink.report.page import report_html
+from ebshrink.report.text import number, percent
+from tests.report.cases import awkward, sparse
+
+FAMILIES = [each.family for each in ebshrink.priors().families if each.family != "mixture"]
+
+
+def report(result, **keywords):
+    return BeautifulSoup(report_html(result, **keywords), "html.parser")
+
+
+def plot_texts(image):
+    svg = ElementTree.fromstring(b64decode(image["src"].partition(",")[2]))
+    return [each.text for each in svg.iter("{http://www.w3.org/2000/svg}text")]
+
+
+def table(page, label):
+    rows = page.find(attrs={"aria-label": label}).select("tbody tr")
+    return [[cell.text for cell in row.find_all(["th", "td"])] for row in rows]
+
+
+def normal_discoveries(z, s, sigma):
+    """Under a normal prior, by its closed form."""
+    lfsr = np.sort(stats.norm.cdf(-np.abs(z) / s * sigma / np.hypot(sigma, s)))
+    return int((lfsr.cumsum() / np.arange(1, len(z) + 1) <= 0.05).sum())
+
+
+@pytest.mark.parametrize("outputs", [None, [], ["s_value"]])
+def test_discoveries_are_counted_by_s_value_whatever_the_outputs(outputs):
+    z, s = sparse(500)
+    page = report(ebshrink.estimate(z, s, prior={"family": "normal", "sigma": 2}, outputs=outputs))
+    assert page.select_one(".headline").text == f"{normal_discoveries(z, s, 2)} discoveries among 500 rows"
+    assert "given, not fitted" in page.text
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_is_told_without_an_undefined_number(family):
+    page = report(ebshrink.estimate(*sparse(100), prior=family))
+    words = " ".join([page.main.get_text(" "), *(text for each in page("img") for text in plot_texts(each))])
+    assert f"The prior is {family}:" in words
+    assert len(page("img")) == 4
+    assert not re.search(r"\b(nan|inf|None)\b", words)
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("all_null", MEANINGS["all_null"]),
+        ("all_null", "No discoveries among 600 rows"),
+        ("gaps", "fitted to 600 of the 604 rows"),
+        ("gaps", "includes 1 row with a standard error of 0"),
+        ("one_sided", "the count follows from the prior alone"),
+        ("far_mode", "of true effects are exactly 5,000"),
+    ],
+)
+def test_awkward_results_are_explained(case, words):
+    z, s, prior = awkward()[case]
+    assert words in report(ebshrink.estimate(z, s, prior=prior)).text
+
+
+def test_users_text_stays_text_and_nothing_is_fetched():
+    names = ["<script>alert(1)</script>", "$x^{$ & <b>", "遺伝子", "جين", "a\x00b\ud800", "{{ 7 * 7 }}"]
+    title, column = "</title><b>résultats", '"><i>beta'
+    result = ebshrink.estimate([9, 8, 7, 6, 5, 4], 1)
+    page = report(result, names=names, title=title, used={"z": column, "s": "1"})
+    shown = [*names[:4], "a\ufffdb\ufffd", names[5]]
+    assert [row[0] for row in table(page, "Top rows")] == shown
+    assert set(shown[1:]) <= set(plot_texts(page("img")[3]))
+    assert page.title.text == page.h1.text == title
+    assert column in page.text
+    assert not page(["script", "b", "i", "link", "a"])
+    assert all(each["src"].startswith("data:") for each in page("img"))
+
+
+def test_a_grouped_report_counts_and_names_rows_within_each_group():
+    z, s = sparse(400)
+    group = np.array([7, 8] * 200)
+    z[group == 8] *= 2
+    z[-1], s[-1] = 99, 1
+    saved = [{"group": "7", "prior": {"family": "normal", "sigma": 1}}]
+    saved += [{"group": "8", "prior": {"family": "normal", "sigma": 4}}]
+    result = ebshrink.estimate_grouped(z, s, group, groups=saved)
+    page = report(result, rows={"z": z, "s": s, "group": group})
+    found = {
+        label: normal_discoveries(z[group == label], s[group == label], sigma)
+        for label, sigma in [(7, 1), (8, 4)]
+    }
+    assert [row[:3] for row in table(page, "Groups")] == [[str(n), "200", str(found[n])] for n in (8, 7)]
+    assert page.select_one(".headline").text.startswith(f"{sum(found.values())} discoveries among 400 rows")
+    assert table(page.select(".group")[1], "Top rows")[0][:2] == ["Row 400", "99"]
+
+
+def test_many_groups_give_a_short_report_with_each_warning_once():
+    z, s = sparse(1500)
+    z[:5], group = np.nan, np.arange(1500) // 5
+    rows = {"z": z, "s": s, "group": group, "df": 20}
+    page = report(ebshrink.estimate_grouped(**rows), rows=rows)
+    assert len(table(page, "Groups")) == 200
+    assert len(page.select(".group")) == 4
+    overall = page.select_one(".warnings").text
+    assert f"In 299 groups. {MEANINGS['few_rows']}" in overall
+    assert overall.count(MEANINGS["empty_group"]) == 1
+
+
+def test_a_million_rows_stay_under_two_megabytes():
+    assert len(report_html(ebshrink.estimate(*sparse(10**6, spread=1.5))).encode()) < 2_000_000
+
+
+def test_the_same_result_gives_the_same_file():
+    result = ebshrink.estimate(*sparse(50))
+    assert report_html(result) == report_html(result)
+
+
+def test_names_must_match_the_rows():
+    with pytest.raises(ebshrink.InputError, match="2 labels but the result has 3 rows"):
+        report_html(ebshrink.estimate([1, 2, 3], 1), names=["a", "b"])
+
+
+def test_a_notebook_gets_the_findings_with_styles_that_stay_inside():
+    z, s = sparse(200)
+    fragment = ebshrink.estimate(z, s, prior={"family": "normal", "sigma": 2})._repr_html_()
+    page = BeautifulSoup(fragment, "html.parser")
+    assert f"{normal_discoveries(z, s, 2)} discoveries" in page.text
+    assert len(page("img")) == 4
+    selectors = [
+        each for rule in page.style.text.strip().splitlines() for each in rule.split("{")[0].split(",")
+    ]
+    assert all(each.strip().startswith(".ebshrink") for each in selectors)
+
+
+def test_numbers_keep_their_meaning_when_rounded():
+    values = [-0.0, 0.012345, -1234.6, 2.5e8, 1e-7]
+    assert [number(each) for each in values] == ["0", "0.0123", "−1,235", "2.5e8", "1e−7"]
+    shares = [0, 0.5, 0.99996, 1, 2e-5]
+    assert [percent(each) for each in shares] == ["0%", "50%", "99.996%", "100%", "0.002%"]

@@ -1,0 +1,158 @@
+"""The page at /, in real Chromium against a real server."""
+
+import csv
+import io
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import ebshrink
+from benchmarks.load_server import running_server
+from tests.report.cases import sparse
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="the upload page is tested only with chromium on PATH")
+expect.set_options(timeout=30_000)
+
+KEY = "key-for-this-test"
+MARKUP = "<img src=x onerror=\"document.title='ran'\">"
+Z, S = sparse(300)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with running_server() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, server):
+    with browser.new_page() as page:
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(server.url)
+        yield page
+        assert not errors
+
+
+def as_csv(columns):
+    text = io.StringIO()
+    csv.writer(text).writerows([list(columns), *zip(*columns.values(), strict=True)])
+    return text.getvalue()
+
+
+def choose(page, columns, name="results.csv"):
+    content = columns if isinstance(columns, bytes) else as_csv(columns).encode()
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Choose a file").click()
+    chooser.value.set_files({"name": name, "mimeType": "text/csv", "buffer": content})
+
+
+def shrink(page):
+    page.get_by_role("button", name="Shrink the estimates").click()
+    report = page.frame_locator("#report")
+    expect(report.locator(".headline").first).to_be_visible()
+    return report
+
+
+def download(page, button):
+    with page.expect_download() as saved:
+        page.get_by_role("button", name=button).click()
+    return saved.value
+
+
+def downloaded_table(page):
+    rows = list(csv.DictReader(io.StringIO(download(page, "Download the table").path().read_text())))
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def test_the_example_goes_from_button_to_report_to_table(page, server):
+    addresses = []
+    page.on("request", lambda request: addresses.append(request.url))
+    page.get_by_role("button", name="Try a simulated example").click()
+    expect(page.get_by_text("These A/B tests are simulated")).to_be_visible()
+    report = shrink(page)
+    table = {name: np.array(cells, float) for name, cells in downloaded_table(page).items() if name != "name"}
+
+    found = (table["eb_s_value"] <= 0.05).sum()
+    expect(report.locator(".headline")).to_have_text(f"{found} discoveries among 1,500 rows")
+    raw, shrunken = (np.mean((table[name] - table["true_lift"]) ** 2) for name in ("estimate", "eb_mean"))
+    assert shrunken < raw / 2
+    assert report.locator("img").evaluate_all("all => all.map(each => each.naturalWidth > 0)") == [True] * 4
+    assert f"{found} discoveries" in download(page, "Save the report").path().read_text()
+    assert all(address.startswith((server.url, "data:", "blob:")) for address in addresses)
+
+
+def test_a_dropped_file_with_unknown_columns_takes_the_chosen_ones(page):
+    transfer = page.evaluate_handle(
+        "text => { const data = new DataTransfer(); data.items.add(new File([text], 'trial.csv')); return data }",
+        as_csv({"noise": S.tolist(), "gain": Z.tolist(), "arm": ["a", "b"] * 150}),
+    )
+    page.locator("h1").dispatch_event("drop", {"dataTransfer": transfer})
+    expect(page.get_by_text("Choose the columns below")).to_be_visible()
+    page.get_by_label("Estimates --z").select_option(label="gain")
+    page.get_by_label("In the column").select_option(label="noise")
+    page.get_by_label("Prior --prior").select_option("point_normal")
+    page.get_by_text("More options").click()
+    page.get_by_label("One prior for each").select_option(label="arm")
+
+    expect(shrink(page).locator(".headline").first).to_contain_text("300 rows in 2 groups")
+    expected = ebshrink.estimate_grouped(Z, S, ["a", "b"] * 150, prior="point_normal").posterior["mean"]
+    np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected)
+    page.get_by_label("Format").select_option(label="Excel")
+    assert download(page, "Download the table").suggested_filename == "trial-shrunk.xlsx"
+
+    page.get_by_label("Prior --prior").select_option("horseshoe")
+    expect(page.get_by_role("button", name="Download the table")).to_be_hidden()
+
+
+def test_users_text_stays_text_and_fits_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    choose(page, {"id": [MARKUP] * 300, "beta": Z.tolist(), "se": S.tolist(), MARKUP: ["x"] * 300}, MARKUP)
+    expect(page.get_by_role("columnheader", name=MARKUP)).to_be_visible()
+    report = shrink(page)
+    expect(report.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    expect(report.get_by_role("rowheader", name=MARKUP).first).to_be_visible()
+    assert page.locator("img[src=x]").count() == report.locator("img[src=x]").count() == 0
+    for root in (page.locator("html"), report.locator("html")):
+        assert root.evaluate("root => root.scrollWidth <= root.clientWidth")
+    assert report.locator("html").evaluate("root => root.scrollHeight <= root.clientHeight")
+
+
+def test_errors_name_their_cause_and_leave_the_page_usable(page):
+    choose(page, b"beta,se\n1,1\n2\n3,1\n")
+    expect(page.locator("#file-step").get_by_role("alert")).to_contain_text("line 3")
+    choose(page, {"beta": [1, 2, 3], "se": [1, -1, 1]})
+    page.get_by_role("button", name="Shrink the estimates").click()
+    expect(page.locator("#columns-step").get_by_role("alert")).to_contain_text("line 3, column 'se'")
+    expect(page.locator("#file-step").get_by_role("alert")).to_be_empty()
+
+    page.get_by_label("Their uncertainty").select_option("number")
+    expect(shrink(page).get_by_text("There are few rows")).to_be_visible()
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Download the table").click()
+    expect(page.locator("#result-step").get_by_role("alert")).to_contain_text("could not be reached")
+
+
+def test_the_page_asks_for_the_key_and_carries_on(browser):
+    with running_server(api_key=KEY) as server, browser.new_page() as page:
+        page.goto(server.url)
+        page.get_by_label("API key").fill("wrong")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("The service refused that key.")).to_be_visible()
+        with page.expect_response("**/v1/priors"):
+            page.get_by_role("button", name="Try a simulated example").click()
+        page.get_by_label("API key").fill(KEY)
+        page.keyboard.press("Enter")
+        shrink(page)
+        assert len(downloaded_table(page)["eb_mean"]) == 1500
+        assert page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length") == 0
+        assert KEY not in page.url + server.log_file.read_text()
