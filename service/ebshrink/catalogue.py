@@ -14,7 +14,7 @@ from ebshrink.core.prior import Prior, PriorLike
 from ebshrink.core.priors.family import LARGEST
 from ebshrink.core.priors.horseshoe import Horseshoe, LogHorseshoe
 from ebshrink.core.priors.parsing import parse_fixed_prior
-from ebshrink.core.priors.registry import FAMILIES
+from ebshrink.core.priors.registry import FAMILIES, model_of
 from ebshrink.core.scoring.penalties import penalties
 from ebshrink.estimation import MOST_DRAWS, MOST_SEED
 from ebshrink.results import Catalogue, Density, FamilyInfo, ParameterInfo, Penalty, Samples
@@ -44,7 +44,7 @@ def priors() -> Catalogue:
 def _proper_model(prior: Prior) -> Model:
     if prior.family == "flat":
         raise InputError("flat is not a distribution, so it has no density or samples", "prior")
-    return FAMILIES[prior.family].model(prior)
+    return model_of(prior)
 
 
 @computation

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ebshrink.core.arrays import Array
-from ebshrink.core.diagnostics import row_notices
+from ebshrink.core.diagnostics import notices_of, row_notices
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import ArrayDataset
-from ebshrink.core.inference import Inference, candidates, infer, notices_of
+from ebshrink.core.inference import Inference, candidates, infer
 from ebshrink.core.inputs import Table, read_rows, whole_number_in
 from ebshrink.core.notices import Notice
 from ebshrink.core.parallel import computation, map_blocks
@@ -21,7 +20,7 @@ from ebshrink.core.priors.parsing import parse_prior, presented
 from ebshrink.core.priors.registry import AUTO, DEFAULT_FAMILY
 from ebshrink.core.scoring.columns import RANKED, running_means, score
 from ebshrink.core.scoring.outputs import Wanted, parse_wanted
-from ebshrink.core.widening import widened
+from ebshrink.core.uncertainty import parameter_limits
 from ebshrink.results import Comparison, Draws, Estimate, Fit, ParameterInterval, RankedPrior
 
 MOST_DRAWS = 100_000_000
@@ -62,7 +61,11 @@ def estimate(
     """
     wanted = parse_wanted(outputs, level, threshold, quantiles)
     asked = checked_prior(prior, wanted)
-    return estimate_table(read_rows(z, s, df).require_usable(), asked, wanted, parameter_intervals)
+    inference, table, data = infer_table(read_rows(z, s, df).require_usable(), asked, wanted)
+    columns, log_likelihood = score(inference.scorer(wanted), table, data.z, data.s)
+    columns |= {name: running_means(columns[name]) for name in RANKED if name in columns}
+    fit = fit_of(inference, log_likelihood, len(table.z), wanted.level if parameter_intervals else None)
+    return Estimate(presented(inference.prior), fit, columns, _warnings(inference, table), table.z, table.s)
 
 
 def checked_prior(prior: PriorLike, wanted: Wanted, place: str = "prior") -> Prior:
@@ -72,31 +75,11 @@ def checked_prior(prior: PriorLike, wanted: Wanted, place: str = "prior") -> Pri
     return asked
 
 
-def estimate_table(
-    table: Table,
-    asked: Prior,
-    wanted: Wanted,
-    parameter_intervals: bool = False,
-    names: Sequence[str] | None = None,
-) -> Estimate:
-    inference, table, data = infer_table(table, asked, wanted)
-    columns, log_likelihood = score(inference.scorer(wanted, names), table, data.z, data.s)
-    for name in RANKED:
-        if name in columns:
-            columns[name] = running_means(columns[name])
-    fit = fit_of(inference, log_likelihood, len(table.z), wanted.level if parameter_intervals else None)
-    return Estimate(presented(inference.prior), fit, columns, _warnings(inference, table), table.z, table.s)
-
-
 def infer_table(table: Table, asked: Prior, wanted: Wanted) -> tuple[Inference, Table, ArrayDataset]:
     """The fit, with the table and its usable rows as they are to be scored: widened, if it has `df`."""
 
     def about(mode: float) -> tuple[Table, ArrayDataset]:
-        wide = (
-            table
-            if table.df is None
-            else replace(table, s=widened(table.z, table.s, table.df, mode), df=None)
-        )
+        wide = table.widened(mode)
         return wide, ArrayDataset(wide.used(wide.z), wide.used(wide.s))
 
     if table.df is None or asked.mode != ESTIMATE:
@@ -115,7 +98,8 @@ def fit_of(
 ) -> Fit:
     intervals = None
     if interval_level is not None:
-        intervals = [ParameterInterval(*each) for each in inference.parameter_intervals(interval_level)]
+        limits = parameter_limits(inference.asked, inference.fitted, inference.data, interval_level)
+        intervals = [ParameterInterval(*each) for each in limits]
     defined = None if math.isnan(log_likelihood) else log_likelihood
     return Fit(
         defined,

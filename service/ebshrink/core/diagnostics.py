@@ -1,69 +1,136 @@
-"""Warnings about rows that the model does not suit. Each stays quiet on data drawn from the model.
+"""The warnings that go with a fit. Those about the rows stay quiet on data drawn from the model.
 
-The checks take the rows of many groups at once, with `owner` giving each row's group.
+Many fits are examined at once, as a grouped call has thousands.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices, Values
+from ebshrink.core.arrays import Array, Values
+from ebshrink.core.inference import Inference
 from ebshrink.core.notices import Notice, notice
+from ebshrink.core.prior import Prior
+from ebshrink.core.priors.family import ESTIMATE
+from ebshrink.core.priors.registry import FAMILIES
 
 FEW_ROWS = 30
+_BINS = 48
 
-# Of t² for a standard normal t, given |t| < 2. Any true effects can only raise the mean.
-_CENTRAL_MEAN = 0.7737413035499232
-_CENTRAL_SD = 0.9042
-_EDGE_WIDTH = 0.3
+
+def _rows(count: int, kind: str = "") -> str:
+    return f"{count:,} {kind}row{'s' * (count > 1)}."
 
 
 def row_notices(missing: int, exact: int) -> list[Notice]:
     counts = {"missing_rows": missing, "exact_rows": exact}
-    return [notice(code, f"{count:,} row{'s' * (count > 1)}.") for code, count in counts.items() if count]
+    return [notice(code, _rows(count)) for code, count in counts.items() if count]
 
 
-class Groups:
-    def __init__(self, owner: Indices | None, count: int) -> None:
-        self.owner, self.count = owner, count
+def notices_of(inferences: Sequence[Inference]) -> list[list[Notice]]:
+    """Each fit's warnings. A fixed prior was not learnt from these rows, so they are not examined."""
+    notices = [list(each.fitted.notices) for each in inferences]
+    for found, each in zip(notices, inferences, strict=True):
+        if _is_all_null(each.prior):
+            found.append(notice("all_null"))
+        if not each.fitted.converged:
+            found.append(notice("not_converged"))
+        if each.free and each.data.count < FEW_ROWS:
+            found.append(notice("few_rows", _rows(each.data.count, "usable ")))
+    examined = [index for index, each in enumerate(inferences) if each.free]
+    if examined:
+        for code, flags in _misfits([inferences[index] for index in examined]).items():
+            for place in flags.nonzero()[0]:
+                notices[examined[place]].append(notice(code))
+    return notices
+
+
+def _is_all_null(prior: Prior) -> bool:
+    if prior.family == "mixture":
+        return bool(FAMILIES["mixture"].model(prior).pi == 1)
+    return prior.family == "point_mass" or prior.get("pi") == 1
+
+
+def _misfits(inferences: Sequence[Inference]) -> dict[str, Values]:
+    modes = [each.prior.mode for each in inferences]
+    points = [each.data.any_points(mode) for each, mode in zip(inferences, modes, strict=True)]
+    samples = [each.data.sample.shifted(mode) for each, mode in zip(inferences, modes, strict=True)]
+    whole, sampled = _Groups([len(each) for each in points]), _Groups([len(each) for each in samples])
+    z = np.concatenate([each.z for each in samples])
+    t = z / np.concatenate([each.s for each in samples])
+    families = [each.family for each in inferences]
+    is_centred = [each.family.peaks_at_mode and each.asked.mode != ESTIMATE for each in inferences]
+    flags = {
+        "off_centre": _is_off_centre(z, sampled, np.array([each.symmetric for each in families]))
+        & is_centred,
+        "underdispersed": _is_underdispersed(
+            np.concatenate([each.z / each.s for each in points]),
+            np.concatenate([each.weight for each in points]),
+            whole,
+        ),
+        "filtered_input": _looks_filtered(np.abs(t), sampled),
+    }
+    if any(each.side for each in families):
+        flags["wrong_side"] = _is_on_wrong_side(
+            t * sampled.per_row(np.array([each.side for each in families])), sampled
+        )
+    return flags
+
+
+class _Groups:
+    """Consecutive runs of rows, of these sizes."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        self.sizes = np.array(sizes)
+        self.starts = self.sizes.cumsum() - self.sizes
 
     def sum(self, values: Values) -> Values:
-        return (
-            values.sum(keepdims=True) if self.owner is None else np.bincount(self.owner, values, self.count)
-        )
+        return np.add.reduceat(values, self.starts, dtype=float)
 
-    def least(self, values: Array) -> Values:
-        if self.owner is None:
-            return values.min(keepdims=True)
-        least = np.full(self.count, np.inf)
-        np.minimum.at(least, self.owner, values)
-        return least
-
-    def per_row(self, values: Array) -> Values:
-        return values if self.owner is None else values[self.owner]
+    def per_row(self, values: Values) -> Values:
+        return values.repeat(self.sizes)
 
 
-def is_underdispersed(size: Array, weight: Array, groups: Groups) -> Values:
-    """Whether the rows with |t| under 2 crowd the centre more than pure noise would."""
-    central = weight * (size < 2)
+def _is_underdispersed(t: Array, weight: Array, groups: _Groups) -> Values:
+    """Whether the central rows crowd the mode more than pure noise would.
+
+    Weighted by exp(−t²/4), pure noise has a mean t² of 2/3, and any true effects raise it.
+    """
+    square = np.square(t)
+    central = weight * np.exp(-0.25 * square)
     count = groups.sum(central)
-    shortfall = _CENTRAL_MEAN - groups.sum(central * np.square(np.minimum(size, 2))) / count
-    return (shortfall > 0.045) & (shortfall > 3.7 * _CENTRAL_SD / np.sqrt(count))
+    shortfall = 2 / 3 - groups.sum(central * square) / count
+    return shortfall > np.maximum(0.04, 3.5 * 0.676 / np.sqrt(count))
 
 
-def looks_filtered(size: Array, weight: Array, groups: Groups) -> Values:
-    """Whether |t| starts at an edge too sharp for the noise to have blurred."""
-    edge = groups.least(size)
-    if edge.max() < 1.2:
-        return edge >= 1.2
-    at_edge = groups.sum(weight * (size < groups.per_row(edge) + _EDGE_WIDTH))
-    # Beside the least of n normal draws, the count in this width is about geometric.
-    steepness = np.sqrt(2 * np.log(groups.sum(weight) + 1))
-    return (edge >= 1.2) & (at_edge * np.log1p(-np.exp(-_EDGE_WIDTH * steepness)) < np.log(3e-4))
+def _looks_filtered(size: Array, groups: _Groups) -> Values:
+    """Whether |t| starts at an edge too sharp for the noise to have blurred.
+
+    Whatever the prior, three adjacent windows of width w expect counts with A · C ≥ B² exp(−w²).
+    """
+    is_hollow = groups.sum(size < 1) < 0.1 * groups.sizes
+    if not is_hollow.any():
+        return is_hollow
+    bins = groups.per_row(np.arange(len(is_hollow)) * _BINS) + np.minimum(4 * size, _BINS - 1).astype(np.intp)
+    counts = np.bincount(bins, minlength=len(is_hollow) * _BINS).reshape(-1, _BINS)[:, :-1]
+    windows = counts[:, 1:] + counts[:, :-1]
+    before, edge, after = windows[:, :-4], windows[:, 2:-2], windows[:, 4:]
+    expected = np.minimum(edge, edge**2 * np.exp(-0.25) / (after + 1))
+    is_first = counts.cumsum(axis=1)[:, 1:-4] < 0.1 * groups.sizes[:, None]
+    is_sharp = (3 * before < expected) & (np.sqrt(expected) - np.sqrt(before) > 3.3)
+    return is_hollow & (is_first & is_sharp).any(axis=1)
 
 
-def is_off_centre(z: Array, groups: Groups, symmetric: bool) -> Values:
+def _is_off_centre(z: Array, groups: _Groups, symmetric: Values) -> Values:
     """Whether the rows lie well to one side of the mode. An asymmetric prior expects some of that."""
-    count, lean = groups.sum(np.ones(len(z))), groups.sum(np.sign(z))
-    mean = groups.sum(z) / count
-    spread = np.sqrt(groups.sum(np.square(z - groups.per_row(mean))) / count)
-    is_lopsided = (np.abs(lean) > count / 3) & (np.abs(lean) > 4 * np.sqrt(count))
-    return (is_lopsided & symmetric) | ((np.abs(mean) > 3 * spread) & (count >= 5))
+    count, lean = groups.sizes, np.abs(groups.sum(np.sign(z)))
+    is_lopsided = (lean > np.maximum(count / 3, 4 * np.sqrt(count))) & symmetric
+    # The mean is over three standard deviations from the mode.
+    is_far = (np.square(groups.sum(z)) > 0.9 * count * groups.sum(np.square(z))) & (count >= 5)
+    return is_lopsided | is_far
+
+
+def _is_on_wrong_side(t: Array, groups: _Groups) -> Values:
+    """Whether more rows lie far below 0 than noise explains, where the prior allows no effect there."""
+    expected = 0.00135 * groups.sizes
+    return np.sqrt(groups.sum(t < -3)) - np.sqrt(expected) > 1.8

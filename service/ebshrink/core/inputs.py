@@ -1,7 +1,7 @@
 """Checks on the numbers that callers give, and the sorting of rows into usable, exact and missing."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -11,8 +11,7 @@ import numpy as np
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.errors import InputError
 from ebshrink.core.priors.family import LARGEST
-
-_NO_ROWS = np.empty(0, np.intp)
+from ebshrink.core.widening import widened
 
 
 def _is_number(value: object) -> bool:
@@ -41,7 +40,7 @@ def whole_number_in(value: object, field: str, minimum: int, maximum: int) -> in
 def numbers(values: Any, field: str, count: int | None = None) -> Array:
     """A column of floats, with NaN for what is missing. With `count`, one number stands for every row."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(object).filled(np.nan)
+        values = values.tolist()
     if isinstance(values, list | tuple):
         is_plain = set(map(type, values)) <= {float, type(None)}
         column = np.array(values, float) if is_plain else np.fromiter(values, object, len(values))
@@ -51,12 +50,17 @@ def numbers(values: Any, field: str, count: int | None = None) -> Array:
         return np.broadcast_to(_as_float(column.item()), count)
     if column.ndim != 1:
         raise InputError(f"must be {'a number or ' * (count is not None)}a flat list of numbers", field)
-    if count is not None and len(column) != count:
-        reason = f"has {len(column):,} values but z has {count:,}; the lengths must match"
-        raise InputError(reason, field, min(len(column), count))
+    if count is not None:
+        _require_length(len(column), count, field)
     if column.dtype.kind in "fiu":
         return column.astype(float, copy=False)
     return np.array([_cell(value, field, row) for row, value in enumerate(column.tolist())], float)
+
+
+def _require_length(length: int, count: int, field: str) -> None:
+    if length != count:
+        reason = f"has {length:,} values but z has {count:,}; the lengths must match"
+        raise InputError(reason, field, min(length, count))
 
 
 def _cell(value: object, field: str, row: int) -> float:
@@ -85,9 +89,9 @@ class Table:
 
     z: Array
     s: Array
-    df: Array | None
-    usable: Indices | None
-    exact: Indices
+    df: Array | None = None
+    usable: Indices | None = None
+    exact: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
     @property
     def used_count(self) -> int:
@@ -97,8 +101,12 @@ class Table:
     def missing_count(self) -> int:
         return len(self.z) - self.used_count - len(self.exact)
 
-    def used(self, column: Array) -> Array:
+    def used(self, column: Any) -> Any:
         return column if self.usable is None else column[self.usable]
+
+    def widened(self, mode: float) -> "Table":
+        """With `df` taken into s, for t statistics measured from this mode."""
+        return self if self.df is None else replace(self, s=widened(self.z, self.s, self.df, mode), df=None)
 
     def require_usable(self) -> "Table":
         if not self.used_count:
@@ -112,15 +120,9 @@ def read_rows(z: Any, s: Any, df: Any = None) -> Table:
     if df is not None:
         df = numbers(df, "df", len(z))
         refuse_first(df < 0.5, "must be at least 0.5", "df")
-    if (
-        len(z)
-        and z.min() >= -LARGEST
-        and z.max() <= LARGEST
-        and s.min() >= 1 / LARGEST
-        and s.max() <= LARGEST
-    ):
-        if df is None or not np.isnan(df).any():
-            return Table(z, s, df, None, _NO_ROWS)
+    is_plain = len(z) and max(-z.min(), z.max(), s.max()) <= LARGEST and s.min() >= 1 / LARGEST
+    if is_plain and (df is None or not np.isnan(df).any()):
+        return Table(z, s, df)
     refuse_first(np.isinf(z), "must be finite; send null for a missing estimate", "z")
     refuse_first(s < 0, "a standard error cannot be negative", "s")
     refuse_first(np.abs(z) > LARGEST, f"must be at most {LARGEST:g} in size; change the units", "z")
@@ -129,3 +131,21 @@ def read_rows(z: Any, s: Any, df: Any = None) -> Table:
     refuse_first(out_of_range, f"must be 0, or from {1 / LARGEST:g} to {LARGEST:g}; change the units", "s")
     usable = has_z & has_noise if df is None else has_z & has_noise & (df == df)
     return Table(z, s, df, np.flatnonzero(usable), np.flatnonzero(has_z & (s == 0)))
+
+
+def read_labels(group: Any, count: int) -> tuple[list[str], Indices]:
+    """The group labels in order of first appearance, and each row's place among them."""
+    if not isinstance(group, list | tuple):
+        group = np.asarray(group)
+        if group.ndim != 1:
+            raise InputError("must be a flat list with a label for each row", "group")
+        group = group.tolist()
+    _require_length(len(group), count, "group")
+    if bad := {
+        kind for kind in set(map(type, group)) if kind is bool or not issubclass(kind, str | Integral)
+    }:
+        row = next(row for row, label in enumerate(group) if type(label) in bad)
+        raise InputError("a label must be text or a whole number, and cannot be missing", "group", row)
+    places: dict[str, int] = {}
+    place_of = {label: places.setdefault(str(label), len(places)) for label in dict.fromkeys(group)}
+    return list(places), np.fromiter(map(place_of.__getitem__, group), np.intp, count)

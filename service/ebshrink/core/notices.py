@@ -20,6 +20,8 @@ MEANINGS = {
     "errors may be too large, which hides real effects.",
     "filtered_input": "The input looks filtered to significant rows. A prior learnt from winners alone "
     "shrinks too little: fit on all rows, then filter.",
+    "wrong_side": "Many rows lie far on the side of the mode where this prior allows no effect, and they "
+    "are shrunk to the mode. Use a two-sided family.",
     "empty_group": "A group has no usable row, so it has no prior and its outputs are empty.",
     "auto_prior": "The family was chosen from the data.",
 }

@@ -1,10 +1,14 @@
 """Work on rows in cache-sized blocks, on a thread pool. Results never depend on the thread count."""
 
+import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -18,7 +22,18 @@ T = TypeVar("T")
 
 BLOCK_VALUES = 32_768
 
-_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+_threads = usable_cores()
+_serial = ContextVar("serial", default=False)
 
 # glibc hands freed memory back to the system, and faults it in again for the next block, until it
 # has once seen a large array freed.
@@ -29,6 +44,16 @@ def set_threads(count: int) -> None:
     """Use this many threads in this process."""
     global _threads
     _threads = max(1, count)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For callers that already keep every core busy."""
+    token = _serial.set(True)
+    try:
+        yield
+    finally:
+        _serial.reset(token)
 
 
 @cache
@@ -43,7 +68,7 @@ def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list
     if count <= size:
         return [work(slice(0, count))]
     blocks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    if _threads == 1 or len(blocks) < 3:
+    if _threads == 1 or _serial.get() or len(blocks) < 3:
         return [work(block) for block in blocks]
     return list(_pool(_threads, os.getpid()).map(quietly(work), blocks))
 

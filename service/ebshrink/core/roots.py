@@ -22,8 +22,8 @@ def solve_increasing(
     after the step taken from a value within `tolerance`. `high` may be infinite where `low` is 0.
     """
     roots = start.copy()
-    rows = np.flatnonzero(start == start)
-    x = start[rows]
+    rows: Values = np.flatnonzero(start == start)
+    x: Values = start[rows]
     low, high, tolerance = (each[rows] if np.ndim(each) else each for each in (low, high, tolerance))
     equation = equations(rows)
     done = np.zeros(len(rows), bool)

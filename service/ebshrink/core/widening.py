@@ -7,7 +7,7 @@ from ebshrink.core.arrays import Array, Values
 from ebshrink.core.parallel import map_blocks
 
 
-def widened(z: Array, s: Array, df: Array, mode: Values) -> Array:
+def widened(z: Array, s: Array, df: Array, mode: Values) -> Values:
     """Rows that are missing or exact keep their s."""
     size = np.abs(z - mode) / s
 

@@ -18,16 +18,19 @@ from ebshrink.core.components.gaussian import NormalPosterior
 from ebshrink.core.components.half_line import outer_tail
 from ebshrink.core.components.mixture import MixturePosterior
 
-# A part of the integrand this far below its peak, in logs, is left out.
-_NEGLIGIBLE = 21.0
-# The k-th node past the even stretch lies k + _FLARE · exp(_GROWTH · k) steps out.
-_FLARE = 0.12
-_GROWTH = 0.5
+# Parts of the integrand this far below its peak, in logs, are left out. The left side goes deeper,
+# as small probabilities of the wrong sign come from there.
+_LEFT_DEPTH, _RIGHT_DEPTH = 29.0, 19.0
+# Distances from a peak, in steps, at which to look for the integrand's edge.
+_PROBES = np.array([6.0, 8.0, 10.0, 13.0, 18.0, 27.0])
+# Where the density falls slowly, node k past the even stretch is k + _FLARE · exp(_GROWTH · k) steps out.
+_FLARE, _GROWTH = 0.1, 0.5
+_MOST_NODES = 4000
 
 
 def step_for(curvature: Values) -> Values:
     """A step that resolves a peak of this curvature in y."""
-    return 1 / np.sqrt(4.6 + 1.25 * curvature)
+    return 1 / np.sqrt(4.0 + 1.25 * curvature)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,7 @@ class ScaleMixture(Component):
 
     @abstractmethod
     def decay(self) -> tuple[float, float]:
-        """The slowest rates at which the density of y falls, to the left and to the right."""
+        """The slowest rates at which the density of y falls to the left and right; infinite for a cliff."""
 
     @abstractmethod
     def mixing_moment(self, power: float) -> Values:
@@ -59,42 +62,71 @@ class ScaleMixture(Component):
     def cost(self) -> int:
         return 32
 
+    def _stretch(self, rows: Rows, log_s2: Array) -> tuple[Values, Values, Values]:
+        """The first and last y of each row's evenly spaced nodes, and their step."""
+        s2, z2 = np.square(rows.s / self.scale), np.square(rows.z / self.scale)
+        lowest, highest, step = self.peaks(z2, s2)
+        # The likelihood leaves its plateau at one shoulder, and starts its last decline at the other.
+        shoulder = np.log(s2 + z2)
+        marks = np.stack(
+            np.broadcast_arrays(lowest, highest, log_s2 - np.log1p(-2 * rows.log_null), shoulder, 0.0)
+        )
+        is_faint = highest < log_s2
+
+        def height(y: Array) -> Values:
+            at = NormalPosterior(self, rows, np.exp(y - log_s2))
+            return self.log_mixing(y) + np.where(is_faint, at.log_ratio, at.log_evidence)
+
+        heights = height(marks)
+        top = heights.max(axis=0)
+        summit = np.where(heights == top, marks, -np.inf).max(axis=0)
+
+        def matters(y: Array, heights: Array) -> Values:
+            # The posterior variance weights the integrand by v, so the right counts for more.
+            lift = np.maximum(np.minimum(y, shoulder) - summit, 0)
+            return heights + lift >= top - np.where(y < summit, _LEFT_DEPTH, _RIGHT_DEPTH)
+
+        kept = matters(marks, heights)
+        ends = []
+        for side, decay in zip((-1, 1), self.decay(), strict=True):
+            outermost = np.where(kept, side * marks, -np.inf).max(axis=0)
+            probes = outermost + _PROBES.reshape(-1, *[1] * top.ndim) * step
+            edge = np.where(matters(side * probes, height(side * probes)), np.inf, probes).min(axis=0)
+            ends.append(
+                side * np.minimum(edge, (side * marks).max(axis=0) + (5.5 if math.isinf(decay) else 0.3))
+            )
+        return ends[0], ends[1], step
+
     def nodes(self, rows: Rows, floor: Values = None) -> tuple[Array, Array]:
         """Each row's variances, as multiples of s², and their log weights, along a new first axis.
 
-        With `floor`, variances down to floor² are resolved too, as a CDF near the mode needs.
+        A posterior CDF needs more of them: with `floor`, they resolve it down to that distance from the mode.
         """
-        s2 = np.square(rows.s / self.scale)
-        z2, log_s2 = np.square(rows.z / self.scale), np.log(s2)
-        lowest, highest, step = self.peaks(z2, s2)
-        # The likelihood leaves its plateau at one shoulder, and starts its last decline at the other.
-        marks = [lowest, highest, log_s2 - np.log1p(-2 * rows.log_null), np.log(s2 + z2)]
-        y = np.stack(np.broadcast_arrays(*marks))
-        at_marks = NormalPosterior(self, rows, np.exp(y - log_s2))
-        height = self.log_mixing(y) + np.where(highest < log_s2, at_marks.log_ratio, at_marks.log_evidence)
-        top = height.max(axis=0)
-        summit = np.where(height == top, y, -np.inf).max(axis=0)
-        # The posterior variance weights the integrand by v, so marks on the right count for more.
-        matters = height + np.maximum(y - summit, 0) >= top - _NEGLIGIBLE
-        first = np.where(matters, y, np.inf).min(axis=0)
-        last = np.maximum(np.where(matters, y, -np.inf).max(axis=0), highest)
+        log_s2 = 2 * np.log(rows.s / self.scale) + np.zeros_like(rows.t)
+        first, last, step = self._stretch(rows, log_s2)
         left, right = self.decay()
         if floor is not None:
-            depth = _NEGLIGIBLE / left - (top - np.where(y == first, height, -np.inf).max(axis=0)) / left
-            first = np.minimum(first, np.maximum(2 * np.log(floor / self.scale), first - depth))
-
+            deeper = np.maximum(2 * np.log(floor / self.scale), first - _RIGHT_DEPTH / left)
+            reaches_plateau = first < log_s2 - np.log1p(-2 * rows.log_null) + 3
+            first = np.where(reaches_plateau, np.minimum(first, deeper), first)
+            # Each normal's CDF turns over faster in y than the integrand does, most of all where v = s²/2.
+            ratio = np.exp(np.clip(-math.log(2), first - log_s2, last - log_s2))
+            turning = np.square(rows.t / (1 + ratio)) * ratio / (1 + ratio)
+            step = 1 / np.sqrt(1 / np.square(step) + turning)
+        step = np.maximum(step, (last - first) / _MOST_NODES)
         span = (last - first) / step
-        before, after = _tail_nodes(left), _tail_nodes(right)
-        k = np.arange(-before, math.ceil(span.max(initial=0)) + after + 1.0).reshape(-1, *[1] * span.ndim)
-        left_flare = _FLARE * np.exp(-_GROWTH * k)
-        right_flare = np.exp(np.minimum((_GROWTH * k + math.log(_FLARE)) - _GROWTH * span, 12))
-        y = right_flare + (k - left_flare)
-        y *= step
+        before, after = (_flare_nodes(decay, max(np.min(step, initial=1), 0.005)) for decay in (left, right))
+        k = np.arange(-before, math.ceil(span.max(initial=0)) + after + 1.0)
+        k = k.reshape(-1, *[1] * span.ndim)
+        flare = _FLARE * np.exp(-_GROWTH * k) * math.isfinite(left)
+        place, spacing = k - flare, 1 + _GROWTH * flare
+        if math.isfinite(right):
+            flare = np.exp(np.minimum((_GROWTH * k + math.log(_FLARE)) - _GROWTH * span, 12))
+            place, spacing = place + flare, spacing + _GROWTH * flare
+        y = place * step
         y += first
-        right_flare += left_flare + 1 / _GROWTH
-        right_flare *= _GROWTH * step
         log_weights = self.log_mixing(y)
-        log_weights += np.log(right_flare, out=right_flare)
+        log_weights += np.log(spacing * step)
         y -= log_s2
         return np.exp(np.clip(y, -660, 660, out=y), out=y), log_weights
 
@@ -124,8 +156,11 @@ class ScaleMixture(Component):
         return self.scale * np.sqrt(self.sample_mixing(rng, count)) * rng.standard_normal(count)
 
 
-def _tail_nodes(decay: float) -> int:
-    reach = (_NEGLIGIBLE / decay + math.sqrt(2 * _NEGLIGIBLE / decay)) / step_for(decay)
+def _flare_nodes(decay: float, step: float) -> int:
+    """How many it takes to reach where a tail with this rate no longer matters."""
+    if math.isinf(decay):
+        return 0
+    reach = (22 / decay + math.sqrt(44 / decay)) / step
     return next(k for k in range(1, 99) if k + _FLARE * math.exp(_GROWTH * k) >= reach)
 
 

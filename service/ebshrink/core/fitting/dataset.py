@@ -10,7 +10,8 @@ from ebshrink.core.fitting.summary import Layout, Points, Summary, summarise
 
 SAMPLE_ROWS = 1500
 _MOST_CELLS = 12_000
-_KNEES = (np.inf, 1024.0, 256.0, 64.0, 32.0, 16.0, 8.0)
+# Knees and least steps, from the most faithful to the cheapest. Whole knees make cells line up.
+_COMPROMISES = ((np.inf, 0), (1024, 0), (128, 0), (128, 0.3), (64, 0.3), (64, 0.5), (32, 0.5), (8, 0.5))
 
 
 class Dataset(ABC):
@@ -36,7 +37,7 @@ class Dataset(ABC):
     @property
     def step(self) -> float:
         """A cell size at which a parametric fit loses well under 1e-3, even on heavily tied rows."""
-        return float(min(0.25, 0.25 * (self.count / 1e4) ** -0.22))
+        return float(0.2 * (self.count / 1e4) ** -0.19)
 
     def points(self, layout: Layout) -> Points:
         """Stand-ins for the rows, measured from the layout's centre."""
@@ -60,11 +61,13 @@ class Dataset(ABC):
         survey = Layout(centre, self.step)
         points = self.points(survey)
         t = points.z / points.s
-        # The area that each point stands for, in cells of the wanted size.
-        area = np.hypot(1, t / survey.knee) * (survey.step / step) ** 2 / 3
-        cells = (np.minimum(points.weight, area / np.hypot(1, t / knee)).sum() for knee in _KNEES)
-        knee = next((knee for knee, count in zip(_KNEES, cells, strict=True) if count <= _MOST_CELLS), 8.0)
-        return Layout(centre, step, knee, level=True)
+        # The area that each point stands for, in cells of side 1.
+        area = np.hypot(1, t / survey.knee) * survey.step**2 / 3
+        for knee, least_step in _COMPROMISES:
+            size = max(step, least_step)
+            if np.minimum(points.weight, area / np.hypot(1, t / knee) / size**2).sum() <= _MOST_CELLS:
+                break
+        return Layout(centre, size, knee, level=True)
 
 
 class ArrayDataset(Dataset):

@@ -23,6 +23,8 @@ class Ladder:
     positions: Array
     bank: Callable[[Array], Component]
     describe: Callable[[float], Prior]
+    # The nearest positions that the points can judge fairly.
+    snap: Callable[[Array], Array] = lambda positions: positions
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class GridFit:
     converged: bool
 
 
-def log_widths(points: Points, reach: float, finest: float = 0.1, step: float = 0.45) -> Array:
+def log_widths(points: Points, reach: float, finest: float = 0.1, step: float = 0.45) -> Values:
     """Widths from well under the noise up to `reach`, leaving out those that suit no row."""
     low = max(math.log(finest * points.s.min()), -170)
     high = max(math.log(max(reach, points.s.min())), low + 1)
@@ -94,8 +96,10 @@ class GridSearch:
         """Refines until no component could gain `precision` by moving."""
         solved = self._solve(None, precision)
         most = min(1500, max(400, _MOST_VALUES // len(self.points)))
+        before = -math.inf
         for _ in range(_MOST_ROUNDS):
-            ladder, position = self._new_rungs(solved, precision, most - len(self.position))
+            is_paying, before = self._objective(solved) > before + precision, self._objective(solved)
+            ladder, position = self._new_rungs(solved, precision, is_paying, most - len(self.position))
             if not len(position):
                 break
             self.likelihood = np.vstack(
@@ -105,7 +109,9 @@ class GridSearch:
             solved = self._solve(np.append(solved.weights, np.zeros(len(position))), precision)
         return self.fit_of(self._solve(solved.weights, precision / 100))
 
-    def _new_rungs(self, solved: Weights, precision: float, room: int) -> tuple[Values, Array]:
+    def _new_rungs(
+        self, solved: Weights, precision: float, is_paying: bool, room: int
+    ) -> tuple[Values, Array]:
         """Midpoints on both sides of each peak of the gain that could hide a better component."""
         order = np.lexsort((self.position, self.ladder))
         ladder, position = self.ladder[order], self.position[order]
@@ -116,8 +122,18 @@ class GridSearch:
         is_peak = (weight > 0) | (gain >= np.maximum(left, right))
         hope = (gain + (gain - np.minimum(left, right)) / 4) * np.where(weight > 0, weight, 0.01) * is_peak
         worth = np.where(joined, np.maximum(hope[1:], hope[:-1]), 0.0)
+        if is_paying:
+            # Between two components in use the gain is 0 at both ends, which says nothing of the middle.
+            worth = np.maximum(worth, joined * np.minimum(weight[1:], weight[:-1]) * self.points.weight.sum())
+        middle = (position[1:] + position[:-1]) / 2
+        for index, each in enumerate(self.ladders):
+            middle[ladder[1:] == index] = each.snap(middle[ladder[1:] == index])
+        worth *= (middle > position[:-1]) & (middle < position[1:])
         split = np.sort(np.argsort(-worth)[: min(max(room, 0), np.count_nonzero(worth > precision))])
-        return ladder[split], (position[split] + position[split + 1]) / 2
+        return ladder[split], middle[split]
+
+    def _objective(self, solved: Weights) -> float:
+        return solved.value + (self.pull * math.log(solved.weights[0]) if self.pull else 0.0) + self.constant
 
     def spread_out(self, pseudo_count: float, null_count: float) -> GridFit:
         """The weights when every component is credited with a share of `pseudo_count` rows."""
@@ -134,5 +150,4 @@ class GridSearch:
         kept = order[weights[order] > 0]
         components = [self.ladders[self.ladder[each]].describe(float(self.position[each])) for each in kept]
         value = solved.value + self.constant
-        objective = value + self.pull * math.log(pi) if self.pull else value
-        return GridFit(pi, components, weights[kept], value, objective, solved.converged)
+        return GridFit(pi, components, weights[kept], value, self._objective(solved), solved.converged)

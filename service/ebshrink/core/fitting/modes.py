@@ -1,9 +1,15 @@
 """Where to look for an estimated mode. The likelihood can have a peak at every cluster of rows."""
 
+import math
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from ebshrink.core.arrays import Array
-from ebshrink.core.fitting.summary import Points
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.summary import Layout, Points
 
 
 def weighted_mean(points: Points) -> float:
@@ -36,3 +42,43 @@ def candidate_modes(sample: Points, symmetric: bool) -> Array:
     is_peak = (gain >= padded[:-2]) & (gain >= padded[2:]) | (len(sample) <= 30)
     peaks = places[is_peak][np.argsort(-gain[is_peak])][: 30 if len(sample) <= 100 else 4]
     return np.unique([*usual, *peaks])
+
+
+def promising_modes(
+    objective: Callable[[Points, Layout, float], float], data: Dataset, symmetric: bool
+) -> list[float]:
+    """Modes worth a full fit, for a family whose `objective(points, layout, precision)` is costly and rough.
+
+    Candidates are ranked on a sample, and the best are refined on all the rows.
+    """
+    sample = data.sample
+    modes = candidate_modes(sample, symmetric)
+    values = np.array([objective(sample.shifted(mode), Layout(mode, 1, np.inf), 0.3) for mode in modes])
+    spread, resolution = typical_spread(sample), float(sample.s.min()) / math.sqrt(data.count)
+
+    def refined(start: float) -> float:
+        layout = data.level_layout(start, 2 * data.step)
+        points = data.points(layout)
+
+        # On this scale the search resolves a spike at the start as well as a broad hump beside it.
+        @cache
+        def loss(place: float) -> float:
+            return -objective(points.shifted(resolution * math.sinh(place)), layout, 0.03)
+
+        reach = math.asinh(spread / resolution)
+        count = min(5, math.ceil(reach))
+        grid = [reach * place / count for place in range(-count, count + 1)]
+        while (best := min(grid, key=loss)) in (grid[0], grid[-1]) and len(grid) < 60:
+            grid = sorted([*grid, best + math.copysign(0.7, best)])
+        near = grid[max(grid.index(best) - 1, 0) : grid.index(best) + 2]
+        options = {"xatol": 0.05 / math.cosh(best), "maxiter": 14}
+        found = minimize_scalar(loss, bounds=(near[0], near[-1]), method="bounded", options=options).x
+        return start + resolution * math.sinh(min(best, found, key=loss))
+
+    promising: list[float] = []
+    for index in np.argsort(-values)[: 3 if data.is_small else 2]:
+        if values[index] > values.max() - 4 and all(
+            abs(modes[index] - each) > spread / 8 for each in promising
+        ):
+            promising.append(refined(float(modes[index])))
+    return [*promising, 0.0] if values[modes == 0][0] > values.max() - 30 else promising

@@ -30,7 +30,7 @@ class Best:
     pi_range: Array
 
 
-def scan_grid(profile: Profile, trials: Trials) -> Array:
+def scan_grid(profile: Profile, trials: Trials) -> Values:
     """Log scales, a row for each trial, from too narrow to matter up to wider than any estimate."""
     form, shape = profile.form, trials.shape
     rows, weight = profile.view(trials)

@@ -114,11 +114,17 @@ class SlabSearch:
         peaks = [peak for peak in peaks if peak.objective > _top(peaks).objective - margin]
         if data.is_small:
             peaks = [peak for peak in peaks if peak.objective > _top(peaks).objective - 1]
-        return _top([self._followed(data, peak) for peak in peaks])
+        best = _top([self._followed(data, peak.mode) for peak in peaks])
+        if not (self.form.symmetric or data.is_small):
+            # One row far below a one-sided prior can pull its mode down, and the sample may not hold it.
+            points = data.points(self.layout(data, peaks[0].mode, folded=False))
+            lowest = peaks[0].mode + float(np.min(points.z + 6 * points.s))
+            if lowest < best.mode:
+                return _top([best, self._followed(data, lowest)])
+        return best
 
-    def _followed(self, data: Dataset, start: SlabFit) -> SlabFit:
+    def _followed(self, data: Dataset, mode: float) -> SlabFit:
         """From a peak on the sample to the peak on all the rows, summarising afresh as the mode moves."""
-        mode = start.mode
         for _ in range(8):
             points = data.points(self.layout(data, mode, folded=False))
             fit = self.at_mode(data, mode, folded=False)

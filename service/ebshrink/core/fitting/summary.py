@@ -69,6 +69,16 @@ class Layout:
     def _unit(self, height: Array, s: Array) -> Values:
         return np.exp(np.floor(height) * self.step) if self.level else s
 
+    def nearest_edges(self, log_distance: Array) -> Values:
+        """Past the knee, cells are wider than s and share their edges, whatever their s.
+
+        A component that ends inside such a cell would fit the stand-ins better than it fits the rows.
+        """
+        if np.isinf(self.knee):
+            return log_distance
+        origin, spacing = np.log(self.knee / 2), self.step / self.knee
+        return origin + spacing * np.round((log_distance - origin) / spacing)
+
     def distance(self, across: Array) -> Values:
         """The t at this first coordinate."""
         t = across * self.step

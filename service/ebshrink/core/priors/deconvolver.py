@@ -1,11 +1,10 @@
 """Efron's g-model: log weights on a grid follow a natural spline, with a penalty on its coefficients."""
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from ebshrink.core.arrays import Array, Values
+from ebshrink.core.fitting.climb import climb
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridSearch, Ladder
 from ebshrink.core.fitting.summary import Layout, Points
@@ -56,22 +55,28 @@ def _even_grid(layout: Layout, points: Points, typical_s: float) -> Ladder:
 
 def _spline_basis(size: int, freedom: int) -> Values:
     """Orthonormal natural cubic splines over the grid, without the constant."""
+    from scipy.interpolate import CubicSpline  # Slow to load, and no other family needs it.
+
     knots = np.linspace(0, 1, min(freedom, size - 1) + 1)
     splines = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(np.linspace(0, 1, size))
     return np.linalg.qr(splines[:, 1:] - splines[:, 1:].mean(axis=0))[0]
 
 
 def _best_spline(likelihood: Array, weight: Array, basis: Array, penalty: float) -> Weights:
-    total = weight.sum()
+    unit = 2 * np.sqrt(len(basis))
 
-    def loss(coefficients: Array) -> tuple[float, Array]:
-        x = softmax(basis @ coefficients) + 1e-200
-        mixed, length = x @ likelihood, np.sqrt(coefficients @ coefficients + 1e-10)
-        slope = basis.T @ (x * (likelihood @ (weight / mixed) - total))
-        return penalty * length - weight @ np.log(mixed), penalty * coefficients / length - slope
+    def weights_at(places: Array) -> Values:
+        return softmax(unit * places @ basis.T, axis=1) + 1e-200
+
+    def objective(places: Array) -> Values:
+        length = unit * np.sqrt(np.square(places).sum(axis=1))
+        return np.log(weights_at(places) @ likelihood) @ weight - penalty * length
 
     votes = likelihood @ (weight / likelihood.sum(axis=0))
-    result = minimize(loss, basis.T @ np.log(votes + 0.1), jac=True, method="BFGS", options={"gtol": 1e-6})
-    x = softmax(basis @ result.x) + 1e-200
-    is_level = result.jac @ result.hess_inv @ result.jac < 1e-4
-    return Weights(x, np.zeros(len(x)), float(weight @ np.log(x @ likelihood)), bool(is_level))
+    # The penalty has a corner at the even prior, which is the maximum unless the data pull harder.
+    place, converged = np.zeros(basis.shape[1]), True
+    if np.linalg.norm(basis.T @ votes) > penalty:
+        summit = climb(objective, basis.T @ np.log(votes + 0.1) / unit, np.full(len(place), 1e-3), 1e-5)
+        place, converged = summit.place, summit.converged
+    x = weights_at(place[None])[0]
+    return Weights(x, 0 * x, float(weight @ np.log(x @ likelihood)), converged)

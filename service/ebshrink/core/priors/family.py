@@ -59,6 +59,9 @@ class Family(ABC):
     symmetric = True
     has_null = False
     has_mode = True
+    peaks_at_mode = True
+    # +1 or −1 if effects can lie on only that side of the mode.
+    side = 0
     takes_components = False
 
     @abstractmethod
@@ -88,6 +91,10 @@ class Family(ABC):
     def holding_null(self, prior: Prior, pi: float) -> Prior | None:
         """The prior with its null's weight held, or None if that weight was not free."""
         return prior.replace(pi=pi, null_weight=1.0) if "pi" in self.free(prior) else None
+
+    def null_share(self, prior: Prior, fitted: Prior) -> float:
+        """The `pi` for `holding_null` that a fit came to."""
+        return float(fitted.pi)
 
     def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
         """A model that also carries the uncertainty of the fit, or None if the fitted prior will do."""

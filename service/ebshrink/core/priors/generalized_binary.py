@@ -90,6 +90,7 @@ FAMILY = SlabFamily(
         Parameter(
             "ratio", "The non-null effects' standard deviation over their centre.", "shape", 0.01, 10, 0.1
         ),
+        peaks_at_mode=False,
     ),
     has_null=True,
 )

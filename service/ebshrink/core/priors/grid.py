@@ -3,14 +3,14 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridFit, GridSearch, Ladder
-from ebshrink.core.fitting.modes import candidate_modes, typical_spread
+from ebshrink.core.fitting.modes import promising_modes
 from ebshrink.core.fitting.scale_search import SUPPORT
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.model import Model
@@ -82,9 +82,10 @@ class CentredGridFamily(GridFamily):
 
     parameters: Sequence[Parameter] = (PI, MODE, null_weight(10.0))
     has_null = True
+    peaks_at_mode = True
 
     @abstractmethod
-    def ladders(self, points: Points) -> list[Ladder]: ...
+    def ladders(self, points: Points, layout: Layout) -> list[Ladder]: ...
 
     @abstractmethod
     def layout(self, data: Dataset, mode: float) -> Layout: ...
@@ -108,64 +109,31 @@ class CentredGridFamily(GridFamily):
                 prior.replace(components=prior.components or [NULL.replace(weight=1.0)]), data
             )
         fitted = super().fit(prior, data)
-        return Fitted(self._with_pi(fitted.prior), *list(vars(fitted).values())[1:])
+        return replace(fitted, prior=self._with_pi(fitted.prior))
 
-    def _search(self, prior: Prior, points: Points) -> GridSearch:
-        return GridSearch(self.ladders(points), points, prior.null_weight, prior.pi)
+    def _run(self, prior: Prior, points: Points, layout: Layout, precision: float = 2e-3) -> GridFit:
+        return GridSearch(self.ladders(points, layout), points, prior.null_weight, prior.pi).run(precision)
 
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
-        modes = self._promising_modes(prior, data) if prior.mode == ESTIMATE else [prior.mode]
-        tables = [data.points(self.layout(data, mode)) for mode in modes]
-        fits = [self._search(prior, points).run() for points in tables]
-        found, mode, points = max(zip(fits, modes, tables, strict=True), key=lambda each: each[0].objective)
-        is_weak = (
-            prior.pi is None
-            and found.pi < 1
-            and found.log_likelihood < points.null_log_likelihood() + SUPPORT
-        )
+        modes = [prior.mode]
+        if prior.mode == ESTIMATE:
+            modes = promising_modes(lambda *args: self._run(prior, *args).objective, data, self.symmetric)
+        layouts = [self.layout(data, mode) for mode in modes]
+        fits = [(self._run(prior, data.points(layout), layout), layout) for layout in layouts]
+        found, layout = max(fits, key=lambda each: each[0].objective)
+        gain = found.log_likelihood - data.points(layout).null_log_likelihood()
+        notices = [notice("weak_signal")] if prior.pi is None and found.pi < 1 and gain < SUPPORT else []
         dimension = 2 * len(found.components) - (found.pi == 0) + (prior.mode == ESTIMATE)
-        fitted = prior.replace(mode=mode, components=weighted(found))
-        return Fitted(
-            fitted, found.log_likelihood, found.converged, dimension, [notice("weak_signal")] * is_weak
-        )
-
-    def _promising_modes(self, prior: Prior, data: Dataset) -> list[float]:
-        """Candidates are ranked on a sample, and the best are then refined on all the rows."""
-        sample = data.sample
-
-        def loss(points: Points, shift: float, precision: float) -> float:
-            return -self._search(prior, points.shifted(shift)).run(precision).objective
-
-        modes = candidate_modes(sample, self.symmetric)
-        losses = np.array([loss(sample, mode, 0.3) for mode in modes])
-        spread, resolution = typical_spread(sample), float(sample.s.min()) / math.sqrt(data.count)
-        promising: list[float] = []
-        for best in np.argsort(losses)[: 3 if data.is_small else 2]:
-            mode = float(modes[best])
-            if losses[best] > losses.min() + 4 or any(abs(mode - other) < spread / 8 for other in promising):
-                continue
-            points = data.points(data.level_layout(mode, 2 * data.step))
-            # On this scale the search resolves a spike at the candidate as well as a broad hump beside it.
-            reach = math.asinh(spread / resolution)
-            tried = {0.0: loss(points, 0.0, 0.03)}
-
-            def at(place: float, points: Points = points, tried: dict[float, float] = tried) -> float:
-                tried[place] = loss(points, resolution * math.sinh(place), 0.03)
-                return tried[place]
-
-            grid = np.linspace(-reach, reach, 2 * min(5, math.ceil(reach)) + 1)
-            lowest = int(np.argmin([at(place) if abs(place) > 1e-9 else tried[0.0] for place in grid]))
-            bounds = grid[max(lowest - 1, 0)], grid[min(lowest + 1, len(grid) - 1)]
-            minimize_scalar(at, bounds=bounds, method="bounded", options={"xatol": 0.01, "maxiter": 10})
-            promising.append(mode + resolution * math.sinh(min(tried, key=tried.__getitem__)))
-        return promising + [0.0] * bool(losses[modes == 0][0] < losses.min() + 30)
+        fitted = prior.replace(mode=layout.centre, components=weighted(found))
+        return Fitted(fitted, found.log_likelihood, found.converged, dimension, notices)
 
     def spread_out(self, fitted: Prior, data: Dataset) -> list[Prior]:
         """The fitted components and a coarse grid, all credited with a little of the data."""
-        points = data.points(self.layout(data, fitted.mode))
+        layout = self.layout(data, fitted.mode)
+        points = data.points(layout)
         ladders = [
-            Ladder(np.union1d(each.positions[::-2], self.positions(fitted, index)), each.bank, each.describe)
-            for index, each in enumerate(self.ladders(points))
+            replace(each, positions=np.union1d(each.positions[::-2], self.positions(fitted, index)))
+            for index, each in enumerate(self.ladders(points, layout))
         ]
         return weighted(GridSearch(ladders, points, 1.0, fitted.pi).spread_out(2.0, 0.5))
 

@@ -35,14 +35,15 @@ def _pieces(
 
 def listed_model(kinds: Mapping[str, Family], components: Sequence[Prior], mode: float) -> Model:
     """Point masses at the mode make the null. The other components are stacked by kind."""
-    null, groups = 0.0, defaultdict(list)
+    null = 0.0
+    groups: dict[tuple[type[Component], bool], list[tuple[float, ...]]] = defaultdict(list)
     for weight, slab, shift in _pieces(kinds, components, mode):
         if slab is None and shift == 0:
             null += weight
         elif slab is None:
             groups[PointMass, False].append((weight, shift, shift))
         else:
-            groups[type(slab), shift != 0].append((weight, shift, *vars(slab).values()))  # type: ignore[index]
+            groups[type(slab), shift != 0].append((weight, shift, *vars(slab).values()))
     if not groups:
         return Model.null(mode)
     banks, weights = [], []

@@ -81,7 +81,7 @@ class ListedSearch:
             and (value := self._value(each.parameter, coordinate))
             in (each.parameter.minimum, each.parameter.maximum)
         ]
-        dimension = len(self.free) + max(0, np.count_nonzero(weights[np.isnan(self.given)]) - 1)
+        dimension = len(self.free) + max(0, int(np.count_nonzero(weights[np.isnan(self.given)])) - 1)
         fitted = prior.replace(components=[each.replace(weight=weight) for each, weight in pairs])
         return Fitted(fitted, log_likelihood, converged and solved, dimension, notices)
 

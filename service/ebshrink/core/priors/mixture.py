@@ -17,6 +17,7 @@ class MixtureFamily(Family):
     description = "Any list of parametric components, with their weights given or fitted."
     parameters: Sequence[Parameter] = (MODE, null_weight(1.0))
     symmetric = False
+    peaks_at_mode = False
     takes_components = True
 
     def __init__(self, kinds: Mapping[str, Family]) -> None:
@@ -65,20 +66,30 @@ class MixtureFamily(Family):
             self.kinds[each.family].has_null and self._is_at_mode(each, prior) for each in prior.components
         )
 
-    def holding_null(self, prior: Prior, pi: float) -> Prior | None:
-        components = list(prior.components)
-        open_weights = [index for index, each in enumerate(components) if each.weight is None]
-        for index, each in enumerate(components):
+    def _open_null(self, prior: Prior) -> tuple[int, str, float] | None:
+        """The first component with a null to fit, the parameter that sets it, and the most that can be."""
+        weights = [each.weight for each in prior.components]
+        for index, each in enumerate(prior.components):
             if not self._is_at_mode(each, prior):
                 continue
-            if each.family == "point_mass" and index in open_weights and len(open_weights) > 1:
-                room = 1 - math.fsum(other.weight or 0 for other in components)
-                components[index] = each.replace(weight=pi * room)
-                return prior.replace(components=components, null_weight=1.0)
+            if each.family == "point_mass" and each.weight is None and weights.count(None) > 1:
+                return index, "weight", 1 - math.fsum(filter(None, weights))
             if each.get("pi", 0) is None:
-                components[index] = each.replace(pi=pi)
-                return prior.replace(components=components, null_weight=1.0)
+                return index, "pi", 1.0
         return None
+
+    def holding_null(self, prior: Prior, pi: float) -> Prior | None:
+        if (null := self._open_null(prior)) is None or null[2] <= 0:
+            return None
+        (index, name, room), components = null, list(prior.components)
+        components[index] = components[index].replace(**{name: pi * room})
+        return prior.replace(components=components, pi=None, null_weight=1.0)
+
+    def null_share(self, prior: Prior, fitted: Prior) -> float:
+        if prior.components is None or (null := self._open_null(prior)) is None:
+            return super().null_share(prior, fitted)
+        index, name, room = null
+        return float(fitted.components[index][name] / room)
 
     def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
         """The weights are refitted with half a row credited to each, or 3 rows in all."""

@@ -35,11 +35,11 @@ class NormalGamma(ScaleMixture):
             variance = np.where(rest > 0, 2 * power / (rest + root), (root - rest) / (2 * slope))
         from_data = slope * np.square(variance) / 2
         peak = np.log(variance)
-        return peak, peak, step_for(power / 2 + from_data + 8 * from_data / (1 + from_data))
+        return peak, peak, step_for(power / 2 + from_data + 14 * from_data / (1 + from_data))
 
     def decay(self) -> tuple[float, float]:
         shape = float(np.min(self.shape))
-        return shape, max(shape, 3.0)
+        return shape, math.inf
 
     def mixing_moment(self, power: float) -> Values:
         moment = 2.0**power * np.exp(gammaln(self.shape + power) - gammaln(self.shape))

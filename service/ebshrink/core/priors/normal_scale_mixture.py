@@ -23,7 +23,7 @@ class NormalScaleMixture(CentredGridFamily):
     def layout(self, data: Dataset, mode: float) -> Layout:
         return Layout(mode, data.step, folded=True)
 
-    def ladders(self, points: Points) -> list[Ladder]:
+    def ladders(self, points: Points, layout: Layout) -> list[Ladder]:
         return [
             Ladder(
                 log_widths(points, 1.2 * np.abs(points.z).max()),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Values
+from ebshrink.core.arrays import Array
 from ebshrink.core.components.base import Component
 from ebshrink.core.components.gaussian import Normal, PointMass
 from ebshrink.core.components.mixture import Shifted
@@ -16,7 +16,7 @@ from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.prior import Prior
 from ebshrink.core.priors.family import MODE, Fitted, Parameter
 from ebshrink.core.priors.grid import GridFamily, weighted
-from ebshrink.core.priors.unimodal import families as unimodal_families
+from ebshrink.core.priors.unimodal import uniform_ladders
 
 _MOST_PLACES = 400
 # Intervals come from the smoothest prior that costs at most this much log-likelihood.
@@ -29,15 +29,22 @@ def centred_layout(data: Dataset, mode: float) -> Layout:
     return data.level_layout(mode if low <= mode <= high else float(middle), 1.5 * data.step)
 
 
-def places_near(z: Array, resolution: Values, unit: float) -> Array:
-    """Lattice points on both sides of every z, no further from it than its own resolution."""
-    step = unit * np.exp2(np.floor(np.log2(resolution / unit)))
-    below = np.floor(z / step)
-    return np.unique(np.concatenate([below * step, (below + 1) * step]))
+def places_near(z: Array, resolution: Array, unit: float, blur: float) -> tuple[Array, float]:
+    """Lattice points on both sides of every z, within its own resolution or `blur` × its size.
+
+    Returns them with the blur, which is raised until they are few enough.
+    """
+    while True:
+        step = unit * np.exp2(np.floor(np.log2(np.maximum(resolution, blur * np.abs(z)) / unit)))
+        below = np.floor(z / step)
+        places = np.unique(np.concatenate([below * step, (below + 1) * step]))
+        if len(places) <= _MOST_PLACES or blur > 1:
+            return places, blur
+        blur = max(1.5 * blur, 1e-4)
 
 
 def located(places: Array, centre: float, least_width: float = 0.0, blur: float = 0.0) -> Ladder:
-    """Point masses at these distances from `centre`, or normals of width `least_width` + `blur` × distance."""
+    """Point masses at these distances from `centre`, or normals `least_width` + `blur` × distance wide."""
 
     def bank(place: Array) -> Component:
         return Shifted(Normal(least_width + blur * np.abs(place)), place) if least_width else PointMass(place)
@@ -61,21 +68,13 @@ class Npmle(GridFamily):
 
     def _ladders(self, layout: Layout, points: Points) -> list[Ladder]:
         unit = float(points.s.min())
-        blur = 1 / layout.knee
-        while (
-            len(places := places_near(points.z, np.maximum(points.s, blur * np.abs(points.z)), unit))
-            > _MOST_PLACES
-        ):
-            blur = max(1.5 * blur, 1e-4)
+        places, blur = places_near(points.z, points.s, unit, 1 / layout.knee)
         if blur * np.max(np.abs(points.z) / points.s) < 0.5:
             return [located(places, layout.centre)]
         # Rows this precise would each need a point mass of their own. Narrow normals stand in for
         # those, and uniforms supply the sharp edges that normals cannot.
-        uniforms = unimodal_families(self.kinds)[0].ladders(points)
-        return [
-            located(places, layout.centre, unit / 100, blur / 2),
-            *(Ladder(each.positions, each.bank, _moved(each, layout.centre)) for each in uniforms),
-        ]
+        normals = located(places, layout.centre, unit / 100, blur / 2)
+        return [normals, *uniform_ladders(points, layout, mode=layout.centre)]
 
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
         layout = centred_layout(data, prior.mode)
@@ -98,16 +97,8 @@ class Npmle(GridFamily):
         )
 
         def search(log_width: float) -> GridSearch:
-            width, blur = math.exp(log_width), 0.5 / layout.knee
-            while (
-                len(
-                    places := places_near(
-                        points.z, np.hypot(width, np.hypot(points.s / 2, blur * points.z)), width
-                    )
-                )
-                > _MOST_PLACES
-            ):
-                blur = max(1.5 * blur, 1e-4)
+            width = math.exp(log_width)
+            places, blur = places_near(points.z, np.hypot(width, points.s / 2), width, 0.5 / layout.knee)
             return GridSearch([located(places, layout.centre, width, blur)], points, null_weight)
 
         low, high = math.log(np.median(data.sample.s) / 30), math.log(2 * typical_spread(data.sample))
@@ -115,7 +106,3 @@ class Npmle(GridFamily):
             middle = (low + high) / 2
             low, high = (middle, high) if search(middle).run(0.1).log_likelihood >= floor else (low, middle)
         return weighted(search(low).spread_out(1.0, 0.5))
-
-
-def _moved(ladder: Ladder, centre: float) -> Values:
-    return lambda position: ladder.describe(position).replace(mode=centre)

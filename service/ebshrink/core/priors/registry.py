@@ -1,5 +1,7 @@
 """Every family, by name. Schemas, command-line choices and the contract tests all follow from here."""
 
+from ebshrink.core.model import Model
+from ebshrink.core.prior import Prior
 from ebshrink.core.priors import (
     exponential,
     generalized_binary,
@@ -60,3 +62,8 @@ PARAMETERS = {
     for parameter in [*family.parameters, WEIGHT]
     if parameter.name != "mode"
 }
+
+
+def model_of(prior: Prior) -> Model:
+    """For a checked prior with nothing left to fit."""
+    return FAMILIES[prior.family].model(prior)

@@ -30,6 +30,7 @@ class Slab:
     form: SlabForm
     scale: Parameter
     shape: Parameter | None = None
+    peaks_at_mode: bool = True
 
     def families(self) -> tuple["SlabFamily", "SlabFamily"]:
         return (
@@ -41,7 +42,8 @@ class Slab:
 class SlabFamily(Family):
     def __init__(self, name: str, description: str, slab: Slab, has_null: bool) -> None:
         self.name, self.description, self.slab, self.has_null = name, description, slab, has_null
-        self.symmetric = slab.form.symmetric
+        self.symmetric, self.side = slab.form.symmetric, int(not slab.form.symmetric)
+        self.peaks_at_mode = slab.peaks_at_mode
         own = [slab.scale, *([slab.shape] if slab.shape else [])]
         self.parameters = [PI, *own, MODE, null_weight(1.0)] if has_null else [*own, MODE]
 
@@ -58,22 +60,6 @@ class SlabFamily(Family):
             return Model.null(prior.mode)
         scale = self._flipped(prior[self.slab.scale.name])
         return Model(pi, self.slab.form.build(scale, self._shape(prior)), prior.mode)
-
-    def model_per_row(self, priors: Sequence[Prior], owner: Values) -> Model:
-        """One model in which row i has the parameters of priors[owner[i]]."""
-        rows = [
-            (1.0, 1.0, 1.0, prior.mode)
-            if prior.get("pi", 0.0) == 1 or prior.family != self.name
-            else (
-                prior.get("pi", 0.0),
-                self._flipped(prior[self.slab.scale.name]),
-                self._shape(prior),
-                prior.mode,
-            )
-            for prior in priors
-        ]
-        pi, scale, shape, mode = np.array(rows).T[:, owner]
-        return Model(pi, self.slab.form.build(scale, shape), mode)
 
     def free(self, prior: Prior) -> list[str]:
         free = super().free(prior)
@@ -111,7 +97,9 @@ class SlabFamily(Family):
             cells = (counts.cumsum() - counts)[:, None] + np.minimum(np.arange(width), counts[:, None] - 1)
             z = np.concatenate([datasets[index].z for index in batch])[cells]
             s = np.concatenate([datasets[index].s for index in batch])[cells]
-            found = self._search(prior).in_batch(z, s, 1.0 * (np.arange(width) < counts[:, None]), prior.mode)
+            found = self._search(prior).in_batch(
+                z, s, (np.arange(width) < counts[:, None]).astype(float), prior.mode
+            )
             for index, each in zip(batch, found, strict=True):
                 fits[index] = self._fitted(prior, free, each, datasets[index])
         return [fits[index] for index in range(len(datasets))]

@@ -34,7 +34,7 @@ class StudentT(ScaleMixture):
 
     def decay(self) -> tuple[float, float]:
         half = float(np.min(self.nu)) / 2
-        return max(half, 3.0), half
+        return np.inf, half
 
     def mixing_moment(self, power: float) -> Values:
         half = self.nu / 2

@@ -17,6 +17,25 @@ from ebshrink.core.priors.grid import CentredGridFamily
 _BELOW, _ABOVE, _BOTH = (-1.0, 0.0), (0.0, 1.0), (-1.0, 1.0)
 
 
+def uniform_ladders(
+    points: Points, layout: Layout, ends: Sequence[tuple[float, float]] = (_BELOW, _ABOVE), **placed: float
+) -> list[Ladder]:
+    def ladder(lower: float, upper: float) -> Ladder:
+        # A stand-in may fall short of the outermost row in its cell, so the widest has room to spare.
+        reach = np.maximum(lower * points.z, upper * points.z)
+        widths = log_widths(points, 1.5 * reach.max() + 3 * points.s[reach.argmax()], 0.2, 0.35)
+        return Ladder(
+            np.unique(layout.nearest_edges(widths)),
+            lambda log_reach: Uniform(lower * np.exp(log_reach), upper * np.exp(log_reach)),
+            lambda log_reach: Prior(
+                "uniform", lower=lower * math.exp(log_reach), upper=upper * math.exp(log_reach), **placed
+            ),
+            layout.nearest_edges,
+        )
+
+    return [ladder(lower, upper) for lower, upper in ends]
+
+
 class Unimodal(CentredGridFamily):
     def __init__(
         self, kinds: Mapping[str, Family], name: str, description: str, ends: Sequence[tuple[float, float]]
@@ -24,6 +43,7 @@ class Unimodal(CentredGridFamily):
         super().__init__(kinds)
         self.name, self.description, self.ends = name, description, ends
         self.symmetric = list(ends) == [_BOTH]
+        self.side = int(sum(map(sum, ends)))
 
     def _ladder_of(self, component: Prior) -> int | None:
         if component.family != "uniform":
@@ -40,20 +60,8 @@ class Unimodal(CentredGridFamily):
     def layout(self, data: Dataset, mode: float) -> Layout:
         return data.level_layout(mode, 1.5 * data.step)
 
-    def ladders(self, points: Points) -> list[Ladder]:
-        return [self._ladder(points, lower, upper) for lower, upper in self.ends]
-
-    def _ladder(self, points: Points, lower: float, upper: float) -> Ladder:
-        # A stand-in may fall short of the outermost row in its cell, so the widest has room to spare.
-        reach = np.max(np.maximum(lower * points.z, upper * points.z))
-        margin = 3 * np.min(points.s[np.maximum(lower * points.z, upper * points.z) == reach])
-        return Ladder(
-            log_widths(points, 1.5 * reach + margin, 0.2, 0.35),
-            lambda log_reach: Uniform(lower * np.exp(log_reach), upper * np.exp(log_reach)),
-            lambda log_reach: Prior(
-                "uniform", lower=lower * math.exp(log_reach), upper=upper * math.exp(log_reach)
-            ),
-        )
+    def ladders(self, points: Points, layout: Layout) -> list[Ladder]:
+        return uniform_ladders(points, layout, self.ends)
 
     def positions(self, fitted: Prior, ladder: int) -> list[float]:
         return [

@@ -32,9 +32,7 @@ class Scorer:
 
     @property
     def columns(self) -> list[str]:
-        plain = [name for name in self.names if name != "component_probabilities"]
-        quantiles = [f"quantile_{level!r}" for level in self.wanted.quantiles]
-        return plain + quantiles + [f"component_probability_{index}" for index in range(len(self.components))]
+        return self.wanted.columns(self.names, len(self.components))
 
     @property
     def cost(self) -> int:
@@ -128,7 +126,7 @@ class _Block:
 
 
 def score(scorer: Scorer, table: Table, z: Array, s: Array) -> tuple[dict[str, Array], float]:
-    """The columns, with RANKED ones still unranked, and the log-likelihood. `z` and `s` are the usable rows."""
+    """The columns, RANKED ones still unranked, and the log-likelihood. `z` and `s` are the usable rows."""
     size = len(table.z)
     columns = {
         name: np.empty(size) if table.usable is None else np.full(size, np.nan) for name in scorer.columns

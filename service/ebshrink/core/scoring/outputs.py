@@ -1,6 +1,6 @@
 """The posterior columns that a caller can ask for, and the checks on that request."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from ebshrink.core.priors.registry import FAMILIES
 OUTPUTS = {
     "mean": "The posterior mean.",
     "sd": "The posterior standard deviation.",
-    "null_probability": "The probability that the effect is exactly at the mode: the local false discovery rate.",
+    "null_probability": "The probability that the effect is at the mode: the local false discovery rate.",
     "lfsr": "The local false sign rate: the probability that the likelier sign is wrong, or the effect null.",
     "sparse_estimate": "The mode where the null is at least as likely as not, and otherwise slab_mean.",
     "z_star": "The cutoff for this row's s: the null is the likelier while |z − mode| ≤ z_star.",
@@ -28,7 +28,7 @@ OUTPUTS = {
     "median": "The posterior median.",
     "lower": "The lower end of the equal-tailed interval at level. It carries the uncertainty of a fit.",
     "upper": "The upper end of that interval.",
-    "component_probabilities": "A column for each listed component: the probability that the effect came from it.",
+    "component_probabilities": "For each listed component, the probability that the effect came from it.",
 }
 DEFAULT_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "sparse_estimate", "z_star")
 MOST_QUANTILES = 100
@@ -63,6 +63,12 @@ class Wanted:
     def check(self, prior: Prior) -> None:
         if objection := self.objection(prior):
             raise InputError(objection, "outputs")
+
+    def columns(self, names: Sequence[str], components: int) -> list[str]:
+        """The columns that these outputs and the quantiles give, under a prior with so many components."""
+        plain = [name for name in names if name != "component_probabilities"]
+        quantiles = [f"quantile_{level!r}" for level in self.quantiles]
+        return plain + quantiles + [f"component_probability_{index}" for index in range(components)]
 
     def names(self, priors: Iterable[Prior]) -> tuple[str, ...]:
         if self.named is not None:
