@@ -15,7 +15,6 @@ from ebshrink.core.errors import EbshrinkError, InputError
 from ebshrink.core.inputs import Table, finite_numbers, read_rows
 from ebshrink.core.prior import PriorLike
 from ebshrink.core.priors.registry import DEFAULT_FAMILY
-from ebshrink.core.widening import widened
 from ebshrink.wire import ARROW, read_result, request_pieces
 
 # httpx copies what is left of a chunk after each partial write, so long chunks are slow.
@@ -82,7 +81,7 @@ class Client:
         rows = read_rows(z, s, df)
         options = _options(prior, outputs, level, threshold, quantiles, parameter_intervals)
         fields, posterior = self._call("estimate", _columns(rows) | options)
-        s = rows.s if rows.df is None else quietly(widened)(rows.z, rows.s, rows.df, fields["prior"].mode)
+        s = quietly(rows.widened)(fields["prior"].mode).s
         return results.Estimate(**fields, posterior=posterior, z=rows.z, s=s)
 
     def estimate_grouped(

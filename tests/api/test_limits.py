@@ -95,6 +95,11 @@ def test_punctuation_inside_labels_does_not_count(limited):
     assert response.json()["groups"][0]["group"] == label
 
 
+def test_a_label_may_span_the_blocks_that_are_scanned(http):
+    response = http.post("/v1/estimate/grouped", json=rows(3) | {"group": ["[" * 900_000] * 3})
+    assert response.status_code == 200
+
+
 def test_the_default_limits_refuse_deep_nesting_and_a_billion_draws(http):
     assert_past(http.post("/v1/estimate", content=b"[" * 100_000 + b"]" * 100_000), "max_depth")
     assert_past(http.post("/v1/draws", json=rows(2) | {"count": 10**9}), "max_values")

@@ -30,7 +30,7 @@ ENDLESS = as_json({"z": list(range(60_000)), "s": 1, "prior": WIDE_PRIOR, "quant
 
 @pytest.fixture(scope="module")
 def server():
-    with running_server(max_queue=1, memory_budget="40MB") as running:
+    with running_server(cores=1, max_queue=1, memory_budget="40MB") as running:
         yield running
 
 
@@ -111,6 +111,11 @@ def test_a_refusal_reaches_a_caller_who_is_still_sending(server):
         assert connection.getresponse().status == 413
 
 
+def test_a_request_that_offers_http2_keeps_its_body(server):
+    with closing(server.connect()) as connection:
+        assert post(connection, SMALL, Connection="Upgrade, HTTP2-Settings", Upgrade="h2c")[0] == 200
+
+
 def test_killed_workers_are_replaced_and_their_caller_is_told(server):
     wait_for(lambda: len(server.workers()) == 2)
     workers = server.workers()
@@ -124,7 +129,7 @@ def test_killed_workers_are_replaced_and_their_caller_is_told(server):
 
 
 def test_the_deadline_stops_the_work():
-    with running_server(deadline=1.5) as server, closing(server.connect()) as stalled:
+    with running_server(cores=1, deadline=1.5) as server, closing(server.connect()) as stalled:
         workers = server.workers()
         stalled.request("POST", "/v1/estimate", b"{", {"Content-Length": "2"})
         response = httpx.post(f"{server.url}/v1/estimate", content=ENDLESS)

@@ -1,7 +1,7 @@
 """A request's way to a worker and back: admission, the two lanes, the deadline and disconnects."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 
@@ -30,26 +30,35 @@ class Dispatcher:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.small = Lane(settings, threads=1, time_slice=SMALL_SECONDS)
-        self.large = Lane(settings, threads=max(1, (settings.cores or usable_cores()) // settings.workers))
+        workers, cores = settings.workers, settings.cores or usable_cores()
+        # With two, one computes while the other's answer is sent.
+        self.small = Lane(settings, max(workers, min(2, cores)), threads=1, time_slice=SMALL_SECONDS)
+        self.large = Lane(settings, workers, threads=max(1, cores // workers))
         self.reserved = 0
-        self.tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Keep the workers started. Outside this block they start when a job needs them."""
-        keeper = asyncio.create_task(self._keep_workers())
         try:
             for lane in (self.small, self.large):
                 lane.replenish()
             await asyncio.gather(self.small.ready(), self.large.ready())
+            self.start(self._keep_workers())
             yield
         finally:
-            for task in (keeper, *self.tasks):
+            for task in self._tasks:
                 task.cancel()
-            await asyncio.wait([keeper, *self.tasks])
+            await asyncio.gather(*self._tasks, return_exceptions=True)
             for lane in (self.small, self.large):
                 lane.close()
+
+    def start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """A task that may outlive its request, but not the service."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     async def _keep_workers(self) -> None:
         while True:
@@ -146,9 +155,7 @@ class Relay(Response):
             self._outbox.put_nowait(ClientDisconnect())
 
         self._stage = "queue"
-        work, watcher = asyncio.create_task(self._work()), asyncio.create_task(watch())
-        self._dispatcher.tasks.add(work)
-        work.add_done_callback(self._dispatcher.tasks.discard)
+        work, watcher = self._dispatcher.start(self._work()), asyncio.create_task(watch())
         try:
             while not isinstance(message := await self._outbox.get(), Exception):
                 await send(message)

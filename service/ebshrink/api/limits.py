@@ -1,6 +1,5 @@
 """The limits on a request, checked before its memory is spent."""
 
-import re
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from ebshrink.api.jobs import Call
 from ebshrink.api.problems import check_limit, past_limit
-from ebshrink.api.settings import Settings
+from ebshrink.api.settings import MIB, Settings
 from ebshrink.core.scoring.outputs import DEFAULT_OUTPUTS
 from ebshrink.tables.limits import Limits, TableTooLargeError
 
@@ -28,12 +27,11 @@ def check_json(text: bytes, call: Call) -> None:
     settings = call.settings
     most_structure = STRUCTURE_PER_GROUP * (settings.max_groups + settings.max_components)
     most_items = MOST_COLUMNS * settings.max_rows + most_structure
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = text.translate(None, _NOT_PUNCTUATION).replace(b'""', b"")
-    check_limit(marks.count(b'"') // 2, settings.max_rows + most_structure, "strings", "max_rows")
-    marks = re.sub(rb'"[^"]*"', b"", marks)
-
+    marks = bytearray()
+    for block in _punctuation(text):
+        marks += block
+        if len(marks) > most_items + 2 * most_structure:
+            break
     items = marks.count(b",")
     if items >= settings.max_rows and b"," * settings.max_rows in marks:
         raise past_limit(f"a list is past the limit of {settings.max_rows:,} rows", "max_rows")
@@ -44,6 +42,18 @@ def check_json(text: bytes, call: Call) -> None:
         steps = np.isin(structure, list(b"[{")).astype(np.int32) - np.isin(structure, list(b"]}"))
         check_limit(steps.cumsum().max(), settings.max_depth, "levels of nesting", "max_depth")
     call.claim(len(text) + items * BYTES_PER_ITEM + len(structure) * BYTES_PER_STRUCTURE)
+
+
+def _punctuation(text: bytes) -> Iterator[bytes]:
+    """The commas, colons and brackets that are outside strings, a block at a time."""
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    in_string = False
+    for start in range(0, len(text), MIB):
+        marks = text[start : start + MIB].translate(None, _NOT_PUNCTUATION)
+        parts = marks.replace(b'""', b"").split(b'"')
+        yield b"".join(parts[in_string::2])
+        in_string ^= len(parts) % 2 == 0
 
 
 def check_request(request: Mapping[str, Any], settings: Settings) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from ebshrink.api.answers import JSON
 from ebshrink.api.operations import OPERATIONS, FileRoute, FunctionRoute
 from ebshrink.api.problems import MEDIA_TYPE
 from ebshrink.api.responses import Health, Problem
+from ebshrink.api.table_routes import SCHEMA_NAMES
 
 DESCRIPTION = """Empirical-Bayes shrinkage of many noisy estimates. The service stores nothing: \
 send a response's `prior` back with new rows to score them without a fit.
@@ -115,15 +116,11 @@ def _file_operation(route: FileRoute) -> dict[str, Any]:
         # A query cannot say null.
         kind = schema["type"] if isinstance(schema["type"], str) else schema["type"][0]
         description = schema.pop("description")
-        parameters.append(
-            {"name": name, "in": "query", "description": description, "schema": schema | {"type": kind}}
-        )
+        parameter = {"name": SCHEMA_NAMES.get(name, name), "in": "query", "description": description}
+        parameters.append(parameter | {"schema": schema | {"type": kind}})
     content = {
         "text/csv": _TEXT | {"example": EXAMPLE_TABLE},
         "application/octet-stream": {"schema": _BINARY},
-        "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
-        },
     }
     result: dict[str, Any] = {
         "description": "The result.",
@@ -132,7 +129,10 @@ def _file_operation(route: FileRoute) -> dict[str, Any]:
     if route.name != "inspect_table":
         summary = "JSON of the prior, the fit and the warnings; marked `truncated` if they do not fit."
         result["headers"] = {"Ebshrink-Summary": _TEXT | {"description": summary}}
-    body = {"description": "Delimited text, Parquet, Arrow or xlsx, gzipped or not.", "required": True}
+    body = {
+        "description": "Delimited text, Parquet, Arrow or xlsx, gzipped or not. A form upload works too.",
+        "required": True,
+    }
     return {
         "tags": ["tables"],
         "parameters": parameters,

@@ -102,10 +102,11 @@ class WorkerProcess:
 class Lane:
     """Workers that take jobs in order of arrival, behind a bounded queue."""
 
-    def __init__(self, settings: Settings, threads: int, time_slice: float = 0) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, size: int, threads: int, time_slice: float = 0) -> None:
+        self._size = size
+        self._most_jobs = size + settings.max_queue
         self._start = partial(WorkerProcess, settings, threads, time_slice)
-        self._turn = asyncio.Semaphore(settings.workers)
+        self._turn = asyncio.Semaphore(size)
         self._idle: list[WorkerProcess] = []
         self._busy = 0
         self.jobs = 0
@@ -115,7 +116,7 @@ class Lane:
         for dead in [worker for worker in self._idle if not worker.is_alive()]:
             self._idle.remove(dead)
             dead.close()
-        while len(self._idle) + self._busy < self._settings.workers:
+        while len(self._idle) + self._busy < self._size:
             # Jobs take from the end, where workers are warm.
             self._idle.insert(0, self._start())
 
@@ -130,7 +131,7 @@ class Lane:
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[WorkerProcess]:
         """Wait for a worker. If the block raises or is cancelled, the worker is killed with its job."""
-        if self.jobs >= self._settings.workers + self._settings.max_queue:
+        if self.jobs >= self._most_jobs:
             raise unavailable("queue_full", "the queue is full")
         self.jobs += 1
         try:

@@ -32,6 +32,8 @@ def serve(**given: Any) -> None:
         port=settings.port,
         # One HTTP process, whatever WEB_CONCURRENCY says: it owns the queue, the budget and the metrics.
         workers=1,
+        # httptools loses the body of a request that offers an upgrade to HTTP/2, as Java's client does.
+        http="h11",
         ws="none",
         lifespan="on",
         log_config=None,

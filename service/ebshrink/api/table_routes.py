@@ -11,6 +11,7 @@ from ebshrink.api.bodies import uploaded_file
 from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import check_request, table_limits
 from ebshrink.api.requests import ReportQuery, TableQuery, validated
+from ebshrink.api.settings import MIB
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TableOptions
@@ -20,9 +21,13 @@ if TYPE_CHECKING:
 
 # Proxies commonly allow 4 kB for all of a response's headers.
 SUMMARY_BYTES = 3500
-# A new value, its text and its share of the input's cells.
-BYTES_PER_VALUE = 20
+# A new value, and its text in both processes.
+BYTES_PER_VALUE = 40
+PLOT_BYTES = 32 * MIB
 FORMAT_NAMES = {each.media_type: name for name, each in FORMATS.items()}
+# Generated Java clients do not compile with a parameter named p, so the schema shows a synonym.
+SCHEMA_NAMES = {"p": "p_value"}
+_OPTION_NAMES = {shown: name for name, shown in SCHEMA_NAMES.items()}
 
 
 def table(call: Call) -> Answer:
@@ -46,6 +51,7 @@ def table(call: Call) -> Answer:
 def report(call: Call) -> Answer:
     query = _query(call, ReportQuery)
     title = query.pop("title")
+    call.claim(PLOT_BYTES)
     shrunk = _shrink(call, query)
     page = shrunk.report(title).encode()
     headers = {"ebshrink-summary": summary_header(shrunk.summary())}
@@ -87,6 +93,7 @@ def _query(call: Call, schema: type[BaseModel]) -> dict[str, Any]:
     given: dict[str, str] = {}
     for spelling, value in parse_qsl(call.job.query.decode(errors="replace"), keep_blank_values=True):
         name = spelling.replace("-", "_")
+        name = _OPTION_NAMES.get(name, name)
         if name in given and name not in ("outputs", "quantiles"):
             raise InputError(f"the query gives {quoted(name)} twice")
         given[name] = f"{given[name]},{value}" if name in given else value

@@ -1,12 +1,14 @@
 """A worker process: it answers one job at a time, and ends when its socket closes."""
 
+import logging
 import pickle
 import signal
 import socket
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import warnings
+from contextlib import suppress
+from dataclasses import replace
 from types import FrameType
 
 import ebshrink
@@ -18,12 +20,8 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.parallel import set_threads
 
 
-class _OutOfTime(BaseException):
-    pass
-
-
-class _Refused(BaseException):
-    pass
+class _Stop(BaseException):
+    """Unwinds a job that must not go on here. The core is stateless, so it can be left anywhere."""
 
 
 class Worker:
@@ -32,7 +30,9 @@ class Worker:
         self.reader = channel.makefile("rb")
         setup: tuple[Settings, int, float] = pickle.loads(self._receive())
         self.settings, threads, self.time_slice = setup
+        self.out_of_time = False
         set_threads(threads)
+        signal.signal(signal.SIGPROF, self._interrupt)
 
     def run(self) -> None:
         # Functions load on first use, which should not be a caller's.
@@ -44,29 +44,46 @@ class Worker:
     def _work(self, job: Job) -> None:
         def claim(size: int) -> None:
             if size > job.allowance:
-                with _time_slice(0):
-                    self.channel.sendall(frame(Claim(size)))
-                    if self._read(1) != GRANTED:
-                        raise _Refused
+                # A job that outgrows the small lane leaves it, so its time slice is over either way.
+                signal.setitimer(signal.ITIMER_PROF, 0)
+                if self.out_of_time:
+                    raise _Stop
+                self.channel.sendall(frame(Claim(size)))
+                if self._read(1) != GRANTED:
+                    raise _Stop
                 job.allowance = size
 
         outcome = self._outcome(Call(job, self._receive(), self.settings, claim))
-        if isinstance(outcome, Answer):
+        # A library may have caught the interruption, and turned it into another outcome.
+        if self.out_of_time:
+            self.channel.sendall(frame(TooSlow()))
+        elif isinstance(outcome, Answer):
             self._send(outcome)
         elif outcome is not None:
             self.channel.sendall(frame(outcome))
 
-    def _outcome(self, call: Call) -> Answer | Problem | TooSlow | Crash | None:
+    def _interrupt(self, _signal: int, running: FrameType | None) -> None:
+        # An import that is cut short leaves its module broken for good, so wait for the next tick.
+        if not any(
+            "<frozen importlib" in each.f_code.co_filename for each, _ in traceback.walk_stack(running)
+        ):
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            self.out_of_time = True
+            raise _Stop
+
+    def _outcome(self, call: Call) -> Answer | Problem | Crash | None:
+        self.out_of_time = False
         try:
-            with _time_slice(self.time_slice):
+            signal.setitimer(signal.ITIMER_PROF, self.time_slice, self.time_slice)
+            try:
                 return OPERATIONS[call.job.path].answer(call)
-        except _Refused:
+            finally:
+                signal.setitimer(signal.ITIMER_PROF, 0)
+        except _Stop:
             return None
-        except _OutOfTime:
-            return TooSlow()
         except Problem as problem:
-            # Its traceback would keep the request's data alive until the next garbage collection.
-            return problem.with_traceback(None)
+            # A copy, as the traceback would keep the request's data alive until the next garbage collection.
+            return replace(problem)
         except InputError as error:
             return invalid(error)
         except MemoryError:
@@ -99,23 +116,9 @@ class Worker:
         return data
 
 
-@contextmanager
-def _time_slice(seconds: float) -> Iterator[None]:
-    """Raise _OutOfTime after this much processor time; 0 is never. The core is stateless, so this is safe."""
-    earlier = signal.setitimer(signal.ITIMER_PROF, seconds, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, *earlier)
-
-
-def _interrupt(_signal: int, running: FrameType | None) -> None:
-    # An import that is cut short leaves its module broken for good, so wait for the next tick.
-    if not any("<frozen importlib" in each.f_code.co_filename for each, _ in traceback.walk_stack(running)):
-        raise _OutOfTime
-
-
 if __name__ == "__main__":
-    signal.signal(signal.SIGPROF, _interrupt)
+    # Libraries' messages may quote users' data.
+    logging.disable()
+    warnings.simplefilter("ignore")
     with suppress(ConnectionError):
         Worker(socket.socket(fileno=int(sys.argv[1]))).run()
