@@ -34,14 +34,22 @@ def build_parser() -> argparse.ArgumentParser:
     estimate = commands.add_parser(
         "estimate",
         help="add shrunken estimates to a table",
-        usage="ebshrink estimate INPUT [-o OUTPUT] [options]",
+        usage="ebshrink estimate INPUT... [-o OUTPUT] [options]",
         description="Fit a prior to a table's estimates, and write the table with posterior columns added. "
         "The columns of DESeq2, limma, PLINK and other common tools are recognised.",
     )
     estimate.add_argument(
-        "input", metavar="INPUT", help="Delimited text (gzipped too), Parquet, Arrow or xlsx; - reads a pipe."
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="Delimited text (gzipped too), Parquet, Arrow or xlsx; - reads a pipe. "
+        "Several files, a pattern or a folder are fitted together, on Dask.",
     )
-    estimate.add_argument("-o", "--output", type=Path, help="Default: CSV on standard output.")
+    estimate.add_argument(
+        "-o",
+        "--output",
+        help="Default: CSV on standard output. FOLDER/ gets Parquet parts, from input of any size.",
+    )
     estimate.add_argument(
         "--format",
         choices=FORMATS,
@@ -50,6 +58,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     estimate.add_argument("--summary", type=Path, metavar="FIT.json", help="Save the fit, for --prior.")
     estimate.add_argument("--report", type=Path, metavar="REPORT.html", help="Save a report with plots.")
+    estimate.add_argument("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
     for option in fields(TableOptions):
         _add_table_option(estimate, option)
 

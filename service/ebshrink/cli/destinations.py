@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+import orjson
 
 from ebshrink.core.errors import InputError
 from ebshrink.tables.formats import FORMATS
@@ -69,3 +71,8 @@ def whole_file(destination: Path | IO[bytes]) -> Iterator[IO[bytes]]:
 
 def path_or_stdout(path: Path | None) -> Path | IO[bytes]:
     return sys.stdout.buffer if path is None or str(path) == "-" else path
+
+
+def write_summary(summary: Mapping[str, Any], sink: IO[bytes]) -> None:
+    style = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
+    sink.write(orjson.dumps(summary, option=style))

@@ -15,15 +15,15 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(stage: str, rows: int | None = None) -> Iterator[Callable[[int], object]]:
-    """On a terminal, show the stage, and a bar that the yielded function advances if it has `rows`."""
+def progress(stage: str, total: int | None = None, unit: str = " rows") -> Iterator[Callable[[int], object]]:
+    """On a terminal, show the stage, and a bar that the yielded function advances if it has a `total`."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return
     from tqdm import tqdm
 
-    layout = None if rows else "{desc}…"
-    with tqdm(desc=stage, total=rows, unit=" rows", unit_scale=True, leave=False, bar_format=layout) as bar:
+    layout = None if total else "{desc}…"
+    with tqdm(desc=stage, total=total, unit=unit, unit_scale=True, leave=False, bar_format=layout) as bar:
         yield bar.update
 
 

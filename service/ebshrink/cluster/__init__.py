@@ -1,0 +1,16 @@
+"""One prior over more rows than memory holds, on Dask."""
+
+from ebshrink.core.errors import EbshrinkError
+
+try:
+    import dask  # noqa: F401
+    import distributed  # noqa: F401
+except ImportError as error:
+    raise EbshrinkError(
+        f"many files, an output folder and --scheduler need Dask, and {error.name} is missing. "
+        "Install it with: pip install 'ebshrink[cluster]'"
+    ) from None
+
+from ebshrink.cluster.frames import FrameEstimate, estimate
+
+__all__ = ["FrameEstimate", "estimate"]

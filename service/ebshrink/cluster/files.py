@@ -1,0 +1,77 @@
+"""Files in, a folder of Parquet parts out."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ebshrink.cluster.census import Census, count_shard
+from ebshrink.cluster.folder import part_names, staged_part
+from ebshrink.cluster.inputs import InputFile
+from ebshrink.cluster.job import Job, Request
+from ebshrink.cluster.pieces import Sizes
+from ebshrink.cluster.runner import Runner
+from ebshrink.cluster.scoring import Scoring, Totals, merge_totals
+from ebshrink.cluster.shards import FileShard, plan_shards
+from ebshrink.tables.errors import TableError
+from ebshrink.tables.options import TableOptions
+from ebshrink.tables.request import estimate_keywords
+from ebshrink.tables.shrink import with_posterior
+
+SIZES = Sizes()
+
+
+@dataclass(frozen=True)
+class ShrunkFiles:
+    """`parts` are in the staging folder, ready to be published."""
+
+    used: dict[str, str]
+    summary: dict[str, Any]
+    parts: list[str]
+    rows: int
+
+
+def shrink_files(
+    runner: Runner, files: Sequence[InputFile], staging: Path | None, options: TableOptions
+) -> ShrunkFiles:
+    """Fits and scores, and writes a part for each shard with rows unless `staging` is None."""
+    request = Request(**estimate_keywords(options))
+    shards = plan_shards(runner, files, options, SIZES)
+    job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), request)
+    filled = {index: rows for index, rows in enumerate(job.census.rows_in) if rows}
+    names = part_names(len(filled))
+    if staging is None or job.needs_ranking:
+        totals = job.total()
+    if staging is not None:
+        paths = (staged_part(staging, name) for name in names)
+        parts = dict(zip(filled, zip(paths, filled.values(), strict=True), strict=True))
+        (totals,) = runner.run("Writing", write_shard, shards, job.scoring, parts, merge_totals)
+    reading = shards[0].reading
+    summary = job.outcome(totals, options.group_by is not None).summary()
+    return ShrunkFiles(reading.columns.describe(reading.schema.names), summary, names, sum(filled.values()))
+
+
+def write_shard(shard: FileShard, scoring: Scoring, part: tuple[Path, int]) -> Totals:
+    """Each attempt writes a file of its own and then renames it, so a task may safely run twice."""
+    path, expected = part
+    attempt, prefix = path.with_suffix(f".{os.urandom(6).hex()}"), shard.reading.options.prefix
+    empty = dict.fromkeys(scoring.columns, np.empty(0))
+    schema = with_posterior(shard.reading.schema.empty_table(), empty, prefix).schema
+    # Doubles seldom repeat, and Arrow is slow to find that out.
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    totals, rows = [], 0
+    with attempt.open("xb") as file, pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
+        for table, block in shard.tables():
+            posterior, total = scoring.posterior(block)
+            writer.write_table(with_posterior(table, posterior, prefix))
+            totals.append(total)
+            rows += table.num_rows
+    if rows != expected:
+        raise TableError(f"{shard.name} changed during the run: it had {expected:,} rows, and now {rows:,}")
+    attempt.replace(path)
+    return merge_totals(totals)

@@ -1,0 +1,82 @@
+"""The files that names, patterns and folders stand for."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import unquote
+
+from ebshrink.core.errors import InputError
+from ebshrink.tables.errors import TableError
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """`name` is as the user knows it. `keys` are the columns that folders such as chrom=1 stand for."""
+
+    name: str
+    path: Path
+    size: int
+    keys: dict[str, str]
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise TableError(f"{self.name}: {error}") from None
+        except OSError as error:
+            raise OSError(
+                error.errno, os.strerror(error.errno) if error.errno else str(error), self.name
+            ) from None
+
+
+def find_files(inputs: Sequence[str]) -> list[InputFile]:
+    """In the order given. The matches of a pattern or folder are sorted, with part-2 before part-10."""
+    files: dict[tuple[int, int], InputFile] = {}
+    for given in inputs:
+        if given == "-" or re.match(r"\w+://", given):
+            raise InputError(f"{given}: the input is read several times, so it must be files on a disk")
+        names = sorted(_matches(given), key=_natural_order)
+        if not names:
+            raise InputError(f"{given}: no file matches")
+        for name in names:
+            path = Path(name).absolute()
+            status = path.stat()
+            if not path.is_file():
+                raise InputError(f"{name}: the input is read several times, so it cannot be a pipe")
+            if other := files.get(identity := (status.st_dev, status.st_ino)):
+                raise InputError(f"{name} and {other.name} are the same file, whose rows would count twice")
+            folders = (folder.partition("=") for folder in Path(name).parent.parts)
+            keys = {key: unquote(value) for key, equals, value in folders if key and equals}
+            files[identity] = InputFile(name, path, status.st_size, keys)
+    shared = set.intersection(*(set(file.keys) for file in files.values()))
+    return [
+        replace(file, keys={key: file.keys[key] for key in file.keys if key in shared})
+        for file in files.values()
+    ]
+
+
+def _matches(given: str) -> Iterator[str]:
+    # A name that exists is no pattern, whatever brackets it holds.
+    is_name = os.path.lexists(given) or glob.escape(given) == given
+    for match in [given] if is_name else glob.iglob(given, recursive=True):  # noqa: PTH207
+        if Path(match).is_dir():
+            if "**" not in given:
+                yield from _folder(Path(match))
+        elif is_name or not Path(match).name.startswith("_") or Path(given).name.startswith("_"):
+            yield match
+
+
+def _folder(folder: Path) -> Iterator[str]:
+    """Names that start with . or _ are the notes that writers of such folders leave, such as _SUCCESS."""
+    for path in folder.iterdir():
+        if not path.name.startswith((".", "_")):
+            yield from _folder(path) if path.is_dir() else [str(path)]
+
+
+def _natural_order(name: str) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

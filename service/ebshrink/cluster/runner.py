@@ -1,0 +1,182 @@
+"""Passes over the shards, as Dask graphs."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from threading import Event
+from typing import Any, TypeAlias, TypeVar
+from uuid import uuid4
+
+import dask.config
+from dask.base import compute
+from dask.delayed import Delayed, delayed
+from dask.system import CPU_COUNT
+from distributed import Client, KilledWorker, as_completed
+from distributed.client import FutureCancelledError
+
+from ebshrink.core.errors import EbshrinkError
+from ebshrink.core.parallel import computation, one_thread
+
+T = TypeVar("T")
+# Opens a stage of so many bytes, and yields the function that advances it.
+Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[int], object]]]
+
+_FAN_IN = 8
+_CONNECT_SECONDS = 15
+_on_read: ContextVar[Callable[[int], object]] = ContextVar("on_read", default=lambda size: None)
+
+
+def no_progress(stage: str, total: int) -> AbstractContextManager[Callable[[int], object]]:
+    return nullcontext(lambda size: None)
+
+
+def report_read(size: int) -> None:
+    """Called by a task between blocks. On this machine it moves the bar, and ends an abandoned task."""
+    _on_read.get()(size)
+
+
+def held(value: object) -> Delayed:
+    """A value in a graph, which Dask is not to search or hash."""
+    node: Delayed = delayed(value, name=f"ebshrink-value-{uuid4().hex}", traverse=False)
+    return node
+
+
+def folded(parts: Iterable[T], merge: Callable[[list[T]], T]) -> T:
+    """Merges a stream in order, along a shallow tree, holding few parts at a time."""
+    levels: list[list[T]] = []
+    for part in parts:
+        for level in levels:
+            level.append(part)
+            if len(level) < _FAN_IN:
+                break
+            part = merge(level)
+            level.clear()
+        else:
+            levels.append([part])
+    return merge([part for level in reversed(levels) for part in level])
+
+
+class Runner:
+    """Runs passes on whichever scheduler Dask is set to use."""
+
+    def run(
+        self,
+        stage: str,
+        work: Callable[[Any, Any, Any], T],
+        shards: Sequence[Any],
+        shared: object = None,
+        own: Mapping[int, object] | None = None,
+        merge: Callable[[list[T]], T] | None = None,
+    ) -> list[T]:
+        """`work(shard, shared, own[i])` for the shards i in `own`, or for all, in order.
+
+        With `merge`, the results are merged into one, along a fixed tree so that sums repeat exactly.
+        """
+        chosen = dict.fromkeys(range(len(shards))) if own is None else own
+        common = held(shared)
+        tasks = [
+            self._task(work)(_node(shards[index]), common, held(value)) for index, value in chosen.items()
+        ]
+        results = tasks
+        while merge and len(results) > 1:
+            batches = (results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN))
+            results = [self._task(merge)(batch) for batch in batches]
+        return self._compute(stage, [shards[index] for index in chosen], tasks, results)
+
+    def _task(self, work: Callable[..., object]) -> Callable[..., Delayed]:
+        task: Callable[..., Delayed] = delayed(partial(_perform, work), name=work.__name__, pure=False)
+        return task
+
+    def _compute(
+        self, stage: str, shards: list[Any], tasks: list[Delayed], results: list[Delayed]
+    ) -> list[Any]:
+        return list(compute(*results))
+
+
+def _node(shard: object) -> Delayed:
+    return shard if isinstance(shard, Delayed) else held(shard)
+
+
+@computation
+def _perform(work: Callable[..., T], *arguments: object) -> T:
+    with one_thread():
+        return work(*arguments)
+
+
+@dataclass
+class LocalRunner(Runner):
+    """Dask's threads on this machine. They need no port, and NumPy and Arrow release the GIL."""
+
+    progress: Progress = no_progress
+
+    def _compute(
+        self, stage: str, shards: list[Any], tasks: list[Delayed], results: list[Delayed]
+    ) -> list[Any]:
+        abandoned = Event()
+        with self.progress(stage, sum(shard.size for shard in shards)) as advance:
+
+            def on_read(size: int) -> None:
+                if abandoned.is_set():
+                    raise EbshrinkError("the run was abandoned")
+                advance(size)
+
+            threads = dask.config.get("num_workers", None) or CPU_COUNT
+            # Leaving the pool waits for its tasks, so none still writes when a failed run is cleared away.
+            with ThreadPoolExecutor(threads, initializer=_on_read.set, initargs=(on_read,)) as pool:
+                try:
+                    return list(compute(*results, scheduler="threads", pool=pool))
+                finally:
+                    abandoned.set()
+
+
+@dataclass
+class ClusterRunner(Runner):
+    """A distributed scheduler, which runs a lost worker's tasks again elsewhere."""
+
+    client: Client
+    progress: Progress = no_progress
+
+    def _compute(
+        self, stage: str, shards: list[Any], tasks: list[Delayed], results: list[Delayed]
+    ) -> list[Any]:
+        # Waiting on the tasks themselves would keep all their results in the workers' memory.
+        marks = [delayed(_finished, pure=False)(task) for task in tasks]
+        futures = self.client.compute([*marks, *results], optimize_graph=False)
+        sizes = {mark.key: shard.size for mark, shard in zip(futures, shards, strict=False)}
+        try:
+            with self.progress(stage, sum(sizes.values())) as advance:
+                for mark, _ in as_completed(futures[: len(marks)], self.client.loop, with_results=True):
+                    advance(sizes[mark.key])
+                return list(self.client.gather(futures[len(marks) :]))
+        except KilledWorker as error:
+            killers = [
+                shard.name for shard, task in zip(shards, tasks, strict=True) if task.key == error.task
+            ]
+            raise EbshrinkError(
+                f"{killers[0] if killers else stage}: its workers died. They may need more memory"
+            ) from None
+        except FutureCancelledError as error:
+            raise EbshrinkError(f"the scheduler gave up the run ({error.reason})") from None
+
+
+def _finished(result: object) -> None:
+    return None
+
+
+@contextmanager
+def connected(scheduler: str | None, progress: Progress, say: Callable[[str], None]) -> Iterator[Runner]:
+    """The cluster at this address, or else this machine."""
+    if scheduler is None:
+        yield LocalRunner(progress)
+        return
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise EbshrinkError(f"--scheduler: no Dask scheduler answers at {scheduler} ({error})") from None
+    with client:
+        if not client.nthreads():
+            say(f"The scheduler at {scheduler} has no workers yet. Waiting for one.")
+        yield ClusterRunner(client, progress)

@@ -1,0 +1,104 @@
+"""A real `dask scheduler` with two worker processes, all on loopback."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+from distributed import Client
+from numpy.testing import assert_allclose
+
+import ebshrink
+from ebshrink import cluster
+
+
+@contextmanager
+def process(*arguments, **settings):
+    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)], **settings) as started:
+        try:
+            yield started
+        finally:
+            started.kill()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """The scheduler's address, and the workers. They work in another folder than the command."""
+    home = tmp_path_factory.mktemp("cluster")
+    contact = home / "scheduler.json"
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    shared = [*loopback, "--scheduler-file", contact]
+    with ExitStack() as stack:
+        stack.enter_context(process("dask", "scheduler", "--port", 0, *shared, cwd=home))
+        worker = ["dask", "worker", "--no-nanny", "--nthreads", 1, "--local-directory", home, *shared]
+        workers = [stack.enter_context(process(*worker, cwd=home)) for _ in range(2)]
+        with Client(scheduler_file=contact, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield json.loads(contact.read_text())["address"], workers
+
+
+def test_a_frame_uses_the_current_client(running, rows):
+    with Client(running[0]):
+        found = cluster.estimate(dd.from_pandas(rows, npartitions=4), "beta", "se", outputs=["s_value"])
+        scored = found.frame.compute()
+    expected = ebshrink.estimate(rows.beta, rows.se, outputs=["s_value"])
+    assert_allclose(scored.eb_s_value, expected.posterior["s_value"], atol=1e-6)
+
+
+def test_a_worker_names_a_bad_shard(running, folder, rows, command):
+    rows.assign(se=-1).to_parquet("parts/1.parquet")
+    code, messages = command("parts", "-o", "out/", "--scheduler", running[0])
+    assert code == 1
+    assert "error: parts/1.parquet: row 1, column 'se'" in messages
+    assert not Path("out").exists()
+
+
+@pytest.fixture
+def many_parts(folder, make_rows):
+    rows = make_rows(1_200_000)
+    for index in range(24):
+        rows[50_000 * index : 50_000 * (index + 1)].to_parquet(f"parts/{index}.parquet", index=False)
+    return rows
+
+
+def staged(pattern="part-*"):
+    return list(Path("out").glob(f".ebshrink-*/{pattern}"))
+
+
+def test_a_killed_command_leaves_nothing_that_looks_finished(many_parts, command):
+    with process("ebshrink", "estimate", "parts", "-o", "out/"):
+        wait_for(staged)
+    assert not [*Path("out").glob("[!.]*"), *Path("out").rglob("*.parquet")]
+    assert command("parts", "-o", "out/")[0] == 0
+    assert not list(Path("out").glob(".*"))
+
+
+def test_killing_a_worker_changes_nothing(running, many_parts, command):
+    address, workers = running
+    options = ["parts/*.parquet", "--outputs", "mean,sd,s_value"]
+    assert command(*options, "-o", "local/", "--summary", "local.json")[0] == 0
+    with process(
+        "ebshrink", "estimate", *options, "-o", "out/", "--summary", "out.json", "--scheduler", address
+    ) as run:
+        # Some parts are done, and both workers are in the middle of another.
+        wait_for(lambda: len(staged()) > 4 and len(staged("part-*.*")) == 2)
+        workers[0].kill()
+        assert not Path("out/_SUCCESS").exists()
+        assert run.wait(60) == 0
+    written = pd.read_parquet("out")
+    assert written.id.equals(many_parts.id)
+    assert written.equals(pd.read_parquet("local"))
+    assert Path("out.json").read_text() == Path("local.json").read_text()
+    assert not list(Path("out").glob(".*"))
