@@ -21,7 +21,6 @@ CANDIDATES = (
     "laplace",
     "normal",
     "point_student_t",
-    "horseshoe",
     "point_exponential",
     "normal_scale_mixture",
     "unimodal_symmetric",
@@ -86,4 +85,6 @@ def infer_each(asked: Prior, datasets: Sequence[ArrayDataset], wanted: Wanted) -
 def candidates(mode: float | str) -> list[Prior]:
     """The priors that `auto` and `compare` try by default."""
     names = [name for name in CANDIDATES if FAMILIES[name].has_mode or mode != ESTIMATE]
-    return [parse_prior({"family": name, "mode": mode}) for name in names]
+    priors = [parse_prior({"family": name, "mode": mode}) for name in names]
+    # Without a point mass at the mode, npmle would call true nulls discoveries.
+    return [each.replace(null_weight=10.0) if each.family == "npmle" else each for each in priors]

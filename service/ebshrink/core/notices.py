@@ -22,6 +22,8 @@ MEANINGS = {
     "shrinks too little: fit on all rows, then filter.",
     "wrong_side": "Many rows lie far on the side of the mode where this prior allows no effect, and they "
     "are shrunk to the mode. Use a two-sided family.",
+    "no_null": "Much of the prior lies just beside the mode, and may really be on it. If so, lfsr and "
+    's_value are far too small. Set "null_weight": 10 to give the prior a point mass at the mode.',
     "empty_group": "A group has no usable row, so it has no prior and its outputs are empty.",
     "auto_prior": "The family was chosen from the data.",
 }

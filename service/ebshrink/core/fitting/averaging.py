@@ -139,7 +139,12 @@ def _candidates(
 
 def _plausible_scales(profile: Profile, trials: Trials, points: Points) -> tuple[Array, Array]:
     size = np.sqrt(points.weight @ np.square(points.z) / points.weight.sum()) + np.median(points.s)
-    size = size / np.maximum(profile.form.spread(trials.shape), np.ones(len(trials)))[:, None]
+    # Beside a point mass, a very wide slab with no weight fits any data, so there the prior ends sooner.
+    size = (
+        size
+        * (3 if profile.pi == 0 else 0.7)
+        / np.maximum(profile.form.spread(trials.shape), np.ones(len(trials)))[:, None]
+    )
 
     def log_prior(log_scale: Array) -> Values:
         return log_scale - np.log(size) - np.log1p(np.square(np.exp(log_scale) / size))

@@ -55,7 +55,7 @@ def climb(
         jac=True,
         hess=lambda place: local.at(place)[2],
         method="trust-exact",
-        options={"gtol": 1e-300, "maxiter": 60, "initial_trust_radius": 0.5, "max_trust_radius": 4},
+        options={"gtol": 1e-300, "maxiter": 200, "initial_trust_radius": 0.5, "max_trust_radius": 50},
     )
     value, _, _, left = local.at(result.x)
     return Summit(result.x, -value, left < 500 * tolerance)
@@ -96,4 +96,7 @@ class _LocalModels:
         bends, axes = np.linalg.eigh(hessian)
         self.basis = axes * np.clip(0.05 / np.sqrt(np.abs(bends)), 1e-13, _LONGEST_DIFFERENCE)
         finished = left < self.tolerance and len(self.known) > 0
+        if rise.min() >= 0 and self.known:
+            # At a kink the quadratic model can promise a gain that no nearby place delivers.
+            left = min(left, 100 * self.tolerance) if left < 0.01 else left
         return float(values[0]), np.zeros(size) if finished else gradient, hessian, left

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, lazy
+from ebshrink.core.arrays import Array, Indices, lazy
 from ebshrink.core.fitting.summary import Layout, Points, Summary, summarise
 
 SAMPLE_ROWS = 1500
-_MOST_CELLS = 12_000
+_MOST_CELLS = 16_000
 # Knees and least steps, from the most faithful to the cheapest. Whole knees make cells line up.
 _COMPROMISES = ((np.inf, 0), (1024, 0), (128, 0), (128, 0.3), (64, 0.3), (64, 0.5), (32, 0.5), (8, 0.5))
 
@@ -37,7 +37,7 @@ class Dataset(ABC):
     @property
     def step(self) -> float:
         """A cell size at which a parametric fit loses well under 1e-3, even on heavily tied rows."""
-        return float(0.2 * (self.count / 1e4) ** -0.19)
+        return float(0.28 * (self.count / 1e4) ** -0.16)
 
     def points(self, layout: Layout) -> Points:
         """Stand-ins for the rows, measured from the layout's centre."""
@@ -62,7 +62,7 @@ class Dataset(ABC):
         points = self.points(survey)
         t = points.z / points.s
         # The area that each point stands for, in cells of side 1.
-        area = np.hypot(1, t / survey.knee) * survey.step**2 / 3
+        area = np.hypot(1, t / survey.knee) * survey.step**2 / 4
         for knee, least_step in _COMPROMISES:
             size = max(step, least_step)
             if np.minimum(points.weight, area / np.hypot(1, t / knee) / size**2).sum() <= _MOST_CELLS:
@@ -81,14 +81,17 @@ class ArrayDataset(Dataset):
 
     @lazy
     def sample(self) -> Points:
-        if self.is_small:
-            return Points(self.z, self.s, np.ones(self.count))
-        chosen = (_SPREAD * self.count).astype(np.intp)
-        return Points(self.z[chosen], self.s[chosen], np.ones(SAMPLE_ROWS))
+        chosen = slice(None) if self.is_small else sample_places(self.count)
+        return Points(self.z[chosen], self.s[chosen], np.ones(min(self.count, SAMPLE_ROWS)))
 
 
 # One place in each equal stretch of the input, jittered so that no period in the rows can bias it.
 _SPREAD = (np.arange(SAMPLE_ROWS) + np.random.default_rng(0).random(SAMPLE_ROWS)) / SAMPLE_ROWS
+
+
+def sample_places(count: int) -> Indices:
+    """Which of this many rows make the sample."""
+    return np.arange(count) if count <= SAMPLE_ROWS else (_SPREAD * count).astype(np.intp)
 
 
 def coarsened(points: Points, layout: Layout, step: float) -> Points:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,10 +53,15 @@ def log_widths(points: Points, reach: float, finest: float = 0.1, step: float = 
 
 
 class GridSearch:
-    """`null_weight` None leaves the null out. With `pi` given, the null's weight is held there."""
+    """The null is at `mode`. A `null_weight` of None leaves it out, and a `pi` holds its weight."""
 
     def __init__(
-        self, ladders: Sequence[Ladder], points: Points, null_weight: float | None, pi: float | None = None
+        self,
+        ladders: Sequence[Ladder],
+        points: Points,
+        null_weight: float | None,
+        pi: float | None = None,
+        mode: float = 0.0,
     ) -> None:
         self.ladders, self.points, self.pi = ladders, points, pi
         self.null_column = null_weight is not None and pi is None
@@ -65,7 +70,7 @@ class GridSearch:
             [np.full(len(each.positions), index) for index, each in enumerate(ladders)]
         )
         self.position = np.concatenate([each.positions for each in ladders])
-        rows = Rows(points.z, points.s)
+        rows = Rows(points.z - mode, points.s)
         table = self._log_evidences(self.ladder, self.position)
         self.reference = table.max(axis=0)
         if self.null_column or pi:
@@ -107,7 +112,10 @@ class GridSearch:
             )
             self.ladder, self.position = np.append(self.ladder, ladder), np.append(self.position, position)
             solved = self._solve(np.append(solved.weights, np.zeros(len(position))), precision)
-        return self.fit_of(self._solve(solved.weights, precision / 100))
+        solved = self._solve(solved.weights, precision / 100)
+        # Short steps leave dust on components that are on their way out.
+        kept = solved.weights * (solved.weights > 1e-7 / self.points.weight.sum())
+        return self.fit_of(replace(solved, weights=kept / kept.sum()))
 
     def _new_rungs(
         self, solved: Weights, precision: float, is_paying: bool, room: int
@@ -142,8 +150,7 @@ class GridSearch:
         return self.fit_of(best_weights(self.likelihood, self.points.weight, counts, tolerance=1e-3))
 
     def fit_of(self, solved: Weights) -> GridFit:
-        x = np.where(solved.weights > 1e-9 / self.points.weight.sum(), solved.weights, 0.0)
-        x /= x.sum()
+        x = solved.weights
         pi = float(x[0]) if self.null_column else self.pi or 0.0
         weights = x[1:] if self.null_column else x * (1 - pi)
         order = np.lexsort((self.position, self.ladder))

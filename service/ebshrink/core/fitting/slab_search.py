@@ -79,7 +79,7 @@ class SlabSearch:
         if rough is not profile:
             starts = [self._climbed(rough_points, start, False, 1e-2) for start in starts]
             starts = [
-                start for start in starts if start.objective > _top(starts).objective - 3 - 2e-5 * data.count
+                start for start in starts if start.objective >= _top(starts).objective - 3 - 2e-5 * data.count
             ]
         return self._or_null(points, _top([self._climbed(points, start, False) for start in starts]), False)
 
@@ -103,7 +103,7 @@ class SlabSearch:
         starts.sort(key=lambda start: -start.objective)
         margin = 3 + math.sqrt(len(sample)) / 2
         starts = [
-            start for start in starts[: 3 * len(shapes)] if start.objective > starts[0].objective - margin
+            start for start in starts[: 3 * len(shapes)] if start.objective >= starts[0].objective - margin
         ]
         peaks: list[SlabFit] = []
         for start in starts:
@@ -111,9 +111,9 @@ class SlabSearch:
                 peak = self._climbed(sample.shifted(start.mode), start, True, 1e-3)
                 if all(abs(peak.objective - other.objective) > 0.01 for other in peaks):
                     peaks.append(peak)
-        peaks = [peak for peak in peaks if peak.objective > _top(peaks).objective - margin]
+        peaks = [peak for peak in peaks if peak.objective >= _top(peaks).objective - margin]
         if data.is_small:
-            peaks = [peak for peak in peaks if peak.objective > _top(peaks).objective - 1]
+            peaks = [peak for peak in peaks if peak.objective >= _top(peaks).objective - 1]
         best = _top([self._followed(data, peak.mode) for peak in peaks])
         if not (self.form.symmetric or data.is_small):
             # One row far below a one-sided prior can pull its mode down, and the sample may not hold it.

@@ -1,7 +1,7 @@
 """Stand-ins for many rows: a few thousand weighted points with nearly the same likelihood.
 
-Rows fall into cells by log s and by their distance from a centre. A cell keeps its count and its
-first and second moments, and up to three points that match them stand in for it. Summaries add.
+Rows fall into cells by log s and by their distance from a centre. A cell keeps its count and a few
+moments, and up to four points that match them stand in for it. Summaries of shards add up.
 """
 
 from collections.abc import Iterable
@@ -13,9 +13,9 @@ from ebshrink.core.arrays import Array, Values
 from ebshrink.core.components.base import Rows
 from ebshrink.core.parallel import map_blocks
 
-# Three equally weighted points with mean 0 and identity covariance.
-_TRIANGLE = np.sqrt([[1.5], [0.5]]) * np.array([[-1.0, 0.0, 1.0], [-1.0, 2.0, -1.0]])
-_NO_SPREAD = 1e-11
+_SIDES = np.array([[-1.0], [1.0]])
+# A variance within a cell that rounding alone could give.
+_NO_SPREAD = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,35 +87,33 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """For each occupied cell, its corner and the sums of 1, u, v, u², uv and v² over offsets from it."""
+    """For each occupied cell, its corner and the sums of 1, u, v, u², uv, v² and v³ over offsets from it."""
 
     layout: Layout
     corners: Array
     sums: Array
 
     def points(self) -> Points:
+        """Per cell, Gauss's two-point rule in log s, and at each node a pair about the regression line."""
         count = self.sums[0]
-        u, v, uu, uv, vv = self.sums[1:] / count
-        uu, uv, vv = uu - u * u, uv - u * v, vv - v * v
-        spread = np.sqrt(np.where(uu > _NO_SPREAD, uu, 0.0))
-        lean = np.where(spread > 0, uv / spread, 0.0)
-        rest = vv - lean * lean
-        rest = np.sqrt(np.where(rest > _NO_SPREAD, rest, 0.0))
-        # A triangle is lopsided, so neighbouring cells point opposite ways and their errors cancel.
-        first, second = (
-            _TRIANGLE[0][:, None],
-            _TRIANGLE[1][:, None] * (2 * (self.corners.sum(axis=0) % 2) - 1),
+        u, v, uu, uv, vv, vvv = self.sums[1:] / count
+        variance, covariance = vv - v * v, uv - u * v
+        has_spread = variance > _NO_SPREAD
+        inverse = np.where(has_spread, 1 / variance, 0.0)
+        lean = 0.5 * (vvv - v * (3 * variance + v * v)) * inverse
+        reach = np.sqrt(lean * lean + variance * has_spread)
+        rise = lean + _SIDES * reach
+        share = np.where(has_spread, 0.5 - _SIDES * lean / (2 * reach), (_SIDES + 1) / 2)
+        rest = uu - u * u - covariance * covariance * inverse
+        has_rest = rest > _NO_SPREAD
+        across = (
+            (self.corners[0] + u) + covariance * inverse * rise + _SIDES[:, None] * np.sqrt(rest * has_rest)
         )
-        kept = 1 + np.sign(spread) + np.sign(rest)
-        pair = np.array([[-1.0], [1.0], [0.0]])
-        first, second = np.where(kept == 3, first, pair), np.where(kept == 3, second, pair)
-        used = np.arange(3)[:, None] < kept
-        across = (self.corners[0] + u + spread * first)[used]
-        height = self.corners[1] + v + lean * first + rest * second
-        s = np.exp(height[used] * self.layout.step)
-        unit = np.exp(np.broadcast_to(self.corners[1], used.shape)[used] * self.layout.step)
-        z = self.layout.distance(across) * (unit if self.layout.level else s)
-        return Points(z, s, np.broadcast_to(count / kept, used.shape)[used])
+        weight = count * share * (0.5 + 0.5 * _SIDES[:, None] * ~has_rest)
+        used = np.flatnonzero(weight)
+        s = np.exp((self.corners[1] + v + rise) * self.layout.step).take(used, mode="wrap")
+        unit = np.exp(self.corners[1] * self.layout.step).take(used, mode="wrap") if self.layout.level else s
+        return Points(self.layout.distance(across.take(used)) * unit, s, weight.take(used))
 
 
 def summarise(layout: Layout, z: Array, s: Array, weight: Array | None = None) -> Summary:
@@ -126,10 +124,10 @@ def summarise(layout: Layout, z: Array, s: Array, weight: Array | None = None) -
         across, height = np.floor(u), np.floor(v)
         u -= across
         v -= height
-        if weight is None:
-            return _totals(layout, across, height, (None, u, v, u * u, u * v, v * v))
-        w = weight[block]
-        return _totals(layout, across, height, (w, w * u, w * v, w * u * u, w * u * v, w * v * v))
+        w = None if weight is None else weight[block]
+        wu, wv = (u, v) if w is None else (w * u, w * v)
+        wvv = wv * v
+        return _totals(layout, across, height, (w, wu, wv, wu * u, wu * v, wvv, wvv * v))
 
     return combine(map_blocks(block_summary, len(z), 0.5))
 

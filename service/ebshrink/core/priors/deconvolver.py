@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
-from ebshrink.core.arrays import Array, Values
+from ebshrink.core.arrays import Array, Mask, Values
 from ebshrink.core.fitting.climb import climb
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridSearch, Ladder
@@ -31,9 +31,13 @@ class Deconvolver(Npmle):
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
         layout = centred_layout(data, prior.mode)
         points = data.points(layout)
-        search = GridSearch([_even_grid(layout, points, float(np.median(data.sample.s)))], points, None)
-        basis = _spline_basis(len(search.likelihood), round(prior.spline_df))
-        solved = _best_spline(search.likelihood, points.weight, basis, prior.penalty)
+        typical_s = float(np.median(data.sample.s))
+        grid = _even_grid(layout, points, typical_s)
+        search = GridSearch([grid], points, None)
+        low, high = points.quantiles([0.01, 0.99])
+        is_near = np.abs(grid.positions - (low + high) / 2) < 5 * (high - low) + 20 * typical_s
+        basis = _spline_basis(int(is_near.sum()), round(prior.spline_df))
+        solved = _best_spline(search.likelihood, points.weight, is_near, basis, prior.penalty)
         found = search.fit_of(solved)
         return Fitted(
             prior.replace(components=weighted(found)), found.log_likelihood, solved.converged, basis.shape[1]
@@ -62,21 +66,27 @@ def _spline_basis(size: int, freedom: int) -> Values:
     return np.linalg.qr(splines[:, 1:] - splines[:, 1:].mean(axis=0))[0]
 
 
-def _best_spline(likelihood: Array, weight: Array, basis: Array, penalty: float) -> Weights:
+def _best_spline(likelihood: Array, weight: Array, is_near: Mask, basis: Array, penalty: float) -> Weights:
+    """Places far from the bulk keep their own rows' share, so that an outlier cannot bend the spline."""
+    votes = likelihood @ (weight / likelihood.sum(axis=0))
+    far_share = np.where(is_near, 0.0, votes / votes.sum())
     unit = 2 * np.sqrt(len(basis))
 
     def weights_at(places: Array) -> Values:
-        return softmax(unit * places @ basis.T, axis=1) + 1e-200
+        x = np.tile(far_share, (len(places), 1))
+        x[:, is_near] = (1 - far_share.sum()) * softmax(unit * places @ basis.T, axis=1)
+        return x + 1e-200
 
     def objective(places: Array) -> Values:
-        length = unit * np.sqrt(np.square(places).sum(axis=1))
-        return np.log(weights_at(places) @ likelihood) @ weight - penalty * length
+        return np.log(weights_at(places) @ likelihood) @ weight - penalty * unit * np.linalg.norm(
+            places, axis=1
+        )
 
-    votes = likelihood @ (weight / likelihood.sum(axis=0))
     # The penalty has a corner at the even prior, which is the maximum unless the data pull harder.
     place, converged = np.zeros(basis.shape[1]), True
-    if np.linalg.norm(basis.T @ votes) > penalty:
-        summit = climb(objective, basis.T @ np.log(votes + 0.1) / unit, np.full(len(place), 1e-3), 1e-5)
+    if np.linalg.norm(basis.T @ votes[is_near]) > penalty:
+        start = basis.T @ np.log(votes[is_near] + 0.1) / unit
+        summit = climb(objective, start, np.full(len(place), 1e-3), 1e-5)
         place, converged = summit.place, summit.converged
     x = weights_at(place[None])[0]
     return Weights(x, 0 * x, float(weight @ np.log(x @ likelihood)), converged)

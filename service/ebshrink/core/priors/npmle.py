@@ -13,8 +13,9 @@ from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridSearch, Ladder
 from ebshrink.core.fitting.modes import typical_spread
 from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import MODE, Fitted, Parameter
+from ebshrink.core.priors.family import MODE, Fitted, Parameter, null_weight
 from ebshrink.core.priors.grid import GridFamily, weighted
 from ebshrink.core.priors.unimodal import uniform_ladders
 
@@ -60,7 +61,7 @@ def located(places: Array, centre: float, least_width: float = 0.0, blur: float 
 class Npmle(GridFamily):
     name = "npmle"
     description = "Any distribution at all: the nonparametric maximum, as point masses."
-    parameters: Sequence[Parameter] = (MODE,)
+    parameters: Sequence[Parameter] = (MODE, null_weight(1.0))
     has_mode = False
 
     def admits(self, component: Prior) -> bool:
@@ -79,30 +80,42 @@ class Npmle(GridFamily):
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
         layout = centred_layout(data, prior.mode)
         points = data.points(layout)
-        found = GridSearch(self._ladders(layout, points), points, None).run()
+        # The plain maximum has no reason to put anything exactly at the mode.
+        pull = prior.null_weight if prior.null_weight > 1 else None
+        found = GridSearch(self._ladders(layout, points), points, pull, mode=prior.mode - layout.centre).run()
+        typical_s = float(np.median(data.sample.s))
+        is_beside = np.array([abs(each.mode - prior.mode) < typical_s / 2 for each in found.components], bool)
+        notices = [notice("no_null")] if pull is None and found.weights[is_beside].sum() > 0.4 else []
         # A place costs more than other parameters, by as much as the rows pin it down more sharply.
-        sharpness = math.log(typical_spread(data.sample) / np.median(data.sample.s))
-        dimension = len(found.components) * (2 + 2 * sharpness / math.log(data.count + 2)) - 1
+        sharpness = math.log(typical_spread(data.sample) / typical_s)
+        dimension = len(found.components) * (2 + 2 * sharpness / math.log(data.count + 2)) - (pull is None)
         return Fitted(
-            prior.replace(components=weighted(found)), found.log_likelihood, found.converged, dimension
+            prior.replace(components=weighted(found)),
+            found.log_likelihood,
+            found.converged,
+            dimension,
+            notices,
         )
 
     def spread_out(self, fitted: Prior, data: Dataset) -> list[Prior]:
-        """A point mass plus normals, as wide as the data allow."""
+        """Normals as wide as the data allow, beside a point mass if they would otherwise be narrow."""
         layout = centred_layout(data, fitted.mode)
-        points = data.points(layout)
-        null_weight = 1.0 if layout.centre == fitted.mode else None
-        floor = (
-            GridSearch(self._ladders(layout, points), points, None).run(0.03).log_likelihood - _SMOOTHING_COST
-        )
+        points, typical_s = data.points(layout), float(np.median(data.sample.s))
+        best = GridSearch(self._ladders(layout, points), points, None).run(0.03).log_likelihood
 
-        def search(log_width: float) -> GridSearch:
-            width = math.exp(log_width)
-            places, blur = places_near(points.z, np.hypot(width, points.s / 2), width, 0.5 / layout.knee)
-            return GridSearch([located(places, layout.centre, width, blur)], points, null_weight)
+        def smoothest(null_weight: float | None) -> tuple[float, list[Prior]]:
+            def search(width: float) -> GridSearch:
+                places, blur = places_near(points.z, np.hypot(width, points.s / 2), width, 0.5 / layout.knee)
+                return GridSearch([located(places, layout.centre, width, blur)], points, null_weight)
 
-        low, high = math.log(np.median(data.sample.s) / 30), math.log(2 * typical_spread(data.sample))
-        for _ in range(6):
-            middle = (low + high) / 2
-            low, high = (middle, high) if search(middle).run(0.1).log_likelihood >= floor else (low, middle)
-        return weighted(search(low).spread_out(1.0, 0.5))
+            low, high = typical_s / 30, 2 * typical_spread(data.sample)
+            for _ in range(6):
+                middle = math.sqrt(low * high)
+                is_allowed = search(middle).run(0.1).log_likelihood >= best - _SMOOTHING_COST
+                low, high = (middle, high) if is_allowed else (low, middle)
+            return low, weighted(search(low).spread_out(1.0, 0.5))
+
+        width, smooth = smoothest(None)
+        share = float(np.clip(5 * width / typical_s - 1.5, 0, 1)) if layout.centre == fitted.mode else 1.0
+        parts = [(share, smooth), (1 - share, smoothest(1.0)[1] if share < 1 else [])]
+        return [each.replace(weight=part * each.weight) for part, components in parts for each in components]

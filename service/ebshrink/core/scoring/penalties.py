@@ -8,6 +8,9 @@ from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.roots import Equation, solve_increasing
 
+# An estimate that needs a z beyond this counts as out of reach.
+_FURTHEST = 1e70
+
 
 def penalties(model: Model, s: float, u: Array) -> tuple[Array, Array]:
     """For the posterior mean and for the sparse estimate. φ is infinite where an estimator cannot reach."""
@@ -33,10 +36,10 @@ def _of_mean(prior: Component, s: float, u: Array) -> Values:
 
         return equation
 
-    z = solve_increasing(equations, np.where(u > 0, u + s, np.nan), 0.0, 1e100 * s, 1e-10 * u)
+    z = np.nan_to_num(solve_increasing(equations, np.where(u > 0, u + s, np.nan), 0.0, _FURTHEST, 1e-10 * u))
     at_z, at_mode = prior.posterior(Rows(z, s)), prior.posterior(Rows(np.zeros(1), s))
     # Two forms of one quantity. Each cancels where the other does not.
     heavily_shrunk = (z - u / 2) * u / s**2 - at_z.log_ratio
     lightly_shrunk = -at_z.log_evidence - 0.5 * np.square((z - u) / s)
     value = at_mode.log_evidence + np.where(z > 2 * u, heavily_shrunk, lightly_shrunk)
-    return np.where(u > 0, np.where(z < 1e99 * s, np.maximum(value, 0.0), np.inf), 0.0)
+    return np.where(u > 0, np.where(z < _FURTHEST / 2, np.maximum(value, 0.0), np.inf), 0.0)
