@@ -29,6 +29,8 @@ def awkward():
         "far_mode": (z / 1000 + 5000, s / 1000, {"family": "point_laplace", "mode": "estimate"}),
         "off_centre": (z + 500, s, "point_laplace"),
         "tiny_units": (z * 1e-30, s * 1e-30, "horseshoe"),
+        "huge_units": (z * 5e58, s * 5e58, "point_normal"),
+        "needle": (z + 1e6, s, {"family": "laplace", "lambda": 1e30, "mode": 1e6}),
         "precise": (z, 1e-4, "npmle"),
         "one_sided": (np.abs(z) + noise, 1, "exponential"),
         "mixture": (z, s, {"family": "mixture", "components": two_points}),

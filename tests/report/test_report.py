@@ -98,7 +98,7 @@ def test_a_grouped_report_counts_and_names_rows_within_each_group():
     }
     assert [row[:3] for row in table(page, "Groups")] == [[str(n), "200", str(found[n])] for n in (8, 7)]
     assert page.select_one(".headline").text.startswith(f"{sum(found.values())} discoveries among 400 rows")
-    assert table(page.select(".group")[1], "Top rows")[0][:2] == ["Row 400", "99"]
+    assert table(page.select(".group")[1], "Top rows")[0][:2] == ["Row 400", "99.0"]
 
 
 def test_many_groups_give_a_short_report_with_each_warning_once():
@@ -120,6 +120,14 @@ def test_a_million_rows_stay_under_two_megabytes():
 def test_the_same_result_gives_the_same_file():
     result = ebshrink.estimate(*sparse(50))
     assert report_html(result) == report_html(result)
+
+
+def test_a_result_s_own_intervals_are_shown_at_their_level():
+    request = {"z": [10.0], "s": 3, "prior": {"family": "normal", "sigma": 4}, "level": 0.5}
+    page = report(ebshrink.estimate(**request, outputs=["lower", "upper"]), rows=request)
+    low, high = stats.norm.interval(0.5, 6.4, 2.4)
+    assert "50% interval" in page.text
+    assert table(page, "Top rows")[0][:4] == ["Row 1", "10.0", "6.4", f"{low:.1f} to {high:.1f}"]
 
 
 def test_names_must_match_the_rows():

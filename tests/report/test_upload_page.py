@@ -93,7 +93,7 @@ def test_the_example_goes_from_button_to_report_to_table(page, server):
 
 def test_a_dropped_file_with_unknown_columns_takes_the_chosen_ones(page):
     transfer = page.evaluate_handle(
-        "text => { const data = new DataTransfer(); data.items.add(new File([text], 'trial.csv')); return data }",
+        "text => { const all = new DataTransfer(); all.items.add(new File([text], 'ab.csv')); return all }",
         as_csv({"noise": S.tolist(), "gain": Z.tolist(), "arm": ["a", "b"] * 150}),
     )
     page.locator("h1").dispatch_event("drop", {"dataTransfer": transfer})
@@ -108,10 +108,23 @@ def test_a_dropped_file_with_unknown_columns_takes_the_chosen_ones(page):
     expected = ebshrink.estimate_grouped(Z, S, ["a", "b"] * 150, prior="point_normal").posterior["mean"]
     np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected)
     page.get_by_label("Format").select_option(label="Excel")
-    assert download(page, "Download the table").suggested_filename == "trial-shrunk.xlsx"
+    assert download(page, "Download the table").suggested_filename == "ab-shrunk.xlsx"
 
     page.get_by_label("Prior --prior").select_option("horseshoe")
     expect(page.get_by_role("button", name="Download the table")).to_be_hidden()
+
+
+@pytest.mark.parametrize(
+    ("columns", "used"),
+    [
+        ({"z": Z.tolist()}, "Estimates: z. Standard errors: 1."),
+        ({"logFC": [1, 2], "P.Value": [0.3, 0.01]}, "Standard errors: derived from the p-value P.Value."),
+        ({"odds_ratio": [1.2, 3], "standard_error": [0.3, 0.2]}, "Estimates: log(odds_ratio)."),
+    ],
+)
+def test_recognised_columns_need_only_confirming(page, columns, used):
+    choose(page, columns)
+    expect(shrink(page).get_by_text(used)).to_be_visible()
 
 
 def test_users_text_stays_text_and_fits_a_phone(page):

@@ -10,7 +10,7 @@ from ebshrink.core.prior import Prior
 from ebshrink.core.priors.registry import FAMILIES
 from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
 from ebshrink.report.pictures import Picture, pictures
-from ebshrink.report.text import counted, number, percent, shortened
+from ebshrink.report.text import counted, measured, number, percent, shortened
 
 MOST_COMPONENTS_LISTED = 12
 # A message explains itself. These say the gist first, for a reader who does not know the codes.
@@ -38,7 +38,7 @@ class Account:
     discoveries: list[str]
     fit: list[str]
     warnings: list[Notice]
-    parameters: list[list[str]]
+    parameters: dict[str, str]
     components: list[list[str]]
     top: list[list[str]]
     pictures: list[Picture]
@@ -68,12 +68,15 @@ def headline(discoveries: int, rows: int) -> str:
 
 
 def prior_in_brief(prior: Prior) -> str:
-    values = [f"{name} = {number(value)}" for name, value in prior.items() if isinstance(value, float)]
+    shown = prior.replace(mode=prior.get("mode") or None)
+    values = [
+        f"{name}\xa0=\xa0{number(value, 4)}" for name, value in shown.items() if isinstance(value, float)
+    ]
     return ", ".join([prior.family, *values])
 
 
 def _discoveries(findings: Findings) -> list[str]:
-    found, mode = findings.is_discovery, number(findings.mode, 4)
+    found, mode = findings.is_discovery, findings.mode_text
     meaning = f"A discovery is a row with s_value ≤ {DISCOVERY_LEVEL}"
     if not found.any():
         return [
@@ -97,14 +100,17 @@ def _without_null(findings: Findings, mode: str) -> str:
     if not 1e-9 < below < 1 - 1e-9:
         side = "below" if below > 0.5 else "above"
         return f"This prior puts every effect {side} {mode}, so the count follows from the prior alone."
-    return (
+    caveat = (
         f"This prior takes no effect to be exactly {mode}, so a discovery says only which side an effect "
-        "is on, however small it is. If many effects are truly null, the count is too high."
+        "is on, however small it is."
     )
+    if "pi" in findings.result.fit.fitted:
+        return caveat
+    return f"{caveat} If many effects are null, the count can be far too high: use a prior with a point mass."
 
 
 def _fit(findings: Findings) -> list[str]:
-    prior, fit, mode = findings.prior, findings.result.fit, number(findings.mode, 4)
+    prior, fit, mode = findings.prior, findings.result.fit, findings.mode_text
     rows = counted(fit.n, "row") if fit.n_used == fit.n else f"{fit.n_used:,} of the {fit.n:,} rows"
     origin = f"It was fitted to {rows}" if fit.fitted else f"It was given, not fitted, and applied to {rows}"
     score = "" if fit.log_likelihood is None else f", with log-likelihood {fit.log_likelihood:,.2f}"
@@ -115,25 +121,28 @@ def _fit(findings: Findings) -> list[str]:
     ]
     if prior.family == "flat" or not len(findings.used):
         return sentences
-    if 0 < findings.null_share < 1:
+    is_weak = any(each.code == "weak_signal" for each in findings.result.warnings)
+    if 0 < findings.null_share < 1 and not is_weak:
         sentences.append(f"By this prior, {percent(findings.null_share)} of true effects are exactly {mode}.")
     moved = np.abs(findings.columns["mean"][findings.used] - findings.z) / findings.s
-    sentences.append(f"The median estimate was moved by {number(np.median(moved), 2)} standard errors.")
+    sentences.append(f"A typical estimate moved by {number(np.median(moved), 2)} standard errors.")
     return sentences
 
 
-def _parameters(findings: Findings) -> list[list[str]]:
+def _parameters(findings: Findings) -> dict[str, str]:
+    """Each one's meaning, under its name and value."""
     prior, fit = findings.prior, findings.result.fit
     allowed = {each.parameter: (each.lower, each.upper) for each in fit.parameter_intervals or ()}
-    table = [["Parameter", "Value", "Source", "Meaning"]]
+    meanings = {}
     for each in FAMILIES[prior.family].parameters:
         if (value := prior.get(each.name)) is not None:
-            source = "fitted" if each.name in fit.fitted else "fixed"
+            source = "Fitted" if each.name in fit.fitted else "Fixed"
             if each.name in allowed:
                 low, high = ("no limit" if end is None else number(end) for end in allowed[each.name])
                 source += f"; the data allow {low} to {high}"
-            table.append([each.name, number(value, 4), source, each.description])
-    return table
+            shown = findings.mode_text if each.name == "mode" else number(value, 4)
+            meanings[f"{each.name} = {shown}"] = f"{each.description} {source}."
+    return meanings
 
 
 def _components(prior: Prior) -> list[list[str]]:
@@ -147,15 +156,16 @@ def _components(prior: Prior) -> list[list[str]]:
 
 def _top(findings: Findings) -> list[list[str]]:
     result, columns, intervals = findings.result, findings.columns, findings.intervals
-    table = [["Row", "Estimate", "Standard error", "Shrunken", *([intervals.label] if intervals else [])]]
-    table[0].append("s_value")
+    table = [["Row", "Estimate", "Shrunken", *([intervals.label] if intervals else [])]]
+    table[0] += ["Standard error", "s_value"]
     for rank, row in enumerate(findings.top):
-        # Enough digits to show a change of one tenth of the standard error.
-        digits = int(np.clip(np.log10(abs(result.z[row]) / result.s[row] + 1) + 2.5, 3, 10))
-        z, mean = (number(each[row], digits) for each in (result.z, columns["mean"]))
-        cells = [shortened(findings.name(row), 120), z, number(result.s[row]), mean]
+        error, s_value = result.s[row], columns["s_value"][row]
+        cells = [shortened(findings.name(row), 120)]
+        cells += [measured(each[row], error) for each in (result.z, columns["mean"])]
         if intervals:
-            cells.append(" to ".join(number(end[rank], digits) for end in (intervals.lower, intervals.upper)))
-        s_value = columns["s_value"][row]
-        table.append([*cells, number(s_value, 2) if s_value >= 1e-300 else "< 1e−300"])
+            ends = (measured(end[rank], error) for end in (intervals.lower, intervals.upper))
+            cells.append(" to ".join(ends))
+        table.append(
+            [*cells, measured(error, error), number(s_value, 2) if s_value >= 1e-300 else "< 1e−300"]
+        )
     return table

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from ebshrink.catalogue import density
 from ebshrink.core.arrays import Array
+from ebshrink.core.priors.family import LARGEST, WIDEST
 from ebshrink.estimation import estimate
 from ebshrink.report.findings import Findings
 
@@ -61,7 +62,9 @@ def _marginal_cdf(findings: Findings, low: float, high: float) -> tuple[Array, A
     evenly = np.linspace(low, high, int(np.clip(2 * (high - low), 300, 3000)))
     grid = np.union1d(evenly, np.linspace(-6, 6, 97).clip(low, high))
     z = findings.mode + np.outer(s, grid)
-    scored = estimate(z.ravel(), s.repeat(len(grid)), prior=findings.prior, outputs=["log_marginal"])
+    scored = estimate(
+        _in_range(z.ravel()), s.repeat(len(grid)), prior=findings.prior, outputs=["log_marginal"]
+    )
     height = (shares * s / strata) @ np.exp(scored.posterior["log_marginal"].reshape(z.shape))
     return grid, cumulative_trapezoid(height, grid, initial=0)
 
@@ -77,22 +80,25 @@ def continuous_prior(findings: Findings) -> tuple[Array, Array] | None:
 
     def cdf(x: Array) -> Array:
         steps = sum(weight * (x >= place) for place, weight in findings.atoms.items())
-        return density(findings.prior, x).cdf - steps
+        return density(findings.prior, _in_range(x)).cdf - steps
 
-    steps = np.median(findings.s) * np.geomspace(1e-12, 1e15, 700)
+    steps = np.geomspace(1 / WIDEST, LARGEST, 2000)
     probes = findings.mode + np.concatenate([-steps[::-1], [0], steps])
     below = np.maximum.accumulate(cdf(probes)) / mass
     first, third, low, high = np.interp([0.25, 0.75, 0.002, 0.998], below, probes)
     low, high = max(low, first - 4 * (third - first)), min(high, third + 4 * (third - first))
-    if not high - low > 1e-9 * abs(high):
-        return None
-    margin = 0.05 * (high - low)
+    margin = max(0.05 * (high - low), 1e-10 * abs(high))
     edges = np.linspace(low - margin, high + margin, _PRIOR_CELLS + 1)
     return (edges[1:] + edges[:-1]) / 2, np.maximum(np.diff(cdf(edges)), 0) / np.diff(edges)
 
 
 def shrinkage_curve(findings: Findings, z: Array) -> tuple[Array, float | None]:
     """The posterior mean at the median standard error, and its cutoff if there is one to draw."""
-    scored = estimate(z, float(np.median(findings.s)), prior=findings.prior).posterior
+    scored = estimate(_in_range(z), findings.median_s, prior=findings.prior).posterior
     cutoff = float(scored["z_star"][0]) if "z_star" in scored else 0.0
     return scored["mean"], cutoff if 0 < cutoff < np.inf else None
+
+
+def _in_range(x: Array) -> Array:
+    """A plot's margins may reach past what the core accepts."""
+    return x.clip(-LARGEST, LARGEST)

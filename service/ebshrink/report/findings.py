@@ -10,6 +10,7 @@ from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.prior import Prior
 from ebshrink.core.scoring.columns import running_means
 from ebshrink.estimation import estimate
+from ebshrink.report.text import number
 from ebshrink.results import Estimate
 
 DISCOVERY_LEVEL = 0.05
@@ -30,10 +31,14 @@ class Intervals:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`places` are the rows' positions in the caller's table, when the result holds only some of it."""
+    """`level` is that of the result's own intervals, where it is known.
+
+    `places` are the rows' positions in the caller's table, when the result holds only some of it.
+    """
 
     result: Estimate
     names: Sequence[object] | None = None
+    level: float | None = None
     places: Indices | None = None
 
     @property
@@ -43,6 +48,12 @@ class Findings:
     @property
     def mode(self) -> float:
         return float(self.prior.mode)
+
+    @property
+    def mode_text(self) -> str:
+        """With enough digits to place it among the rows."""
+        size = abs(self.mode) / self.median_s if self.mode and len(self.used) else 0
+        return number(self.mode, int(np.clip(np.log10(size + 1) + 3, 4, 12)))
 
     @cached_property
     def used(self) -> Indices:
@@ -57,6 +68,10 @@ class Findings:
     @cached_property
     def s(self) -> Array:
         return self.result.s[self.used]
+
+    @cached_property
+    def median_s(self) -> float:
+        return float(np.median(self.s))
 
     @cached_property
     def has_one_s(self) -> bool:
@@ -94,7 +109,8 @@ class Findings:
             return Intervals(source.posterior["lower"][rows], source.posterior["upper"][rows], label, note)
 
         if {"lower", "upper"} <= result.posterior.keys():
-            return of(result, top, "Interval", "Intervals are the result's own lower and upper.")
+            label = f"{100 * self.level:g}% interval" if self.level else "Interval"
+            return of(result, top, label, "Intervals are the columns lower and upper.")
         # A family without pi that finds no signal returns point_mass, and its own name is lost.
         is_family_known = self.prior.family != "point_mass" or fitted == ["mode"]
         if fitted and is_family_known and len(self.used) <= MOST_ROWS_REFITTED:
@@ -124,13 +140,13 @@ class Findings:
     def is_all_null(self) -> bool:
         return self.null_share >= 1
 
-    def number(self, row: int) -> int:
+    def row_number(self, row: int) -> int:
         """The row's number in the caller's table, from 1."""
         return 1 + int(row if self.places is None else self.places[row])
 
     def name(self, row: int) -> str:
-        given = None if self.names is None else self.names[self.number(row) - 1]
-        return ("" if given is None else str(given).strip()) or f"Row {self.number(row)}"
+        given = None if self.names is None else self.names[self.row_number(row) - 1]
+        return ("" if given is None else str(given).strip()) or f"Row {self.row_number(row)}"
 
 
 def _reopened(result: Estimate) -> Prior:

@@ -32,7 +32,7 @@ def grouped_account(
     result: GroupedEstimate, rows: Mapping[str, Any], names: Sequence[object] | None
 ) -> GroupedAccount:
     groups, columns = result.groups, dict(result.posterior)
-    given = {name: rows.get(name) for name in ("z", "s", "df")}
+    given: dict[str, Any] = {name: rows.get(name) for name in ("z", "s", "df")}
     if "s_value" not in columns:
         columns |= estimate_grouped(
             **given, group=rows["group"], groups=groups, outputs=["s_value"]
@@ -52,13 +52,15 @@ def grouped_account(
     for index in sorted(range(len(groups)), key=lambda index: -groups[index].fit.n_used)[:MOST_GROUPS_DRAWN]:
         each, places = groups[index], np.flatnonzero(owner == index)
         if each.prior and each.fit.n_used:
-            own = {
+            own: dict[str, Any] = {
                 name: np.asarray(value)[places] if np.ndim(value) else value for name, value in given.items()
             }
             posterior = {name: column[places] for name, column in columns.items()}
             alone = estimate(**own, prior=each.prior, outputs=[])
             alone = replace(alone, fit=each.fit, posterior=posterior, warnings=each.warnings)
-            drawn.append((shortened(each.group, 120), account(Findings(alone, names, places))))
+            drawn.append(
+                (shortened(each.group, 120), account(Findings(alone, names, rows.get("level"), places)))
+            )
     return GroupedAccount(
         headline(int(found.sum()), len(owner)), len(groups), _warnings(result), table, drawn
     )

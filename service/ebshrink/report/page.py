@@ -26,7 +26,8 @@ def report_html(
         names: A label for each row. Without them, rows are numbered from 1.
         title: The heading.
         used: Where `z` and `s` came from, in words.
-        rows: For a grouped result, which does not hold them: its `z`, `s`, `group` and any `df`.
+        rows: The keywords that gave the result. A grouped result needs their `z`, `s`, `group` and
+            any `df`, which it does not hold. Their `level` labels the result's own intervals.
     """
     count = result.fit.n if isinstance(result, Estimate) else sum(each.fit.n for each in result.groups)
     if names is not None and len(names) != count:
@@ -34,7 +35,8 @@ def report_html(
     # By position, which indexing a pandas column is not.
     names = None if names is None else list(names)
     if isinstance(result, Estimate):
-        return render("single.html", title=title, used=used, account=account(Findings(result, names)))
+        findings = Findings(result, names, rows.get("level") if rows else None)
+        return render("single.html", title=title, used=used, account=account(findings))
     if rows is None:
         raise InputError("a grouped result's report needs its z, s and group", "rows")
     return render("grouped.html", title=title, used=used, grouped=grouped_account(result, rows, names))

@@ -34,7 +34,7 @@ def pictures(findings: Findings) -> list[Picture]:
         "shrinkage": (
             plots.draw_shrinkage,
             "Each dot is a row. The further it lies from the dotted line, the more it was shrunk. "
-            "Inside the shaded cutoff, if there is one, no effect is likelier than some effect.",
+            "A shaded band, if any, covers the estimates that are more likely noise than a real effect.",
         ),
         "marginal": (
             plots.draw_marginal,
@@ -63,7 +63,7 @@ def pictures(findings: Findings) -> list[Picture]:
 def _data_url(draw: Callable[[Axes, Findings], None], findings: Findings) -> str:
     with _settings_lock, style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(4.9, 3.9), layout="constrained")
+        figure = Figure(figsize=(4.5, 3.75), layout="constrained")
         draw(figure.subplots(), findings)
         figure.savefig(image := BytesIO(), format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.report import curves
 from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
 from ebshrink.report.scales import Scale, tick_plainly
-from ebshrink.report.text import FONT, counted, fonts_for, number, percent, shortened
+from ebshrink.report.text import FONT, axis_label, counted, fonts_for, number, percent
 from ebshrink.results import Estimate
 
 INK, GREY, PALE, BLUE, ORANGE = "#1c2530", "#8793a1", "#d5dce4", "#1764ab", "#d9620f"
@@ -23,6 +25,14 @@ TITLES = {
     "top": "The rows with the surest sign",
 }
 _CELLS = 400
+_LEGEND: dict[str, Any] = {"ncols": 2, "frameon": False, "fontsize": 8.5, "labelcolor": INK}
+_LEGEND |= {
+    "borderaxespad": 0,
+    "borderpad": 0.1,
+    "labelspacing": 0.25,
+    "columnspacing": 1.2,
+    "handlelength": 1.4,
+}
 
 
 class _NotebookFigure(Figure):
@@ -36,8 +46,8 @@ class _NotebookFigure(Figure):
 def overview(result: Estimate, names: Sequence[object] | None = None) -> Figure:
     """All four plots. `names` has a label for each row."""
     findings = Findings(result, None if names is None else list(names))
-    figure = _NotebookFigure(figsize=(11, 8.2), layout="constrained")
-    panels = dict(zip(TITLES, figure.subplots(2, 2, gridspec_kw={"hspace": 0.07}).flat, strict=True))
+    figure = _NotebookFigure(figsize=(11, 8.4), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
+    panels = dict(zip(TITLES, figure.subplots(2, 2).flat, strict=True))
     draw_shrinkage(panels["shrinkage"], findings)
     draw_marginal(panels["marginal"], findings)
     draw_prior(panels["prior"], findings)
@@ -48,7 +58,7 @@ def overview(result: Estimate, names: Sequence[object] | None = None) -> Figure:
 
 
 def draw_shrinkage(axes: Axes, findings: Findings) -> None:
-    z, mode, s = findings.z, findings.mode, float(np.median(findings.s))
+    z, mode, s = findings.z, findings.mode, findings.median_s
     mean, found = findings.columns["mean"][findings.used], findings.is_discovery[findings.used]
     stray = min(3, (len(z) - 1) // 4)
     across = Scale.showing(z, mode, s, stray=stray)
@@ -137,12 +147,16 @@ def draw_prior(axes: Axes, findings: Findings) -> None:
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     if atoms:
-        where = f"exactly {number(next(iter(atoms)))}" if len(atoms) == 1 else f"at {len(atoms):,} points"
+        where = (
+            f"exactly {findings.mode_text}"
+            if list(atoms) == [findings.mode]
+            else f"at {counted(len(atoms), 'point')}"
+        )
         label = f"{percent(min(sum(atoms.values()), 1))} {where}"
         axes.vlines(list(atoms), 0, heights, color=INK, lw=1.6 if len(atoms) < 30 else 0.8)
         axes.plot(list(atoms), heights, "o", ms=6 if len(atoms) < 30 else 3, color=INK, label=label)
     if len(atoms) == 1 and not slab:
-        half = max(3 * float(np.median(findings.s)), 1e-6 * abs(next(iter(atoms))))
+        half = max(3 * findings.median_s, 1e-6 * abs(next(iter(atoms))))
         axes.set_xlim(next(iter(atoms)) - half, next(iter(atoms)) + half)
     axes.set_ylim(0, 1.06 * max(heights.max(initial=0), slab[1].max() if slab else 0))
     axes.set_xlabel("True effect")
@@ -175,22 +189,22 @@ def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> Non
     if intervals:
         low, high = across.place(ends[:, inside])
         axes.hlines(rank[inside], low, high, color=PALE, lw=5, zorder=1, label=intervals.label)
-    for row in np.flatnonzero(~inside):
+    for row in np.flatnonzero(~inside).tolist():
         is_right = z[row] > across.high
         words = f"{number(z[row])} →" if is_right else f"← {number(z[row])}"
         x, side = (0.99, "right") if is_right else (0.01, "left")
         axes.text(x, row, words, ha=side, va="center", size=9, transform=axes.get_yaxis_transform())
 
-    labels = [shortened(findings.name(row), 20) for row in top]
+    labels = [axis_label(findings.name(row)) for row in top]
     fonts = [[FONT] if in_browser else fonts_for(label) for label in labels]
     labels = [
-        label if font else f"Row {findings.number(row)}"
+        label if font else f"Row {findings.row_number(row)}"
         for label, font, row in zip(labels, fonts, top, strict=True)
     ]
     families = dict.fromkeys([FONT, *(name for font in fonts for name in font or ()), "sans-serif"])
     axes.set_yticks(rank, labels, parse_math=False, usetex=False, fontfamily=list(families))
     axes.set_ylim(len(top) - 0.4, -0.6)
-    across.apply(axes.xaxis, "Effect")
+    across.apply(axes.xaxis, "Effect", most_ticks=5)
     finish(axes)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -201,17 +215,8 @@ def finish(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(color=GREY, labelcolor=INK, labelsize=9)
-    axes.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1.01),
-        ncols=2,
-        frameon=False,
-        fontsize=8.5,
-        labelcolor=INK,
-        borderaxespad=0,
-        borderpad=0,
-        labelspacing=0.25,
-        columnspacing=1.2,
-        handlelength=1.4,
-        handletextpad=0.5,
-    )
+    if len(axes.figure.axes) == 1:
+        # The whole width is the legend's, whatever the labels leave to the axes.
+        axes.figure.legend(loc="outside upper left", **_LEGEND)
+    else:
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1.01), **_LEGEND)

@@ -1,15 +1,17 @@
 """Axis ranges that show the bulk of the rows, whatever lies far from it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ebshrink.core.arrays import Array
 from ebshrink.report.text import number
 
 _MARGIN = 0.06
+_STEPS = (1, 2, 5, 10)
 
 
 @dataclass(frozen=True)
@@ -51,22 +53,27 @@ class Scale:
         return np.clip(self.place(values), *self.limits)
 
     def holds(self, values: Array) -> np.ndarray:
-        return self.clipped(values) == self.place(values)
+        (low, high), places = self.limits, self.place(values)
+        return (places >= low) & (places <= high)
 
-    def apply(self, axis: Axis, label: str) -> None:
-        low, high = self.limits
+    def apply(self, axis: Axis, label: str, most_ticks: int = 7) -> None:
+        assert axis.axes
+        axis.axes.set(**{"xlim" if isinstance(axis, XAxis) else "ylim": self.limits})
         if self.bend is None:
-            tick_plainly(axis)
+            tick_plainly(axis, most_ticks)
         else:
             decades = np.arange(np.ceil(np.log10(self.bend)), np.log10(self.high - self.low))
-            sizes = 10 ** decades[:: 1 + len(decades) // 4]
+            sizes = 10 ** decades[:: math.ceil(len(decades) / (most_ticks // 2))]
             ticks = self.centre + np.concatenate([-sizes, [0], sizes])
+            ticks = ticks[self.holds(ticks)]
             axis.set_ticks(self.place(ticks), [number(tick, 4) for tick in ticks])
             label += " (tails compressed)"
-        axis.axes.set(**{f"{axis.axis_name}lim": (low, high), f"{axis.axis_name}label": label})  # type: ignore[attr-defined]
+        axis.set_label_text(label)
 
 
-def tick_plainly(axis: Axis) -> None:
+def tick_plainly(axis: Axis, most_ticks: int = 7) -> None:
     """Each tick shows its whole value, with no offset or power of ten in a corner to be overlooked."""
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 10)))
+    ticks = MaxNLocator(most_ticks - 1, steps=_STEPS).tick_values(*axis.get_view_interval())
+    are_long = isinstance(axis, XAxis) and max(len(number(tick, 12)) for tick in ticks) > 6
+    axis.set_major_locator(MaxNLocator(3 if are_long else most_ticks - 1, steps=_STEPS))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 12)))

@@ -3,6 +3,7 @@
 import math
 import re
 from functools import cache
+from unicodedata import east_asian_width
 
 from matplotlib.font_manager import fontManager, get_font
 
@@ -20,6 +21,14 @@ def number(value: float, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
+def measured(value: float, error: float) -> str:
+    """To the second digit of its standard error."""
+    decimals = 1 - math.floor(math.log10(error))
+    if 0 <= decimals <= 6 and abs(value) < 1e9:
+        return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
+    return number(value, min(2 + int(math.log10(abs(value) / error + 1)), 12))
+
+
 def percent(share: float) -> str:
     """With enough digits that a share short of the whole does not read 100%."""
     nines = int(-math.log10(1 - share)) if share < 1 - 1e-12 else 0
@@ -34,6 +43,12 @@ def shortened(label: str, most: int) -> str:
     """Printable, and cut in the middle: ids often share their start."""
     label = _UNPRINTABLE.sub("\ufffd", re.sub(r"[\t\r\n]+", " ", label))
     return label if len(label) <= most else f"{label[: most // 2]}…{label[-((most - 1) // 2) :]}"
+
+
+def axis_label(label: str) -> str:
+    """Short enough to leave room for the plot. Chinese, Japanese and Korean characters are twice as wide."""
+    is_wide = sum(east_asian_width(character) in "WF" for character in label[:20]) > 3
+    return shortened(label, 12 if is_wide else 20)
 
 
 def fonts_for(label: str) -> list[str] | None:

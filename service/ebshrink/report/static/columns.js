@@ -30,17 +30,19 @@ export function showTable(seen) {
   }
   if (seen.z !== null) element("z").value = columns.indexOf(seen.z);
   if (seen.s !== null) element("spread").value = columns.indexOf(seen.s);
-  const isDerived = seen.used !== null && seen.s === null;
+  const isConstant = seen.s === null && Number(seen.used?.s) > 0;
+  const isDerived = seen.used !== null && seen.s === null && !isConstant;
   element("recognised").hidden = element("recognised").disabled = !isDerived;
-  element("recognised").textContent = isDerived ? `As recognised: ${seen.used.s}` : "";
-  element("kind").value = isDerived ? "" : "s";
-  // The service takes the logarithm of a column that it knows for a ratio, asked or not.
+  element("recognised").textContent = isDerived ? seen.used.s.replace(/^derived from t/, "T") : "";
+  element("kind").value = isDerived ? "" : isConstant ? "number" : "s";
+  element("number").value = isConstant ? seen.used.s : 1;
   element("log").checked = false;
   element("df").value = "";
+  // The service takes the logarithm of a column that it knows for a ratio, asked or not.
   const isLogged = seen.used !== null && seen.used.z !== seen.z;
   element("problem").hidden = !seen.problem && !isLogged;
   element("problem").textContent = seen.problem
-    ? `Choose the columns below: ${seen.problem}.`
+    ? "It is not clear from their names which columns to use. Choose the columns below."
     : `${seen.z} is a ratio, so its logarithm is shrunk.`;
   refresh();
 }
