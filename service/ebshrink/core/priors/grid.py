@@ -135,7 +135,7 @@ class CentredGridFamily(GridFamily):
             replace(each, positions=np.union1d(each.positions[::-2], self.positions(fitted, index)))
             for index, each in enumerate(self.ladders(points, layout))
         ]
-        return weighted(GridSearch(ladders, points, 1.0, fitted.pi).spread_out(2.0, 0.5))
+        return weighted(GridSearch(ladders, points, 1.0, fitted.pi).spread_out(3.0, 0.5 * abs(self.side)))
 
     @abstractmethod
     def positions(self, fitted: Prior, ladder: int) -> list[float]:

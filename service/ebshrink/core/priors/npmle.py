@@ -12,9 +12,11 @@ from ebshrink.core.components.mixture import Shifted
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridSearch, Ladder
 from ebshrink.core.fitting.modes import typical_spread
+from ebshrink.core.fitting.slab_search import SlabSearch
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
+from ebshrink.core.priors import normal
 from ebshrink.core.priors.family import MODE, Fitted, Parameter, null_weight
 from ebshrink.core.priors.grid import GridFamily, weighted
 from ebshrink.core.priors.unimodal import uniform_ladders
@@ -98,12 +100,12 @@ class Npmle(GridFamily):
         )
 
     def spread_out(self, fitted: Prior, data: Dataset) -> list[Prior]:
-        """Normals as wide as the data allow, beside a point mass if they would otherwise be narrow."""
+        """Normals as wide as the data allow, beside a point mass unless one normal alone would do."""
         layout = centred_layout(data, fitted.mode)
         points, typical_s = data.points(layout), float(np.median(data.sample.s))
         best = GridSearch(self._ladders(layout, points), points, None).run(0.03).log_likelihood
 
-        def smoothest(null_weight: float | None) -> tuple[float, list[Prior]]:
+        def smoothest(null_weight: float | None) -> list[Prior]:
             def search(width: float) -> GridSearch:
                 places, blur = places_near(points.z, np.hypot(width, points.s / 2), width, 0.5 / layout.knee)
                 return GridSearch([located(places, layout.centre, width, blur)], points, null_weight)
@@ -113,9 +115,11 @@ class Npmle(GridFamily):
                 middle = math.sqrt(low * high)
                 is_allowed = search(middle).run(0.1).log_likelihood >= best - _SMOOTHING_COST
                 low, high = (middle, high) if is_allowed else (low, middle)
-            return low, weighted(search(low).spread_out(1.0, 0.5))
+            return weighted(search(low).spread_out(1.0, 0.5))
 
-        width, smooth = smoothest(None)
-        share = float(np.clip(5 * width / typical_s - 1.5, 0, 1)) if layout.centre == fitted.mode else 1.0
-        parts = [(share, smooth), (1 - share, smoothest(1.0)[1] if share < 1 else [])]
-        return [each.replace(weight=part * each.weight) for part, components in parts for each in components]
+        one_normal = SlabSearch(normal.SLAB.form, 0.0, None, 1.0, 1.0).at_mode(data, fitted.mode).objective
+        spiked = float(np.clip((best - one_normal - 3) / 4, 0, 1)) if layout.centre == fitted.mode else 0.0
+        parts = [(share, smoothest(pull)) for share, pull in ((spiked, 1.0), (1 - spiked, None)) if share]
+        return [
+            each.replace(weight=share * each.weight) for share, components in parts for each in components
+        ]

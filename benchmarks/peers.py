@@ -1,0 +1,158 @@
+"""Fit plus the default columns, timed beside the peers that are installed.
+
+python -m benchmarks.peers [headline] [families] [every] [--python PATH] [--rscript PATH]
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import orjson
+
+import ebshrink
+from benchmarks.load_server import as_json, post, running_server, simulated
+
+HERE = Path(__file__).parent
+BUDGET = 1.5
+EQUAL_S_ONLY = ("horseshoe", "deconvolver")
+EBNM_FAMILIES = (
+    *("point_laplace", "point_normal", "point_exponential", "normal", "horseshoe", "normal_scale_mixture"),
+    *("unimodal", "unimodal_symmetric", "unimodal_nonnegative", "unimodal_nonpositive", "npmle"),
+    *("deconvolver", "generalized_binary", "point_mass", "flat"),
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    family: str
+    rows: int
+    groups: int = 1
+    over_http: bool = False
+
+    def data(self):
+        z, s = simulated(self.rows, seed=self.rows + 1).values()
+        if self.family in EQUAL_S_ONLY:
+            rng = np.random.default_rng(self.rows)
+            z, s = rng.laplace(0, 2, self.rows) * (rng.random(self.rows) > 0.8), np.ones(self.rows)
+            z += rng.standard_normal(self.rows)
+        return z, s
+
+    def __str__(self):
+        notes = [f"{self.groups:,} groups"] * (self.groups > 1) + ["HTTP JSON"] * self.over_http
+        return ", ".join([f"`{self.family}`", *notes, *["s = 1"] * (self.family in EQUAL_S_ONLY)])
+
+
+SUITES = {
+    "headline": [
+        *(Case("point_laplace", 10**power) for power in (3, 4, 5, 6)),
+        Case("point_laplace", 10**6, over_http=True),
+    ],
+    "families": [
+        Case("horseshoe", 10**4),
+        Case("normal_scale_mixture", 10**5),
+        Case("unimodal", 10**5),
+        Case("npmle", 10**4),
+        Case("point_exponential", 10**6),
+        Case("point_laplace", 200_000, groups=2000),
+    ],
+    "every": [Case(family, rows) for family in EBNM_FAMILIES for rows in (10**3, 10**4)],
+}
+
+
+def timed(call, budget=BUDGET):
+    """The median time over about `budget` seconds, after one call to warm up, and the last result."""
+    result, seconds = call(), []
+    while len(seconds) < 3 or sum(seconds) < budget:
+        start = time.perf_counter()
+        result = call()
+        seconds.append(time.perf_counter() - start)
+    return median(seconds), result
+
+
+def ours(case, z, s):
+    prior = {"family": case.family} | ({"null_weight": 1} if case.family != "flat" else {})
+    if case.over_http:
+        with running_server() as server:
+            connection, body = server.connect(), as_json({"z": z, "s": s, "prior": prior})
+            seconds, (_, answer) = timed(lambda: post(connection, body))
+        return seconds, orjson.loads(answer)["fit"]["log_likelihood"]
+    if case.groups > 1:
+        labels = np.arange(case.groups).repeat(case.rows // case.groups)
+        seconds, result = timed(lambda: ebshrink.estimate_grouped(z, s, labels, prior=prior))
+        return seconds, sum(each.fit.log_likelihood for each in result.groups)
+    seconds, result = timed(lambda: ebshrink.estimate(z, s, prior=prior))
+    return seconds, result.fit.log_likelihood or np.nan
+
+
+def installed_peers(python, rscript):
+    """Each peer's command and families. A peer that is missing is named on standard output."""
+    peers = {
+        "cebmf_torch": (
+            [python, "-c", "import cebmf_torch"],
+            "run_cebmf_torch.py",
+            ("point_laplace", "point_exponential"),
+        ),
+        "ebnm": ([rscript, "-e", "library(ebnm)"], "run_ebnm.R", EBNM_FAMILIES),
+    }
+    found = {}
+    for name, (probe, script, families) in peers.items():
+        if shutil.which(probe[0]) and subprocess.run(probe, capture_output=True).returncode == 0:
+            found[name] = [probe[0], str(HERE / script)], families
+        else:
+            print(f"{name} is not installed for {probe[0]}, so it is left out.\n")
+    return found
+
+
+def theirs(command, case, z, s):
+    with tempfile.NamedTemporaryFile() as file:
+        np.concatenate([z, s]).tofile(file.name)
+        arguments = [file.name, case.family, str(case.groups), str(BUDGET)]
+        run = subprocess.run([*command, *arguments], capture_output=True, text=True)
+    if run.returncode:
+        return None
+    seconds, log_likelihood = run.stdout.split()[-2:]
+    return float(seconds), float(log_likelihood.replace("NA", "nan"))
+
+
+def cell(seconds, log_likelihood):
+    shown = f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+    return f"{shown} ({log_likelihood:.2f})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=", ".join(SUITES))
+    parser.add_argument("--python", default=sys.executable, help="a Python that has cebmf_torch")
+    parser.add_argument("--rscript", default="Rscript", help="an Rscript that has ebnm")
+    arguments = parser.parse_args()
+    peers = installed_peers(arguments.python, arguments.rscript)
+    header = ["Work", "Rows", "ebshrink (log-likelihood)", *peers, "Faster by"]
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    known = {}
+    for case in (case for suite in arguments.suites or ["headline"] for case in SUITES[suite]):
+        z, s = case.data()
+        own, key = ours(case, z, s), (case.family, case.rows, case.groups)
+        if key not in known:
+            known[key] = {
+                name: theirs(command, case, z, s)
+                for name, (command, has) in peers.items()
+                if case.family in has
+            }
+        cells = [
+            cell(*found) if (found := known[key].get(name)) else "failed" if name in known[key] else ""
+            for name in peers
+        ]
+        times = [found[0] for found in known[key].values() if found]
+        ratio = f"{min(times) / own[0]:.1f}×" if times else ""
+        print(f"| {' | '.join([str(case), f'{case.rows:,}', cell(*own), *cells, ratio])} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""ebshrink against itself: other shapes of data, other families and features, and memory.
+
+python -m benchmarks.shapes [shapes] [families] [features] [memory]
+"""
+
+import sys
+import tracemalloc
+
+import numpy as np
+
+import ebshrink
+from benchmarks.load_server import print_table, simulated
+from benchmarks.peers import timed
+
+SIZES = (10**2, 10**4, 10**6)
+
+
+def shapes_of_data(n):
+    rng = np.random.default_rng(n + 7)
+    s, noise, slab, chance = (
+        np.exp(rng.normal(0, 0.5, n)),
+        rng.standard_normal(n),
+        rng.laplace(0, 2, n),
+        rng.random(n),
+    )
+    effects, wide = slab * (chance > 0.8), 10 ** rng.uniform(-3, 3, n)
+    z = effects + s * noise
+    return {
+        "usual": {"z": z, "s": s},
+        "equal s": {"z": effects + noise, "s": 1},
+        "s over six orders": {"z": effects + wide * noise, "s": wide},
+        "all null": {"z": s * noise, "s": s},
+        "no nulls": {"z": slab + s * noise, "s": s},
+        "very sparse": {"z": 4 * slab * (chance < 10 / n) + s * noise, "s": s},
+        "heavy tails": {"z": rng.standard_cauchy(n) * (chance > 0.8) + s * noise, "s": s},
+        "far from zero, mode estimated": {"z": z + 1e4, "s": s, "prior": {"mode": "estimate"}},
+        "heavy ties": {"z": z.round(), "s": s.round(1) + 0.1},
+        "30% missing": {"z": np.where(rng.random(n) < 0.3, np.nan, z), "s": s},
+    }
+
+
+def features(n):
+    rows = simulated(n, seed=n + 9)
+    fixed = {"family": "point_laplace", "pi": 0.8, "lambda": 0.5}
+    default = ["mean", "sd", "null_probability", "lfsr", "sparse_estimate", "z_star"]
+
+    def estimate(**options):
+        return lambda: ebshrink.estimate(**rows, **options)
+
+    return {
+        "default columns": estimate(),
+        "fixed prior": estimate(prior=fixed),
+        "plus `lower`, `upper`": estimate(outputs=[*default, "lower", "upper"]),
+        "plus `s_value`": estimate(outputs=[*default, "s_value"]),
+        "plus `q_value`": estimate(outputs=[*default, "q_value"]),
+        "plus `exceedance`": estimate(outputs=[*default, "exceedance"], threshold=1),
+        "`df`": estimate(df=8),
+        "`parameter_intervals`": estimate(parameter_intervals=True),
+        "`auto`": estimate(prior="auto"),
+        "`compare`": lambda: ebshrink.compare(**rows),
+        "groups of 100": lambda: ebshrink.estimate_grouped(**rows, group=np.arange(n) // 100),
+        "one draw a row": lambda: ebshrink.draws(**rows, count=1),
+        "`penalty`": lambda: ebshrink.penalty(fixed, 1, rows["z"]),
+        "`density`": lambda: ebshrink.density(fixed, rows["z"]),
+        "`sample`": lambda: ebshrink.sample(fixed, n),
+    }
+
+
+def families(n):
+    rows = simulated(n, seed=n + 8)
+    names = [each.family for each in ebshrink.priors().families if each.family != "mixture"]
+    return {f"`{name}`": lambda name=name: ebshrink.estimate(**rows, prior=name) for name in names}
+
+
+def shapes(n):
+    return {name: lambda given=given: ebshrink.estimate(**given) for name, given in shapes_of_data(n).items()}
+
+
+def print_times(title, calls_at):
+    """A table of times, each also as a multiple of the first row's."""
+    sizes = [{name: timed(call, 0.3)[0] for name, call in calls_at(n).items()} for n in SIZES]
+    first = next(iter(sizes[0]))
+    cells = [
+        [name, *(f"{size[name] * 1e3:,.1f} ms ({size[name] / size[first]:.1f}×)" for size in sizes)]
+        for name in sizes[0]
+    ]
+    print_table([title, *(f"{n:,} rows" for n in SIZES)], cells)
+    print()
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def print_memory():
+    rows = simulated(10**7)
+    column = rows["z"].nbytes
+    ratio = (2 * column + peak_bytes(lambda: ebshrink.estimate(**rows))) / (8 * column)
+    peaks = {name: peak_bytes(call) for name, call in families(10**6).items()}
+    most = max(peaks, key=peaks.get)
+    cells = [
+        ["10⁷ rows, peak over the input and output arrays", f"{ratio:.2f}×"],
+        [f"10⁶ rows, the hungriest family ({most})", f"{peaks[most] / 1e6:.0f} MB"],
+    ]
+    print_table(["Memory", "Measured"], cells)
+
+
+if __name__ == "__main__":
+    for suite in sys.argv[1:] or ["shapes", "families", "features", "memory"]:
+        if suite == "memory":
+            print_memory()
+        else:
+            print_times(suite.title(), {"shapes": shapes, "families": families, "features": features}[suite])
