@@ -25,6 +25,8 @@ _HEADINGS = {
     "not_converged": "The fit may not be the best",
     "underdispersed": "The standard errors look too large",
     "filtered_input": "The rows look selected",
+    "wrong_side": "The prior rules out effects that the data show",
+    "no_null": "There may be far fewer discoveries",
     "empty_group": "A group is empty",
     "auto_prior": "The prior was chosen automatically",
 }

@@ -75,5 +75,5 @@ def tick_plainly(axis: Axis, most_ticks: int = 7) -> None:
     """Each tick shows its whole value, with no offset or power of ten in a corner to be overlooked."""
     ticks = MaxNLocator(most_ticks - 1, steps=_STEPS).tick_values(*axis.get_view_interval())
     are_long = isinstance(axis, XAxis) and max(len(number(tick, 12)) for tick in ticks) > 6
-    axis.set_major_locator(MaxNLocator(3 if are_long else most_ticks - 1, steps=_STEPS))
+    axis.set_major_locator(MaxNLocator(3 if are_long else most_ticks - 1, steps=_STEPS, min_n_ticks=3))
     axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 12)))
