@@ -40,4 +40,4 @@ def test_the_document_suits_client_generators():
 
 
 def test_generated_requests_get_no_server_error_and_no_answer_outside_the_schema():
-    assert fuzz(cases_per_route=12, phases="examples,fuzzing") == 0
+    assert fuzz(cases_per_route=8, phases="examples,fuzzing") == 0

@@ -6,6 +6,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from http.client import IncompleteRead
 
 import httpx
 import psutil
@@ -126,6 +127,16 @@ def test_killed_workers_are_replaced_and_their_caller_is_told(server):
         assert (response.status, json.load(response)["code"]) == (503, "worker_lost")
     wait_for(lambda: len(set(server.workers()) - set(workers)) == 2)
     assert (status(server, SMALL), status(server, MEDIUM)) == (200, 200)
+
+
+def test_an_answer_that_is_cut_short_is_never_taken_for_the_whole(server):
+    request = {"prior": {"family": "normal", "sigma": 1}, "count": 20_000_000}
+    with closing(server.connect()) as connection:
+        connection.request("POST", "/v1/priors/sample", as_json(request))
+        response = connection.getresponse()
+        max(server.workers(), key=lambda worker: worker.memory_info().rss).kill()
+        with pytest.raises(IncompleteRead):
+            response.read()
 
 
 def test_the_deadline_stops_the_work():

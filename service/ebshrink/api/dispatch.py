@@ -11,9 +11,10 @@ from starlette.types import Message, Receive, Scope, Send
 
 from ebshrink.api.jobs import GRANTED, REFUSED, Claim, Crash, Head, Job
 from ebshrink.api.observation import note
-from ebshrink.api.pool import Lane, WorkerProcess, usable_cores
+from ebshrink.api.pool import Lane, WorkerProcess
 from ebshrink.api.problems import Problem, check_limit, unavailable
 from ebshrink.api.settings import MIB, Settings
+from ebshrink.core.parallel import usable_cores
 
 # A body, its parsed form, the posterior and the answer take about this many times the body's size.
 MEMORY_PER_BODY_BYTE = 8

@@ -18,10 +18,6 @@ from ebshrink.api.problems import unavailable
 from ebshrink.api.settings import MIB, Settings
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class WorkerProcess:
     """Methods raise ConnectionError when the process has died."""
 

@@ -10,7 +10,9 @@ MIB = 2**20
 
 class Settings(BaseSettings):
     # Compose files pass an unset variable on as an empty one.
-    model_config = SettingsConfigDict(env_prefix="EBSHRINK_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="EBSHRINK_", env_ignore_empty=True, str_strip_whitespace=True, frozen=True
+    )
 
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)

@@ -39,9 +39,9 @@ class Worker:
         ebshrink.estimate([0.0, 5.0], 1)
         self.channel.sendall(frame("ready"))
         while True:
-            self._work(pickle.loads(self._receive()))
+            self.work(pickle.loads(self._receive()))
 
-    def _work(self, job: Job) -> None:
+    def work(self, job: Job) -> None:
         def claim(size: int) -> None:
             if size > job.allowance:
                 # A job that outgrows the small lane leaves it, so its time slice is over either way.
