@@ -64,11 +64,13 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list[T]:
     """`work` on consecutive slices of `count` rows, each of which costs about `width` values."""
-    size = max(1, int(BLOCK_VALUES / width))
-    if count <= size:
+    parts = min(math.ceil(count * width / BLOCK_VALUES), count)
+    if parts <= 1:
         return [work(slice(0, count))]
-    blocks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    if _threads == 1 or _serial.get() or len(blocks) < 3:
+    # An even number of equal blocks keeps two cores busy to the end.
+    parts = min(parts + parts % 2, count)
+    blocks = [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+    if _threads == 1 or _serial.get():
         return [work(block) for block in blocks]
     return list(_pool(_threads, os.getpid()).map(quietly(work), blocks))
 

@@ -181,17 +181,17 @@ def _over_pi(profile: Profile, trials: Trials, log_scale: Array) -> tuple[Array,
     places = (np.arange(9) + 0.5) / 9
 
     def integrate(block: slice) -> tuple[Array, Array]:
-        greater, log_ratio, weight = profile.evidence(trials[block], log_scale[block])
+        base, factor, weight = profile.evidence(trials[block], log_scale[block])
         centre = best[block]
-        excess = np.expm1(np.clip(log_ratio, -30, 300))
+        excess = np.maximum(factor, 1e-13) - 1
         terms = excess / (1 + centre[:, None] * excess)
         error = np.vecdot(np.square(terms), weight) ** -0.5
         # At either end the likelihood falls away at its slope, not its curvature.
         reach = np.minimum(3 * error, 5 / np.abs(np.vecdot(terms, weight)))
         low, high = np.maximum(centre - reach, 0), np.minimum(centre + 1.5 * reach + 3 / profile.count[0], 1)
         shares = low[:, None] + (high - low)[:, None] * places
-        log_mass = mixing_gain(log_ratio[:, None], weight[:, None], shares) + profile.pull * np.log1p(-shares)
-        return shares, log_mass + (np.vecdot(greater, weight) + np.log(high - low))[:, None]
+        log_mass = mixing_gain(factor[:, None], weight[:, None], shares, profile.pull)
+        return shares, log_mass + (base + np.log(high - low))[:, None]
 
     shares, log_mass = zip(*map_blocks(integrate, len(trials), 4 * profile.weight.shape[1]), strict=True)
     return np.concatenate(shares), np.nan_to_num(np.concatenate(log_mass), nan=-np.inf)

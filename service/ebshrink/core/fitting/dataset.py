@@ -96,6 +96,6 @@ def sample_places(count: int) -> Indices:
 
 def coarsened(points: Points, layout: Layout, step: float) -> Points:
     """Fewer stand-ins for points that are measured from the layout's centre, for a first search."""
-    if len(points) < 300 or step < 1.5 * layout.step:
+    if len(points) < 500 or step < 1.3 * layout.step:
         return points
     return summarise(replace(layout, centre=0.0, step=step), points.z, points.s, points.weight).points()

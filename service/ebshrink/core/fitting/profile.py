@@ -11,6 +11,8 @@ from ebshrink.core.components.base import Component, Rows
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.parallel import map_blocks
 
+_LOG_CAP = 300.0
+
 
 @dataclass(frozen=True)
 class SlabForm:
@@ -39,8 +41,12 @@ class Trials:
         return len(self.shape)
 
     def __getitem__(self, chosen: Indices | slice) -> "Trials":
-        shift, table = (each if each is None else each[chosen] for each in (self.shift, self.table))
-        return Trials(self.shape[chosen], shift, table)  # type: ignore[arg-type]
+        shift, table = self.shift, self.table
+        return Trials(
+            self.shape[chosen],
+            None if shift is None else shift[chosen],
+            None if table is None else table[chosen],
+        )
 
 
 class Profile:
@@ -74,35 +80,45 @@ class Profile:
 
     def _unreachable(self, rows: Rows, trials: Trials) -> Values:
         """Rows so far on the side with no slab that their constant would swamp every difference."""
-        return None if self.form.symmetric or trials.shift is not None else rows.t < -1e3
+        if self.form.symmetric or trials.shift is not None or rows.t.min() > -1e3:
+            return None
+        return rows.t < -1e3
 
     def null_value(self, trials: Trials) -> Values:
         """The value of the point mass alone."""
         rows, weight = self.view(trials)
         left_out = self._unreachable(rows, trials)
         terms = rows.log_null if left_out is None else np.where(left_out, 0.0, rows.log_null)
-        return np.broadcast_to(np.vecdot(terms, weight), len(trials))
+        return np.vecdot(terms, weight) + np.zeros(len(trials))
 
     def constant(self, trials: Trials) -> Values:
         """What to add to a value to get a log-likelihood."""
         rows, weight = self.view(trials)
         left_out = self._unreachable(rows, trials)
         terms = np.zeros(1) if left_out is None else np.where(left_out, rows.log_null, 0.0)
-        return np.broadcast_to(np.vecdot(rows.log_density(terms), weight), len(trials))
+        return np.vecdot(rows.log_density(terms), weight)
 
     def evidence(self, trials: Trials, log_scale: Array) -> tuple[Array, Array, Array]:
-        """Per trial and point: the greater of the null's and the slab's log evidence, the log Bayes
-        factor, and the weight."""
+        """A base value for each trial, and each point's Bayes factor and weight.
+
+        A trial's value at any π is its base plus `mixing_gain`. With π held at 0 it is the base alone.
+        """
         rows, weight = self.view(trials)
         slab = self.form.build(np.exp(log_scale)[:, None], trials.shape[:, None]).posterior(rows)
-        greater = slab.log_evidence if self.pi == 0 else np.maximum(slab.log_evidence, rows.log_null)
         left_out = self._unreachable(rows, trials)
-        if left_out is not None and left_out.any():
-            greater = np.where(left_out, slab.log_ratio if self.pi == 0 else 0.0, greater)
-        return greater, slab.log_ratio, weight
+        if self.pi == 0:
+            base, factor = slab.log_evidence, np.ones(1)
+        else:
+            # What a Bayes factor has beyond the cap moves into the base.
+            is_capped = slab.log_ratio.max() > _LOG_CAP
+            base = np.maximum(slab.log_evidence - _LOG_CAP, rows.log_null) if is_capped else rows.log_null
+            factor = np.exp(np.minimum(slab.log_ratio, _LOG_CAP))
+        if left_out is not None:
+            base = np.where(left_out, slab.log_ratio if self.pi == 0 else 0.0, base)
+        return np.vecdot(base, weight), factor, weight
 
     def __call__(
-        self, trials: Trials, log_scale: Array, start: Array | None = None, tolerance: float = 1e-9
+        self, trials: Trials, log_scale: Array, start: Array | None = None, tolerance: float = 1e-7
     ) -> tuple[Array, Array]:
         """Each trial's value and slab weight 1 − π.
 
@@ -111,43 +127,42 @@ class Profile:
         """
 
         def evaluate(block: slice) -> tuple[Array, Array]:
-            greater, log_ratio, weight = self.evidence(trials[block], log_scale[block])
-            value = np.vecdot(greater, weight)
-            if self.pi == 0:
-                return value, np.ones(len(value))
+            base, factor, weight = self.evidence(trials[block], log_scale[block])
             if self.pi is not None:
-                share = np.full(len(value), 1 - self.pi)
-                return value + mixing_gain(log_ratio, weight, share), share
-            first = np.full(len(value), 0.3) if start is None else start[block]
-            share, shortfall = _best_share(log_ratio, weight, self.pull, first, tolerance)
-            value += mixing_gain(log_ratio, weight, share) - shortfall
-            return (value + self.pull * np.log1p(-share) if self.pull else value), share
+                gain = np.vecdot(np.log(self.pi + (1 - self.pi) * factor), weight) if self.pi else 0.0
+                return base + gain, np.full(block.stop - block.start, 1 - self.pi)
+            first = np.full(len(factor), 0.3) if start is None else start[block].copy()
+            share, shortfall = _best_share(factor - 1, weight, self.pull, first, tolerance)
+            return base + mixing_gain(factor, weight, share, self.pull) - shortfall, share
 
-        blocks = map_blocks(evaluate, len(trials), self.weight.shape[1] * (16 if self.form.costly else 1))
+        blocks = map_blocks(evaluate, len(trials), self.weight.shape[1] * (8 if self.form.costly else 1))
         if len(blocks) == 1:
             return blocks[0]
         values, shares = zip(*blocks, strict=True)
         return np.concatenate(values), np.concatenate(shares)
 
 
-def mixing_gain(log_ratio: Array, weight: Array, share: Array) -> Values:
-    """The log-likelihood at this slab weight, less that of taking each point's likelier component."""
-    share = share[..., None]
-    mixed = share * np.exp(np.minimum(log_ratio, 0.0)) + (1 - share) * np.exp(-np.maximum(log_ratio, 0.0))
-    return np.vecdot(np.log(np.maximum(mixed, 1e-320)), weight)
+def mixing_gain(factor: Array, weight: Array, share: Array, pull: float) -> Values:
+    """The objective at this slab weight, less that of the null alone."""
+    mixed = share[..., None] * factor
+    mixed += 1 - share[..., None]
+    gain = np.vecdot(np.log(mixed, out=mixed), weight)
+    return gain + pull * np.log1p(-share) if pull else gain
 
 
 def _best_share(
-    log_ratio: Array, weight: Array, pull: float, start: Array, tolerance: float
-) -> tuple[Array, Array]:
-    """The slab weight in [0, 1] that is best, and how far the slab falls short where that is 0."""
-    excess = np.expm1(np.clip(log_ratio, -700, 300))
+    excess: Array, weight: Array, pull: float, share: Array, tolerance: float
+) -> tuple[Array, Values]:
+    """The best slab weight, from a start inside (0, 1), and how far the slab falls short where that is 0.
+
+    `excess` is each Bayes factor less 1.
+    """
     slope_at_none = np.vecdot(excess, weight) - pull
+    pole = np.reciprocal(excess)
     none = slope_at_none <= 0
-    pole = 1 / excess
-    whole = (np.vecdot(1 / (1 + pole), weight) >= 0) & (log_ratio.min(axis=1) > -35) & (pull == 0) & ~none
+    whole = (np.vecdot(excess / (excess + 1), weight) >= 0) > (none | (pull > 0))
     inside = ~(none | whole)
-    share = np.clip(start, 1e-15, 1 - 1e-15)
+    allowed = np.where(inside, tolerance, np.inf)
     for _ in range(200 if inside.any() else 0):
         terms = np.reciprocal(pole + share[:, None])
         slope = np.vecdot(terms, weight)
@@ -156,12 +171,11 @@ def _best_share(
             slope -= pull / (1 - share)
             curvature += pull / np.square(1 - share)
         # Newton's method on slope × distance to the end ahead, which is concave: it cannot overshoot.
-        step = slope / (curvature + slope / ((slope > 0) - share))
-        share += step
-        if not (inside & (slope * slope > tolerance * curvature)).any():
+        share += slope / (curvature + slope / ((slope > 0) - share))
+        if not np.count_nonzero(slope * slope > allowed * curvature):
             break
-    shortfall = np.zeros(len(share))
-    if none.any():
-        curvature = np.vecdot(np.square(excess), weight) + pull + 1e-300
-        shortfall = np.where(none, 0.5 * np.square(slope_at_none) / curvature, 0.0)
-    return np.where(inside, share, whole), shortfall
+    share = np.where(inside, share, whole)
+    if not none.any():
+        return share, 0.0
+    curvature = np.vecdot(np.square(excess), weight) + pull + 1e-300
+    return share, np.where(none, 0.5 * np.square(slope_at_none) / curvature, 0.0)

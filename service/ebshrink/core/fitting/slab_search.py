@@ -60,7 +60,7 @@ class SlabSearch:
         )
 
     def rough_points(self, points: Points, layout: Layout) -> Points:
-        return coarsened(points, layout, 0.8 if self.form.costly else 0.5)
+        return coarsened(points, layout, 1.0 if self.form.costly else 0.7)
 
     def at_mode(self, data: Dataset, mode: float, folded: bool = True) -> SlabFit:
         """The best fit with the mode held."""
@@ -140,7 +140,7 @@ class SlabSearch:
         return fit
 
     def _best(
-        self, profile: Profile, trials: Trials, rough: Profile | None = None, precision: float = 1e-7
+        self, profile: Profile, trials: Trials, rough: Profile | None = None, precision: float = 1e-5
     ) -> Best:
         if self.scale is None:
             return best_scales(profile, trials, rough, precision)

@@ -33,7 +33,7 @@ def squared_cutoffs(model: Model, s: Array) -> Array:
         return equation
 
     is_open = (shortfall > 0) & (shortfall < np.inf)
-    tolerance = 1e-5 * np.minimum(shortfall, 1)
+    tolerance = 1e-4 * np.minimum(shortfall, 1)
     roots = solve_increasing(equations, np.where(is_open, start, np.nan), 0.0, np.inf, tolerance)
     return np.where(is_open, roots, np.maximum(shortfall, 0.0))
 
