@@ -11,30 +11,38 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 ROWS_IN_A_FILE = 10**6
 # The input, and one output of the input's columns and six more.
-DISK_BYTES_A_ROW = 110
+DISK_BYTES_A_ROW = 130
 
 # Reads the input twice, and writes it with six more columns of doubles, with the command's writer settings.
 DASK_ALONE = """
 import sys, dask.dataframe as dd
-frame = dd.read_parquet(sys.argv[1])
+frame = (dd.read_csv if sys.argv[1].endswith(".csv") else dd.read_parquet)(sys.argv[1])
 frame.map_partitions(lambda rows: len(rows)).compute()
 added = {f"eb_{index}": frame.beta * (index + 1.1) for index in range(6)}
 frame.assign(**added).to_parquet(sys.argv[2], write_index=False, use_dictionary=["variant"])
 """
 
 
-def write_parts(folder: Path, rows: int) -> None:
-    folder.mkdir()
+def write_input(folder: Path, rows: int, as_csv: bool) -> Path:
+    """One CSV file, or a folder of Parquet files."""
+    target = folder / ("all.csv" if as_csv else "parts")
     for index, start in enumerate(range(0, rows, ROWS_IN_A_FILE)):
         random, count = np.random.default_rng(index), min(ROWS_IN_A_FILE, rows - start)
         s = np.exp(random.normal(-3, 0.5, count))
         z = random.laplace(0, 0.1, count) * (random.random(count) < 0.1) + random.normal(0, s)
         table = pa.table({"variant": np.arange(start, start + count), "beta": z, "se": s})
-        pq.write_table(table, folder / f"{index}.parquet", use_dictionary=False)
+        if as_csv:
+            with target.open("ab") as file:
+                pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=index == 0))
+        else:
+            target.mkdir(exist_ok=True)
+            pq.write_table(table, target / f"{index}.parquet", use_dictionary=False)
+    return target
 
 
 def measured(command: list[str], output: Path) -> tuple[float, float, float]:
@@ -56,6 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, nargs="+", default=[2e7, 2e8])
     parser.add_argument("--folder", default=tempfile.gettempdir(), help="Where the data are made.")
+    parser.add_argument("--csv", action="store_true", help="Make the input one CSV file.")
     arguments = parser.parse_args()
     needed, free = max(arguments.rows) * DISK_BYTES_A_ROW, shutil.disk_usage(arguments.folder).free
     if free < needed:
@@ -68,9 +77,8 @@ def main() -> None:
             os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
             os.environ["PYTHONPYCACHEPREFIX"] = name
             subprocess.run([sys.executable, "-c", "import ebshrink.cli.parts, dask.dataframe"], check=True)
-            parts, output = Path(name, "parts"), Path(name, "out")
-            write_parts(parts, rows)
-            ours = [sys.executable, "-m", "ebshrink", "estimate", f"{parts}/*.parquet", "-o", f"{output}/"]
+            parts, output = write_input(Path(name), rows, arguments.csv), Path(name, "out")
+            ours = [sys.executable, "-m", "ebshrink", "estimate", str(parts), "-o", f"{output}/"]
             seconds, memory, size = measured(ours, output)
             floor, _, floor_size = measured(
                 [sys.executable, "-c", DASK_ALONE, str(parts), str(output)], output

@@ -116,6 +116,18 @@ def test_the_readers_warnings_are_added_up(folder, command):
     assert "(zero_p_values): 2 p-values" in messages
 
 
+def test_files_of_different_genetic_tests_are_not_pooled(folder, rows, command):
+    for test in ("ADD", "AGE"):
+        rows.assign(TEST=test).to_csv(f"{test}.csv")
+    assert "holds several tests" in command("*.csv", "-o", "out/")[1]
+    assert command("*.csv", "-o", "out/", "--group-by", "TEST")[0] == 0
+
+
+def test_the_last_row_of_a_block_is_not_taken_for_a_total(folder, rows, command, small_blocks):
+    rows.assign(beta=5 + rows.beta / 1000, statistic="mean").to_csv("big")
+    assert command("big", "-o", "out/")[0] == 0
+
+
 def damaged(rows):
     rows.assign(se=rows.se.where(rows.id != 5000, -1)).to_parquet("parts/1.parquet", row_group_size=500)
 
@@ -165,6 +177,7 @@ def test_a_gzip_file_that_ends_early_is_named(folder, rows, command, small_block
         ("parts -o out.csv", "pass -o FOLDER/"),
         ("parts -o out/ --report r.html", "--report needs all the rows"),
         ("parts -o out/ --summary parts/1.parquet", "would overwrite the input"),
+        ("parts -o out/ --scheduler nope://127.0.0.1", "no Dask scheduler answers"),
         ("parts -o out/ --prior nope", "nope"),
         ("parts -o out/ --z nope", "there is no column 'nope'"),
     ],

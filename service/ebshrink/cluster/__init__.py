@@ -2,15 +2,20 @@
 
 from ebshrink.core.errors import EbshrinkError
 
+
+class MissingExtraError(EbshrinkError, ImportError):
+    """Dask is not installed."""
+
+
 try:
     import dask  # noqa: F401
     import distributed  # noqa: F401
 except ImportError as error:
-    raise EbshrinkError(
+    raise MissingExtraError(
         f"many files, an output folder and --scheduler need Dask, and {error.name} is missing. "
         "Install it with: pip install 'ebshrink[cluster]'"
     ) from None
 
-from ebshrink.cluster.frames import FrameEstimate, estimate
+from ebshrink.cluster.frames import FrameEstimate, estimate  # noqa: E402
 
 __all__ = ["FrameEstimate", "estimate"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from ebshrink.cluster.blocks import Block, Shard
 from ebshrink.cluster.runner import folded
-from ebshrink.core.arrays import Array, Indices, lazy
-from ebshrink.core.fitting.dataset import _SPREAD, SAMPLE_ROWS, ArrayDataset, Dataset
+from ebshrink.core.arrays import Array, lazy
+from ebshrink.core.fitting.dataset import SAMPLE_ROWS, ArrayDataset, Dataset, sample_places
 from ebshrink.core.fitting.summary import Layout, Points, Summary, combine, summarise
 from ebshrink.core.widening import widened
 
@@ -29,11 +29,6 @@ class Gathered:
 
     summaries: dict[str, list[Summary]] = field(default_factory=lambda: defaultdict(list))
     samples: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
-
-
-def sample_places(count: int) -> Indices:
-    """The rows that the same data would be sampled at in memory."""
-    return np.arange(count) if count <= SAMPLE_ROWS else (_SPREAD * count).astype(np.intp)
 
 
 def gather_shard(shard: Shard, requests: dict[str, Request], starts: dict[str, int]) -> Gathered:

@@ -32,7 +32,7 @@ class Sizes:
 
     rows: int = 2**19
     cells: int = 2**22
-    text: int = 2**24
+    text: int = 2**23
     blocks_in_a_piece: int = 4
 
 
@@ -125,7 +125,7 @@ class _RowGroups:
             present = file.schema_arrow.names
             columns = None if names is None else [name for name in present if name in names]
             for batch in file.iter_batches(self.block, self.groups, columns, use_threads=False):
-                source = Source(pa.Table.from_batches([batch]), _RowsFrom(start))
+                source = Source(pa.Table.from_batches([batch]), _RowsFrom(start), is_block=True)
                 yield source, self.size * len(batch) // len(self.rows)
                 start += len(batch)
 
@@ -215,7 +215,7 @@ class _Text:
             source = parse_rows(text, self.layout, 1)
         except TableError:
             source = numbered()
-        return replace(source, place=lambda row: numbered().place(row), warnings=warnings)
+        return replace(source, place=lambda row: numbered().place(row), warnings=warnings, is_block=True)
 
     def _lines_before(self, offset: int) -> int:
         with _opened(self.path, self.is_gzipped) as (file, _):

@@ -22,7 +22,9 @@ class RateCurve:
     def running_means(self, rates: Array) -> Array:
         """For each of the curve's own rows, the mean of the rates that are no larger. NaN stays NaN."""
         means = np.minimum(self.sums.cumsum() / self.counts.cumsum(), self.rates)
-        places = np.minimum(np.searchsorted(self.rates, rates), len(means) - 1)
+        # Sorting first is several times quicker than searching in the rows' order.
+        order, places = np.argsort(rates), np.empty(len(rates), np.intp)
+        places[order] = np.minimum(np.searchsorted(self.rates, rates[order]), len(means) - 1)
         # Another machine may have rounded the same row's rate differently.
         places -= (self.rates[places] > rates * (1 + 1e-13)) & (places > 0)
         return np.where(np.isnan(rates), np.nan, means[places])

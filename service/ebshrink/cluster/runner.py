@@ -16,6 +16,7 @@ from dask.delayed import Delayed, delayed
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, as_completed
 from distributed.client import FutureCancelledError
+from distributed.comm.addressing import get_address_host_port
 
 from ebshrink.core.errors import EbshrinkError
 from ebshrink.core.parallel import computation, one_thread
@@ -173,6 +174,7 @@ def connected(scheduler: str | None, progress: Progress, say: Callable[[str], No
         yield LocalRunner(progress)
         return
     try:
+        get_address_host_port(scheduler)  # a client hangs on an address that it cannot parse
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise EbshrinkError(f"--scheduler: no Dask scheduler answers at {scheduler} ({error})") from None

@@ -13,7 +13,7 @@ from ebshrink.core.errors import InputError
 from ebshrink.tables.arrays import from_floats, is_text, text_scalar
 from ebshrink.tables.columns import Columns, choose_columns, column_or_number, find_column
 from ebshrink.tables.errors import TableError, listed
-from ebshrink.tables.measurements import measure
+from ebshrink.tables.measurements import measure, refuse_mixed_tests
 from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
@@ -161,7 +161,8 @@ def _reading(heads: Source, options: TableOptions, surveys: Sequence[_Survey]) -
             schema = schema.set(column, pa.field(names[column], pa.float64()))
     if options.df is not None and isinstance(df := column_or_number(names, options.df, "--df"), int):
         used.append(df)
-    if options.group_by is not None:
-        used.append(find_column(names, options.group_by, "--group-by"))
+    group = None if options.group_by is None else find_column(names, options.group_by, "--group-by")
+    used += [] if group is None else [group]
+    refuse_mixed_tests(heads, group)  # each file may hold one
     tests = [name for name in names if plain_name(name) == "test"]
     return Reading(options, columns, schema, frozenset([*tests, *(names[column] for column in used)]))

@@ -65,7 +65,7 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
     if options.group_by is not None:
         origins["group"] = find_column(source.names, options.group_by, "--group-by")
         group = _labels(source, origins["group"])
-    _refuse_mixed_tests(source, origins.get("group"))
+    refuse_mixed_tests(source, origins.get("group"))
     _refuse_totals(source, z)
     return Measurements(z, s, df, group, origins, reader.warnings)
 
@@ -155,7 +155,7 @@ def _labels(source: Source, column: int) -> NDArray[Any]:
     return np.array(labels.to_pylist(), dtype=object)[codes]
 
 
-def _refuse_mixed_tests(source: Source, group_column: int | None) -> None:
+def refuse_mixed_tests(source: Source, group_column: int | None) -> None:
     """PLINK writes a row for each covariate too, and their effects share no prior with the variants'."""
     for column, name in enumerate(source.names):
         if plain_name(name) == "test" and column != group_column:
@@ -169,7 +169,7 @@ def _refuse_mixed_tests(source: Source, group_column: int | None) -> None:
 
 def _refuse_totals(source: Source, z: Array) -> None:
     """A spreadsheet's last row may sum up the others, and would pass for one huge effect."""
-    if len(z) < 3 or not np.isfinite(z[-1]):
+    if source.is_block or len(z) < 3 or not np.isfinite(z[-1]):
         return
     last = (as_text(column[-1:])[0].as_py() for column in source.table.columns)
     if any(plain_name(cell).rstrip(":") in _TOTALS for cell in last):

@@ -23,6 +23,8 @@ class Source:
     untyped: Collection[int] = ()
     separator: str | None = None
     warnings: Sequence[Notice] = ()
+    # Whether it was cut from a longer table, so that its last row is like any other.
+    is_block: bool = False
 
     @property
     def names(self) -> list[str]:
