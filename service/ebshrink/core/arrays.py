@@ -22,6 +22,17 @@ quietly = np.errstate(all="ignore")
 T = TypeVar("T")
 
 
+class Choice:
+    """`np.where` for finite values, by arithmetic: several times faster when the mask has no pattern."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.yes = mask.astype(float)
+        self.no = 1 - self.yes
+
+    def __call__(self, if_true: Values, if_false: Values) -> Values:
+        return self.yes * if_true + self.no * if_false
+
+
 class lazy(Generic[T]):
     """`functools.cached_property` without its lock, which on Python 3.11 makes threads take turns."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ebshrink.core.arrays import Array, Indices, Values, lazy
+from ebshrink.core.arrays import Array, Choice, Indices, Values, lazy
 from ebshrink.core.components.base import Component, Posterior, Rows
 from ebshrink.core.components.gaussian import PointMass
 from ebshrink.core.components.mixture import Mixture
@@ -100,13 +100,13 @@ class Shrinkage:
             return self.slab.quantile(np.full(self.rows.z.shape, level), side)
         negative, positive = self.slab.signs
         this_side, other_side = (positive, negative) if side > 0 else (negative, positive)
-        within, across = level / self.slab_probability, (1 - level) / self.slab_probability
-        is_within = within < this_side
-        in_slab = is_within | (across < other_side)
+        is_within = level < self.slab_probability * this_side
+        in_slab = is_within | (1 - level < self.slab_probability * other_side)
         if not in_slab.any():
             return np.zeros(self.rows.z.shape)
-        slab_level = np.where(is_within, within, np.where(in_slab, across, np.nan))
-        return np.where(in_slab, self.slab.quantile(slab_level, np.where(is_within, side, -side)), 0.0)
+        if_within = Choice(is_within)
+        slab_level = np.where(in_slab, if_within(level, 1 - level) / self.slab_probability, np.nan)
+        return np.where(in_slab, self.slab.quantile(slab_level, if_within(side, -side)), 0.0)
 
     def draw(self, rng: Generator) -> Values:
         return np.where(rng.random(self.rows.z.shape) < self.null_probability, 0.0, self.slab.draw(rng))

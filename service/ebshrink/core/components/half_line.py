@@ -8,7 +8,7 @@ for large x, and a table of c is several times faster than `erfcx`.
 import numpy as np
 from scipy.special import erfcx, ndtri
 
-from ebshrink.core.arrays import ROOT_TWO_PI, Array, Values, lazy
+from ebshrink.core.arrays import ROOT_TWO_PI, Array, Choice, Values, lazy
 from ebshrink.core.components.base import Component, Posterior, Rows
 
 _CELLS = 4096
@@ -73,7 +73,7 @@ def outer_tail(x: Array) -> Values:
 def upper_tail(x: Array) -> Values:
     """P(X > x), with its digits kept far out."""
     tail = outer_tail(np.abs(x))
-    return np.where(x < 0, 1 - tail, tail)
+    return np.copysign(tail, x) + np.signbit(x)
 
 
 class HalfLine:
@@ -82,16 +82,16 @@ class HalfLine:
     def __init__(self, start: Array) -> None:
         self.start = start
         self._outer = OuterHalfLine(np.abs(start))
-        self._inside = start < 0
+        self._inside = Choice(start < 0)
         self.depth = np.maximum(-start, 0.0)
         self.log_lift = 0.5 * np.square(self.depth)
         self.damping = np.exp(-self.log_lift)
         mirrored = self._outer.mass * self.damping
-        self.mass = np.where(self._inside, ROOT_TWO_PI - mirrored, mirrored)
+        self.mass = self._inside(ROOT_TWO_PI - mirrored, mirrored)
 
     @lazy
     def excess(self) -> Values:
-        return np.where(self._inside, self.damping / self.mass, self._outer.excess)
+        return self._inside(self.damping / self.mass, self._outer.excess)
 
     @lazy
     def mean(self) -> Values:
@@ -100,13 +100,13 @@ class HalfLine:
 
     @lazy
     def variance(self) -> Values:
-        return np.where(self._inside, 1 - self.excess * self.mean, self._outer.variance)
+        return self._inside(1 - self.excess * self.mean, self._outer.variance)
 
 
 def survival(start: Array, mass: Array, distance: Values) -> Values:
     """P(X > start + distance | X > start), for distance ≥ 0."""
     end = start + distance
-    drop = np.where(start > 0, distance * (start + end), np.square(np.maximum(end, 0.0)))
+    drop = np.minimum(distance, np.maximum(end, 0.0)) * (np.maximum(start, 0.0) + np.maximum(end, 0.0))
     return np.minimum(HalfLine(end).mass / mass * np.exp(-0.5 * drop), 1.0)
 
 

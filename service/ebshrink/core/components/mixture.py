@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import logsumexp
 
-from ebshrink.core.arrays import Array, Indices, Values, lazy
+from ebshrink.core.arrays import Array, Choice, Indices, Values, lazy
 from ebshrink.core.components.base import Component, Posterior, Rows
 
 
@@ -154,8 +154,8 @@ def _greatest(banks: Sequence[Array]) -> Values:
 
 def signs_from(wrong_sign: Array, rows: Rows) -> tuple[Values, Values]:
     """P(μ < 0) and P(μ > 0) under a symmetric prior, where z's own sign is the likelier."""
-    right_sign, negative = 1 - wrong_sign, rows.z < 0
-    return np.where(negative, right_sign, wrong_sign), np.where(negative, wrong_sign, right_sign)
+    right_sign, if_negative = 1 - wrong_sign, Choice(rows.z < 0)
+    return if_negative(right_sign, wrong_sign), if_negative(wrong_sign, right_sign)
 
 
 @dataclass(frozen=True, eq=False)

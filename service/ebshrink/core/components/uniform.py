@@ -89,7 +89,7 @@ class UniformPosterior(Posterior):
     @lazy
     def inwards(self) -> Values:
         """One standard error, pointing from the near end to the far end."""
-        return np.where(self.lower_is_near, self.rows.s, -self.rows.s)
+        return np.copysign(self.rows.s, self.lower_is_near - 0.5)
 
     @lazy
     def _moments(self) -> tuple[Values, Values]:

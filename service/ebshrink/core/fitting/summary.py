@@ -4,7 +4,7 @@ Rows fall into cells by log s and by their distance from a centre. A cell keeps 
 moments, and up to four points that match them stand in for it. Summaries of shards add up.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -124,8 +124,8 @@ def summarise(layout: Layout, z: Array, s: Array, weight: Array | None = None) -
         across, height = np.floor(u), np.floor(v)
         u -= across
         v -= height
-        w = None if weight is None else weight[block]
-        wu, wv = (u, v) if w is None else (w * u, w * v)
+        w = 1.0 if weight is None else weight[block]
+        wu, wv = (u, v) if weight is None else (w * u, w * v)
         wvv = wv * v
         return _totals(layout, across, height, (w, wu, wv, wu * u, wu * v, wvv, wvv * v))
 
@@ -141,19 +141,20 @@ def combine(summaries: list[Summary]) -> Summary:
     return _totals(summaries[0].layout, across, height, sums)
 
 
-def _totals(layout: Layout, across: Array, height: Array, terms: Iterable[Array | None]) -> Summary:
+def _totals(layout: Layout, across: Array, height: Array, terms: Sequence[Values] | Array) -> Summary:
     left, bottom = across.min(), height.min()
     depth = height.max() - bottom + 1
-    columns = None
-    if (across.max() - left + 1) * depth > 4 * len(across) + 10_000:
+    size = (across.max() - left + 1) * depth
+    if size <= 4 * len(across) + 10_000:
+        columns, keys = None, None
+        cell = ((across - left) * depth + (height - bottom)).astype(np.intp)
+    else:
         columns, rank = np.unique(across, return_inverse=True)
         keys, cell = np.unique(rank * depth + (height - bottom), return_inverse=True)
-        sums = np.array([np.bincount(cell, term) for term in terms], float)
-    else:
-        cell = ((across - left) * depth + (height - bottom)).astype(np.intp)
-        table = [np.bincount(cell, term) for term in terms]
-        keys = np.flatnonzero(table[0])
-        sums = np.array([totals[keys] for totals in table], float)
-    column, row = np.divmod(keys.astype(np.intp), int(depth))
+    table = np.zeros((len(terms), int(size) if keys is None else len(keys)))
+    for totals, term in zip(table, terms, strict=True):
+        np.add.at(totals, cell, term)
+    occupied = table[0].nonzero()[0]
+    column, row = np.divmod(occupied if keys is None else keys.astype(np.intp), int(depth))
     corners = np.array([column + left if columns is None else columns[column], row + bottom])
-    return Summary(layout, corners, sums)
+    return Summary(layout, corners, table.take(occupied, axis=1))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ebshrink.core.arrays import Array, Values, lazy
+from ebshrink.core.arrays import Array, Choice, Values, lazy
 from ebshrink.core.components import half_line
 from ebshrink.core.components.base import Component, Posterior, Rows
 from ebshrink.core.components.half_line import HalfLine, OuterHalfLine
@@ -82,11 +82,11 @@ class LaplacePosterior(Posterior):
 
     def _half(self, positive: Values) -> tuple[Array, Array, Array]:
         """The start, mass and probability of the positive half where `positive`, else of the negative."""
-        is_near = positive == (self.rows.z >= 0)
+        if_near = Choice(positive == (self.rows.z >= 0))
         return (
-            np.where(is_near, self.near.start, self.far.start),
-            np.where(is_near, self.near.mass, self.far.mass),
-            np.where(is_near, 1 - self.wrong_sign, self.wrong_sign),
+            if_near(self.near.start, self.far.start),
+            if_near(self.near.mass, self.far.mass),
+            if_near(1 - self.wrong_sign, self.wrong_sign),
         )
 
     def tail(self, x: Values, side: Values) -> Values:
@@ -101,11 +101,11 @@ class LaplacePosterior(Posterior):
 
     def quantile(self, level: Array, side: Values) -> Values:
         negative, positive = self.signs
-        within = level < np.where(side > 0, positive, negative)
+        within = level < Choice(np.greater(side, 0))(positive, negative)
         is_positive = within == (side > 0)
         start, mass, chance = self._half(is_positive)
-        distance = half_line.distance_with(start, mass, np.where(within, level, 1 - level) / chance)
-        return np.where(is_positive, distance, -distance) * self.rows.s
+        distance = half_line.distance_with(start, mass, Choice(within)(level, 1 - level) / chance)
+        return np.copysign(distance, is_positive - 0.5) * self.rows.s
 
 
 LAMBDA = Parameter("lambda", "The rate at which the slab's density falls: 1 over its mean size.", "rate")

@@ -75,7 +75,7 @@ class Cutoffs:
         for coefficients in self.cubics[1:]:
             squares *= place
             squares += coefficients.take(cell, mode="clip")
-        rough = np.flatnonzero(np.isnan(squares))
-        if len(rough):
+        if np.isnan(squares.max()):
+            rough = np.flatnonzero(np.isnan(squares))
             squares[rough] = squared_cutoffs(model, rows.s[rough])
         return np.sqrt(squares, out=squares) * rows.s
