@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.arrays import LARGEST, Array
 from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import finite_numbers, number_in, whole_number_in
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import computation, map_blocks
 from ebshrink.core.prior import Prior, PriorLike
-from ebshrink.core.priors.family import LARGEST
 from ebshrink.core.priors.horseshoe import Horseshoe, LogHorseshoe
 from ebshrink.core.priors.parsing import parse_fixed_prior
 from ebshrink.core.priors.registry import FAMILIES, model_of

@@ -155,7 +155,10 @@ def group_fits(
             fits.append(
                 GroupFit(label, kept, Fit(None, False, [], count, 0), [*found, notice("empty_group")])
             )
-    count, usable, exact = np.sum(counts, axis=0).tolist()
-    empty = sum(each is None for each in inferences)
-    overall = [notice("empty_group", f"{empty:,} of {len(labels):,} groups.")] if empty else []
-    return fits, row_notices(count - usable - exact, exact) + overall
+    return fits, overall_warnings(fits, *np.sum(counts, axis=0).tolist())
+
+
+def overall_warnings(fits: Sequence[GroupFit], count: int, usable: int, exact: int) -> list[Notice]:
+    empty = sum(not each.fit.n_used for each in fits)
+    overall = [notice("empty_group", f"{empty:,} of {len(fits):,} groups.")] if empty else []
+    return row_notices(count - usable - exact, exact) + overall

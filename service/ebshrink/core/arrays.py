@@ -16,6 +16,10 @@ Values: TypeAlias = Any
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 LOG_ROOT_TWO_PI = math.log(ROOT_TWO_PI)
 
+# Limits on the size of the data and of a prior's widths, which keep every square of a ratio finite.
+LARGEST = 1e60
+WIDEST = 1e76
+
 # Overflow to infinity and log(0) are part of the formulas here, so NumPy need not report them.
 quietly = np.errstate(all="ignore")
 

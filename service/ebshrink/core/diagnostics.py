@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Values
+from ebshrink.core.arrays import Values
+from ebshrink.core.fitting.summary import Points
 from ebshrink.core.inference import Inference
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.prior import Prior
@@ -52,37 +53,43 @@ def _is_all_null(prior: Prior) -> bool:
 
 
 def _misfits(inferences: Sequence[Inference]) -> dict[str, Values]:
-    modes = [each.prior.mode for each in inferences]
-    points = [each.data.any_points(mode) for each, mode in zip(inferences, modes, strict=True)]
-    samples = [each.data.sample.shifted(mode) for each, mode in zip(inferences, modes, strict=True)]
-    whole, sampled = _Groups([len(each) for each in points]), _Groups([len(each) for each in samples])
-    z = np.concatenate([each.z for each in samples])
-    t = z / np.concatenate([each.s for each in samples])
-    families = [each.family for each in inferences]
-    is_centred = [each.family.peaks_at_mode and each.asked.mode != ESTIMATE for each in inferences]
-    flags = {
-        "off_centre": _is_off_centre(z, sampled, np.array([each.symmetric for each in families]))
-        & is_centred,
-        "underdispersed": _is_underdispersed(
-            np.concatenate([each.z / each.s for each in points]),
-            np.concatenate([each.weight for each in points]),
-            whole,
-        ),
-        "filtered_input": _looks_filtered(np.abs(t), sampled),
-    }
-    if any(each.side for each in families):
-        flags["wrong_side"] = _is_on_wrong_side(
-            t * sampled.per_row(np.array([each.side for each in families])), sampled
+    whole = _Groups([each.data.any_points(each.prior.mode) for each in inferences])
+    is_whole = all(each.data.is_small for each in inferences)
+    sampled = (
+        whole if is_whole else _Groups([each.data.sample.shifted(each.prior.mode) for each in inferences])
+    )
+    traits = [
+        (
+            each.family.symmetric,
+            each.family.peaks_at_mode and each.asked.mode != ESTIMATE,
+            each.family.is_light_tailed,
         )
+        for each in inferences
+    ]
+    symmetric, has_fixed_peak, is_light_tailed = np.array(traits).T
+    flags = {
+        "off_centre": _is_off_centre(sampled, symmetric) & has_fixed_peak,
+        "underdispersed": _is_underdispersed(whole),
+        "filtered_input": _looks_filtered(sampled),
+    }
+    if any(each.family.side for each in inferences):
+        flags["wrong_side"] = _is_on_wrong_side(sampled, np.array([each.family.side for each in inferences]))
+    if whole.size.max() > 100:
+        flags["outlier"] = _has_outlier(whole) & is_light_tailed
     return flags
 
 
 class _Groups:
-    """Consecutive runs of rows, of these sizes."""
+    """Several tables of points, end to end."""
 
-    def __init__(self, sizes: list[int]) -> None:
-        self.sizes = np.array(sizes)
+    def __init__(self, tables: Sequence[Points]) -> None:
+        self.sizes = np.array([len(each) for each in tables])
         self.starts = self.sizes.cumsum() - self.sizes
+        self.z, s, self.weight = map(
+            np.concatenate, zip(*((each.z, each.s, each.weight) for each in tables), strict=True)
+        )
+        self.t = self.z / s
+        self.size = np.abs(self.t)
 
     def sum(self, values: Values) -> Values:
         return np.add.reduceat(values, self.starts, dtype=float)
@@ -91,27 +98,29 @@ class _Groups:
         return values.repeat(self.sizes)
 
 
-def _is_underdispersed(t: Array, weight: Array, groups: _Groups) -> Values:
+def _is_underdispersed(groups: _Groups) -> Values:
     """Whether the central rows crowd the mode more than pure noise would.
 
     Weighted by exp(−t²/4), pure noise has a mean t² of 2/3, and any true effects raise it.
     """
-    square = np.square(t)
-    central = weight * np.exp(-0.25 * square)
+    square = np.square(groups.t)
+    central = groups.weight * np.exp(-0.25 * square)
     count = groups.sum(central)
     shortfall = 2 / 3 - groups.sum(central * square) / count
     return shortfall > np.maximum(0.04, 3.5 * 0.676 / np.sqrt(count))
 
 
-def _looks_filtered(size: Array, groups: _Groups) -> Values:
+def _looks_filtered(groups: _Groups) -> Values:
     """Whether |t| starts at an edge too sharp for the noise to have blurred.
 
     Whatever the prior, three adjacent windows of width w expect counts with A · C ≥ B² exp(−w²).
     """
-    is_hollow = groups.sum(size < 1) < 0.1 * groups.sizes
+    is_hollow = groups.sum(groups.size < 1) < 0.1 * groups.sizes
     if not is_hollow.any():
         return is_hollow
-    bins = groups.per_row(np.arange(len(is_hollow)) * _BINS) + np.minimum(4 * size, _BINS - 1).astype(np.intp)
+    bins = groups.per_row(np.arange(len(is_hollow)) * _BINS) + np.minimum(4 * groups.size, _BINS - 1).astype(
+        np.intp
+    )
     counts = np.bincount(bins, minlength=len(is_hollow) * _BINS).reshape(-1, _BINS)[:, :-1]
     windows = counts[:, 1:] + counts[:, :-1]
     before, edge, after = windows[:, :-4], windows[:, 2:-2], windows[:, 4:]
@@ -121,16 +130,30 @@ def _looks_filtered(size: Array, groups: _Groups) -> Values:
     return is_hollow & (is_first & is_sharp).any(axis=1)
 
 
-def _is_off_centre(z: Array, groups: _Groups, symmetric: Values) -> Values:
+def _is_off_centre(groups: _Groups, symmetric: Values) -> Values:
     """Whether the rows lie well to one side of the mode. An asymmetric prior expects some of that."""
-    count, lean = groups.sizes, np.abs(groups.sum(np.sign(z)))
+    z, count = groups.z, groups.sizes
+    lean = np.abs(groups.sum(np.sign(z)))
     is_lopsided = (lean > np.maximum(count / 3, 4 * np.sqrt(count))) & symmetric
     # The mean is over three standard deviations from the mode.
     is_far = (np.square(groups.sum(z)) > 0.9 * count * groups.sum(np.square(z))) & (count >= 5)
     return is_lopsided | is_far
 
 
-def _is_on_wrong_side(t: Array, groups: _Groups) -> Values:
-    """Whether more rows lie far below 0 than noise explains, where the prior allows no effect there."""
-    expected = 0.00135 * groups.sizes
-    return np.sqrt(groups.sum(t < -3)) - np.sqrt(expected) > 1.8
+def _is_on_wrong_side(groups: _Groups, side: Values) -> Values:
+    """Whether more rows than noise explains lie far out where the prior allows no effect."""
+    far = groups.sum(groups.t * groups.per_row(side) < -3)
+    return np.sqrt(far) - np.sqrt(0.00135 * groups.sizes) > 1.8
+
+
+def _has_outlier(groups: _Groups) -> Values:
+    """Whether one clear effect is several times all the other clear effects put together."""
+    is_clear = groups.size > 3
+    effects = np.abs(groups.z) * is_clear
+    largest = np.maximum.reduceat(effects, groups.starts)
+    is_far = np.maximum.reduceat(groups.size, groups.starts) > 100
+    return (
+        is_far
+        & (largest > 0.9 * groups.sum(effects * groups.weight))
+        & (groups.sum(is_clear * groups.weight) > 2.5)
+    )

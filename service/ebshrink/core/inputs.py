@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.arrays import LARGEST, Array, Indices
 from ebshrink.core.errors import InputError
-from ebshrink.core.priors.family import LARGEST
 from ebshrink.core.widening import widened
 
 

@@ -24,6 +24,8 @@ MEANINGS = {
     "are shrunk to the mode. Use a two-sided family.",
     "no_null": "Much of the prior lies just beside the mode, and may really be on it. If so, lfsr and "
     's_value are far too small. Set "null_weight": 10 to give the prior a point mass at the mode.',
+    "outlier": "One estimate dwarfs all the others and has stretched the prior, so that moderate effects "
+    "are shrunk too hard. Remove it if it is an error, or use point_student_t.",
     "empty_group": "A group has no usable row, so it has no prior and its outputs are empty.",
     "auto_prior": "The family was chosen from the data.",
 }

@@ -7,8 +7,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
 from ebshrink.catalogue import density
-from ebshrink.core.arrays import Array
-from ebshrink.core.priors.family import LARGEST, WIDEST
+from ebshrink.core.arrays import LARGEST, WIDEST, Array
 from ebshrink.estimation import estimate
 from ebshrink.report.findings import Findings
 

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ebshrink.core.arrays import LARGEST, WIDEST
 from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
 from ebshrink.core.model import Model
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
 
 ESTIMATE = "estimate"
-# Sizes within these limits keep every square and ratio of them inside floating point.
-LARGEST = 1e60
-WIDEST = 1e76
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,8 @@ class Family(ABC):
     has_null = False
     has_mode = True
     peaks_at_mode = True
+    # Whether one far row can change how all the others are treated.
+    is_light_tailed = False
     # +1 or −1 if effects can lie on only that side of the mode.
     side = 0
     takes_components = False

@@ -1,18 +1,10 @@
 """Every family, by name. Schemas, command-line choices and the contract tests all follow from here."""
 
+from importlib import import_module
+
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors import (
-    exponential,
-    generalized_binary,
-    horseshoe,
-    horseshoe_plus,
-    laplace,
-    normal,
-    normal_gamma,
-    student_t,
-    unimodal,
-)
+from ebshrink.core.priors import generalized_binary, unimodal
 from ebshrink.core.priors.deconvolver import Deconvolver
 from ebshrink.core.priors.family import WEIGHT, Family
 from ebshrink.core.priors.flat import FlatFamily
@@ -20,19 +12,27 @@ from ebshrink.core.priors.mixture import MixtureFamily
 from ebshrink.core.priors.normal_scale_mixture import NormalScaleMixture
 from ebshrink.core.priors.npmle import Npmle
 from ebshrink.core.priors.point_mass import PointMassFamily
+from ebshrink.core.priors.spike_and_slab import Slab
 from ebshrink.core.priors.uniform import UniformKind
 
 AUTO = "auto"
 DEFAULT_FAMILY = "point_laplace"
 
+
+def _slab(module: str) -> tuple[Family, Family]:
+    """The two families of the slab that this module declares."""
+    slab: Slab = import_module(f"ebshrink.core.priors.{module}").SLAB
+    return slab.families()
+
+
 _PARAMETRIC: list[Family] = [
-    *laplace.SLAB.families(),
-    *normal.SLAB.families(),
-    *student_t.SLAB.families(),
-    *horseshoe.SLAB.families(),
-    *horseshoe_plus.SLAB.families(),
-    *normal_gamma.SLAB.families(),
-    *exponential.SLAB.families(),
+    *_slab("laplace"),
+    *_slab("normal"),
+    *_slab("student_t"),
+    *_slab("horseshoe"),
+    *_slab("horseshoe_plus"),
+    *_slab("normal_gamma"),
+    *_slab("exponential"),
     generalized_binary.FAMILY,
     PointMassFamily(),
 ]

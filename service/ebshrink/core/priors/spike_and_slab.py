@@ -43,7 +43,7 @@ class SlabFamily(Family):
     def __init__(self, name: str, description: str, slab: Slab, has_null: bool) -> None:
         self.name, self.description, self.slab, self.has_null = name, description, slab, has_null
         self.symmetric, self.side = slab.form.symmetric, int(not slab.form.symmetric)
-        self.peaks_at_mode = slab.peaks_at_mode
+        self.peaks_at_mode, self.is_light_tailed = slab.peaks_at_mode, math.isinf(slab.form.tail_power(1.0))
         own = [slab.scale, *([slab.shape] if slab.shape else [])]
         self.parameters = [PI, *own, MODE, null_weight(1.0)] if has_null else [*own, MODE]
 

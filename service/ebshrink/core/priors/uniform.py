@@ -1,11 +1,12 @@
 """The uniform: a kind of component for mixtures, and not a family of its own."""
 
+from ebshrink.core.arrays import WIDEST
 from ebshrink.core.components.uniform import Uniform
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import MODE, WIDEST, Family, Fitted, Parameter
+from ebshrink.core.priors.family import MODE, Family, Fitted, Parameter
 
 
 class UniformKind(Family):

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ebshrink.core.arrays import LARGEST
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import number_in, numbers, refuse_first
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import LARGEST
 from ebshrink.core.priors.parsing import suggestion
 from ebshrink.core.priors.registry import FAMILIES
 

@@ -1,0 +1,70 @@
+"""The manual's examples run, and its lists are complete."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import pytest
+
+import ebshrink
+from ebshrink.core.notices import MEANINGS
+from ebshrink.core.priors.registry import FAMILIES
+from ebshrink.core.scoring.outputs import OUTPUTS
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_readme_shows_the_real_answer():
+    request = json.loads(re.search(r"-d '(.*)'", (ROOT / "README.md").read_text())[1])
+    result, shown = ebshrink.estimate(**request), json.loads(blocks("README.md", "json")[0])
+    assert shown["prior"]["lambda"] == pytest.approx(result.prior.lambda_, abs=1e-3)
+    for name, column in result.posterior.items():
+        assert shown["posterior"][name] == pytest.approx(column, abs=1e-3)
+    assert [each["code"] for each in shown["warnings"]] == [each.code for each in result.warnings]
+
+
+def test_the_python_and_mixture_examples_run():
+    names = {}
+    exec(blocks("docs/python.md", "python")[0], names)
+    assert names["result"].prior.pi == pytest.approx(0.8, abs=0.05)
+    mixture = ebshrink.estimate(
+        names["z"][:200], names["s"][:200], prior=json.loads(blocks("docs/priors.md", "json")[0])
+    )
+    assert mixture.prior.components[0].weight == 0.8
+
+
+def test_the_worked_example_of_a_new_family_gives_its_closed_form(monkeypatch):
+    module = ModuleType("quasi_cauchy")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec(blocks("docs/contributing.md", "python")[0], vars(module))
+    for family in module.SLAB.families():
+        monkeypatch.setitem(FAMILIES, family.name, family)
+    z = np.array([0.1, -1, 3, 50])
+    found = ebshrink.estimate(z, 1, prior={"family": "quasi_cauchy", "scale": 1}, outputs=["log_marginal"])
+    marginal = -np.expm1(-z * z / 2) / (z * z * np.sqrt(2 * np.pi))
+    assert np.exp(found.posterior["log_marginal"]) == pytest.approx(marginal, rel=1e-6)
+
+
+def test_every_output_warning_and_family_is_documented():
+    outputs, priors = ((ROOT / "docs" / page).read_text() for page in ("outputs.md", "priors.md"))
+    assert [name for name in [*OUTPUTS, *MEANINGS] if f"`{name}`" not in outputs] == []
+    assert [
+        name for name in FAMILIES if not re.search(f"`(point_)?{name.removeprefix('point_')}`", priors)
+    ] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

@@ -1,0 +1,90 @@
+"""Imports point inwards."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ebshrink
+
+ROOT = Path(ebshrink.__file__).parent
+# A module may import from its own layer and from earlier ones.
+LAYERS = [
+    [
+        "core.arrays",
+        "core.errors",
+        "core.notices",
+        "core.prior",
+        "core.parallel",
+        "core.roots",
+        "core.widening",
+    ],
+    ["core.inputs"],
+    ["core.components"],
+    ["core.model"],
+    ["core.fitting"],
+    ["core.priors"],
+    ["core.scoring", "core.uncertainty"],
+    ["core.inference"],
+    ["core.diagnostics"],
+    ["results"],
+    ["estimation", "grouped", "catalogue"],
+    ["report"],
+    ["tables"],
+    ["wire"],
+    ["client", "api", "cluster"],
+    ["cli", "__main__"],
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+# A result draws itself, loading the plots only when it is asked to.
+ALLOWED = {("results", "report")}
+CORE_LIBRARIES = {"ebshrink", "numpy", "scipy", "threadpoolctl", *sys.stdlib_module_names}
+MODULES = [
+    path for path in ROOT.rglob("*.py") if path not in (ROOT / "__init__.py", ROOT / "core/__init__.py")
+]
+
+
+def layer(parts):
+    return ".".join(parts[:2]) if parts[0] == "core" else parts[0]
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def test_imports_point_inwards():
+    wrong = []
+    for path in MODULES:
+        own = layer(path.relative_to(ROOT).with_suffix("").parts)
+        for library, *parts in imported(path):
+            if own.startswith("core") and library not in CORE_LIBRARIES:
+                wrong.append((path.name, library))
+            elif library == "ebshrink":
+                # A name from the package itself stands for the public functions.
+                other = layer(parts) if parts and layer(parts) in DEPTH else "estimation"
+                if DEPTH[other] > DEPTH[own] and (own, other) not in ALLOWED:
+                    wrong.append((path.name, other))
+    assert not wrong
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import ebshrink", ["numpy"]),
+        (
+            "import ebshrink; ebshrink.estimate([1, 5], 1)",
+            ["fastapi", "matplotlib", "pyarrow", "pandas", "dask"],
+        ),
+    ],
+)
+def test_the_library_loads_only_what_it_needs(code, unwanted):
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
+    )
+    assert not set(unwanted) & set(loaded.split())
