@@ -48,7 +48,7 @@ def rate(server: Server, clients: int, seconds: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--serve-bare", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve_bare:
@@ -57,7 +57,7 @@ def main() -> None:
     with running_server() as service, running_server(BARE) as bare:
         for clients in (1, 8):
             rounds = [
-                [rate(each, clients, 1) for each in (service, bare)] for _ in range(arguments.rounds + 1)
+                [rate(each, clients, 0.25) for each in (service, bare)] for _ in range(arguments.rounds + 1)
             ]
             ours, theirs = map(statistics.median, zip(*rounds[1:], strict=True))
             table.append([clients, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.0%}"])
