@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import ebshrink
@@ -112,6 +114,8 @@ def test_a_value_that_the_fit_refuses_is_placed_in_the_file(command, row, messag
         ("in.csv -o out.pdf", 1, "--format"),
         ("in.csv --summary -", 1, "standard output"),
         ("absent.csv", 3, "absent.csv: No such file"),
+        ("in.csv --prior point-normal", 1, "point_normal"),
+        ("in.csv --s -1", 1, "--s: a standard error cannot be negative"),
         ("in.csv --prior absent.json", 3, "absent.json: No such file"),
         ("in.csv -o absent/out.csv", 3, "absent/out.csv: No such file"),
     ],
@@ -120,6 +124,17 @@ def test_a_mistake_has_a_message_and_an_exit_code(command, options, code, messag
     outcome = command(*options.split())
     assert outcome[:2] == (code, "")
     assert message in outcome[2]
+
+
+def test_lack_of_memory_is_not_blamed_on_the_file(command, monkeypatch):
+    def exhausted(*_):
+        raise pa.ArrowMemoryError("malloc failed")
+
+    pd.read_csv("in.csv").to_parquet("in.parquet")
+    monkeypatch.setattr(pq.ParquetFile, "read", exhausted)
+    code, _, said = command("in.parquet")
+    assert code == 1
+    assert "out of memory. With -o FOLDER/" in said
 
 
 def test_a_files_text_cannot_drive_the_terminal(command):

@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import re
+import zipfile
 from math import nan
 
 import polars as pl
@@ -98,6 +100,9 @@ def test_another_encoding_can_be_named():
         ("id,beta,se\n007,1,2\n1e5,1,2\nNA,1,2\n#1,1,2\n x ,1,2\n", ["007", "1e5", "NA", "#1", " x "]),
         ('id,beta,se\n"a,""b""\r\nc",1,2\n5" disk,1,2\n', ['a,"b"\r\nc', '5" disk']),
         ('id\tbeta\tse\n"big" one\t1\t2\n"open\t1\t2\nb\t1\t2\n', ['"big" one', '"open', "b"]),
+        ('id\tbeta\tse\n"\t1\t2\n"\t1\t2\nb\t1\t2\n', ['"', '"', "b"]),
+        ('id\tbeta\tse\n"a\t1\t2\nb\t1\t2\nc"\t1\t2\n', ['"a', "b", 'c"']),
+        ('id,beta,se\n"one, two, three\nfour",1,2\n', ["one, two, three\nfour"]),
         ('"beta"  "se"\n"a  b"   1 2\n', ["a  b"]),
         ('"beta" "se"\n"5\\" a\\b" 1 2\n', ['5" a\\b']),
         ('"gene\nname",beta,se\na,1,2\n', ["a"]),
@@ -114,6 +119,27 @@ def test_a_row_of_two_missing_numbers_keeps_its_place():
 
 def test_a_row_may_be_called_total():
     assert_measures(CLEAN + "Total,1,2\n", [*Z, 1], [*S, 2])
+
+
+def test_a_label_that_other_rows_have_marks_no_total():
+    assert_measures("kind,beta,se\nmean,4,1\nmean,6,1\nmean,5,1\n", [4, 6, 5], 1)
+
+
+def test_row_numbers_may_be_written_as_r_does():
+    assert first_column("beta se\n99999 1 2\n1e+05 1 2\n100001 1 2\n") == ["99999", "1e+05", "100001"]
+
+
+def test_a_missing_mark_is_no_decimal_point():
+    assert_measures("beta;se\n1,234;0,5\n.;.\n", [1.234, nan], [0.5, nan])
+
+
+def test_a_formula_counts_as_its_saved_value():
+    bare, saved = zipfile.ZipFile(io.BytesIO(workbook(a=[ROWS[0], ["=A9", 1, "=B2/2"]]))), io.BytesIO()
+    with zipfile.ZipFile(saved, "w") as archive:
+        for name in bare.namelist():
+            xml = re.sub(rb"(B2/2</f>)<v ?/?>(</v>)?", rb"\1<v>0.5</v>", bare.read(name))
+            archive.writestr(name, xml.replace(b'r="A2"', b'r="A2" t="str"'))
+    assert_measures(saved.getvalue(), [1], [0.5])
 
 
 def test_one_column_with_decimal_commas():
@@ -145,6 +171,12 @@ FAULTS = {
     "line 3: a quotation mark": 'beta,se,id\n1,2,a\n1,2,"b\n1,2,c\n',
     "line 2, column 'beta': the comma in '1,234' could mark decimals or thousands": "beta\tse\n1,234\t2\n",
     "line 2, column 'beta': '0,5' has a comma, but other cells": "beta;se\n0,5;1\n1.234;1\n",
+    "line 3: a quotation mark opens a cell that takes in": 'beta,se,arm\n1,2,a\n3,4,"\n5,6,"\n7,8,b\n',
+    "line 2, column 'beta': '1.234' and the numbers in 'se'": "id;beta;se\na;1.234;120,5\nb;987;80\n",
+    "line 2, column 'beta': '1,234' and the numbers in 'se'": "id;beta;se\na;1,234;120.5\nb;987;80\n",
+    "line 1 has 2 fields but the rows have 3": "beta se\n1.1 0.5 0.03\n2.2 0.6 0.04\n",
+    "use --data-binary": CLEAN.replace("\n", ""),
+    "sheet 'a', cell C5: a formula was saved without its value": workbook(a=[*ROWS, ["d", 1, "=B5/2"]]),
     "has 3 fields but the rows have 4": "id,beta,se\na,0,5,2\nb,1,5,2\n",
     "has 3 fields but the rows have 4, and it is not clear": "id\tbeta\tse\na\t0.5\t0.2\t0.01\n",
     "has 2 fields but the rows have 3": '"beta"\t"se"\n"a"\t1\t\n',

@@ -18,7 +18,7 @@ from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.limits import Limits, TableTooLargeError
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.shrink import shrink_table
-from ebshrink.tables.writing import table_bytes
+from ebshrink.tables.writing import write_table
 from tests.tables.files import arrow, parquet, workbook
 
 # Under N(0, 1) with s = 1, the posterior mean is half the estimate.
@@ -39,7 +39,9 @@ PEERS = {
 
 def written(data, format, **options):
     shrunk = shrink_table(data.encode() if isinstance(data, str) else data, TableOptions(**HALVING | options))
-    return table_bytes(shrunk, format)
+    sink = io.BytesIO()
+    summary = write_table(shrunk, format, sink)
+    return sink.getvalue(), summary
 
 
 def as_json(data):
@@ -63,6 +65,12 @@ def test_plain_cells_come_back_as_the_same_bytes_across_blocks():
     )
     assert list(kept) == lines
     np.testing.assert_allclose(np.array(means, float), (np.arange(150_000) + 0.5) / 2)
+
+
+@pytest.mark.parametrize(("name", "options"), [("ID", {}), ("", {}), ("code", {"group_by": "code"})])
+def test_labels_that_look_like_fractions_stay_text(name, options):
+    body, _ = written(f"{name},beta,se\n250.1,1,1\n250.0,1,1\n250,1,1\n", "json", **options)
+    assert json.loads(body)["table"][name] == ["250.1", "250.0", "250"]
 
 
 def test_an_infinite_value_is_not_written_as_missing():

@@ -36,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         where = f"{error.filename}: " if error.filename else ""
         say(f"ebshrink: error: {where}{error.strerror or error}")
         return FILE_ERROR
+    except MemoryError:
+        say("ebshrink: error: out of memory. With -o FOLDER/, a table of any size is read a part at a time")
+        return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
     return 0

@@ -3,6 +3,7 @@
 import argparse
 import glob
 import os
+import re
 import signal
 import sys
 from contextlib import ExitStack
@@ -88,7 +89,7 @@ def _prior_file(prior: str | None) -> Path | None:
     """A name that is neither a family nor a file is left for the core, which lists the families."""
     if prior is None or prior in ("auto", *FAMILIES) or prior.lstrip().startswith("{"):
         return None
-    return Path(prior) if not prior.isidentifier() or Path(prior).is_file() else None
+    return None if re.fullmatch(r"[\w -]*", prior) and not Path(prior).is_file() else Path(prior)
 
 
 def _read_prior(path: Path) -> str:

@@ -52,6 +52,18 @@ def first_true(flags: pa.ChunkedArray) -> int | None:
     return int(pc.indices_nonzero(flags)[0].as_py()) if pc.any(flags).as_py() else None
 
 
+def characters(text: pa.Array) -> bytes:
+    """All the strings, end to end."""
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return bytes(data[ends[0] : ends[-1]].to_pybytes()) if data else b""
+
+
+def any_holds(text: pa.ChunkedArray, character: str) -> bool:
+    """Whether any of the strings has this character. Many times quicker than a search cell by cell."""
+    return any(character.encode() in characters(chunk) for chunk in text.chunks if len(chunk))
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ebshrink.tables.arrays import first_true, text_scalar
+from ebshrink.tables.arrays import any_holds, first_true, text_scalar
 from ebshrink.tables.decoding import decode
 from ebshrink.tables.dialects import as_plain, quotes_close
 from ebshrink.tables.errors import TableError
@@ -19,6 +20,7 @@ from ebshrink.tables.layout import HEAD_BYTES, Layout, find_layout
 from ebshrink.tables.limits import NO_LIMITS, Limits
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
+from ebshrink.tables.vocabulary import is_value
 
 _BLOCK_BYTES = 2**22
 
@@ -37,6 +39,14 @@ def parse_rows(block: bytes, layout: Layout, first_line: int, limits: Limits = N
     _check_lines(block, width, limits)
     body = _prepare(block, layout, width, first_line)
     table = body.parse()
+    if not layout.quoted_header and (row := body.first_swallowing_row(table)) is not None:
+        if layout.separator != "\t":
+            raise TableError(
+                f"line {body.line_of(row)}: a quotation mark opens a cell that takes in the rows below it. "
+                'Write a mark that is text as "" inside a quoted cell'
+            )
+        body = replace(body, quoting=False)
+        table = body.parse()
     kept = _filled_rows(table)
     if kept is not None:
         table = table.take(kept)
@@ -88,6 +98,27 @@ class _Body:
         except pa.ArrowInvalid:
             self.check()
             raise TableError(f"a row is longer than {_BLOCK_BYTES:,} bytes") from None
+
+    def first_swallowing_row(self, table: pa.Table) -> int | None:
+        """Two stray quotation marks, such as ditto marks, make one cell of the rows between them."""
+        if not self.quoting:
+            return None
+        rows: list[int] = []
+        for column, cells in enumerate(table.columns):
+            if not any(any_holds(cells, end) for end in "\r\n"):
+                continue
+            broken = pc.indices_nonzero(pc.match_substring_regex(cells, r"[\r\n]"))
+            found = zip(broken.to_pylist(), cells.take(broken).to_pylist(), strict=True)
+            rows += islice((row for row, cell in found if self._joins_rows(cell, column)), 1)
+        return min(rows, default=None)
+
+    def _joins_rows(self, cell: str, column: int) -> bool:
+        """Whether the cell starts with the rest of a row of numbers, and ends with the start of one."""
+        lines = re.split(r"[\r\n]", cell)
+        separator = "[ \t]+" if self.separator == " " else re.escape(self.separator)
+        first, last = re.split(separator, lines[0]), re.split(separator, lines[-1])
+        fits = len(first) == self.width - column and len(last) == column + 1
+        return fits and any(map(is_value, first[1:] + last[:-1]))
 
     def _is_no_row(self, line: str) -> bool:
         return is_comment(line) or not line.replace(self.separator, "").strip()

@@ -20,6 +20,8 @@ def listed(names: Sequence[str]) -> str:
     return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED:,} more"
 
 
-def unreadable(kind: str, error: Exception) -> TableError:
+def unreadable(kind: str, error: Exception) -> Exception:
+    if isinstance(error, MemoryError):  # Arrow's is also an ArrowException, but the file is sound
+        return error
     detail = str(error).partition("\n")[0][:120]
     return TableError(f"the {kind} is cut short or damaged ({detail})")

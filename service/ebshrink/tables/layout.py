@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,10 @@ class Layout:
 def find_layout(head: bytes, options: TableOptions) -> Layout:
     """The separator and the header, from the first `HEAD_BYTES` of UTF-8 text."""
     lines = head[:HEAD_BYTES].splitlines(keepends=True)
+    if len(lines) == 1 and not lines[0].endswith((b"\n", b"\r")) and re.search(rb"\d[.,]\d", lines[0]):
+        raise TableError(
+            "the whole table is on one line. If curl sent it, use --data-binary, as -d drops the line ends"
+        )
     if len(head) >= HEAD_BYTES:
         lines.pop()
 
@@ -84,7 +89,8 @@ def _ends_in_separator(header: Header, rows: list[list[str]], quoted_header: boo
             return True
     elif len({row[0] for row in rows}) == len(rows):  # row names never repeat
         numbers_as_ids = plain_name(header.cells[0]) in IDS and all(is_value(row[1]) for row in rows)
-        if quoted_header or not (header.separator == "," or numbers_as_ids):
+        fractions = sum(is_value(row[0]) and not row[0].strip().isdecimal() for row in rows)
+        if quoted_header or not (header.separator == "," or numbers_as_ids or fractions > len(rows) / 2):
             return False
     raise TableError(
         f"the header on line {header.index + 1} has {len(header.cells)} fields but the rows have "

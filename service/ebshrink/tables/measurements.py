@@ -16,7 +16,7 @@ from ebshrink.core.notices import Notice
 from ebshrink.tables.arrays import as_text, to_numpy
 from ebshrink.tables.columns import Columns, column_or_number, find_column
 from ebshrink.tables.errors import TableError, listed
-from ebshrink.tables.numbers import number_text, read_numbers
+from ebshrink.tables.numbers import number_text, read_numbers, refuse_mixed_marks
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
@@ -39,8 +39,10 @@ class Measurements:
 
     def located(self, error: InputError, source: Source) -> InputError:
         """An error about one of these arguments, told by the file's line and column."""
-        if error.row is None or error.field not in self.origins:
+        if error.row is None:
             return error
+        if error.field not in self.origins:  # one number was given for all the rows
+            return TableError(f"--{error.field}: {error.reason}") if error.field in ("s", "df") else error
         return source.error(error.reason, error.row, self.origins[error.field], error.field)
 
 
@@ -49,6 +51,7 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
     origins = dict(zip(("z", "s"), (columns.z, *columns.spread.columns), strict=False))
     z = reader.estimates(columns.z, "z")
     s = reader.standard_errors(z, columns)
+    refuse_mixed_marks(source, (columns.z, *columns.spread.columns))
     if columns.log:  # tools print a ratio of 0 or inf, with no usable error, for a fit that failed
         z = np.where(np.isinf(z) & ~np.isfinite(s), np.nan, z)
 
@@ -171,8 +174,8 @@ def _refuse_totals(source: Source, z: Array) -> None:
     """A spreadsheet's last row may sum up the others, and would pass for one huge effect."""
     if source.is_block or len(z) < 3 or not np.isfinite(z[-1]):
         return
-    last = (as_text(column[-1:])[0].as_py() for column in source.table.columns)
-    if any(plain_name(cell).rstrip(":") in _TOTALS for cell in last):
+    ends = (as_text(column[-2:]).to_pylist() for column in source.table.columns)
+    if any(plain_name(last).rstrip(":") in _TOTALS and last != above for above, last in ends):
         others = z[:-1][np.isfinite(z[:-1])]
         if np.isclose(z[-1], others.sum() / np.array([1, max(len(others), 1)]), rtol=0.01, atol=0).any():
             raise TableError(f"{source.place(len(z) - 1)} sums up the other rows: remove it")

@@ -1,16 +1,19 @@
 """A column's cells as numbers."""
 
+from collections.abc import Sequence
+from itertools import permutations
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
-from ebshrink.tables.arrays import as_text, first_true, is_text, to_floats
+from ebshrink.tables.arrays import any_holds, as_text, first_true, is_text, to_floats
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import MISSING, NUMBER
 
-_LIKE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_LIKE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 # A number that a double gives back as it was written: not 007, 1.10, 1e5 or 1e-400.
 _PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.(0|\d{0,20}[1-9]))?|-?[1-9](\.\d{1,17})?[eE][+-]([0-2]?\d?\d|30[0-7])"
 
@@ -51,15 +54,36 @@ def number_text(
             reason = f"{quoted(text[row].as_py())} has a comma, but other cells have a decimal point"
             raise source.error(reason, row, column, field)
         raise source.error(f"{quoted(text[point].as_py())} is not written with a comma", point, column, field)
-    if decimal is None and row is not None and source.separator != ";":
-        with_comma = text.filter(pc.match_substring(text, ","))
-        if pc.all(pc.match_substring_regex(with_comma, _LIKE_THOUSANDS)).as_py():
-            reason = (
-                f"the comma in {quoted(text[row].as_py())} could mark decimals or thousands. "
-                "Pass --decimal comma, or save the numbers without thousands marks"
-            )
-            raise source.error(reason, row, column, field)
+    if decimal is None and row is not None and source.separator != ";" and _could_mark_thousands(text, ","):
+        reason = (
+            f"the comma in {quoted(text[row].as_py())} could mark decimals or thousands. "
+            "Pass --decimal comma, or save the numbers without thousands marks"
+        )
+        raise source.error(reason, row, column, field)
     return pc.replace_substring(text, ",", ".")
+
+
+def refuse_mixed_marks(source: Source, columns: Sequence[int]) -> None:
+    """Beside a column of 120,5, the 1.234 of another is more likely a thousand than a fraction."""
+    cells = {column: source.table.column(column) for column in columns}
+    texts = {column: as_text(each) for column, each in cells.items() if is_text(each.type)}
+    if not any(any_holds(text, ",") for text in texts.values()):
+        return
+    for (column, text), (other, beside) in permutations(texts.items(), 2):
+        text = _without_missing(pc.utf8_trim_whitespace(text))
+        for mark, rival in (".,", ",."):
+            if _could_mark_thousands(text, mark) and pc.any(_matches(beside, rf".*[{rival}]\d.*")).as_py():
+                row = first_true(pc.match_substring(text, mark)) or 0
+                reason = (
+                    f"{quoted(text[row].as_py())} and the numbers in {quoted(source.names[other])} have "
+                    "different marks. Save them without thousands marks, and with one decimal mark"
+                )
+                raise source.error(reason, row, column)
+
+
+def _could_mark_thousands(text: pa.ChunkedArray, mark: str) -> bool:
+    marked = text.filter(pc.match_substring(text, mark))
+    return bool(pc.all(pc.match_substring_regex(marked, _LIKE_THOUSANDS)).as_py())
 
 
 def holds_numbers(cells: pa.ChunkedArray) -> bool:

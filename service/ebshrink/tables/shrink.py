@@ -12,7 +12,7 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.scoring.outputs import DEFAULT_OUTPUTS
 from ebshrink.results import Estimate, GroupedEstimate
 from ebshrink.tables.arrays import as_text, from_floats, is_text
-from ebshrink.tables.columns import Columns, choose_columns
+from ebshrink.tables.columns import Columns, choose_columns, find_column
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.limits import NO_LIMITS, Limits
 from ebshrink.tables.measurements import measure
@@ -48,7 +48,12 @@ class Shrunk:
             spread = self.columns.spread
             measured = {self.columns.z, *(spread.columns if spread.kind != "p" else ())}
             cells = table.columns
-            for column in set(self.source.untyped) - measured:
+            labels = {
+                column for column, name in enumerate(self.source.names) if plain_name(name) in (*IDS, "")
+            }
+            if self.options.group_by is not None:
+                labels.add(find_column(self.source.names, self.options.group_by, "--group-by"))
+            for column in set(self.source.untyped) - measured - labels:
                 cells[column] = fractions_as_numbers(cells[column])
             for column in set(self.source.untyped) & measured:
                 cells[column] = from_floats(read_numbers(self.source, column, self.options.decimal))

@@ -16,7 +16,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebshrink.tables.arrays import as_text, one_value, text_scalar, to_floats
+from ebshrink.tables.arrays import as_text, characters, one_value, text_scalar, to_floats
 
 _CELLS_IN_A_BLOCK = 2**18
 _FORMULA = r"(?s)^(=|[+\-@].*[(|])"
@@ -55,7 +55,7 @@ def _render(block: pa.Table, separator: str, gzipped: bool) -> tuple[bytes, int]
             fields.append(text)
             guarded += count
     fields[-1] = _joined(fields[-1], text_scalar("\n"))
-    lines = _characters(pc.binary_join_element_wise(*fields, text_scalar(separator)))
+    lines = characters(pc.binary_join_element_wise(*fields, text_scalar(separator)))
     # A gzip file may hold many members, so blocks compress in parallel.
     return gzip.compress(lines, compresslevel=4, mtime=0) if gzipped else lines, guarded
 
@@ -77,13 +77,13 @@ def _doubles(columns: list[pa.ChunkedArray], separator: str) -> pa.Array:
 
 
 def _safe(text: pa.Array, separator: str) -> tuple[pa.Array, int]:
-    characters, guarded = _characters(text), 0
-    if any(mark in characters for mark in b"=(|"):
+    present, guarded = characters(text), 0
+    if any(mark in present for mark in b"=(|"):
         formulas = pc.match_substring_regex(text, _FORMULA)
         guarded = formulas.true_count
         text = pc.if_else(formulas, _joined(text_scalar("'"), text), text)
     special = f'{separator}"\r\n'
-    if any(mark in characters for mark in special.encode()):
+    if any(mark in present for mark in special.encode()):
         quote = text_scalar('"')
         in_quotes = _joined(quote, pc.replace_substring(text, '"', '""'), quote)
         text = pc.if_else(pc.match_substring_regex(text, f"[{special}]"), in_quotes, text)
@@ -92,10 +92,3 @@ def _safe(text: pa.Array, separator: str) -> tuple[pa.Array, int]:
 
 def _joined(*parts: pa.Array | pa.Scalar) -> pa.Array:
     return pc.binary_join_element_wise(*parts, text_scalar(""))
-
-
-def _characters(text: pa.Array) -> bytes:
-    """All the strings, end to end."""
-    _, offsets, data = text.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
-    return bytes(data[ends[0] : ends[-1]].to_pybytes()) if data else b""

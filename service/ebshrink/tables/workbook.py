@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +26,7 @@ from ebshrink.tables.source import Source
 _MOST_ROWS = 1_048_576
 _MOST_CHARACTERS = 32_767
 _LARGEST_EXACT_INTEGER = 10**15
+_NO_VALUE = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
 
 def read_workbook(data: bytes, options: TableOptions, limits: Limits) -> Source:
@@ -35,7 +37,10 @@ def read_workbook(data: bytes, options: TableOptions, limits: Limits) -> Source:
                 raise TableError("the file is a zip archive but not an xlsx workbook: unpack it first")
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            return _read_sheet(*_choose_sheet(book.worksheets, options), limits)
+            sheet, header = _choose_sheet(book.worksheets, options)
+            source = _read_sheet(sheet, header, limits)
+            _refuse_bare_formulas(sheet)
+            return source
     except TableError:
         raise
     except Exception as error:  # openpyxl passes on whatever zip, XML or its own lookups raise
@@ -92,6 +97,21 @@ def _read_sheet(sheet: Any, header: Header, limits: Limits) -> Source:
     mixed = [column for column, (_, cells) in enumerate(kept) if _kinds(cells) > {str}]
     title = quoted(sheet.title)
     return Source(table, lambda row: f"sheet {title}, row {lines[row]}", mixed)
+
+
+def _refuse_bare_formulas(sheet: Any) -> None:
+    """A program may save formulas without their values, and openpyxl reads such cells as empty."""
+    with sheet._get_source() as file:
+        xml = file.read()
+    for before in _NO_VALUE.split(xml)[:-1]:
+        cell = before.rpartition(b"<c ")[2].partition(b">")[0]
+        if b't="str"' not in cell:  # the value is empty text
+            name = re.search(rb'\br="([A-Z]{1,3}\d{1,7})"', cell)
+            place = f", cell {name[1].decode()}" if name else ""
+            raise TableError(
+                f"sheet {quoted(sheet.title)}{place}: a formula was saved without its value. "
+                "Open the workbook in a spreadsheet program and save it again"
+            )
 
 
 def _kinds(cells: list[Any]) -> set[type]:

@@ -1,6 +1,5 @@
 """The one writer: a result's table in any of the formats."""
 
-import io
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import IO, Any
@@ -12,13 +11,6 @@ from ebshrink.core.notices import Notice
 from ebshrink.tables.arrays import as_text, to_floats
 from ebshrink.tables.shrink import Shrunk
 from ebshrink.tables.text_output import write_text
-
-
-def table_bytes(shrunk: Shrunk, format: str) -> tuple[bytes, dict[str, Any]]:
-    """The file and its summary."""
-    sink = io.BytesIO()
-    summary = write_table(shrunk, format, sink)
-    return sink.getvalue(), summary
 
 
 def write_table(
