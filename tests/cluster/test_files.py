@@ -67,6 +67,14 @@ def test_empty_and_all_missing_shards_and_differing_types(folder, rows, command)
     assert_scored(pd.concat([rows, missing.astype({"beta": float})]))
 
 
+def test_only_some_files_hold_the_index_of_pandas(folder, rows, command):
+    filtered = rows.iloc[[4000, 4001, 4005]]
+    filtered.to_parquet("parts/2.parquet")
+    assert command("parts", "-o", "out/")[0] == 0
+    assert_scored(pd.concat([rows[:4000], filtered]))
+    assert pq.read_table("out")["__index_level_0__"].to_pylist() == [None] * 4000 + [4000, 4001, 4005]
+
+
 def test_delimited_files_in_different_dialects(folder, rows, command):
     rows.loc[:9, "beta"] = np.nan
     rows["id"] = [f"{index:05}" for index in rows.id]

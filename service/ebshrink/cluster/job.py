@@ -11,16 +11,15 @@ from ebshrink.cluster.census import Census
 from ebshrink.cluster.fitting import Fitter
 from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import Scoring, Totals, merge_totals, total_shard
-from ebshrink.core.diagnostics import row_notices
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import read_rows
-from ebshrink.core.notices import Notice, notice
+from ebshrink.core.notices import Notice
 from ebshrink.core.parallel import computation
 from ebshrink.core.prior import Prior, PriorLike
 from ebshrink.core.priors.registry import DEFAULT_FAMILY
 from ebshrink.core.scoring.outputs import parse_wanted
 from ebshrink.estimation import checked_prior
-from ebshrink.grouped import check_listed, group_fits, saved_priors
+from ebshrink.grouped import check_listed, group_fits, overall_warnings, saved_priors
 from ebshrink.results import Fit, GroupFit, ScoredRows
 
 
@@ -99,21 +98,15 @@ class Job:
         census = self.census
         fits = [self._summary(index, totals) for index in range(len(census.labels))]
         if grouped:
-            overall = warnings_over_groups(census.counts, len(fits) - len(self.fits))
+            overall = overall_warnings(fits, *census.counts.sum(axis=0).tolist())
             return Outcome(groups=fits, warnings=[*overall, *census.warnings])
         return Outcome(prior=fits[0].prior, fit=fits[0].fit, warnings=[*fits[0].warnings, *census.warnings])
 
     def _summary(self, index: int, totals: Totals) -> GroupFit:
         label = self.census.labels[index]
         if index not in self.fits:
-            return group_fits([label], [None], [0.0], self.census.counts[[index]], self.request.saved, None)[
-                0
-            ][0]
+            counts = self.census.counts[[index]]
+            (empty,), _ = group_fits([label], [None], [0.0], counts, self.request.saved, None)
+            return empty
         summary, total = self.fits[index].summary, totals.log_likelihoods[label]
         return replace(summary, fit=replace(summary.fit, log_likelihood=None if math.isnan(total) else total))
-
-
-def warnings_over_groups(counts: Any, empty: int) -> list[Notice]:
-    count, usable, exact = np.sum(counts, axis=0).tolist()
-    overall = [notice("empty_group", f"{empty:,} of {len(counts):,} groups.")] if empty else []
-    return row_notices(count - usable - exact, exact) + overall

@@ -22,6 +22,8 @@ from ebshrink.tables.writing import with_distinct_names
 
 # Columns are recognised from about this many rows, taken from the starts of all the files.
 _HEAD_ROWS = 20_000
+# pandas writes this column only for a frame whose index is not a range, such as one that was filtered.
+_PANDAS_INDEX = "__index_level_0__"
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def _completed(source: Source, file: InputFile) -> Source:
 
 
 def _arranged(source: Source, names: list[str]) -> Source:
-    """With these columns in this order, and nulls for those that were not read."""
+    """With these columns in this order, and nulls for those that are absent."""
     table, present = source.table, set(source.names)
     cells = [table[name] if name in present else pa.nulls(table.num_rows) for name in names]
     return replace(source, table=pa.Table.from_arrays(cells, names))
@@ -143,13 +145,14 @@ def _joined_heads(surveys: Sequence[_Survey]) -> pa.Table:
     first, schema = surveys[0].file, surveys[0].head.schema
     for survey in surveys:
         with survey.file.blamed():
-            if odd := sorted(set(survey.head.schema.names) ^ set(schema.names)):
+            if odd := sorted((set(survey.head.schema.names) ^ set(schema.names)) - {_PANDAS_INDEX}):
                 raise TableError(f"its columns are not those of {first.name}: only one has {listed(odd)}")
             try:
                 schema = pa.unify_schemas([schema, survey.head.schema], promote_options="permissive")
             except pa.ArrowException as error:
                 raise TableError(f"its columns' types do not fit those of {first.name}: {error}") from None
-    return pa.concat_tables(each.head.select(schema.names).cast(schema, safe=False) for each in surveys)
+    heads = (_arranged(Source(each.head), schema.names).table for each in surveys)
+    return pa.concat_tables(head.cast(schema, safe=False) for head in heads)
 
 
 def _reading(heads: Source, options: TableOptions, surveys: Sequence[_Survey]) -> Reading:
