@@ -127,6 +127,13 @@ def test_recognised_columns_need_only_confirming(page, columns, used):
     expect(shrink(page).get_by_text(used)).to_be_visible()
 
 
+def test_a_column_named_like_a_number_is_taken_as_the_column(page):
+    choose(page, {"beta": [3, -9], "se": [7, 7], "2024": [0.001, 0.001]})
+    page.get_by_label("In the column").select_option(label="2024")
+    shrink(page)
+    np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), [3, -9], atol=1e-4)
+
+
 def test_users_text_stays_text_and_fits_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
     choose(page, {"id": [MARKUP] * 300, "beta": Z.tolist(), "se": S.tolist(), MARKUP: ["x"] * 300}, MARKUP)

@@ -148,3 +148,16 @@ def test_a_preview_gives_the_columns_or_the_problem():
     assert unknown["columns"] == ["a", "b"]
     assert unknown["used"] is None
     assert "--z" in unknown["problem"]
+
+
+def test_a_number_that_also_names_a_column_must_be_told_apart():
+    table = "0,1\n3,0.5\n"
+    with pytest.raises(InputError, match="'1' is both a number and a column"):
+        measured(table, z="0", s="1", header_line=1)
+    assert_measures(table, [3], [0.5], z="0", s="#1", header_line=1)
+    assert_measures(table, [3], 1, z="0", s="1.0", header_line=1)
+
+
+def test_the_names_of_an_interval_may_hold_commas():
+    table = 'effect,"CI, low","CI, high"\n0,-1.959963984540054,1.959963984540054\n'
+    assert_measures(table, [0], [1], ci="CI, low,CI, high")

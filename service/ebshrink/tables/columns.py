@@ -59,8 +59,12 @@ def find_column(names: list[str], wanted: str, option: str) -> int:
 
 
 def column_or_number(names: list[str], given: str, option: str) -> int | float:
-    """A number is that number, even beside a column named `1`."""
     number = as_number(given)
+    if number is not None and given in names:
+        raise TableError(
+            f"{option}: {quoted(given)} is both a number and a column. Write {quoted('#' + given)} for the "
+            "column, or spell the number another way, as 1.0 for 1"
+        )
     return find_column(names, given, option) if number is None else number
 
 
@@ -96,10 +100,19 @@ def _given_spread(names: list[str], options: TableOptions) -> Spread | None:
     kind, value = chosen[0]
     if kind == "s" and isinstance(number := column_or_number(names, value, "--s"), float):
         return Spread("constant", constant=number)
-    wanted = value.split(",") if kind == "ci" else [value]
-    if kind == "ci" and len(wanted) != 2:
-        raise TableError("--ci takes two columns, as in --ci lower,upper")
+    wanted = _two_names(names, value) if kind == "ci" else [value]
     return Spread(kind, tuple(find_column(names, name, f"--{kind}") for name in wanted))
+
+
+def _two_names(names: list[str], given: str) -> list[str]:
+    """The two sides of the comma that is not part of a name, as that of `CI, lower` is."""
+    pairs = [[given[:place], given[place + 1 :]] for place, mark in enumerate(given) if mark == ","]
+    if len(pairs) > 1:
+        known = set(map(plain_name, names))
+        pairs = [pair for pair in pairs if known.issuperset(map(plain_name, pair))]
+    if len(pairs) != 1:
+        raise TableError("--ci takes two columns, as in --ci lower,upper")
+    return pairs[0]
 
 
 def _estimates(source: Source, names: list[str], spread: Spread | None) -> list[int]:

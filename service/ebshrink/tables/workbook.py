@@ -1,31 +1,25 @@
-"""Reading and writing xlsx."""
+"""Reading xlsx."""
 
 import io
-import math
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, time
 from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 import openpyxl
 import pyarrow as pa
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from ebshrink.core.errors import quoted
-from ebshrink.tables.arrays import as_text
 from ebshrink.tables.errors import TableError, listed, unreadable
 from ebshrink.tables.header import LINES_SEARCHED, Header, find_header
-from ebshrink.tables.limits import MAX_COLUMNS, Limits
+from ebshrink.tables.limits import Limits
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
 
-_MOST_ROWS = 1_048_576
-_MOST_CHARACTERS = 32_767
-_LARGEST_EXACT_INTEGER = 10**15
+MOST_ROWS = 1_048_576
 _NO_VALUE = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
 
@@ -49,7 +43,7 @@ def read_workbook(data: bytes, options: TableOptions, limits: Limits) -> Source:
 
 def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
     sheet.reset_dimensions()  # some writers declare too small a range
-    return islice(sheet.iter_rows(values_only=True), _MOST_ROWS)
+    return islice(sheet.iter_rows(values_only=True), MOST_ROWS)
 
 
 def _header(sheet: Any, options: TableOptions) -> Header | None:
@@ -135,47 +129,3 @@ def _column(cells: list[Any]) -> pa.Array:
 
 def _cell_text(cell: Any) -> str:
     return "" if cell is None else str(cell)
-
-
-def write_workbook(table: pa.Table, sink: IO[bytes], progress: Callable[[int], object]) -> None:
-    if table.num_rows >= _MOST_ROWS or table.num_columns > MAX_COLUMNS:
-        raise TableError(
-            f"a sheet holds {_MOST_ROWS - 1:,} rows and {MAX_COLUMNS:,} columns at most: write another format"
-        )
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("ebshrink")
-    try:
-        sheet.append([_cell(sheet, name) for name in table.schema.names])
-        for start in range(0, table.num_rows, 1000):
-            part = table.slice(start, 1000)
-            for row in zip(*map(_values, part.columns), strict=True):
-                sheet.append([_cell(sheet, value) for value in row])
-            progress(part.num_rows)
-    finally:
-        book.save(sink)  # only saving removes the sheet's temporary file
-
-
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    kind = column.type
-    local_time = pa.types.is_timestamp(kind) and kind.tz is None and kind.unit != "ns"
-    native = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_date)
-    return list((column if local_time or any(test(kind) for test in native) else as_text(column)).to_pylist())
-
-
-def _cell(sheet: Any, value: Any) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    if isinstance(value, int) and abs(value) >= _LARGEST_EXACT_INTEGER:
-        return str(value)
-    if not isinstance(value, str):
-        return value
-    if len(value) > _MOST_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value):
-        raise TableError(
-            f"xlsx cannot hold {quoted(value)}, which is too long or has a control character: "
-            "write another format"
-        )
-    if not value:
-        return None
-    cell = WriteOnlyCell(sheet, value)
-    cell.data_type = "s"  # or openpyxl takes "=…" for a formula and "#N/A" for an error
-    return cell

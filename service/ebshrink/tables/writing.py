@@ -29,7 +29,7 @@ def write_table(
 
     table = shrunk.table(typed=True)
     if format == "xlsx":
-        from ebshrink.tables.workbook import write_workbook
+        from ebshrink.tables.workbook_output import write_workbook
 
         write_workbook(table, sink, progress)
         return summary

@@ -73,6 +73,8 @@ export function chosenOptions() {
   const query = { z: column("z"), prior: element("prior").value };
   if (kind === "number") query.s = element("number").value;
   else if (kind === "ci") query.ci = `${column("lower")},${column("upper")}`;
+  // A leading # keeps a name such as 2024 from being taken for that number.
+  else if (kind === "s") query.s = column("spread").replace(/^(?=[-+.\d]|inf|nan)/i, "#");
   else if (kind) query[kind] = column("spread");
   if (element("group").value) query.group_by = column("group");
   if (element("log").checked) query.log = true;
