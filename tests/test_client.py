@@ -160,3 +160,10 @@ def test_other_failures_are_service_errors(server, answer, status):
     with pytest.raises(ServiceError) as failed:
         ebshrink.Client(server.url, transport=httpx.MockTransport(answer)).estimate(**ROWS)
     assert failed.value.status == status
+
+
+@pytest.mark.parametrize("key", ["hush\nhush", "hushé"])
+def test_a_malformed_key_is_refused_without_being_shown(key):
+    with pytest.raises(ebshrink.InputError, match="api_key") as caught:
+        ebshrink.Client(api_key=key)
+    assert "hush" not in str(caught.value)

@@ -47,6 +47,11 @@ def test_an_empty_group_gets_nulls_and_the_others_succeed():
     assert_array_equal(np.isnan(result.posterior["mean"]), [False, True, False, True])
 
 
+def test_exact_rows_keep_their_value_in_a_group_without_a_prior():
+    found = ebshrink.estimate_grouped([1, 5, 3], [1, 0, 0], ["a", "b", "b"]).posterior
+    assert_array_equal([found["mean"][1:], found["sd"][1:]], [[5, 3], [0, 0]])
+
+
 def test_saved_groups_fix_each_prior_and_refuse_unknown_labels():
     z, s, group = rows([50] * 9)
     first = ebshrink.estimate_grouped(z, s, group)
@@ -62,3 +67,13 @@ def test_saved_groups_fix_each_prior_and_refuse_unknown_labels():
 def test_labels_must_be_text_or_whole_numbers(label):
     with pytest.raises(ebshrink.InputError, match=r"group\[1\]"):
         ebshrink.estimate_grouped([1, 2], 1, ["a", label])
+
+
+def test_whole_floats_are_labels():
+    result = ebshrink.estimate_grouped([1, 2, 3], 1, np.array([7.0, 8.0, 7.0]))
+    assert [(each.group, each.fit.n) for each in result.groups] == [("7", 2), ("8", 1)]
+
+
+def test_many_groups_under_a_flat_prior():
+    z = np.arange(40.0)
+    assert_array_equal(ebshrink.estimate_grouped(z, 1, z // 2, prior="flat").posterior["mean"], z)

@@ -52,6 +52,9 @@ class Client:
         self._http = httpx.Client(base_url=url, timeout=timeout, **http_options)
         self._http.headers.update({"Accept": ARROW, "Accept-Encoding": "identity"})
         if key := api_key or os.environ.get("EBSHRINK_API_KEY"):
+            # httpx would quote the key in its own error.
+            if not (key.isascii() and key.strip().isprintable()):
+                raise InputError("must be one line of printable ASCII", "api_key")
             self._http.headers["Authorization"] = f"Bearer {key.strip()}"
         self._retry_for = retry_for
 

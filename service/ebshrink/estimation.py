@@ -136,7 +136,7 @@ def compare(z: Any, s: Any, *, priors: Sequence[PriorLike] | None = None, df: An
         _, log_likelihood = score(inference.scorer(_FIT_ONLY), table, data.z, data.s)
         fit = fit_of(inference, log_likelihood, len(table.z))
         ranked.append(
-            (RankedPrior(presented(inference.prior), fit, inference.score(log_likelihood)), inference)
+            (RankedPrior(presented(inference.prior), fit, inference.criterion(log_likelihood)), inference)
         )
     ranked.sort(key=lambda pair: -pair[0].score)
     return Comparison([each for each, _ in ranked], _warnings(ranked[0][1], table))

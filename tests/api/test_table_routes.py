@@ -51,6 +51,12 @@ def test_the_table_comes_back_in_the_accepted_format(http, name):
     assert columns(response, name)["eb_mean"] == pytest.approx(expected.posterior["mean"])
 
 
+def test_the_query_can_name_the_format_and_give_a_bare_flag(http):
+    response = http.post("/v1/tables?format=parquet&parameter-intervals", content=CSV)
+    assert columns(response, "parquet")["id"] == ["007", "b", "c", "d"]
+    assert "parameter_intervals" in summary(response)["fit"]
+
+
 def test_a_form_upload_equals_the_bare_body(http):
     form = http.post("/v1/tables", files={"file": ("../any name.csv", CSV)})
     assert form.status_code == 200

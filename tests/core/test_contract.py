@@ -137,6 +137,16 @@ def test_units_and_row_order_do_not_matter_in_a_fit(name):
 
 
 @pytest.mark.parametrize("name", PROPER)
+def test_row_order_does_not_matter_in_a_summarised_fit(name):
+    z, s = simulate(2500, 9)
+    plain, ordered = (
+        ebshrink.estimate(z[rows] + 6, s[rows], prior=request(name), outputs=[]).fit
+        for rows in (slice(None), z.argsort())
+    )
+    assert ordered.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", PROPER)
 def test_the_prior_is_recovered_from_its_own_data(name):
     truth, rng = member(name), np.random.default_rng(4)
     s = np.exp(rng.normal(-1, 0.3, 30_000))
@@ -158,7 +168,7 @@ def test_the_prior_is_recovered_from_its_own_data(name):
 @pytest.mark.parametrize("mode", [0.5, "estimate"])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_returned_prior_sent_back_fits_nothing_and_gives_the_same_columns(name, mode):
-    if mode == "estimate" and not FAMILIES[name].has_mode:
+    if mode == "estimate" and not FAMILIES[name].can_estimate_mode:
         mode = 0
     z, s = simulate(120, 6, pi=0.5)
     first = ebshrink.estimate(z + 1, s, prior=request(name) | {"mode": mode}, **EVERY_COLUMN, threshold=1)
@@ -187,6 +197,19 @@ def test_probabilities_add_up_even_for_extreme_rows(name):
     assert_allclose(found["exceedance"], 1 - null, atol=1e-6)
     assert np.isfinite([found[key] for key in ("mean", "sd", "lower", "upper")]).all()
     assert np.all((found["lower"] <= found["median"]) & (found["median"] <= found["upper"]))
+
+
+@pytest.mark.parametrize("spread", [0, 0.2])
+@pytest.mark.parametrize("name", PROPER)
+def test_a_row_gets_the_same_answer_among_many_as_among_few(name, spread):
+    z, s = simulate(30_000, 8, spread=spread)
+    outputs = ["mean", "sd", "null_probability", "lfsr", "probability_positive", "log_marginal"]
+    many, few = (
+        ebshrink.estimate(z[:n], s[:n], prior=member(name), outputs=outputs).posterior for n in (None, 1000)
+    )
+    for key, column in few.items():
+        floor = {"mean": 1e-7 * few["sd"], "log_marginal": 1e-7}.get(key, 1e-300)
+        assert np.all(np.abs(many[key][:1000] - column) <= 1e-7 * np.abs(column) + floor), key
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -73,6 +73,29 @@ def test_an_estimated_mode_is_the_best_of_all_modes(effects, n):
     assert likelihood(z, s, "point_normal", mode="estimate") == pytest.approx(best, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("slab", "z", "s"),
+    [
+        (
+            "normal",
+            [-4.82, -5.85, 2.41, 7.87, -3.44, 3.54, -5.39, 12.38],
+            [0.82, 2.93, 2.2, 1.77, 0.56, 1.07, 1.09, 0.26],
+        ),
+        (
+            "laplace",
+            [-6.03, -9.03, 8.2, -1.43, -0.13, -1.24, -1.16, -6.88],
+            [6.14, 0.07, 21.91, 0.63, 0.36, 3.49, 2.04, 0.21],
+        ),
+    ],
+)
+def test_a_narrow_peak_beside_a_broad_one_is_found(slab, z, s):
+    z, s = np.array(z), np.array(s)
+    best = oracle.best_on_grid(
+        lambda mode: oracle.best_spike_and_slab(slab, z - mode, s, 0.5), np.arange(-6, 2, 0.2)
+    )
+    assert likelihood(z, s, f"point_{slab}", mode="estimate") == pytest.approx(best, abs=1e-3)
+
+
 def test_equal_errors_give_the_textbook_normal_fit():
     z = np.random.default_rng(0).normal(7, 3, 5000)
     prior = ebshrink.estimate(z, 2, prior={"family": "normal", "mode": "estimate"}).prior
@@ -155,6 +178,11 @@ def test_an_estimated_mode_fits_no_worse_than_zero(effects, family):
         likelihood(z, s, family, null_weight=1, mode="estimate")
         >= likelihood(z, s, family, null_weight=1) - 0.5
     )
+
+
+def test_nesting_holds_when_rows_are_too_precise_for_point_masses():
+    z, s = simulate(20_000, 13, 0, lambda rng, n: rng.uniform(-1e4, 1e4, n), spread=4)
+    assert likelihood(z, s, "npmle") >= likelihood(z, s, "unimodal", null_weight=1) - 0.5
 
 
 def test_npmle_meets_the_optimality_condition_between_its_atoms():

@@ -61,6 +61,13 @@ def test_any_kind_of_column_gives_the_same_answer(column):
         ({"z": [[0], [1], [2]]}, "z[0]", "number"),
         ({"z": np.zeros((3, 1))}, "z", "flat"),
         ({"s": True}, "s", "number"),
+        ({"z": [1, 1, np.inf], "s": [-1, 1, 1]}, "s[0]", "negative"),
+        ({"z": np.zeros(3, "datetime64[ns]")}, "z", "dates"),
+        (
+            {"prior": {"family": "mixture", "null_weight": 5, "components": [{"family": "point_normal"}]}},
+            "prior.null_weight",
+            "point_mass",
+        ),
         ({"s": None}, "s", "number"),
         ({"s": [1, 1]}, "s[2]", "lengths"),
         ({"z": [], "s": []}, "z", "no usable row"),
@@ -136,12 +143,13 @@ def test_each_warning_is_raised_by_its_cause(n):
     weak = np.sqrt(1 + 2 / np.sqrt(n)) * (lambda x: x / np.sqrt(np.mean(x * x)))(rng.standard_normal(n))
     significant = np.abs(z) > 1.96 * s
     assert "weak_signal" in codes(weak, 1)
-    assert "off_centre" in codes(z + 2, s)
+    assert "off_centre" in codes(z + 2, s) and "off_centre" in codes(z + 0.5 * s, s)
+    assert "off_centre" not in codes(*simulate(n, 2, 0.8, lambda rng, n: rng.exponential(3, n)))
     assert "off_centre" not in codes(z + 2, s, prior={"mode": "estimate"})
     assert "underdispersed" in codes(z, 1.4 * s)
     assert "filtered_input" in codes(z[significant], s[significant])
     assert "wrong_side" in codes(z, s, prior="point_exponential")
-    assert "outlier" in codes([1e9, *z], [1, *s])
+    assert "outlier" in codes([1e6, -1e6, *z], [1, 1, *s])
     assert codes([1e9, *z], [1, *s], prior="point_student_t") == []
     assert "no_null" in codes(z, s, prior="npmle")
     assert codes(z[:3], s[:3], prior={"pi": 0.5, "lambda": 1}) == []

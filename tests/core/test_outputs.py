@@ -97,6 +97,17 @@ def test_columns_agree_with_direct_integration(prior, density, atoms, kinks, z, 
     assert {name: column[0] for name, column in found.items()} == pytest.approx(wanted, abs=1e-6)
 
 
+def test_a_quantile_just_past_the_null_stays_inside_the_prior():
+    slabs = [
+        {"family": "uniform", "lower": -a, "upper": 0, "weight": w}
+        for a, w in ((1e-8, 0.33), (0.24, 0.11), (4, 0.06))
+    ]
+    prior = {"family": "mixture", "components": [{"family": "point_mass", "weight": 0.5}, *slabs]}
+    assert (
+        -1e-8 <= ebshrink.estimate([-2e5], 3e5, prior=prior, outputs=["median"]).posterior["median"][0] <= 0
+    )
+
+
 def test_the_half_line_keeps_its_digits_everywhere():
     starts = np.concatenate([np.linspace(-30, 30, 241) + 0.013, np.geomspace(30, 1e12, 30)])
     line = HalfLine(starts)
@@ -168,6 +179,7 @@ def test_fitted_q_values_use_the_largest_pi_that_the_data_allow():
     [
         "point_horseshoe",
         "unimodal",
+        {"family": "npmle", "null_weight": 10},
         {"family": "mixture", "components": [{"family": "point_mass"}, {"family": "normal", "sigma": 3}]},
         {
             "family": "normal_scale_mixture",
@@ -199,11 +211,33 @@ def test_an_all_null_fit_still_has_intervals_with_width(family):
     assert np.all(found["upper"] - found["lower"] > 0.3)
 
 
-@pytest.mark.parametrize("mode", [0, "estimate"])
-def test_intervals_cover_with_few_rows(mode):
-    prior = {"family": "normal", "mode": mode}
+@pytest.mark.parametrize(
+    "prior",
+    [
+        "normal",
+        {"family": "normal", "mode": "estimate"},
+        {"family": "mixture", "components": [{"family": "normal"}]},
+    ],
+)
+def test_intervals_cover_with_few_rows(prior):
     covered, *_ = coverage.measure(prior, lambda rng, n: rng.normal(0, 0.7, n), 10, 150, 0)
     assert 0.85 <= covered <= 0.95
+
+
+@pytest.mark.parametrize("n", [5000, 100_000])
+def test_a_null_rows_interval_is_the_estimated_modes_own(n):
+    z, s = simulate(n, 7, 0.97, lambda rng, n: rng.laplace(0, 5, n), spread=0)
+    options = {"outputs": ["lower", "upper"], "level": 0.9, "parameter_intervals": True}
+    result = ebshrink.estimate(z + 5, s, prior={"mode": "estimate"}, **options)
+    mode, row = result.fit.parameter_intervals[-1], np.abs(z).argmin()
+    ends = [result.posterior[end][row] for end in ("lower", "upper")]
+    assert ends == pytest.approx([mode.lower, mode.upper], abs=0.1 * (mode.upper - mode.lower))
+
+
+def test_an_estimated_point_mass_has_the_interval_of_a_weighted_mean():
+    prior = {"family": "point_mass", "mode": "estimate"}
+    found = ebshrink.estimate([0, 5], [1, 2], prior=prior, outputs=["upper"], level=0.999).posterior
+    assert_allclose(found["upper"], stats.norm.ppf(0.9995, 1, np.sqrt(0.8)))
 
 
 def test_npmle_intervals_cover():
@@ -235,6 +269,11 @@ def test_df_keeps_each_rows_p_value(df):
             for x in 2 * z
         ]
     assert_allclose(special.log_ndtr(-np.abs(t)), wanted, rtol=1e-8)
+
+
+def test_a_row_without_a_df_is_missing():
+    result = ebshrink.estimate([1, 9, 3], 1, df=[5, None, 5])
+    assert result.fit.n_used == 2 and np.isnan([result.s[1], result.posterior["mean"][1]]).all()
 
 
 def test_df_is_measured_from_an_estimated_mode():

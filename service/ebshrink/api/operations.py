@@ -113,7 +113,7 @@ OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
     "/v1/tables": FileRoute(
         "shrink_table",
         "Return a table with posterior columns added",
-        requests.TableQuery,
+        requests.OutputQuery,
         table_routes.table,
         dict.fromkeys(table_routes.FORMAT_NAMES) | {JSON: responses.ShrunkTable},
     ),

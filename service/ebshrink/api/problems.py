@@ -42,7 +42,8 @@ def invalid(error: InputError) -> Problem:
 
 
 def past_limit(what: str, setting: str, field: str | None = None) -> Problem:
-    reason = f"{what} (EBSHRINK_{setting.upper()}); for larger jobs use the command line, `ebshrink estimate`"
+    elsewhere = "for larger jobs use the command line, `ebshrink estimate`, or the Python library"
+    reason = f"{what} (EBSHRINK_{setting.upper()}); {elsewhere}"
     return Problem(413, setting, str(InputError(reason, field)), field)
 
 

@@ -1,7 +1,7 @@
 """The schemas of requests. They check the shape of a request; the core checks its values."""
 
 from dataclasses import fields
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -19,6 +19,7 @@ from ebshrink.core.priors.parsing import suggestion
 from ebshrink.core.priors.registry import FAMILY_NAMES, PARAMETERS
 from ebshrink.core.scoring.outputs import DEFAULT_OUTPUTS, OUTPUTS
 from ebshrink.results import Fit
+from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TableOptions
 
 Item = TypeVar("Item")
@@ -130,6 +131,15 @@ _TABLE_OPTIONS: dict[str, Any] = {
     for each in fields(TableOptions)
 }
 TableQuery = create_model("TableQuery", __config__=ConfigDict(extra="forbid"), **_TABLE_OPTIONS)
+_FORMAT: Any = Literal[tuple(FORMATS)] | None
+OutputQuery = create_model(
+    "OutputQuery",
+    __base__=TableQuery,
+    format=(
+        _FORMAT,
+        Field(None, description="The answer's format, in place of Accept."),
+    ),
+)
 ReportQuery = create_model(
     "ReportQuery",
     __base__=TableQuery,

@@ -10,7 +10,7 @@ from ebshrink.api.answers import json_answer, negotiate
 from ebshrink.api.bodies import uploaded_file
 from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import check_request, table_limits
-from ebshrink.api.requests import ReportQuery, TableQuery, validated
+from ebshrink.api.requests import OutputQuery, ReportQuery, TableQuery, validated
 from ebshrink.api.settings import MIB
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.tables.formats import FORMATS
@@ -34,9 +34,10 @@ def table(call: Call) -> Answer:
     from ebshrink.tables.writing import write_table
     from ebshrink.wire import Pieces
 
-    media_type = negotiate(call.job.accept, list(FORMAT_NAMES))
-    name = FORMAT_NAMES[media_type]
-    shrunk = _shrink(call, _query(call, TableQuery))
+    query = _query(call, OutputQuery)
+    name = query.pop("format", None) or FORMAT_NAMES[negotiate(call.job.accept, list(FORMAT_NAMES))]
+    media_type = FORMATS[name].media_type
+    shrunk = _shrink(call, query)
     sink = Pieces()
     summary = write_table(shrunk, name, cast(Any, sink))
     headers = {
@@ -96,6 +97,8 @@ def _query(call: Call, schema: type[BaseModel]) -> dict[str, Any]:
         name = _OPTION_NAMES.get(name, name)
         if name in given and name not in ("outputs", "quantiles"):
             raise InputError(f"the query gives {quoted(name)} twice")
+        if not value and name in schema.model_fields and schema.model_fields[name].annotation is bool:
+            value = "true"
         given[name] = f"{given[name]},{value}" if name in given else value
     return validated(schema, given)
 

@@ -13,7 +13,6 @@ from ebshrink.core.inference import Inference
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.prior import Prior
 from ebshrink.core.priors.family import ESTIMATE
-from ebshrink.core.priors.registry import FAMILIES
 
 FEW_ROWS = 30
 _BINS = 48
@@ -47,8 +46,13 @@ def notices_of(inferences: Sequence[Inference]) -> list[list[Notice]]:
 
 
 def _is_all_null(prior: Prior) -> bool:
-    if prior.family == "mixture":
-        return bool(FAMILIES["mixture"].model(prior).pi == 1)
+    if "pi" not in prior and prior.get("components"):
+        return all(
+            (each.family == "point_mass" or each.get("pi") == 1)
+            and each.get("mode", prior.mode) == prior.mode
+            for each in prior.components
+            if each.weight
+        )
     return prior.family == "point_mass" or prior.get("pi") == 1
 
 
@@ -133,8 +137,12 @@ def _looks_filtered(groups: _Groups) -> Values:
 def _is_off_centre(groups: _Groups, symmetric: Values) -> Values:
     """Whether the rows lie well to one side of the mode. An asymmetric prior expects some of that."""
     z, count = groups.z, groups.sizes
-    lean = np.abs(groups.sum(np.sign(z)))
-    is_lopsided = (lean > np.maximum(count / 3, 4 * np.sqrt(count))) & symmetric
+    # Effects that favour one sign tilt the tails, but only a shift tilts the central rows.
+    central = np.sign(z) * (groups.size < 1.5)
+    tilt, lean = np.abs(groups.sum(central)), np.abs(groups.sum(np.sign(z)))
+    voters = groups.sum(np.abs(central))
+    is_tilted = tilt > np.maximum(voters / 5, 4.5 * np.sqrt(voters))
+    is_lopsided = (is_tilted | (lean > np.maximum(count / 2, 4 * np.sqrt(count)))) & symmetric
     # The mean is over three standard deviations from the mode.
     is_far = (np.square(groups.sum(z)) > 0.9 * count * groups.sum(np.square(z))) & (count >= 5)
     return is_lopsided | is_far
@@ -147,13 +155,15 @@ def _is_on_wrong_side(groups: _Groups, side: Values) -> Values:
 
 
 def _has_outlier(groups: _Groups) -> Values:
-    """Whether one clear effect is several times all the other clear effects put together."""
-    is_clear = groups.size > 3
-    effects = np.abs(groups.z) * is_clear
-    largest = np.maximum.reduceat(effects, groups.starts)
-    is_far = np.maximum.reduceat(groups.size, groups.starts) > 100
+    """Whether the clear effects' root mean square is far above their geometric mean.
+
+    Under a normal or Laplace slab it is two or three times that.
+    """
+    clear = groups.weight * (groups.size > 4.5)
+    count, effects = groups.sum(clear), np.abs(groups.z) + 1e-300
+    ratio = np.sqrt(groups.sum(clear * np.square(effects)) / count) / np.exp(
+        groups.sum(clear * np.log(effects)) / count
+    )
     return (
-        is_far
-        & (largest > 0.9 * groups.sum(effects * groups.weight))
-        & (groups.sum(is_clear * groups.weight) > 2.5)
+        (np.maximum.reduceat(groups.size, groups.starts) > 100) & (count > 2.5) & (ratio > 4.5 + 100 / count)
     )

@@ -46,9 +46,13 @@ class Inference:
     def prior(self) -> Prior:
         return self.fitted.prior
 
-    def score(self, log_likelihood: float) -> float:
+    def criterion(self, log_likelihood: float) -> float:
         """The Bayesian information criterion, on the scale of a log-likelihood."""
-        return log_likelihood - self.fitted.dimension * max(1.0, math.log(self.data.count) / 2)
+        # A grid costs more than any slab does, even when little of it ends up in use.
+        is_grid = "components" in self.free
+        return log_likelihood - max(self.fitted.dimension, 3 * is_grid) * max(
+            1.0, math.log(self.data.count) / 2
+        )
 
     def scorer(self, wanted: Wanted, names: Sequence[str] | None = None) -> Scorer:
         model = model_of(self.prior)
@@ -67,7 +71,7 @@ def infer(asked: Prior, data: Dataset, wanted: Wanted) -> Inference:
     """Fits whatever the checked prior leaves free."""
     if asked.family == AUTO:
         fits = [infer(each, data, wanted) for each in candidates(asked.mode) if not wanted.objection(each)]
-        best = max(fits, key=lambda each: each.score(each.fitted.log_likelihood))
+        best = max(fits, key=lambda each: each.criterion(each.fitted.log_likelihood))
         chosen = notice("auto_prior", f"{best.asked.family} ranked first of {len(fits)}.")
         return replace(best, fitted=replace(best.fitted, notices=[chosen, *best.fitted.notices]))
     family = FAMILIES[asked.family]
@@ -84,7 +88,7 @@ def infer_each(asked: Prior, datasets: Sequence[ArrayDataset], wanted: Wanted) -
 
 def candidates(mode: float | str) -> list[Prior]:
     """The priors that `auto` and `compare` try by default."""
-    names = [name for name in CANDIDATES if FAMILIES[name].has_mode or mode != ESTIMATE]
+    names = [name for name in CANDIDATES if FAMILIES[name].can_estimate_mode or mode != ESTIMATE]
     priors = [parse_prior({"family": name, "mode": mode}) for name in names]
     # Without a point mass at the mode, npmle would call true nulls discoveries.
     return [each.replace(null_weight=10.0) if each.family == "npmle" else each for each in priors]

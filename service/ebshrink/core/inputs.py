@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ebshrink.core.arrays import LARGEST, Array, Indices
+from ebshrink.core.arrays import LARGEST, Array, Indices, Values
 from ebshrink.core.errors import InputError
 from ebshrink.core.widening import widened
 
@@ -51,6 +51,8 @@ def numbers(values: Any, field: str, count: int | None = None) -> Array:
         raise InputError(f"must be {'a number or ' * (count is not None)}a flat list of numbers", field)
     if count is not None:
         _require_length(len(column), count, field)
+    if column.dtype.kind in "mM":
+        raise InputError("must be numbers, not dates or times", field)
     if column.dtype.kind in "fiu":
         return column.astype(float, copy=False)
     return np.array([_cell(value, field, row) for row, value in enumerate(column.tolist())], float)
@@ -103,7 +105,7 @@ class Table:
     def used(self, column: Any) -> Any:
         return column if self.usable is None else column[self.usable]
 
-    def widened(self, mode: float) -> "Table":
+    def widened(self, mode: Values) -> "Table":
         """With `df` taken into s, for t statistics measured from this mode."""
         return self if self.df is None else replace(self, s=widened(self.z, self.s, self.df, mode), df=None)
 
@@ -116,19 +118,25 @@ class Table:
 def read_rows(z: Any, s: Any, df: Any = None) -> Table:
     z = numbers(z, "z")
     s = numbers(s, "s", len(z))
-    if df is not None:
-        df = numbers(df, "df", len(z))
-        refuse_first(df < 0.5, "must be at least 0.5", "df")
+    df = None if df is None else numbers(df, "df", len(z))
     is_plain = len(z) and max(-z.min(), z.max(), s.max()) <= LARGEST and s.min() >= 1 / LARGEST
-    if is_plain and (df is None or not np.isnan(df).any()):
+    if is_plain and (df is None or df.min() >= 0.5):
         return Table(z, s, df)
-    refuse_first(np.isinf(z), "must be finite; send null for a missing estimate", "z")
-    refuse_first(s < 0, "a standard error cannot be negative", "s")
-    refuse_first(np.abs(z) > LARGEST, f"must be at most {LARGEST:g} in size; change the units", "z")
     has_z, has_noise = z == z, (s > 0) & (s < np.inf)
-    out_of_range = has_noise & ((s < 1 / LARGEST) | (s > LARGEST))
-    refuse_first(out_of_range, f"must be 0, or from {1 / LARGEST:g} to {LARGEST:g}; change the units", "s")
     usable = has_z & has_noise if df is None else has_z & has_noise & (df == df)
+    faults = [
+        (np.isinf(z), "must be finite, or else missing", "z"),
+        (np.abs(z) > LARGEST, f"must be at most {LARGEST:g} in size; change the units", "z"),
+        (s < 0, "a standard error cannot be negative", "s"),
+        (
+            has_noise & ((s < 1 / LARGEST) | (s > LARGEST)),
+            f"must be 0, or from {1 / LARGEST:g} to {LARGEST:g}; change the units",
+            "s",
+        ),
+        (usable & (df is not None and df < 0.5), "must be at least 0.5", "df"),
+    ]
+    if found := [fault for fault in faults if fault[0].any()]:
+        refuse_first(*min(found, key=lambda fault: int(fault[0].argmax())))
     return Table(z, s, df, np.flatnonzero(usable), np.flatnonzero(has_z & (s == 0)))
 
 
@@ -140,11 +148,16 @@ def read_labels(group: Any, count: int) -> tuple[list[str], Indices]:
             raise InputError("must be a flat list with a label for each row", "group")
         group = group.tolist()
     _require_length(len(group), count, "group")
-    if bad := {
-        kind for kind in set(map(type, group)) if kind is bool or not issubclass(kind, str | Integral)
-    }:
-        row = next(row for row, label in enumerate(group) if type(label) in bad)
-        raise InputError("a label must be text or a whole number, and cannot be missing", "group", row)
+    if not set(map(type, group)) <= {str, int}:
+        group = [_label(label, row) for row, label in enumerate(group)]
     places: dict[str, int] = {}
     place_of = {label: places.setdefault(str(label), len(places)) for label in dict.fromkeys(group)}
     return list(places), np.fromiter(map(place_of.__getitem__, group), np.intp, count)
+
+
+def _label(label: Any, row: int) -> str | int:
+    if isinstance(label, str):
+        return label
+    if _is_number(label) and _as_float(label).is_integer():
+        return int(label)
+    raise InputError("a label must be text or a whole number, and cannot be missing", "group", row)

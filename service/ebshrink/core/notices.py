@@ -9,7 +9,7 @@ MEANINGS = {
     "all_null": "The data show no more spread than their standard errors explain, so every effect is "
     "estimated at the mode. This does not prove that the effects are zero.",
     "weak_signal": "The data cannot tell a few real effects from many tiny ones, so pi and "
-    "null_probability are unreliable. Rely on lfsr and s_value.",
+    "null_probability are unreliable. Rely on lfsr and s_value, or on q_value if the prior is one-sided.",
     "off_centre": 'The data sit far from the mode that they are shrunk towards. Try "mode": "estimate".',
     "few_rows": "There are too few rows to learn a prior from, so the amount of shrinkage is uncertain. "
     "Rely on lower and upper, or give a fixed prior.",
@@ -23,10 +23,10 @@ MEANINGS = {
     "wrong_side": "Many rows lie far on the side of the mode where this prior allows no effect, and they "
     "are shrunk to the mode. Use a two-sided family.",
     "no_null": "Much of the prior lies just beside the mode, and may really be on it. If so, lfsr and "
-    's_value are far too small. Set "null_weight": 10 to give the prior a point mass at the mode.',
-    "outlier": "One estimate dwarfs all the others and has stretched the prior, so that moderate effects "
-    "are shrunk too hard. Remove it if it is an error, or use point_student_t.",
-    "empty_group": "A group has no usable row, so it has no prior and its outputs are empty.",
+    's_value are far too small. Use a prior with a point mass, such as npmle with "null_weight": 10.',
+    "outlier": "A few estimates dwarf the others and have stretched the prior, so that moderate effects "
+    "are shrunk too hard. Remove them if they are errors, or use point_student_t.",
+    "empty_group": "A group had no usable row to fit a prior to, so its rows cannot be shrunk.",
     "auto_prior": "The family was chosen from the data.",
 }
 

@@ -8,7 +8,7 @@ from ebshrink.core.parallel import map_blocks
 
 
 def widened(z: Array, s: Array, df: Array, mode: Values) -> Values:
-    """Rows that are missing or exact keep their s."""
+    """A row without a df gets NaN. Other rows that are missing or exact keep their s."""
     size = np.abs(z - mode) / s
 
     def factors(block: slice) -> Values:
@@ -18,7 +18,9 @@ def widened(z: Array, s: Array, df: Array, mode: Values) -> Values:
         far = log_tail < -650
         log_tail[far] = _log_far_tail(t[far], freedom[far])
         factor = np.maximum(-t / ndtri_exp(log_tail), 1.0)
-        return np.where(np.isfinite(factor), factor, 1.0)
+        return np.where(
+            np.isnan(freedom) & (s[block] > 0), np.nan, np.where(np.isfinite(factor), factor, 1.0)
+        )
 
     return s * np.concatenate(map_blocks(factors, len(z), 4))
 

@@ -58,6 +58,11 @@ class Component(ABC):
         return True
 
     @property
+    def parameters(self) -> tuple[Values, ...]:
+        """The arguments that would build it again."""
+        return tuple(vars(self).values())
+
+    @property
     def cost(self) -> int:
         """About how many values one row needs at once."""
         return 1
@@ -151,10 +156,11 @@ class Posterior(ABC):
 
     def quantile(self, level: Array, side: Values) -> Values:
         """The x whose tail on this side is `level`, by inverting the CDF. A NaN level is skipped."""
-        side = np.broadcast_to(side, level.shape)
+        # The smaller tail is the one with digits to spare.
+        side, level = np.where(level > 0.5, -side, side), np.minimum(level, 1 - level)
         sd = np.sqrt(self.variance)
         # No quantile lies further out than Chebyshev's inequality allows.
-        reach = 1.01 * sd / np.sqrt(np.minimum(level, 1 - level).clip(1e-300))
+        reach = 1.01 * sd / np.sqrt(level.clip(1e-300))
         low, high = self.mean - reach, self.mean + reach
         on_atom, low, high = self._between_atoms(np.where(side < 0, level, 1 - level), low, high)
         start = np.clip(self.mean - side * sd * ndtri(level), low, high)

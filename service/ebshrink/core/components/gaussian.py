@@ -92,9 +92,13 @@ class Flat(Normal):
     sigma: Values = np.nan
 
     def posterior(self, rows: Rows) -> Posterior:
-        posterior = NormalPosterior(self, rows, np.nan)
-        vars(posterior)["kept"] = np.ones_like(rows.z)
-        return posterior
+        return _FlatPosterior(self, rows, np.nan)
+
+
+class _FlatPosterior(NormalPosterior):
+    @lazy
+    def kept(self) -> Values:
+        return np.ones_like(self.rows.z)
 
 
 @dataclass(frozen=True, eq=False)

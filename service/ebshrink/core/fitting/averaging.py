@@ -7,11 +7,11 @@ is flat in the scale up to about the size of the estimates.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, softmax
+from scipy.special import softmax
 
 from ebshrink.core.arrays import Array, Values, lazy
 from ebshrink.core.components.base import Posterior, Rows
-from ebshrink.core.components.gaussian import PointMass
+from ebshrink.core.components.gaussian import Flat, Normal
 from ebshrink.core.components.mixture import Mixture, MixturePosterior, Shifted
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.profile import Profile, Trials, mixing_gain
@@ -83,35 +83,43 @@ def averaged_model(
     def spread(values: Array, weights: Array) -> float:
         return float(np.sqrt(np.sum(weights * np.square(values - np.sum(weights * values)))))
 
-    mode_spread = 0.0 if trials.shift is None else spread(trials.shift, weight) / points.s.min()
-    pi_spread = spread(np.log(shares), chances)
-    if max(spread(log_scale, weight), pi_spread, mode_spread / 4) < _KNOWN:
+    has_null = search.pi != 0
+    is_known = max(spread(log_scale, weight), spread(np.log(shares), chances)) < _KNOWN
+    mode_error = 0.0 if trials.shift is None else float(np.sqrt(weight @ np.square(trials.shift)))
+    # However well the mode is known, its error is all the width that a null row's interval has.
+    if is_known and mode_error <= (0.0 if has_null else _KNOWN * np.exp(weight @ log_scale)):
         return None
     # Equally likely members stand for the whole, fewer as the rows grow and they differ less.
-    count = int(np.clip(200 / np.sqrt(data.count), 3, 8 if search.form.costly else 24)) * (
-        2 if free_mode else 1
-    )
+    count = int(np.clip(200 / np.sqrt(data.count), 3, 8 if search.form.costly else 24))
+    count = 1 if is_known else count * (2 if free_mode else 1)
     order = np.argsort(log_scale, kind="stable")
     picks = order[np.searchsorted(weight[order].cumsum(), (np.arange(count) + 0.5) / count)]
     chosen, repeats = np.unique(picks, return_counts=True)
     member_weights = repeats[:, None] / count
     slabs = search.form.build(np.exp(log_scale[chosen])[:, None], trials.shape[chosen, None])
-    banks, has_null = [slabs], search.pi != 0
+    banks = [slabs]
     if trials.shift is not None:
-        shift = trials.shift[chosen, None]
-        banks = [Shifted(slabs, shift), *[PointMass(shift)] * has_null]
+        # A few members cannot show the mode's tails, so each null is blurred and drawn in to match.
+        shift, blur = trials.shift[chosen, None] * (count > 1), min(1.0, 8 / count)
+        null = Shifted(Normal(mode_error * np.sqrt(blur)), shift * np.sqrt(1 - blur))
+        banks = [Shifted(slabs, shift), *[null] * has_null]
     member_chances = member_weights * softmax(log_chances[chosen], axis=1)
     slab = Averaged(banks, [member_weights / len(banks)] * len(banks), shares[chosen], member_chances)
     # At even odds, the slab's `log_ratio` alone decides each row's null probability.
     return Model(0.5 if has_null and not free_mode else 0.0, slab, mode)
 
 
+@dataclass(frozen=True, eq=False)
+class _UncertainMode(Normal):
+    """Every effect is at the mode, so each row's posterior is the mode's own."""
+
+    def posterior(self, rows: Rows) -> Posterior:
+        return Flat().posterior(Rows(np.zeros_like(rows.z), self.sigma))
+
+
 def averaged_point_mass(points: Points, mode: float) -> Model:
     """The model for a point mass whose place was estimated."""
-    error = float(np.sum(points.weight / np.square(points.s)) ** -0.5)
-    places = error * ndtri((np.arange(201) + 0.5) / 201)[:, None]
-    even = np.full(places.shape, 1 / len(places))
-    return Model(0.0, Averaged([PointMass(places)], [even], np.ones(places.shape), even), mode)
+    return Model(0.0, _UncertainMode(np.sum(points.weight / np.square(points.s)) ** -0.5), mode)
 
 
 def _candidates(

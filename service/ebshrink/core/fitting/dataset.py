@@ -54,6 +54,21 @@ class Dataset(ABC):
                 return points
         return self.points(Layout(centre, self.step, folded=True))
 
+    def middle(self, mode: float) -> float:
+        """The mode if the rows surround it, and otherwise a place in their midst."""
+        for _ in range(8):
+            low, median, high = self.points(Layout(mode, self.step)).quantiles([0.02, 0.5, 0.98])
+            if low <= 0 <= high:
+                break
+            mode += float(median)
+        return mode
+
+    def typical_s(self, points: Points) -> float:
+        """From any stand-ins for the rows. A summary keeps the mean of log s exactly, but not its median."""
+        return float(
+            np.median(points.s) if self.is_small else np.exp(points.weight @ np.log(points.s) / self.count)
+        )
+
     def level_layout(self, centre: float, step: float) -> Layout:
         """The most even layout whose cells are not too many."""
         if self.is_small:

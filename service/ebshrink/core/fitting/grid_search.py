@@ -12,7 +12,7 @@ from ebshrink.core.fitting.summary import Points
 from ebshrink.core.fitting.weights import Weights, best_weights, log_evidences, scaled
 from ebshrink.core.prior import Prior
 
-_MOST_VALUES = 16_000_000
+_MOST_VALUES = 12_000_000
 _MOST_ROUNDS = 24
 
 
@@ -37,6 +37,8 @@ class GridFit:
     log_likelihood: float
     objective: float
     converged: bool
+    # The search's ladders, with only the rungs that are in use.
+    ladders: list[Ladder]
 
 
 def log_widths(points: Points, reach: float, finest: float = 0.1, step: float = 0.45) -> Values:
@@ -100,7 +102,7 @@ class GridSearch:
     def run(self, precision: float = 2e-3) -> GridFit:
         """Refines until no component could gain `precision` by moving."""
         solved = self._solve(None, precision)
-        most = min(1500, max(400, _MOST_VALUES // len(self.points)))
+        most = len(self.position) + min(1000, max(250, _MOST_VALUES // len(self.points)))
         before = -math.inf
         for _ in range(_MOST_ROUNDS):
             is_paying, before = self._objective(solved) > before + precision, self._objective(solved)
@@ -157,4 +159,10 @@ class GridSearch:
         kept = order[weights[order] > 0]
         components = [self.ladders[self.ladder[each]].describe(float(self.position[each])) for each in kept]
         value = solved.value + self.constant
-        return GridFit(pi, components, weights[kept], value, self._objective(solved), solved.converged)
+        in_use = [
+            replace(each, positions=self.position[kept[self.ladder[kept] == index]])
+            for index, each in enumerate(self.ladders)
+        ]
+        return GridFit(
+            pi, components, weights[kept], value, self._objective(solved), solved.converged, in_use
+        )

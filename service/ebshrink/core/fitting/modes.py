@@ -7,9 +7,16 @@ from functools import cache
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.summary import Layout, Points
+
+
+def local_maxima(values: Array) -> Indices:
+    """Where the values are no lower than their neighbours, highest first."""
+    padded = np.concatenate([[-np.inf], values, [-np.inf]])
+    peaks = np.flatnonzero((values >= padded[:-2]) & (values >= padded[2:]))
+    return peaks[np.argsort(-values[peaks], kind="stable")]
 
 
 def weighted_mean(points: Points) -> float:
@@ -38,10 +45,22 @@ def candidate_modes(sample: Points, symmetric: bool) -> Array:
     lift = broad / sample.s * (1 + np.minimum(np.square((sample.z - median) / broad), 10))
     ratio = lift * np.exp(-0.5 * np.square((sample.z - places[:, None]) / sample.s))
     gain = np.max([np.log1p(pi * (ratio - 1)).sum(axis=1) for pi in (0.5, 0.08, 0.9 / len(sample))], axis=0)
-    padded = np.concatenate([[-np.inf], gain, [-np.inf]])
-    is_peak = (gain >= padded[:-2]) & (gain >= padded[2:]) | (len(sample) <= 30)
-    peaks = places[is_peak][np.argsort(-gain[is_peak])][: 30 if len(sample) <= 100 else 4]
-    return np.unique([*usual, *peaks])
+    peaks = places if len(sample) <= 30 else places[local_maxima(gain)[: 30 if len(sample) <= 100 else 4]]
+    # No two peaks of the likelihood are closer than the noise, and none lies beyond the rows.
+    kept: list[float] = []
+    apart, lowest, highest = 0.4 * sample.s.min(), sample.z.min(), sample.z.max()
+    for mode in [*usual, *peaks]:
+        if (lowest <= mode <= highest or not symmetric) and all(abs(mode - each) > apart for each in kept):
+            kept.append(mode)
+    return np.array(kept)
+
+
+def nearby_modes(points: Points, reach: float) -> Array:
+    """Places within `reach` of the centre where a small point mass could make a peak of its own."""
+    is_sharp = (np.abs(points.z) < reach) & (points.s < reach)
+    sharpest = points.z[is_sharp][np.argsort(points.s[is_sharp])[:60]]
+    count = int(min(reach / (0.4 * points.s.min()), 16))
+    return np.union1d(sharpest, np.linspace(-reach, reach, 2 * count + 1) * (count > 0))
 
 
 def promising_modes(
@@ -81,4 +100,4 @@ def promising_modes(
             abs(modes[index] - each) > spread / 8 for each in promising
         ):
             promising.append(refined(float(modes[index])))
-    return [*promising, 0.0] if values[modes == 0][0] > values.max() - 30 else promising
+    return [*promising, 0.0] if np.any(values[modes == 0] > values.max() - 30) else promising

@@ -9,7 +9,13 @@ import numpy as np
 from ebshrink.core.arrays import Array, Values
 from ebshrink.core.fitting.climb import Bounded, climb
 from ebshrink.core.fitting.dataset import Dataset, coarsened
-from ebshrink.core.fitting.modes import candidate_modes, typical_spread, weighted_mean
+from ebshrink.core.fitting.modes import (
+    candidate_modes,
+    local_maxima,
+    nearby_modes,
+    typical_spread,
+    weighted_mean,
+)
 from ebshrink.core.fitting.profile import Profile, SlabForm, Trials
 from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT, Best, best_scales, scan_grid
 from ebshrink.core.fitting.summary import Layout, Points
@@ -50,7 +56,7 @@ class SlabSearch:
     def layout(self, data: Dataset, centre: float, folded: bool) -> Layout:
         sharpness = float(np.min(self.form.sharpness(self.shapes)))
         if sharpness < 1:
-            return Layout(centre, data.step, 1 / sharpness, level=True)
+            return Layout(centre, 0.6 * data.step, 1 / sharpness, level=True)
         step = data.step * (1.6 if self.form.costly else 1)
         return Layout(centre, step, folded=folded and self.form.symmetric)
 
@@ -72,10 +78,7 @@ class SlabSearch:
         if len(trials) == 1:
             return self._fits(profile, trials, self._best(profile, trials, rough), mode)[0]
         starts = self._fits(rough, trials, self._best(rough, trials, precision=1e-3), mode, keep_scale=True)
-        height = np.array([-np.inf, *(start.objective for start in starts), -np.inf])
-        peaks = np.flatnonzero((height[1:-1] >= height[:-2]) & (height[1:-1] >= height[2:]))
-        peaks = peaks[np.argsort(-height[peaks + 1])][:2]
-        starts = [starts[peak] for peak in peaks]
+        starts = [starts[index] for index in local_maxima(np.array([each.objective for each in starts]))[:2]]
         if rough is not profile:
             starts = [self._climbed(rough_points, start, False, 1e-2) for start in starts]
             starts = [
@@ -107,7 +110,7 @@ class SlabSearch:
         ]
         peaks: list[SlabFit] = []
         for start in starts:
-            if all(abs(start.mode - peak.mode) > 0.1 * sample.s.min() for peak in peaks):
+            if all(abs(start.mode - peak.mode) > 0.4 * sample.s.min() for peak in peaks):
                 peak = self._climbed(sample.shifted(start.mode), start, True, 1e-3)
                 if all(abs(peak.objective - other.objective) > 0.01 for other in peaks):
                     peaks.append(peak)
@@ -115,6 +118,7 @@ class SlabSearch:
         if data.is_small:
             peaks = [peak for peak in peaks if peak.objective >= _top(peaks).objective - 1]
         best = _top([self._followed(data, peak.mode) for peak in peaks])
+        best = _top([best, *(self._followed(data, mode) for mode in self._rivals(data, best, peaks))])
         if not (self.form.symmetric or data.is_small):
             # One row far below a one-sided prior can pull its mode down, and the sample may not hold it.
             points = data.points(self.layout(data, peaks[0].mode, folded=False))
@@ -122,6 +126,23 @@ class SlabSearch:
             if lowest < best.mode:
                 return _top([best, self._followed(data, lowest)])
         return best
+
+    def _rivals(self, data: Dataset, best: SlabFit, peaks: Sequence[SlabFit]) -> list[float]:
+        """Modes near the best one where a point mass on a few rows does about as well, or better."""
+        spread = typical_spread(data.sample)
+        reach = 5 * spread / math.sqrt(data.count)
+        if self.pi == 0 or reach < 0.4 * data.sample.s.min():
+            return []
+        centre = min((peak.mode for peak in peaks), key=lambda mode: abs(mode - best.mode))
+        points = data.points(self.layout(data, centre, folded=False)).shifted(best.mode - centre)
+        shifts, profile = nearby_modes(points, reach), self.profile(points)
+        # Beside a point mass the slab is wider.
+        log_scale = math.log(best.scale or spread) + np.array([0.0, 0.3]) * (self.scale is None)
+        trials = Trials(np.full(2 * len(shifts), best.shape), shifts.repeat(2))
+        value, share = profile(trials, np.tile(log_scale, len(shifts)), tolerance=1e-3)
+        value = np.where(share < 1, value + profile.constant(trials), -np.inf).reshape(-1, 2).max(axis=1)
+        found = [index for index in local_maxima(value) if value[index] > best.objective - 0.7]
+        return [best.mode + shifts[index] for index in found if abs(shifts[index]) > 0.2 * points.s.min()][:3]
 
     def _followed(self, data: Dataset, mode: float) -> SlabFit:
         """From a peak on the sample to the peak on all the rows, summarising afresh as the mode moves."""

@@ -12,7 +12,7 @@ from ebshrink.core.fitting.weights import Weights
 from ebshrink.core.prior import Prior
 from ebshrink.core.priors.family import MODE, Fitted, Parameter
 from ebshrink.core.priors.grid import weighted
-from ebshrink.core.priors.npmle import Npmle, centred_layout, located
+from ebshrink.core.priors.npmle import Npmle, centred_layout, located, null_notices
 
 _MOST_PLACES = 250
 
@@ -31,7 +31,7 @@ class Deconvolver(Npmle):
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
         layout = centred_layout(data, prior.mode)
         points = data.points(layout)
-        typical_s = float(np.median(data.sample.s))
+        typical_s = data.typical_s(points)
         grid = _even_grid(layout, points, typical_s)
         search = GridSearch([grid], points, None)
         low, high = points.quantiles([0.01, 0.99])
@@ -40,7 +40,11 @@ class Deconvolver(Npmle):
         solved = _best_spline(search.likelihood, points.weight, is_near, basis, prior.penalty)
         found = search.fit_of(solved)
         return Fitted(
-            prior.replace(components=weighted(found)), found.log_likelihood, solved.converged, basis.shape[1]
+            prior.replace(components=weighted(found)),
+            found.log_likelihood,
+            solved.converged,
+            basis.shape[1],
+            null_notices(found, prior.mode, typical_s),
         )
 
 

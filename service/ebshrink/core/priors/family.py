@@ -32,7 +32,7 @@ WEIGHT = Parameter("weight", "A component's share of its mixture.", "probability
 SCALE = Parameter("scale", "The slab's width, in the units of z.", "scale")
 
 
-def null_weight(default: float) -> Parameter:
+def null_weight_parameter(default: float) -> Parameter:
     description = "Adds (null_weight − 1) log π to the objective; 1 gives the plain maximum."
     return Parameter("null_weight", description, "setting", 1, 1e9, default)
 
@@ -56,7 +56,7 @@ class Family(ABC):
     parameters: Sequence[Parameter]
     symmetric = True
     has_null = False
-    has_mode = True
+    can_estimate_mode = True
     peaks_at_mode = True
     # Whether one far row can change how all the others are treated.
     is_light_tailed = False

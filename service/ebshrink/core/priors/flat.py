@@ -13,7 +13,7 @@ class FlatFamily(Family):
     name = "flat"
     description = "No shrinkage: the posterior is N(z, s²), and the likelihood is undefined."
     parameters = (MODE,)
-    has_mode = False
+    can_estimate_mode = False
 
     def model(self, prior: Prior) -> Model:
         return Model(0.0, Flat(), prior.mode)

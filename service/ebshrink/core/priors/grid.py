@@ -10,13 +10,13 @@ import numpy as np
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridFit, GridSearch, Ladder
-from ebshrink.core.fitting.modes import promising_modes
+from ebshrink.core.fitting.modes import promising_modes, typical_spread
 from ebshrink.core.fitting.scale_search import SUPPORT
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.model import Model
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import ESTIMATE, MODE, PI, Fitted, Parameter, null_weight
+from ebshrink.core.priors.family import ESTIMATE, MODE, PI, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.priors.mixture import MixtureFamily
 from ebshrink.core.priors.point_mass import fit_point_mass
 
@@ -72,15 +72,19 @@ class GridFamily(MixtureFamily):
     def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
         if prior.components is not None:
             return super().interval_model(prior, fitted, data)
-        return self.model(
-            fitted.replace(components=self.spread_out(fitted.replace(pi=prior.get("pi")), data))
+        spread = fitted.replace(components=self.spread_out(fitted.replace(pi=prior.get("pi")), data))
+        if prior.mode != ESTIMATE or not data.is_small:
+            return self.model(spread)
+        errors = typical_spread(data.sample) / math.sqrt(data.count) * np.array([-1.4, -0.55, 0, 0.55, 1.4])
+        return self.average_model(
+            [spread.replace(mode=fitted.mode + each) for each in errors.tolist()], fitted.mode
         )
 
 
 class CentredGridFamily(GridFamily):
     """A point mass plus components of any widths about the mode."""
 
-    parameters: Sequence[Parameter] = (PI, MODE, null_weight(10.0))
+    parameters: Sequence[Parameter] = (PI, MODE, null_weight_parameter(10.0))
     has_null = True
     peaks_at_mode = True
 

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 
 import numpy as np
 
@@ -43,7 +42,7 @@ def listed_model(kinds: Mapping[str, Family], components: Sequence[Prior], mode:
         elif slab is None:
             groups[PointMass, False].append((weight, shift, shift))
         else:
-            groups[type(slab), shift != 0].append((weight, shift, *vars(slab).values()))
+            groups[type(slab), shift != 0].append((weight, shift, *slab.parameters))
     if not groups:
         return Model.null(mode)
     banks, weights = [], []
@@ -64,6 +63,6 @@ def is_mirrored(kinds: Mapping[str, Family], components: Sequence[Prior], mode: 
     for weight, slab, shift in _pieces(kinds, components, mode):
         if slab is not None and not slab.symmetric:
             return False
-        shape = () if slab is None else (type(slab), *(getattr(slab, each.name) for each in fields(slab)))
+        shape = () if slab is None else (type(slab), *slab.parameters)
         balance[shape, f"{weight:.12g}", f"{abs(shift):.12g}"] += int(np.sign(shift))
     return not any(balance.values())

@@ -7,7 +7,7 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import ESTIMATE, MODE, Family, Fitted, Parameter, null_weight
+from ebshrink.core.priors.family import ESTIMATE, MODE, Family, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.priors.listed import is_mirrored, listed_model
 from ebshrink.core.priors.listed_search import MOST_FREE, ListedSearch, free_parameters
 
@@ -15,7 +15,7 @@ from ebshrink.core.priors.listed_search import MOST_FREE, ListedSearch, free_par
 class MixtureFamily(Family):
     name = "mixture"
     description = "Any list of parametric components, with their weights given or fitted."
-    parameters: Sequence[Parameter] = (MODE, null_weight(1.0))
+    parameters: Sequence[Parameter] = (MODE, null_weight_parameter(1.0))
     symmetric = False
     peaks_at_mode = False
     takes_components = True
@@ -32,6 +32,13 @@ class MixtureFamily(Family):
         total, is_complete = math.fsum(given), len(given) == len(prior.components)
         if total > 1 + 1e-6 or (is_complete and total < 1 - 1e-6):
             raise InputError(f"the weights must sum to 1, not {total:.7g}", f"{place}.components")
+        if self.name == "mixture" and prior.null_weight > 1 and self.free(prior):
+            nulls = [each for each in prior.components if each.family == "point_mass" and each.weight is None]
+            if not any(self._is_at_mode(each, prior) for each in nulls):
+                raise InputError(
+                    "acts on a point_mass at the mode whose weight is fitted, and there is none",
+                    f"{place}.null_weight",
+                )
         if len(free_parameters(self.kinds, prior)) > MOST_FREE:
             raise InputError(
                 f"at most {MOST_FREE} parameters besides the weights can be fitted", f"{place}.components"
@@ -92,12 +99,16 @@ class MixtureFamily(Family):
         return float(fitted.components[index][name] / room)
 
     def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
-        """The weights are refitted with half a row credited to each, or 3 rows in all."""
-        if all(each.weight is not None for each in prior.components):
-            return None
-        pairs = zip(prior.components, fitted.components, strict=True)
-        reopened = fitted.replace(components=[found.replace(weight=asked.weight) for asked, found in pairs])
+        """Each fitted weight is credited with half a row, or 3 rows in all."""
         credit = min(0.5, 3 / len(prior.components))
-        return self.model(
-            ListedSearch(self.kinds, reopened.replace(null_weight=1.0), data, credit).fit().prior
-        )
+        members = ListedSearch(self.kinds, prior.replace(null_weight=1.0), data, credit).plausible_priors()
+        return self.average_model(members, fitted.mode)
+
+    def average_model(self, priors: Sequence[Prior], mode: float) -> Model:
+        """An even mixture of these priors, measured from `mode`."""
+        components = [
+            each.replace(weight=each.weight / len(priors), mode=each.get("mode", prior.mode))
+            for prior in priors
+            for each in prior.components
+        ]
+        return listed_model(self.kinds, components, mode)

@@ -26,7 +26,7 @@ def parse_prior(given: object, place: str = "prior") -> Prior:
     family = _family(name, FAMILIES, place)
     components = fields.pop("components", None) if family.takes_components else None
     values = _parameters(family.name, family.parameters, fields, place)
-    if values["mode"] == ESTIMATE and not family.has_mode:
+    if values["mode"] == ESTIMATE and not family.can_estimate_mode:
         raise InputError(f"{family.name} has no mode to estimate", f"{place}.mode")
     if family.takes_components:
         values["components"] = None if components is None else _components(components, f"{place}.components")

@@ -15,7 +15,7 @@ from ebshrink.core.fitting.slab_search import SlabFit, SlabSearch
 from ebshrink.core.model import Model
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import ESTIMATE, MODE, PI, Family, Fitted, Parameter, null_weight
+from ebshrink.core.priors.family import ESTIMATE, MODE, PI, Family, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.priors.point_mass import fit_point_mass
 
 _BATCH_VALUES = 400_000
@@ -43,9 +43,9 @@ class SlabFamily(Family):
     def __init__(self, name: str, description: str, slab: Slab, has_null: bool) -> None:
         self.name, self.description, self.slab, self.has_null = name, description, slab, has_null
         self.symmetric, self.side = slab.form.symmetric, int(not slab.form.symmetric)
-        self.peaks_at_mode, self.is_light_tailed = slab.peaks_at_mode, math.isinf(slab.form.tail_power(1.0))
+        self.peaks_at_mode, self.is_light_tailed = slab.peaks_at_mode, not slab.form.costly
         own = [slab.scale, *([slab.shape] if slab.shape else [])]
-        self.parameters = [PI, *own, MODE, null_weight(1.0)] if has_null else [*own, MODE]
+        self.parameters = [PI, *own, MODE, null_weight_parameter(1.0)] if has_null else [*own, MODE]
 
     def _flipped(self, value: Values) -> Values:
         """From the scale parameter to the scale, or back."""

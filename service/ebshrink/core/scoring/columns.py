@@ -1,7 +1,7 @@
 """Works out the requested columns, in one pass over the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
@@ -11,10 +11,13 @@ from ebshrink.core.inputs import Table
 from ebshrink.core.model import Model, Shrinkage
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.scoring.cutoff import Cutoffs
-from ebshrink.core.scoring.outputs import Wanted
+from ebshrink.core.scoring.outputs import OUTPUTS, Wanted
+from ebshrink.core.scoring.tiles import tabulated
 
 # These are scored as each row's own error rate, which `running_means` then turns into a list's.
 RANKED = ("s_value", "q_value")
+# These need only the posterior's moments and signs, which `tabulated` has ready.
+_SMOOTH = OUTPUTS.keys() - {"median", "lower", "upper", "exceedance", "q_value", "component_probabilities"}
 _ESTIMATES = ("mean", "sparse_estimate", "slab_mean", "median", "lower", "upper")
 
 
@@ -42,9 +45,8 @@ class Scorer:
 class _Block:
     """A block of usable rows, with a method for each column."""
 
-    def __init__(self, scorer: Scorer, cutoffs: Cutoffs | None, block: slice, z: Array, s: Array) -> None:
-        self.scorer, self.cutoffs, self.z, self.s = scorer, cutoffs, z, s
-        self.model = scorer.model.take(block)
+    def __init__(self, scorer: Scorer, cutoffs: Cutoffs | None, model: Model, z: Array, s: Array) -> None:
+        self.scorer, self.cutoffs, self.model, self.z, self.s = scorer, cutoffs, model, z, s
         self.posterior = self.model.given(z, s)
 
     def _under(self, model: Model) -> Shrinkage:
@@ -136,27 +138,34 @@ def score(scorer: Scorer, table: Table, z: Array, s: Array) -> tuple[dict[str, A
     if not len(z):
         return columns, 0.0
     cutoffs = Cutoffs(scorer.model, s) if "z_star" in scorer.names else None
+    model = scorer.model
+    if np.ndim(model.mode) == 0 and model.slab.cost > 1:
+        model = replace(model, slab=tabulated(model.slab, z - model.mode, s))
+    is_smooth = _SMOOTH.issuperset(scorer.names) and not scorer.wanted.quantiles
 
     def fill(block: slice) -> float:
-        rows = _Block(scorer, cutoffs, block, z[block], s[block])
+        rows = _Block(scorer, cutoffs, model.take(block), z[block], s[block])
         target = block if table.usable is None else table.usable[block]
         for column, values in zip(columns.values(), rows.values(), strict=True):
             column[target] = values
         return float(rows.log_marginal().sum())
 
-    return columns, sum(map_blocks(fill, len(z), scorer.cost))
+    return columns, sum(map_blocks(fill, len(z), model.slab.cost if is_smooth else scorer.cost))
 
 
 def fill_exact(columns: dict[str, Array], exact: Indices, z: Array, mode: Values, threshold: float) -> None:
     """With no noise, the effect is the estimate."""
     z = z[exact]
+    gap = z - mode
+    # A NaN mode, which a group without a prior has, leaves these unknown.
+    unknown = 0 * gap
     known = {
         "sd": 0.0,
-        "z_star": 0.0,
-        "probability_positive": z > mode,
-        "probability_negative": z < mode,
-        "exceedance": np.abs(z - mode) > threshold,
-        **dict.fromkeys(("null_probability", "lfsr", *RANKED), z == mode),
+        "z_star": unknown + 0.0,
+        "probability_positive": unknown + (gap > 0),
+        "probability_negative": unknown + (gap < 0),
+        "exceedance": unknown + (np.abs(gap) > threshold),
+        **dict.fromkeys(("null_probability", "lfsr", *RANKED), unknown + (gap == 0)),
     }
     for name, column in columns.items():
         column[exact] = z if name in _ESTIMATES or name.startswith("quantile_") else known.get(name, np.nan)

@@ -35,7 +35,9 @@ def squared_cutoffs(model: Model, s: Array) -> Array:
     is_open = (shortfall > 0) & (shortfall < np.inf)
     tolerance = 1e-4 * np.minimum(shortfall, 1)
     roots = solve_increasing(equations, np.where(is_open, start, np.nan), 0.0, np.inf, tolerance)
-    return np.where(is_open, roots, np.maximum(shortfall, 0.0))
+    squares = np.where(is_open, roots, np.maximum(shortfall, 0.0))
+    # At even odds, a slab too narrow for its Bayes factor to show has its cutoff at one standard error.
+    return np.where((log_odds == 0) & (np.abs(shortfall) < 1e-8), 1.0, squares)
 
 
 class Cutoffs:
@@ -63,7 +65,8 @@ class Cutoffs:
             self.cubics = np.where(is_smooth, _CUBIC @ windows, np.nan)
 
     def __call__(self, model: Model, rows: Rows) -> Values:
-        """For rows under `model`, which is this table's own unless it has parameters per row."""
+        """`model` is these rows' own, which matters only where it has parameters per row."""
+        model = model if isinstance(model.pi, np.ndarray) else self.model
         if self.constant is not None:
             return self.constant * rows.s
         if self.cubics is None:

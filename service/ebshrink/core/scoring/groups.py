@@ -24,7 +24,7 @@ def score_groups(
 ) -> tuple[dict[str, Array], Array]:
     """The columns, with ranked ones still unranked, and each group's log-likelihood.
 
-    Row i belongs to group owner[i]. A group without a scorer gets NaN.
+    Row i belongs to group owner[i]. A group without a scorer gets NaN, but for its exact rows' estimates.
     """
     scored = {name: np.full(len(owner), np.nan) for name in [*columns, "log_marginal"]}
     has_scorer = np.array([each is not None for each in scorers])
@@ -41,10 +41,10 @@ def score_groups(
         names = tuple(dict.fromkeys([*scorer.names, "log_marginal"]))
         for name, values in score(replace(scorer, names=names), Table(z, s), z, s)[0].items():
             scored[name][rows] = values
-    exact = table.exact[has_scorer[owner[table.exact]]]
-    if len(exact):
+    if len(table.exact):
         modes = np.array([np.nan if each is None else each.model.mode for each in scorers])
-        fill_exact(scored, exact, table.z, modes[owner[exact]], present[0].wanted.threshold)
+        threshold = present[0].wanted.threshold if present else 0.0
+        fill_exact(scored, table.exact, table.z, modes[owner[table.exact]], threshold)
     totals = np.bincount(owner[usable], scored["log_marginal"][usable], len(scorers)).astype(float)
     return {name: scored[name] for name in columns}, totals
 
@@ -56,17 +56,11 @@ def _one_for_all(scorers: Sequence[Scorer], owner: Indices) -> Scorer | None:
     ):
         return None
     slabs = [each.model.slab for each in scorers if each.model.pi < 1]
-    if (
-        len(scorers) < 8
-        or len(set(map(type, slabs))) != 1
-        or not all(map(np.isscalar, vars(slabs[0]).values()))
-    ):
+    if len(scorers) < 8 or len(set(map(type, slabs))) != 1 or not all(map(np.isscalar, slabs[0].parameters)):
         return None
     # A group that is all null borrows a slab, to which it gives no weight.
     models = [each.model for each in scorers]
-    numbers = [
-        (each.pi, each.mode, *vars(each.slab if each.pi < 1 else slabs[0]).values()) for each in models
-    ]
+    numbers = [(each.pi, each.mode, *(each.slab if each.pi < 1 else slabs[0]).parameters) for each in models]
     pi, mode, *parameters = (column[owner] for column in np.array(numbers).T)
-    model = Model(pi, type(slabs[0])(*parameters), mode)
+    model = Model(pi if pi.any() else 0.0, type(slabs[0])(*parameters), mode)
     return replace(scorers[0], model=model, interval_model=model, cautious_model=model)
