@@ -130,9 +130,10 @@ def test_a_result_s_own_intervals_are_shown_at_their_level():
     assert table(page, "Top rows")[0][:4] == ["Row 1", "10.0", "6.4", f"{low:.1f} to {high:.1f}"]
 
 
-def test_a_row_without_its_degrees_of_freedom_is_left_out():
-    result = ebshrink.estimate([1, 90, 0.5], 1, df=[5, None, 5], prior={"family": "normal", "sigma": 2})
-    page = report(result)
+@pytest.mark.parametrize("outputs", [None, []])
+def test_a_row_without_its_degrees_of_freedom_is_left_out(outputs):
+    prior = {"family": "normal", "sigma": 2}
+    page = report(ebshrink.estimate([1, 90, 0.5], 1, df=[5, None, 5], prior=prior, outputs=outputs))
     assert "No discoveries among 3 rows" in page.text
     assert [row[0] for row in table(page, "Top rows")] == ["Row 1", "Row 3"]
 

@@ -58,8 +58,8 @@ class Findings:
     @cached_property
     def used(self) -> Indices:
         """The rows that are neither missing nor exact."""
-        is_scored = ~np.isnan(self.columns["mean"] + self.columns["lfsr"])
-        return np.flatnonzero(is_scored & (self.result.s > 0))
+        z, s = self.result.z, self.result.s
+        return np.flatnonzero(np.isfinite(z) & np.isfinite(s) & (s > 0))
 
     @cached_property
     def z(self) -> Array:
