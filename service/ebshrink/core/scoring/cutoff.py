@@ -24,16 +24,20 @@ def squared_cutoffs(model: Model, s: Array) -> Array:
 
     def equations(chosen: Indices) -> Equation:
         slab, noise, offset = model.slab.take(chosen), s[chosen], log_odds[chosen]
+        noise_squared = np.square(noise)
 
         def equation(square: Array) -> tuple[Array, Array]:
             rows = Rows(np.sqrt(square) * noise, noise)
             posterior = slab.posterior(rows)
-            return posterior.log_ratio + offset, posterior.mean / (2 * rows.z)
+            value, slope = posterior.log_ratio + offset, posterior.mean / (2 * rows.z)
+            # Halley's correction to the slope, as the variance gives the second derivative.
+            bend = (posterior.variance / (noise_squared * slope) - 2) / (8 * square)
+            return value, slope * np.maximum(1 - value * bend / slope, 0.5)
 
         return equation
 
     is_open = (shortfall > 0) & (shortfall < np.inf)
-    tolerance = 1e-4 * np.minimum(shortfall, 1)
+    tolerance = 1e-2 * np.minimum(shortfall, 1)
     roots = solve_increasing(equations, np.where(is_open, start, np.nan), 0.0, np.inf, tolerance)
     squares = np.where(is_open, roots, np.maximum(shortfall, 0.0))
     # At even odds, a slab too narrow for its Bayes factor to show has its cutoff at one standard error.
