@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.diagnostics import notices_of, row_notices
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import ArrayDataset
-from ebshrink.core.inference import Inference, candidates, infer
+from ebshrink.core.inference import Inference, candidates, infer, infer_widened
 from ebshrink.core.inputs import Table, read_rows, whole_number_in
 from ebshrink.core.notices import Notice
 from ebshrink.core.parallel import computation, map_blocks
@@ -78,19 +79,18 @@ def checked_prior(prior: PriorLike, wanted: Wanted, place: str = "prior") -> Pri
 def infer_table(table: Table, asked: Prior, wanted: Wanted) -> tuple[Inference, Table, ArrayDataset]:
     """The fit, with the table and its usable rows as they are to be scored: widened, if it has `df`."""
 
-    def about(mode: float) -> tuple[Table, ArrayDataset]:
-        wide = table.widened(mode)
-        return wide, ArrayDataset(wide.used(wide.z), wide.used(wide.s))
+    if table.df is None:
+        data = _usable_rows(table)
+        return infer(asked, data, wanted), table, data
+    about = lru_cache(1)(table.widened)
+    median = float(np.median(table.used(table.z)))
+    inference = infer_widened(asked, lambda mode: _usable_rows(about(mode)), median, wanted)
+    wide = about(inference.prior.mode)
+    return inference, wide, _usable_rows(wide)
 
-    if table.df is None or asked.mode != ESTIMATE:
-        wide, data = about(asked.mode)
-        return infer(asked, data, wanted), wide, data
-    # The t statistics depend on the mode, and the mode on them.
-    wide, data = about(float(np.median(table.used(table.z))))
-    for _ in range(3):
-        inference = infer(asked, data, wanted)
-        wide, data = about(inference.prior.mode)
-    return inference, wide, data
+
+def _usable_rows(table: Table) -> ArrayDataset:
+    return ArrayDataset(table.used(table.z), table.used(table.s))
 
 
 def fit_of(
@@ -127,9 +127,10 @@ def compare(z: Any, s: Any, *, priors: Sequence[PriorLike] | None = None, df: An
     table = read_rows(z, s, df).require_usable()
     if table.df is not None and len({each.mode for each in asked}) > 1:
         raise InputError("with df, the priors must share one mode, as the widened s depends on it", "priors")
-    _, table, data = infer_table(
-        table, asked[0] if asked[0].mode == ESTIMATE else _null_at(asked[0].mode), _FIT_ONLY
-    )
+    if asked[0].mode == ESTIMATE and table.df is not None:
+        table = infer_table(table, asked[0], _FIT_ONLY)[1]
+    table = table.widened(asked[0].mode)
+    data = _usable_rows(table)
     inferences = [infer(each, data, _FIT_ONLY) for each in asked]
     ranked = []
     for inference in inferences:
@@ -140,10 +141,6 @@ def compare(z: Any, s: Any, *, priors: Sequence[PriorLike] | None = None, df: An
         )
     ranked.sort(key=lambda pair: -pair[0].score)
     return Comparison([each for each, _ in ranked], _warnings(ranked[0][1], table))
-
-
-def _null_at(mode: float) -> Prior:
-    return Prior("point_mass", mode=mode)
 
 
 @computation

@@ -12,7 +12,7 @@ from ebshrink.cluster.census import Census
 from ebshrink.cluster.gathering import Group, Request, gather_shard, merge_gathered
 from ebshrink.cluster.runner import Runner
 from ebshrink.core.fitting.dataset import SAMPLE_ROWS, ArrayDataset
-from ebshrink.core.inference import Inference, infer, infer_each
+from ebshrink.core.inference import Inference, infer, infer_each, infer_widened
 from ebshrink.core.prior import Prior
 from ebshrink.core.priors.family import ESTIMATE
 from ebshrink.core.scoring.columns import Scorer
@@ -92,12 +92,7 @@ class Fitter:
     def _infer(self, asked: Prior, group: Group) -> Inference:
         if not (group.has_df and asked.mode == ESTIMATE):
             return infer(asked, group.dataset(asked.mode), self.wanted)
-        # The t statistics depend on the mode, and the mode on them.
-        mode = float(np.median(group.sample()[0]))
-        for _ in range(3):
-            inference = infer(asked, group.dataset(mode), self.wanted)
-            mode = inference.prior.mode
-        return inference
+        return infer_widened(asked, group.dataset, float(np.median(group.sample()[0])), self.wanted)
 
     def _finished(self, indices: list[int], inferences: list[Inference]) -> dict[int, Fitted]:
         level = self.wanted.level if self.parameter_intervals else None

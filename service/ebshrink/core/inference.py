@@ -1,7 +1,7 @@
 """One dataset's fit: the choice of family, the prior, and the models that score rows under it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
@@ -77,6 +77,18 @@ def infer(asked: Prior, data: Dataset, wanted: Wanted) -> Inference:
     family = FAMILIES[asked.family]
     free = family.free(asked)
     return Inference(asked, data, family.fit(asked, data) if free else Fitted(asked, math.nan, True, 0), free)
+
+
+def infer_widened(
+    asked: Prior, about: Callable[[float], Dataset], median: float, wanted: Wanted
+) -> Inference:
+    """For rows with `df`, whose s depends on the mode. `about(mode)` gives them, widened for that mode."""
+    if asked.mode != ESTIMATE:
+        return infer(asked, about(asked.mode), wanted)
+    inference = infer(asked, about(median), wanted)
+    for _ in range(2):
+        inference = infer(asked, about(inference.prior.mode), wanted)
+    return inference
 
 
 def infer_each(asked: Prior, datasets: Sequence[ArrayDataset], wanted: Wanted) -> list[Inference]:

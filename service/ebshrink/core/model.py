@@ -60,18 +60,17 @@ class Shrinkage:
         return self.slab.log_ratio + self._prior_log_odds
 
     @lazy
-    def _odds(self) -> tuple[Values, Values, Values]:
-        """The null's and the slab's odds, scaled so that the greater is 1, and their sum."""
-        null, slab = np.exp(-np.maximum(self.log_odds, 0.0)), np.exp(np.minimum(self.log_odds, 0.0))
-        return null, slab, null + slab
+    def _odds(self) -> Values:
+        return np.exp(self.log_odds)
 
     @lazy
     def null_probability(self) -> Values:
-        return self._odds[0] / self._odds[2]
+        return 1 / (1 + self._odds)
 
     @lazy
     def slab_probability(self) -> Values:
-        return self._odds[1] / self._odds[2]
+        # Infinite odds give NaN, which `fmin` passes over.
+        return np.fmin(self._odds * self.null_probability, 1.0)
 
     @lazy
     def log_marginal(self) -> Values:
@@ -79,7 +78,8 @@ class Shrinkage:
             return self.rows.log_density(self.slab.log_evidence)
         null = self.rows.log_null + np.log(self.model.pi)
         slab = self.slab.log_evidence + np.log1p(-self.model.pi)
-        return self.rows.log_density(np.maximum(null, slab) + np.log(self._odds[2]))
+        likelier = np.maximum(self.null_probability, self.slab_probability)
+        return self.rows.log_density(np.maximum(null, slab) - np.log(likelier))
 
     @lazy
     def mean(self) -> Values:

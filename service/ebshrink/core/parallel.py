@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -72,7 +73,31 @@ def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list
     blocks = [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
     if _threads == 1 or _serial.get():
         return [work(block) for block in blocks]
-    return list(_pool(_threads, os.getpid()).map(quietly(work), blocks))
+    waiting = deque(enumerate(blocks))
+    results: dict[int, T] = {}
+
+    @quietly
+    def drain() -> None:
+        try:
+            while (item := _next_of(waiting)) is not None:
+                results[item[0]] = work(item[1])
+        finally:
+            # An error or an interrupt in one thread stops the others too.
+            waiting.clear()
+
+    # The caller works as well, and does not wait for a helper that has yet to start.
+    helpers = [_pool(_threads - 1, os.getpid()).submit(drain) for _ in range(min(_threads, parts) - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[index] for index in range(parts)]
+
+
+def _next_of(waiting: deque[T]) -> T | None:
+    with suppress(IndexError):
+        return waiting.popleft()
+    return None
 
 
 class _SerialBlas:

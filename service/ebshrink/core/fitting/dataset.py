@@ -37,7 +37,7 @@ class Dataset(ABC):
     @property
     def step(self) -> float:
         """A cell size at which a parametric fit loses well under 1e-3, even on heavily tied rows."""
-        return float(0.28 * (self.count / 1e4) ** -0.16)
+        return float(0.3 * (self.count / 1e4) ** -0.13)
 
     def points(self, layout: Layout) -> Points:
         """Stand-ins for the rows, measured from the layout's centre."""
