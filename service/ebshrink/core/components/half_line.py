@@ -149,7 +149,7 @@ class PositivePosterior(Posterior):
 
     @lazy
     def signs(self) -> tuple[Values, Values]:
-        return np.zeros_like(self.line.start), np.ones_like(self.line.start)
+        return 0.0, 1.0
 
     def tail(self, x: Values, side: Values) -> Values:
         above = survival(self.line.start, self.line.mass, np.maximum(x, 0.0) / self.sd)

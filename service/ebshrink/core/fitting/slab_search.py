@@ -54,7 +54,7 @@ class SlabSearch:
         return np.array([self.shape])
 
     def layout(self, data: Dataset, centre: float, folded: bool) -> Layout:
-        sharpness = float(np.min(self.form.sharpness(self.shapes)))
+        sharpness = float(self.form.sharpness(self.shapes[0]))
         if sharpness < 1:
             return Layout(centre, 0.6 * data.step, 1 / sharpness, level=True)
         step = data.step * (1.6 if self.form.costly else 1)
@@ -73,7 +73,9 @@ class SlabSearch:
         layout = self.layout(data, mode, folded)
         points = data.points(layout)
         profile, trials = self.profile(points), Trials(self.shapes)
-        rough_points = self.rough_points(points, layout)
+        # With no π to solve for, scanning a small table costs less than summarising it.
+        is_quick = self.pi == 0 and data.is_small and not self.form.costly
+        rough_points = points if is_quick else self.rough_points(points, layout)
         rough = profile if rough_points is points else profile.on(rough_points)
         if len(trials) == 1:
             return self._fits(profile, trials, self._best(profile, trials, rough), mode)[0]

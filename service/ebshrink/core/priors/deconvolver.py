@@ -56,6 +56,8 @@ def _even_grid(layout: Layout, points: Points, typical_s: float) -> Ladder:
         len(cells := np.unique(np.round(points.z[telling] / step)[:, None] + np.arange(-3, 4))) > _MOST_PLACES
     ):
         step *= 1.3
+    # The margins bridge small gaps, but past the outermost rows they would only waste the spline's freedom.
+    cells = cells[3:-3] if len(cells) > 9 else cells
     blur = 0.5 / layout.knee
     is_coarse = step > 2 * points.s.min() or blur * np.max(np.abs(points.z) / points.s) > 0.25
     return located(cells * step, layout.centre, step / 2 if is_coarse else 0.0, blur)

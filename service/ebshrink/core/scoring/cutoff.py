@@ -6,6 +6,7 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, Values
 from ebshrink.core.components.base import Rows
+from ebshrink.core.components.gaussian import Normal
 from ebshrink.core.model import Model
 from ebshrink.core.roots import Equation, solve_increasing
 
@@ -14,13 +15,20 @@ _STEP = 1 / 64
 _CUBIC = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))
 
 
-def squared_cutoffs(model: Model, s: Array) -> Array:
+def _is_linear(model: Model) -> bool:
+    """Whether the log Bayes factor is exactly linear in (z/s)², so that nothing needs solving."""
+    return type(model.slab) is Normal
+
+
+def squared_cutoffs(model: Model, s: Array) -> Values:
     """(z*/s)², solved for each s. The log Bayes factor is close to linear in that square."""
     log_odds = np.log1p(-model.pi) - np.log(model.pi) + np.zeros(len(s))
     at_mode = model.slab.posterior(Rows(np.zeros(len(s)), s))
     shortfall = -(at_mode.log_ratio + log_odds)
     # The first Newton step from 0, where the slope is half the slab's posterior variance.
     start = np.minimum(2 * shortfall * np.square(s) / at_mode.variance, 1e250)
+    if _is_linear(model):
+        return np.maximum(start, 0.0)
 
     def equations(chosen: Indices) -> Equation:
         slab, noise, offset = model.slab.take(chosen), s[chosen], log_odds[chosen]
@@ -61,7 +69,7 @@ class Cutoffs:
         count = int(math.log(most / least) / _STEP) + 2
         if least == most:
             self.constant = math.sqrt(squared_cutoffs(model, s[:1])[0])
-        elif count < len(s):
+        elif count < len(s) and not _is_linear(model):
             squares = squared_cutoffs(model, least * np.exp(_STEP * np.arange(-2, count + 3)))
             windows = np.array([squares[1 + shift : count + 1 + shift] for shift in range(4)])
             wobble = np.abs(np.diff(squares, 4))
