@@ -40,7 +40,13 @@ def member(name):
     if name == "mixture":
         return {"family": name, "components": MIXTURE}
     if family.takes_components:
-        return ebshrink.estimate(*simulate(300, 1, pi=0.5), prior=name, outputs=[]).prior.to_dict()
+        # A spline's knots move with the data's range, so only a gentle shape is a member on every grid.
+        rows = (
+            simulate(300, 1, 0, lambda rng, n: rng.normal(0, 2, n))
+            if name == "deconvolver"
+            else simulate(300, 1, 0.5)
+        )
+        return ebshrink.estimate(*rows, prior=name, outputs=[]).prior.to_dict()
     return {"family": name} | {
         each.name: VALUES[each.kind] for each in family.parameters if each.default is None
     }

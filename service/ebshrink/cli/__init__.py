@@ -1,5 +1,6 @@
 """The `ebshrink` command. Each subcommand loads its libraries only when it runs, so help is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -22,8 +23,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             serve(host=arguments.host, port=arguments.port, workers=arguments.workers)
         else:
+            # Collecting among the libraries' objects, while they load and again at exit, only costs time.
+            gc.disable()
             from ebshrink.cli.estimate import run
 
+            gc.freeze()
+            gc.enable()
             run(arguments)
     except EbshrinkError as error:
         say(f"ebshrink: error: {error}")

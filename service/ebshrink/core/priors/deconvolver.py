@@ -32,10 +32,8 @@ class Deconvolver(Npmle):
         layout = centred_layout(data, prior.mode)
         points = data.points(layout)
         typical_s = data.typical_s(points)
-        grid = _even_grid(layout, points, typical_s)
+        grid, is_near = _even_grid(layout, points, typical_s)
         search = GridSearch([grid], points, None)
-        low, high = points.quantiles([0.01, 0.99])
-        is_near = np.abs(grid.positions - (low + high) / 2) < 5 * (high - low) + 20 * typical_s
         basis = _spline_basis(int(is_near.sum()), round(prior.spline_df))
         solved = _best_spline(search.likelihood, points.weight, is_near, basis, prior.penalty)
         found = search.fit_of(solved)
@@ -48,19 +46,26 @@ class Deconvolver(Npmle):
         )
 
 
-def _even_grid(layout: Layout, points: Points, typical_s: float) -> Ladder:
-    """Even steps near the rows. Empty stretches are skipped, so an outlier adds only a few places."""
+def _even_grid(layout: Layout, points: Points, typical_s: float) -> tuple[Ladder, Mask]:
+    """Even steps near the rows, and which of them lie in the bulk.
+
+    Empty stretches are skipped, so an outlier adds only a few places.
+    """
     telling = (points.s <= 4 * typical_s) | (np.abs(points.z) > 3 * points.s)
     step = typical_s / 2
     while (
         len(cells := np.unique(np.round(points.z[telling] / step)[:, None] + np.arange(-3, 4))) > _MOST_PLACES
     ):
         step *= 1.3
-    # The margins bridge small gaps, but past the outermost rows they would only waste the spline's freedom.
-    cells = cells[3:-3] if len(cells) > 9 else cells
+    low, high = points.quantiles([0.01, 0.99])
+    is_near = np.abs(cells * step - (low + high) / 2) < 5 * (high - low) + 20 * max(typical_s, step)
+    # The margins bridge small gaps, but past the bulk's ends they would only waste the spline's freedom.
+    near = np.flatnonzero(is_near)
+    margins = [*near[:3], *near[-3:]] if len(near) > 9 else []
+    cells, is_near = np.delete(cells, margins), np.delete(is_near, margins)
     blur = 0.5 / layout.knee
     is_coarse = step > 2 * points.s.min() or blur * np.max(np.abs(points.z) / points.s) > 0.25
-    return located(cells * step, layout.centre, step / 2 if is_coarse else 0.0, blur)
+    return located(cells * step, layout.centre, step / 2 if is_coarse else 0.0, blur), is_near
 
 
 def _spline_basis(size: int, freedom: int) -> Values:
