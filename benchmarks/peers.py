@@ -62,7 +62,7 @@ SUITES = {
         Case("point_exponential", 10**6),
         Case("point_laplace", 200_000, groups=2000),
     ],
-    "every": [Case(family, rows) for family in EBNM_FAMILIES for rows in (10**3, 10**4)],
+    "every": [Case(family, rows) for family in EBNM_FAMILIES[1:] for rows in (10**3, 10**4)],
 }
 
 

@@ -1,6 +1,6 @@
-"""ebshrink against itself: other shapes of data, other families and features, and memory.
+"""ebshrink against itself: other shapes of data, other families, and memory.
 
-python -m benchmarks.shapes [shapes] [families] [features] [memory]
+python -m benchmarks.shapes [shapes] [families] [memory]
 """
 
 import sys
@@ -36,33 +36,6 @@ def shapes_of_data(n):
         "far from zero, mode estimated": {"z": z + 1e4, "s": s, "prior": {"mode": "estimate"}},
         "heavy ties": {"z": z.round(), "s": s.round(1) + 0.1},
         "30% missing": {"z": np.where(rng.random(n) < 0.3, np.nan, z), "s": s},
-    }
-
-
-def features(n):
-    rows = simulated(n, seed=n + 9)
-    fixed = {"family": "point_laplace", "pi": 0.8, "lambda": 0.5}
-    default = ["mean", "sd", "null_probability", "lfsr", "sparse_estimate", "z_star"]
-
-    def estimate(**options):
-        return lambda: ebshrink.estimate(**rows, **options)
-
-    return {
-        "default columns": estimate(),
-        "fixed prior": estimate(prior=fixed),
-        "plus `lower`, `upper`": estimate(outputs=[*default, "lower", "upper"]),
-        "plus `s_value`": estimate(outputs=[*default, "s_value"]),
-        "plus `q_value`": estimate(outputs=[*default, "q_value"]),
-        "plus `exceedance`": estimate(outputs=[*default, "exceedance"], threshold=1),
-        "`df`": estimate(df=8),
-        "`parameter_intervals`": estimate(parameter_intervals=True),
-        "`auto`": estimate(prior="auto"),
-        "`compare`": lambda: ebshrink.compare(**rows),
-        "groups of 100": lambda: ebshrink.estimate_grouped(**rows, group=np.arange(n) // 100),
-        "one draw a row": lambda: ebshrink.draws(**rows, count=1),
-        "`penalty`": lambda: ebshrink.penalty(fixed, 1, rows["z"]),
-        "`density`": lambda: ebshrink.density(fixed, rows["z"]),
-        "`sample`": lambda: ebshrink.sample(fixed, n),
     }
 
 
@@ -110,8 +83,8 @@ def print_memory():
 
 
 if __name__ == "__main__":
-    for suite in sys.argv[1:] or ["shapes", "families", "features", "memory"]:
+    for suite in sys.argv[1:] or ["shapes", "families", "memory"]:
         if suite == "memory":
             print_memory()
         else:
-            print_times(suite.title(), {"shapes": shapes, "families": families, "features": features}[suite])
+            print_times(suite.title(), {"shapes": shapes, "families": families}[suite])

@@ -1,6 +1,8 @@
 """Checks on the numbers that callers give, and the sorting of rows into usable, exact and missing."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
@@ -40,11 +42,7 @@ def numbers(values: Any, field: str, count: int | None = None) -> Array:
     """A column of floats, with NaN for what is missing. With `count`, one number stands for every row."""
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
-    if isinstance(values, list | tuple):
-        is_plain = set(map(type, values)) <= {float, type(None)}
-        column = np.array(values, float) if is_plain else np.fromiter(values, object, len(values))
-    else:
-        column = np.asarray(values)
+    column = _from_list(values) if isinstance(values, list | tuple) else np.asarray(values)
     if column.ndim == 0 and count is not None and _is_number(column.item()):
         return np.broadcast_to(_as_float(column.item()), count)
     if column.ndim != 1:
@@ -58,6 +56,14 @@ def numbers(values: Any, field: str, count: int | None = None) -> Array:
     return np.array([_cell(value, field, row) for row, value in enumerate(column.tolist())], float)
 
 
+def _from_list(values: Sequence[Any]) -> Any:
+    """Floats, if NumPy cannot mistake any of the values for a number, and otherwise objects."""
+    if set(map(type, values)) <= {float, int, type(None)}:
+        with suppress(OverflowError):
+            return np.array(values, float)
+    return np.fromiter(values, object, len(values))
+
+
 def _require_length(length: int, count: int, field: str) -> None:
     if length != count:
         reason = f"has {length:,} values but z has {count:,}; the lengths must match"
@@ -65,7 +71,7 @@ def _require_length(length: int, count: int, field: str) -> None:
 
 
 def _cell(value: object, field: str, row: int) -> float:
-    if type(value) in (float, int) or _is_number(value):
+    if _is_number(value):
         return _as_float(value)
     if value is None or type(value).__name__ == "NAType":
         return math.nan
