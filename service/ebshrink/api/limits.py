@@ -40,7 +40,7 @@ def check_json(text: bytes, call: Call) -> None:
     structure = np.frombuffer(marks.replace(b",", b""), np.uint8)
     if len(structure) > settings.max_depth:
         steps = np.isin(structure, list(b"[{")).astype(np.int32) - np.isin(structure, list(b"]}"))
-        check_limit(steps.cumsum().max(), settings.max_depth, "levels of nesting", "max_depth")
+        check_limit(int(steps.cumsum().max()), settings.max_depth, "levels of nesting", "max_depth")
     call.claim(len(text) + items * BYTES_PER_ITEM + len(structure) * BYTES_PER_STRUCTURE)
 
 

@@ -45,11 +45,11 @@ def _bin_edges(t: Array) -> Array:
     first, third = np.quantile(t, [0.25, 0.75], method="nearest")
     reach = 8 * max(third - first, 1.35)
     within = t[(t >= max(low - 1, first - reach)) & (t <= min(high + 1, third + reach))]
-    low, high = within.min(), within.max()
-    if low < 10 and high > -10:
-        low, high = min(low, -3.0), max(high, 3.0)
-    margin = max(0.5, 0.02 * (high - low), 1e-9 * abs(high))
-    return np.linspace(low - margin, high + margin, int(np.clip(1.5 * np.sqrt(len(t)), 9, 70)) + 1)
+    least, most = float(within.min()), float(within.max())
+    if least < 10 and most > -10:
+        least, most = min(least, -3.0), max(most, 3.0)
+    margin = max(0.5, 0.02 * (most - least), 1e-9 * abs(most))
+    return np.linspace(least - margin, most + margin, int(np.clip(1.5 * np.sqrt(len(t)), 9, 70)) + 1)
 
 
 def _marginal_cdf(findings: Findings, low: float, high: float) -> tuple[Array, Array]:

@@ -49,8 +49,8 @@ def grouped_account(
         table.append([shortened(each.group, 120), f"{each.fit.n:,}", f"{found[index]:,}", prior, codes])
 
     drawn = []
-    for index in sorted(range(len(groups)), key=lambda index: -groups[index].fit.n_used)[:MOST_GROUPS_DRAWN]:
-        each, places = groups[index], np.flatnonzero(owner == index)
+    for place in sorted(range(len(groups)), key=lambda place: -groups[place].fit.n_used)[:MOST_GROUPS_DRAWN]:
+        each, places = groups[place], np.flatnonzero(owner == place)
         if each.prior and each.fit.n_used:
             own: dict[str, Any] = {
                 name: np.asarray(value)[places] if np.ndim(value) else value for name, value in given.items()

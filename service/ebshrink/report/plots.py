@@ -100,7 +100,7 @@ def _thinned(rows: Indices, x: Array, y: Array, across: Scale, up: Scale) -> Ind
     )
     spots = np.full((_CELLS, _CELLS), -1)
     spots[column, line] = rows
-    return spots[spots >= 0]
+    return np.extract(spots >= 0, spots)
 
 
 def draw_marginal(axes: Axes, findings: Findings) -> None:

@@ -115,7 +115,8 @@ class ScaleMixture(Component):
             step = 1 / np.sqrt(1 / np.square(step) + turning)
         step = np.maximum(step, (last - first) / _MOST_NODES)
         span = (last - first) / step
-        before, after = (_flare_nodes(decay, max(np.min(step, initial=1), 0.005)) for decay in (left, right))
+        finest = max(float(np.min(step, initial=1)), 0.005)
+        before, after = _flare_nodes(left, finest), _flare_nodes(right, finest)
         k = np.arange(-before, math.ceil(span.max(initial=0)) + after + 1.0)
         k = k.reshape(-1, *[1] * span.ndim)
         flare = _FLARE * np.exp(-_GROWTH * k) * math.isfinite(left)

@@ -10,8 +10,8 @@ from ebshrink.core.components import half_line
 from ebshrink.core.components.base import Component, Posterior, Rows
 from ebshrink.core.components.half_line import HalfLine, OuterHalfLine
 
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(4)
-_NODES, _NODE_WEIGHTS = (_NODES[:, None] + 1) / 2, _NODE_WEIGHTS[:, None] / 2
+_LEGENDRE = np.polynomial.legendre.leggauss(4)
+_NODES, _NODE_WEIGHTS = (_LEGENDRE[0][:, None] + 1) / 2, _LEGENDRE[1][:, None] / 2
 
 
 @dataclass(frozen=True, eq=False)
