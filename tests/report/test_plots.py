@@ -24,7 +24,7 @@ def legend(axes):
     return [each.get_text() for each in axes.get_legend().get_texts()]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:numpy.isfortran:DeprecationWarning")
 @pytest.mark.parametrize("case", CASES)
 def test_awkward_rows_draw_with_every_dot_in_view(case):
     z, s, prior = CASES[case]
@@ -101,7 +101,7 @@ def test_a_fit_that_collapsed_to_a_point_claims_no_certainty():
     assert (asked.upper - asked.lower > 5).all()
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:numpy.isfortran:DeprecationWarning")
 def test_labels_are_drawn_as_typed_or_numbered_but_never_as_boxes():
     names = [r"$\nonsense{$", "Δ_ген^2", "基因", None]
     figure = overview(ebshrink.estimate([9, 8, 7, 6], 1), names)
