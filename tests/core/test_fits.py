@@ -110,6 +110,18 @@ def test_a_one_sided_prior_finds_a_low_outlier_that_the_sample_misses():
     )
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_one_sided_prior_with_a_free_mode_finds_slight_extra_spread(seed):
+    z, s = simulate(4000, seed, 1, spread=2)
+
+    def at(log_scale):
+        scale = np.exp(log_scale)
+        return oracle.log_slab("exponential", z - np.average(z, weights=s**-2) + scale, s, scale).sum()
+
+    floor = max(map(at, np.arange(-7, -2, 0.1)))
+    assert likelihood(z, s, "exponential", mode="estimate") >= floor - 1e-3
+
+
 def test_given_parameters_are_held_and_the_rest_fitted():
     z, s = rows("sparse", 500)
     with_rate = fit(z, s, "point_laplace", **{"lambda": 2})

@@ -151,9 +151,13 @@ class SlabSearch:
         for _ in range(8):
             points = data.points(self.layout(data, mode, folded=False))
             fit = self.at_mode(data, mode, folded=False)
-            is_null = fit.scale is None
-            if not is_null:
+            if fit.scale is not None:
                 fit = self._climbed(points, fit, True)
+            elif not self.form.symmetric:
+                # A narrow one-sided slab adds spread only if the mode steps back by the slab's mean.
+                width = self.scale or 1.5 * float(points.weight @ points.s**-4.0) ** -0.25
+                start = replace(fit, pi=0.0, scale=width, mode=mode - width)
+                fit = self._climbed(points.shifted(-width), start, True)
             fit = self._or_null(points, fit, True, mode)
             moved, mode = abs(fit.mode - mode), fit.mode
             resolution = float(np.quantile(points.s, 0.02, weights=points.weight, method="inverted_cdf"))
