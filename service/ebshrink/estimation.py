@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -78,14 +77,13 @@ def checked_prior(prior: PriorLike, wanted: Wanted, place: str = "prior") -> Pri
 
 def infer_table(table: Table, asked: Prior, wanted: Wanted) -> tuple[Inference, Table, ArrayDataset]:
     """The fit, with the table and its usable rows as they are to be scored: widened, if it has `df`."""
-
-    if table.df is None:
-        data = _usable_rows(table)
-        return infer(asked, data, wanted), table, data
-    about = lru_cache(1)(table.widened)
+    if table.df is None or asked.mode != ESTIMATE:
+        wide = table.widened(asked.mode)
+        data = _usable_rows(wide)
+        return infer(asked, data, wanted), wide, data
     median = float(np.median(table.used(table.z)))
-    inference = infer_widened(asked, lambda mode: _usable_rows(about(mode)), median, wanted)
-    wide = about(inference.prior.mode)
+    inference = infer_widened(asked, lambda mode: _usable_rows(table.widened(mode)), median, wanted)
+    wide = table.widened(inference.prior.mode)
     return inference, wide, _usable_rows(wide)
 
 

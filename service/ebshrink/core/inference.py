@@ -82,9 +82,10 @@ def infer(asked: Prior, data: Dataset, wanted: Wanted) -> Inference:
 def infer_widened(
     asked: Prior, about: Callable[[float], Dataset], median: float, wanted: Wanted
 ) -> Inference:
-    """For rows with `df`, whose s depends on the mode. `about(mode)` gives them, widened for that mode."""
-    if asked.mode != ESTIMATE:
-        return infer(asked, about(asked.mode), wanted)
+    """For rows with `df` under an estimated mode, where each of s and the mode depends on the other.
+
+    `about(mode)` gives the rows, widened for that mode.
+    """
     inference = infer(asked, about(median), wanted)
     for _ in range(2):
         inference = infer(asked, about(inference.prior.mode), wanted)

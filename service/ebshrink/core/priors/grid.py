@@ -17,7 +17,7 @@ from ebshrink.core.model import Model
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
 from ebshrink.core.priors.family import ESTIMATE, MODE, PI, Fitted, Parameter, null_weight_parameter
-from ebshrink.core.priors.mixture import MixtureFamily
+from ebshrink.core.priors.mixture import ListedFamily
 from ebshrink.core.priors.point_mass import fit_point_mass
 
 NULL = Prior("point_mass")
@@ -29,7 +29,7 @@ def weighted(found: GridFit) -> list[Prior]:
     return [component.replace(weight=weight) for component, weight in pairs if weight > 0]
 
 
-class GridFamily(MixtureFamily):
+class GridFamily(ListedFamily):
     @abstractmethod
     def admits(self, component: Prior) -> bool:
         """Whether a listed component belongs to the family."""

@@ -7,15 +7,14 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import ESTIMATE, MODE, Family, Fitted, Parameter, null_weight_parameter
+from ebshrink.core.priors.family import ESTIMATE, MODE, Family, Fitted, null_weight_parameter
 from ebshrink.core.priors.listed import is_mirrored, listed_model
 from ebshrink.core.priors.listed_search import MOST_FREE, ListedSearch, free_parameters
 
 
-class MixtureFamily(Family):
-    name = "mixture"
-    description = "Any list of parametric components, with their weights given or fitted."
-    parameters: Sequence[Parameter] = (MODE, null_weight_parameter(1.0))
+class ListedFamily(Family):
+    """Its priors list their components."""
+
     symmetric = False
     peaks_at_mode = False
     takes_components = True
@@ -32,13 +31,6 @@ class MixtureFamily(Family):
         total, is_complete = math.fsum(given), len(given) == len(prior.components)
         if total > 1 + 1e-6 or (is_complete and total < 1 - 1e-6):
             raise InputError(f"the weights must sum to 1, not {total:.7g}", f"{place}.components")
-        if self.name == "mixture" and prior.null_weight > 1 and self.free(prior):
-            nulls = [each for each in prior.components if each.family == "point_mass" and each.weight is None]
-            if not any(self._is_at_mode(each, prior) for each in nulls):
-                raise InputError(
-                    "acts on a point_mass at the mode whose weight is fitted, and there is none",
-                    f"{place}.null_weight",
-                )
         if len(free_parameters(self.kinds, prior)) > MOST_FREE:
             raise InputError(
                 f"at most {MOST_FREE} parameters besides the weights can be fitted", f"{place}.components"
@@ -112,3 +104,18 @@ class MixtureFamily(Family):
             for each in prior.components
         ]
         return listed_model(self.kinds, components, mode)
+
+
+class MixtureFamily(ListedFamily):
+    name = "mixture"
+    description = "Any list of parametric components, with their weights given or fitted."
+    parameters = (MODE, null_weight_parameter(1.0))
+
+    def check(self, prior: Prior, place: str) -> Prior:
+        prior = super().check(prior, place)
+        if prior.null_weight > 1 and self.free(prior):
+            nulls = [each for each in prior.components if each.family == "point_mass" and each.weight is None]
+            if not any(self._is_at_mode(each, prior) for each in nulls):
+                reason = "acts on a point_mass at the mode whose weight is fitted, and there is none"
+                raise InputError(reason, f"{place}.null_weight")
+        return prior

@@ -1,7 +1,7 @@
 """Works out the requested columns, in one pass over the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
@@ -138,9 +138,7 @@ def score(scorer: Scorer, table: Table, z: Array, s: Array) -> tuple[dict[str, A
     if not len(z):
         return columns, 0.0
     cutoffs = Cutoffs(scorer.model, s) if "z_star" in scorer.names else None
-    model = scorer.model
-    if np.ndim(model.mode) == 0 and model.slab.cost > 1:
-        model = replace(model, slab=tabulated(model.slab, z - model.mode, s))
+    model = tabulated(scorer.model, z, s)
     is_smooth = _SMOOTH.issuperset(scorer.names) and not scorer.wanted.quantiles
 
     def fill(block: slice) -> float:

@@ -5,7 +5,7 @@ through a few exact values is much cheaper than the rows themselves. It is used 
 terms show that it has converged; every other row is worked out exactly.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
@@ -14,6 +14,7 @@ from numpy.random import Generator
 from ebshrink.core.arrays import Array, Indices, Values, lazy
 from ebshrink.core.components.base import Component, Posterior, Rows
 from ebshrink.core.components.mixture import signs_from
+from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 
 _WORTHWHILE_COST, _WORTHWHILE_ROWS = 12, 4000
@@ -78,10 +79,14 @@ class _TabulatedPosterior(Posterior):
         return self._exact.quantile(level, side)
 
 
-def tabulated(slab: Component, z: Array, s: Array) -> Component:
-    """The slab, or one that gives the same answers for these rows sooner. `z` is measured from the mode."""
-    if slab.cost < _WORTHWHILE_COST or len(z) < _WORTHWHILE_ROWS:
-        return slab
+def tabulated(model: Model, z: Array, s: Array) -> Model:
+    """The model, or one that gives the same answers for these rows sooner."""
+    if np.ndim(model.mode) or model.slab.cost < _WORTHWHILE_COST or len(z) < _WORTHWHILE_ROWS:
+        return model
+    return replace(model, slab=_tabulated_slab(model.slab, z - model.mode, s))
+
+
+def _tabulated_slab(slab: Component, z: Array, s: Array) -> Component:
     least = s.min()
     across = (np.abs(z) if slab.symmetric else z) / (s * _WIDTH)
     up = np.log(s / least) / _HEIGHT
