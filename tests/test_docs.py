@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import ebshrink
+from ebshrink.core.families.registry import FAMILIES
 from ebshrink.core.notices import MEANINGS
-from ebshrink.core.priors.registry import FAMILIES
-from ebshrink.core.scoring.outputs import OUTPUTS
+from ebshrink.core.outputs.outputs import OUTPUTS
 
 ROOT = Path(__file__).parents[1]
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from ebshrink.core.arrays import LARGEST, Array
 from ebshrink.core.errors import InputError
+from ebshrink.core.families.horseshoe import Horseshoe, LogHorseshoe
+from ebshrink.core.families.parsing import parse_fixed_prior
+from ebshrink.core.families.registry import FAMILIES, model_of
 from ebshrink.core.inputs import finite_numbers, number_in, whole_number_in
 from ebshrink.core.model import Model
+from ebshrink.core.outputs.penalties import penalties
 from ebshrink.core.parallel import computation, map_blocks
 from ebshrink.core.prior import Prior, PriorLike
-from ebshrink.core.priors.horseshoe import Horseshoe, LogHorseshoe
-from ebshrink.core.priors.parsing import parse_fixed_prior
-from ebshrink.core.priors.registry import FAMILIES, model_of
-from ebshrink.core.scoring.penalties import penalties
 from ebshrink.estimation import MOST_DRAWS, MOST_SEED
 from ebshrink.results import Catalogue, Density, FamilyInfo, ParameterInfo, Penalty, Samples
 

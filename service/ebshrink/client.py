@@ -12,9 +12,9 @@ import numpy as np
 from ebshrink import results
 from ebshrink.core.arrays import quietly
 from ebshrink.core.errors import EbshrinkError, InputError
+from ebshrink.core.families.registry import DEFAULT_FAMILY
 from ebshrink.core.inputs import Table, finite_numbers, read_rows
 from ebshrink.core.prior import PriorLike
-from ebshrink.core.priors.registry import DEFAULT_FAMILY
 from ebshrink.wire import ARROW, read_result, request_pieces
 
 # httpx copies what is left of a chunk after each partial write, so long chunks are slow.

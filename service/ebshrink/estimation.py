@@ -9,18 +9,18 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.diagnostics import notices_of, row_notices
 from ebshrink.core.errors import InputError
+from ebshrink.core.families.family import ESTIMATE
+from ebshrink.core.families.parsing import parse_prior, presented
+from ebshrink.core.families.registry import AUTO, DEFAULT_FAMILY
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.inference import Inference, candidates, infer, infer_widened
 from ebshrink.core.inputs import Table, read_rows, whole_number_in
 from ebshrink.core.notices import Notice
+from ebshrink.core.outputs.columns import RANKED, running_means, score
+from ebshrink.core.outputs.outputs import Wanted, parse_wanted
 from ebshrink.core.parallel import computation, map_blocks
+from ebshrink.core.parameter_intervals import parameter_limits
 from ebshrink.core.prior import Prior, PriorLike
-from ebshrink.core.priors.family import ESTIMATE
-from ebshrink.core.priors.parsing import parse_prior, presented
-from ebshrink.core.priors.registry import AUTO, DEFAULT_FAMILY
-from ebshrink.core.scoring.columns import RANKED, running_means, score
-from ebshrink.core.scoring.outputs import Wanted, parse_wanted
-from ebshrink.core.uncertainty import parameter_limits
 from ebshrink.results import Comparison, Draws, Estimate, Fit, ParameterInterval, RankedPrior
 
 MOST_DRAWS = 100_000_000

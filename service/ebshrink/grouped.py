@@ -9,17 +9,17 @@ import numpy as np
 from ebshrink.core.arrays import Indices
 from ebshrink.core.diagnostics import notices_of, row_notices
 from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.families.parsing import presented
+from ebshrink.core.families.registry import DEFAULT_FAMILY
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.inference import Inference, infer, infer_each
 from ebshrink.core.inputs import Table, read_labels, read_rows
 from ebshrink.core.notices import Notice, notice
+from ebshrink.core.outputs.columns import RANKED, Scorer, running_means
+from ebshrink.core.outputs.groups import rows_by_group, score_groups
+from ebshrink.core.outputs.outputs import Wanted, parse_wanted
 from ebshrink.core.parallel import computation
 from ebshrink.core.prior import Prior, PriorLike
-from ebshrink.core.priors.parsing import presented
-from ebshrink.core.priors.registry import DEFAULT_FAMILY
-from ebshrink.core.scoring.columns import RANKED, Scorer, running_means
-from ebshrink.core.scoring.groups import rows_by_group, score_groups
-from ebshrink.core.scoring.outputs import Wanted, parse_wanted
 from ebshrink.estimation import checked_prior, fit_of, infer_table
 from ebshrink.results import Fit, GroupedEstimate, GroupFit
 

@@ -10,7 +10,7 @@ import ebshrink
 from ebshrink import cluster
 from ebshrink.cluster import fitting
 from ebshrink.cluster.runner import Runner
-from ebshrink.core.priors.registry import FAMILIES
+from ebshrink.core.families.registry import FAMILIES
 
 MIXTURE = {"family": "mixture", "components": [{"family": "point_mass"}, {"family": "normal"}]}
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ebshrink
-from ebshrink.core.priors.registry import FAMILIES
+from ebshrink.core.families.registry import FAMILIES
 from tests.oracle import simulate
 
 VALUES = {"probability": 0.6, "scale": 2.5, "rate": 0.4, "shape": 3.0}

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import ebshrink
 from benchmarks import coverage
-from ebshrink.core.components.half_line import HalfLine
+from ebshrink.core.distributions.half_line import HalfLine
 from tests.oracle import DirectPosterior, best_over_pi, best_spike_and_slab, log_slab, simulate
 
 

@@ -14,10 +14,10 @@ from pydantic import (
 )
 
 from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.families.parsing import suggestion
+from ebshrink.core.families.registry import FAMILY_NAMES, PARAMETERS
 from ebshrink.core.notices import Notice
-from ebshrink.core.priors.parsing import suggestion
-from ebshrink.core.priors.registry import FAMILY_NAMES, PARAMETERS
-from ebshrink.core.scoring.outputs import DEFAULT_OUTPUTS, OUTPUTS
+from ebshrink.core.outputs.outputs import DEFAULT_OUTPUTS, OUTPUTS
 from ebshrink.results import Fit
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TableOptions

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, create_model
 
 from ebshrink.api.requests import GroupFit, Prior
 from ebshrink.core.notices import Notice
-from ebshrink.core.scoring.outputs import OUTPUTS
+from ebshrink.core.outputs.outputs import OUTPUTS
 from ebshrink.results import Fit
 
 Column = list[float | None]

@@ -19,8 +19,8 @@ class _Parser(argparse.ArgumentParser):
 
     def format_help(self) -> str:
         if self.prog.endswith("estimate"):  # the lists load SciPy, so only this help waits for them
-            from ebshrink.core.priors.registry import FAMILIES
-            from ebshrink.core.scoring.outputs import OUTPUTS
+            from ebshrink.core.families.registry import FAMILIES
+            from ebshrink.core.outputs.outputs import OUTPUTS
 
             self.epilog = f"Priors: auto, {', '.join(FAMILIES)}. Outputs: {', '.join(OUTPUTS)}."
         return super().format_help()

@@ -15,7 +15,7 @@ from ebshrink.cli.arguments import table_options
 from ebshrink.cli.destinations import format_of, path_or_stdout, refuse_overlap, whole_file, write_summary
 from ebshrink.cli.terminal import progress, say_result
 from ebshrink.core.errors import InputError
-from ebshrink.core.priors.registry import FAMILIES
+from ebshrink.core.families.registry import FAMILIES
 from ebshrink.tables.decoding import decode
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.shrink import shrink_table

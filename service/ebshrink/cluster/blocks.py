@@ -9,7 +9,7 @@ import numpy as np
 from ebshrink.core.arrays import Indices
 from ebshrink.core.inputs import Table, read_labels, read_rows
 from ebshrink.core.notices import Notice
-from ebshrink.core.scoring.groups import rows_by_group
+from ebshrink.core.outputs.groups import rows_by_group
 
 # The one label of rows that are not grouped.
 EVERYONE = ""

@@ -11,12 +11,12 @@ import numpy as np
 from ebshrink.cluster.census import Census
 from ebshrink.cluster.gathering import Group, Request, gather_shard, merge_gathered
 from ebshrink.cluster.runner import Runner
+from ebshrink.core.families.family import ESTIMATE
 from ebshrink.core.fitting.dataset import SAMPLE_ROWS, ArrayDataset
 from ebshrink.core.inference import Inference, infer, infer_each, infer_widened
+from ebshrink.core.outputs.columns import Scorer
+from ebshrink.core.outputs.outputs import Wanted
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import ESTIMATE
-from ebshrink.core.scoring.columns import Scorer
-from ebshrink.core.scoring.outputs import Wanted
 from ebshrink.grouped import group_fits
 from ebshrink.results import GroupFit
 

@@ -14,9 +14,9 @@ from ebshrink.cluster.job import Job, Outcome, Request
 from ebshrink.cluster.runner import Runner, held
 from ebshrink.cluster.scoring import Scoring
 from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.families.registry import DEFAULT_FAMILY
 from ebshrink.core.parallel import computation
 from ebshrink.core.prior import PriorLike
-from ebshrink.core.priors.registry import DEFAULT_FAMILY
 from ebshrink.results import GroupFit
 from ebshrink.tables.errors import listed
 

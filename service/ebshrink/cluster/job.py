@@ -12,12 +12,12 @@ from ebshrink.cluster.fitting import Fitter
 from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import Scoring, Totals, merge_totals, total_shard
 from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.families.registry import DEFAULT_FAMILY
 from ebshrink.core.inputs import read_rows
 from ebshrink.core.notices import Notice
+from ebshrink.core.outputs.outputs import parse_wanted
 from ebshrink.core.parallel import computation
 from ebshrink.core.prior import Prior, PriorLike
-from ebshrink.core.priors.registry import DEFAULT_FAMILY
-from ebshrink.core.scoring.outputs import parse_wanted
 from ebshrink.estimation import checked_prior
 from ebshrink.grouped import check_listed, group_fits, overall_warnings, saved_priors
 from ebshrink.results import Fit, GroupFit, ScoredRows

@@ -9,8 +9,8 @@ from ebshrink.cluster.blocks import Block, Shard
 from ebshrink.cluster.ranking import RateCurve, curve_of, merged
 from ebshrink.cluster.runner import folded
 from ebshrink.core.arrays import Array, Values
-from ebshrink.core.scoring.columns import RANKED, Scorer, running_means, score
-from ebshrink.core.scoring.groups import score_groups
+from ebshrink.core.outputs.columns import RANKED, Scorer, running_means, score
+from ebshrink.core.outputs.groups import score_groups
 
 
 @dataclass(frozen=True)

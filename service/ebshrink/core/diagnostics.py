@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ebshrink.core.arrays import Values
+from ebshrink.core.families.family import ESTIMATE
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.inference import Inference
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import ESTIMATE
 
 FEW_ROWS = 30
 _BINS = 48

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from ebshrink.core.families.family import ESTIMATE, Family, Fitted
+from ebshrink.core.families.listed import component_model
+from ebshrink.core.families.parsing import parse_prior
+from ebshrink.core.families.registry import AUTO, FAMILIES, KINDS, model_of
 from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
 from ebshrink.core.notices import notice
+from ebshrink.core.outputs.columns import Scorer
+from ebshrink.core.outputs.outputs import Wanted
+from ebshrink.core.parameter_intervals import cautious_model
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.family import ESTIMATE, Family, Fitted
-from ebshrink.core.priors.listed import component_model
-from ebshrink.core.priors.parsing import parse_prior
-from ebshrink.core.priors.registry import AUTO, FAMILIES, KINDS, model_of
-from ebshrink.core.scoring.columns import Scorer
-from ebshrink.core.scoring.outputs import Wanted
-from ebshrink.core.uncertainty import cautious_model
 
 CANDIDATES = (
     "point_laplace",

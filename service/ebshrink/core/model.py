@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from ebshrink.core.arrays import Array, Choice, Indices, Values, lazy
-from ebshrink.core.components.base import Component, Posterior, Rows
-from ebshrink.core.components.gaussian import PointMass
-from ebshrink.core.components.mixture import Mixture
+from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.gaussian import PointMass
+from ebshrink.core.distributions.mixture import Mixture
 
 
 @dataclass(frozen=True, eq=False)

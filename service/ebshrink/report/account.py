@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.catalogue import density
+from ebshrink.core.families.registry import FAMILIES
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.priors.registry import FAMILIES
 from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
 from ebshrink.report.pictures import Picture, pictures
 from ebshrink.report.text import counted, measured, number, percent, shortened

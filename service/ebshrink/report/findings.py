@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.outputs.columns import running_means
 from ebshrink.core.prior import Prior
-from ebshrink.core.scoring.columns import running_means
 from ebshrink.estimation import estimate
 from ebshrink.report.text import number
 from ebshrink.results import Estimate

@@ -9,7 +9,7 @@ import pyarrow as pa
 import ebshrink
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import InputError
-from ebshrink.core.scoring.outputs import DEFAULT_OUTPUTS
+from ebshrink.core.outputs.outputs import DEFAULT_OUTPUTS
 from ebshrink.results import Estimate, GroupedEstimate
 from ebshrink.tables.arrays import as_text, from_floats, is_text
 from ebshrink.tables.columns import Columns, choose_columns, find_column

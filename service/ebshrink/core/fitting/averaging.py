@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import softmax
 
 from ebshrink.core.arrays import Array, Values, lazy
-from ebshrink.core.components.base import Posterior, Rows
-from ebshrink.core.components.gaussian import Flat, Normal
-from ebshrink.core.components.mixture import Mixture, MixturePosterior, Shifted
+from ebshrink.core.distributions.base import Posterior, Rows
+from ebshrink.core.distributions.gaussian import Flat, Normal
+from ebshrink.core.distributions.mixture import Mixture, MixturePosterior, Shifted
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.profile import Profile, Trials, mixing_gain
 from ebshrink.core.fitting.scale_search import scan, scan_grid

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ebshrink.core.arrays import Array, Values
-from ebshrink.core.components.base import Component, Rows
+from ebshrink.core.distributions.base import Component, Rows
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.fitting.weights import Weights, best_weights, log_evidences, scaled
 from ebshrink.core.prior import Prior

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, Values, lazy
-from ebshrink.core.components.base import Component, Rows
+from ebshrink.core.distributions.base import Component, Rows
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.parallel import map_blocks
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.core.arrays import Array, Values
-from ebshrink.core.components.base import Rows
+from ebshrink.core.distributions.base import Rows
 from ebshrink.core.parallel import map_blocks
 
 _SIDES = np.array([[-1.0], [1.0]])

@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from ebshrink.core.arrays import Array, Values
-from ebshrink.core.components.base import Component, Rows
+from ebshrink.core.distributions.base import Component, Rows
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.parallel import map_blocks
 

@@ -1,0 +1,103 @@
+"""Efron's g-model: log weights on a grid follow a natural spline, with a penalty on its coefficients."""
+
+import numpy as np
+from scipy.special import softmax
+
+from ebshrink.core.arrays import Array, Mask, Values
+from ebshrink.core.families.family import MODE, Fitted, Parameter
+from ebshrink.core.families.grid import weighted
+from ebshrink.core.families.npmle import Npmle, centred_layout, located, null_notices
+from ebshrink.core.fitting.climb import climb
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.grid_search import GridSearch, Ladder
+from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.fitting.weights import Weights
+from ebshrink.core.prior import Prior
+
+_MOST_PLACES = 250
+
+
+class Deconvolver(Npmle):
+    name = "deconvolver"
+    description = "A smooth prior of any shape: Efron's g-model, on a grid."
+    parameters = (
+        MODE,
+        Parameter(
+            "spline_df", "The spline's degrees of freedom, rounded to a whole number.", "setting", 1, 30, 5.0
+        ),
+        Parameter("penalty", "Multiplies the length of the spline's coefficients.", "setting", 0, 1e6, 1.0),
+    )
+
+    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
+        layout = centred_layout(data, prior.mode)
+        points = data.points(layout)
+        typical_s = data.typical_s(points)
+        grid, is_near = _even_grid(layout, points, typical_s)
+        search = GridSearch([grid], points, None)
+        basis = _spline_basis(int(is_near.sum()), round(prior.spline_df))
+        solved = _best_spline(search.likelihood, points.weight, is_near, basis, prior.penalty)
+        found = search.fit_of(solved)
+        return Fitted(
+            prior.replace(components=weighted(found)),
+            found.log_likelihood,
+            solved.converged,
+            basis.shape[1],
+            null_notices(found, prior.mode, typical_s),
+        )
+
+
+def _even_grid(layout: Layout, points: Points, typical_s: float) -> tuple[Ladder, Mask]:
+    """Even steps near the rows, and which of them lie in the bulk.
+
+    Empty stretches are skipped, so an outlier adds only a few places.
+    """
+    telling = (points.s <= 4 * typical_s) | (np.abs(points.z) > 3 * points.s)
+    step = typical_s / 2
+    while (
+        len(cells := np.unique(np.round(points.z[telling] / step)[:, None] + np.arange(-3, 4))) > _MOST_PLACES
+    ):
+        step *= 1.3
+    low, high = points.quantiles([0.01, 0.99])
+    is_near = np.abs(cells * step - (low + high) / 2) < 5 * (high - low) + 20 * max(typical_s, step)
+    # The margins bridge small gaps, but past the bulk's ends they would only waste the spline's freedom.
+    near = np.flatnonzero(is_near)
+    margins = [*near[:3], *near[-3:]] if len(near) > 9 else []
+    cells, is_near = np.delete(cells, margins), np.delete(is_near, margins)
+    blur = 0.5 / layout.knee
+    is_coarse = step > 2 * points.s.min() or blur * np.max(np.abs(points.z) / points.s) > 0.25
+    return located(cells * step, layout.centre, step / 2 if is_coarse else 0.0, blur), is_near
+
+
+def _spline_basis(size: int, freedom: int) -> Values:
+    """Orthonormal natural cubic splines over the grid, without the constant."""
+    from scipy.interpolate import CubicSpline  # Slow to load, and no other family needs it.
+
+    knots = np.linspace(0, 1, min(freedom, size - 1) + 1)
+    splines = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(np.linspace(0, 1, size))
+    return np.linalg.qr(splines[:, 1:] - splines[:, 1:].mean(axis=0))[0]
+
+
+def _best_spline(likelihood: Array, weight: Array, is_near: Mask, basis: Array, penalty: float) -> Weights:
+    """Places far from the bulk keep their own rows' share, so that an outlier cannot bend the spline."""
+    votes = likelihood @ (weight / likelihood.sum(axis=0))
+    far_share = np.where(is_near, 0.0, votes / votes.sum())
+    unit = 2 * np.sqrt(len(basis))
+
+    def weights_at(places: Array) -> Values:
+        x = np.tile(far_share, (len(places), 1))
+        x[:, is_near] = (1 - far_share.sum()) * softmax(unit * places @ basis.T, axis=1)
+        return x + 1e-200
+
+    def objective(places: Array) -> Values:
+        return np.log(weights_at(places) @ likelihood) @ weight - penalty * unit * np.linalg.norm(
+            places, axis=1
+        )
+
+    # The penalty has a corner at the even prior, which is the maximum unless the data pull harder.
+    place, converged = np.zeros(basis.shape[1]), True
+    if np.linalg.norm(basis.T @ votes[is_near]) > penalty:
+        start = basis.T @ np.log(votes[is_near] + 0.1) / unit
+        summit = climb(objective, start, np.full(len(place), 1e-3), 1e-5)
+        place, converged = summit.place, summit.converged
+    x = weights_at(place[None])[0]
+    return Weights(x, 0 * x, float(weight @ np.log(x @ likelihood)), converged)

@@ -1,0 +1,55 @@
+"""The horseshoe: a normal whose standard deviation is half-Cauchy."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from ebshrink.core.arrays import Array, Values
+from ebshrink.core.distributions.scale_mixture import ScaleMixture, step_for
+from ebshrink.core.families.family import SCALE
+from ebshrink.core.families.spike_and_slab import Slab
+from ebshrink.core.fitting.profile import SlabForm
+
+
+@dataclass(frozen=True, eq=False)
+class Horseshoe(ScaleMixture):
+    def log_mixing(self, y: Array) -> Values:
+        size = -np.abs(y)
+        return 0.5 * size - np.log1p(np.exp(size)) - math.log(math.pi)
+
+    def peaks(self, z2: Array, s2: Array) -> tuple[Values, Values, Values]:
+        return 0.0, np.log(np.maximum(z2 / 2, 1.0)), step_for(0.0)
+
+    def decay(self) -> tuple[float, float]:
+        return 0.5, 0.5
+
+    def mixing_moment(self, power: float) -> Values:
+        return math.inf
+
+    def sample_mixing(self, rng: Generator, count: int) -> Values:
+        return np.square(rng.standard_cauchy(count))
+
+
+@dataclass(frozen=True, eq=False)
+class LogHorseshoe(Horseshoe):
+    """The horseshoe with its density replaced by the approximation ∝ log(1 + 2/μ²), for display."""
+
+    def log_density(self, x: Array) -> Values:
+        height = np.logaddexp(0, math.log(2) - 2 * np.log(np.abs(x) / self.scale))
+        return np.log(height / (2 * math.pi * math.sqrt(2) * self.scale))
+
+    def cdf(self, x: Array) -> Values:
+        size = np.abs(x) / (self.scale * math.sqrt(2))
+        area = np.where(size > 0, size * np.logaddexp(0, -2 * np.log(size)), 0.0)
+        tail = (2 * np.arctan2(1, size) - area) / (2 * math.pi)
+        return np.where(x < 0, tail, 1 - tail)
+
+
+SLAB = Slab(
+    "horseshoe",
+    "a horseshoe, with a pole at the mode and Cauchy tails",
+    SlabForm(lambda scale, shape: Horseshoe(scale), tail_power=lambda shape: 1.0, costly=True),
+    SCALE,
+)

@@ -1,0 +1,211 @@
+"""Fits a list of components: the weights exactly, inside a search over any free parameters."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from ebshrink.core.arrays import Array, Values
+from ebshrink.core.distributions.base import Rows
+from ebshrink.core.families.family import ESTIMATE, MODE, Family, Fitted, Parameter
+from ebshrink.core.families.listed import component_model
+from ebshrink.core.fitting.climb import Bounded, climb
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.modes import candidate_modes, typical_spread
+from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT
+from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.fitting.weights import best_weights, scaled
+from ebshrink.core.notices import notice
+from ebshrink.core.prior import Prior
+
+MOST_FREE = 12
+
+
+@dataclass(frozen=True)
+class Free:
+    """A parameter to fit, of the component at `index`, or of the mixture itself."""
+
+    index: int | None
+    parameter: Parameter
+
+    @property
+    def label(self) -> str:
+        return (
+            self.parameter.name if self.index is None else f"components[{self.index}].{self.parameter.name}"
+        )
+
+
+def free_parameters(kinds: Mapping[str, Family], prior: Prior) -> list[Free]:
+    free = [Free(None, MODE)] if prior.mode == ESTIMATE else []
+    for index, component in enumerate(prior.components):
+        kind = kinds[component.family]
+        names = kind.free(component)
+        free += [Free(index, each) for each in kind.parameters if each.name in names]
+    return free
+
+
+class ListedSearch:
+    """`credit` is a pseudo-count for every component whose weight is fitted."""
+
+    def __init__(self, kinds: Mapping[str, Family], prior: Prior, data: Dataset, credit: float = 0.0) -> None:
+        self.kinds, self.prior, self.credit = kinds, prior, credit
+        self.free = free_parameters(kinds, prior)
+        self.sample, self.count = data.sample, data.count
+        self.centre = float(np.median(self.sample.z)) if prior.mode == ESTIMATE else prior.mode
+        self.unit = typical_spread(self.sample)
+        is_plain = prior.mode != ESTIMATE and all(
+            "mode" not in each and each.family not in ("uniform", "generalized_binary")
+            for each in prior.components
+        )
+        self.all_points = data.points(
+            Layout(self.centre, data.step) if is_plain else data.level_layout(self.centre, data.step)
+        )
+        self.given = np.array([each.weight for each in prior.components], float)
+        self._use(self.all_points)
+
+    def _use(self, points: Points) -> None:
+        self.points = points
+        self.columns: dict[tuple[object, ...], Array] = {}
+
+    def fit(self) -> Fitted:
+        place, converged = self._search() if self.free else (np.empty(0), True)
+        prior = self._prior_at(place)
+        weights, log_likelihood, _, solved = self._weighted(prior)
+        notices = [
+            notice("at_bound", f"{each.label} is {value:g}.")
+            for each, coordinate in zip(self.free, place, strict=True)
+            if each.parameter.kind == "shape"
+            and (value := self._value(each.parameter, coordinate))
+            in (each.parameter.minimum, each.parameter.maximum)
+        ]
+        dimension = len(self.free) + max(0, int(np.count_nonzero(weights[np.isnan(self.given)])) - 1)
+        return Fitted(
+            self._with_weights(prior, weights), log_likelihood, converged and solved, dimension, notices
+        )
+
+    def plausible_priors(self) -> list[Prior]:
+        """Equally likely priors, which between them carry the uncertainty of the free parameters."""
+        place = self._search()[0] if self.free else np.empty(0)
+        count = int(np.clip(100 / math.sqrt(self.count), 1, 12)) if self.free else 1
+        places = np.tile(place, (count, 1))
+        for axis in range(len(place) * (count > 1)):
+            places[:, axis] = np.random.default_rng(axis).permutation(self._quantiles(place, axis, count))
+        return [self._with_weights(prior, self._weighted(prior)[0]) for prior in map(self._prior_at, places)]
+
+    def _quantiles(self, place: Array, axis: int, count: int) -> Values:
+        """Of one coordinate's likelihood, under a prior that is flat in a scale up to the data's own."""
+        parameter = self.free[axis].parameter
+        grid = np.union1d(self._choices(parameter), place[axis] + np.linspace(-1, 1, 21) ** 3 * 2)
+        places = np.tile(place, (len(grid), 1))
+        places[:, axis] = grid
+        log_mass = self._objective(places) + np.log(np.gradient(grid))
+        if parameter.kind in ("scale", "rate"):
+            log_mass -= np.log(np.cosh(grid - math.log(self.unit)))
+        mass = softmax(np.nan_to_num(log_mass, nan=-np.inf))
+        return np.interp((np.arange(count) + 0.5) / count, mass.cumsum() - mass / 2, grid)
+
+    def _with_weights(self, prior: Prior, weights: Array) -> Prior:
+        pairs = zip(prior.components, weights.tolist(), strict=True)
+        return prior.replace(components=[each.replace(weight=weight) for each, weight in pairs])
+
+    def _value(self, parameter: Parameter, coordinate: float) -> float:
+        if parameter.kind == "location":
+            return float(np.clip(self.centre + self.unit * coordinate, parameter.minimum, parameter.maximum))
+        if parameter.kind == "probability":
+            return float(expit(np.clip(coordinate, -30, 30)))
+        if parameter.kind == "shape":
+            bounds = Bounded(parameter.minimum, parameter.maximum)
+            return bounds.snapped(float(bounds.value(coordinate)))
+        log_scale = float(np.clip(coordinate, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT))
+        return math.exp(-log_scale if parameter.kind == "rate" else log_scale)
+
+    def _choices(self, parameter: Parameter) -> Values:
+        """Coordinates that span what the data could support."""
+        if parameter.kind == "location":
+            spaced = self.sample.quantiles(np.linspace(0, 1, 13))
+            return (np.union1d(spaced, candidate_modes(self.sample, True)) - self.centre) / self.unit
+        if parameter.kind in ("probability", "shape"):
+            return np.linspace(-2.8, 2.8, 5)
+        low = math.log(np.median(self.sample.s) / 8)
+        high = max(math.log(np.abs(self.all_points.z).max() + self.unit), low + 2)
+        return np.linspace(low, high, int(min(30, 2 + (high - low) / 0.6)))
+
+    def _prior_at(self, place: Array) -> Prior:
+        prior, components = self.prior, list(self.prior.components)
+        for each, coordinate in zip(self.free, place, strict=True):
+            value = {each.parameter.name: self._value(each.parameter, coordinate)}
+            if each.index is None:
+                prior = prior.replace(**value)
+            else:
+                components[each.index] = components[each.index].replace(**value)
+        return prior.replace(components=components)
+
+    def _column(self, component: Prior, mode: float) -> Array:
+        key = (*component.items(), component.get("mode", mode))
+        if key not in self.columns:
+            if len(self.columns) > 300 + len(self.given):
+                self.columns.clear()
+            model = component_model(self.kinds, component, mode)
+            rows = Rows(self.points.z - (model.mode - self.centre), self.points.s)
+            self.columns[key] = model.whole().posterior(rows).log_evidence
+        return self.columns[key]
+
+    def _weighted(self, prior: Prior) -> tuple[Array, float, float, bool]:
+        """The best weights, with the log-likelihood, the objective, and whether they converged."""
+        table = np.array([self._column(each, prior.mode) for each in prior.components])
+        is_open, weights = np.isnan(self.given), np.nan_to_num(self.given)
+        room = max(0.0, 1 - weights.sum())
+        reference = table[(weights > 0) | is_open & (room > 0)].max(axis=0)
+        likelihood = scaled(table, reference)
+        constant = float(self.points.weight @ Rows(self.points.z, self.points.s).log_density(reference))
+        held = weights @ likelihood
+        if not is_open.any() or room == 0:
+            value = constant + float(self.points.weight @ np.log(held))
+            return weights, value, value, True
+        is_null = [
+            each.family == "point_mass" and each.get("mode", prior.mode) == prior.mode
+            for each in prior.components
+        ]
+        counts = np.full(len(weights), self.credit)
+        counts[np.flatnonzero(is_null & is_open)[:1]] += prior.get("null_weight", 1.0) - 1
+        solved = best_weights(
+            held + room * likelihood[is_open], self.points.weight, counts[is_open], tolerance=1e-7
+        )
+        weights[is_open] = room * solved.weights
+        value = constant + solved.value
+        return (
+            weights,
+            value,
+            value + float(counts[counts > 0] @ np.log(weights[counts > 0] + 1e-300)),
+            solved.converged,
+        )
+
+    def _objective(self, places: Array) -> Array:
+        return np.array([self._weighted(self._prior_at(place))[2] for place in places])
+
+    def _search(self) -> tuple[Array, bool]:
+        """From several spread-out starts, sweep each parameter over its whole range, then climb."""
+        choices = [self._choices(each.parameter) for each in self.free]
+        differences = np.full(len(choices), 2e-3)
+        if len(self.all_points) > 4 * len(self.sample):
+            self._use(self.sample.shifted(self.centre))
+        summits = []
+        for attempt in range(1 if len(choices) == 1 else 4):
+            parts = ((np.arange(len(choices)) + 1) * (0.618 + 0.2 * attempt) + 0.41 * attempt) % 1
+            place = np.array([each[int(part * len(each))] for each, part in zip(choices, parts, strict=True)])
+            for _ in range(min(2, len(choices))):
+                place = self._swept(place, choices)
+            summits.append(climb(self._objective, place, differences, 1e-3))
+        self._use(self.all_points)
+        best = max(summits, key=lambda summit: summit.value)
+        summit = climb(self._objective, self._swept(best.place, choices), differences, 1e-5)
+        return summit.place, summit.converged
+
+    def _swept(self, place: Array, choices: list[Array]) -> Array:
+        for axis, values in enumerate(choices):
+            places = np.tile(place, (len(values) + 1, 1))
+            places[1:, axis] = values
+            place = places[np.nan_to_num(self._objective(places), nan=-np.inf).argmax()]
+        return place

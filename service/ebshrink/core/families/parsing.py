@@ -1,0 +1,110 @@
+"""From a prior as the caller wrote it to a checked one that holds every parameter."""
+
+from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.families.family import ESTIMATE, MODE, WEIGHT, Family, Parameter
+from ebshrink.core.families.listed import MOST_COMPONENTS
+from ebshrink.core.families.registry import AUTO, DEFAULT_FAMILY, FAMILIES, KINDS, PARAMETERS
+from ebshrink.core.inputs import number_in
+from ebshrink.core.prior import Prior
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    close = get_close_matches(str(name)[:60].lower(), known, 1, 0.7)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+
+
+def parse_prior(given: object, place: str = "prior") -> Prior:
+    """`auto` comes back with its mode alone."""
+    fields = _fields(DEFAULT_FAMILY if given is None else given, place)
+    name = fields.pop("family", DEFAULT_FAMILY)
+    if name == AUTO:
+        return Prior(AUTO, **_parameters(AUTO, [MODE], fields, place))
+    family = _family(name, FAMILIES, place)
+    components = fields.pop("components", None) if family.takes_components else None
+    values = _parameters(family.name, family.parameters, fields, place)
+    if values["mode"] == ESTIMATE and not family.can_estimate_mode:
+        raise InputError(f"{family.name} has no mode to estimate", f"{place}.mode")
+    if family.takes_components:
+        values["components"] = None if components is None else _components(components, f"{place}.components")
+    return family.check(Prior(family.name, **values), place)
+
+
+def parse_fixed_prior(given: object) -> Prior:
+    prior = parse_prior(given)
+    free = ["family"] if prior.family == AUTO else FAMILIES[prior.family].free(prior)
+    if free:
+        raise InputError(f"there are no data here to fit a prior to, so give its {', '.join(free)}", "prior")
+    return prior
+
+
+def presented(prior: Prior) -> Prior:
+    """The prior as responses show it, without a null_weight that changes nothing."""
+    defaults = {each.name: each.default for each in FAMILIES[prior.family].parameters}
+    if defaults.get("null_weight") == prior.get("null_weight") == 1:
+        return Prior(**{name: value for name, value in prior.items() if name != "null_weight"})
+    return prior
+
+
+def _fields(given: object, place: str) -> dict[str, Any]:
+    """The fields that have a value. A generated client sends null for all the others."""
+    if isinstance(given, str):
+        return {"family": given}
+    if not isinstance(given, Mapping):
+        raise InputError("must be a family's name, or an object with a family and its parameters", place)
+    known = {*PARAMETERS, "family", "mode", "estimate_mode", "components"}
+    fields = {name: value for name, value in given.items() if value is not None or name not in known}
+    wanted = fields.pop("estimate_mode", False)
+    if not isinstance(wanted, bool):
+        raise InputError("must be true or false", f"{place}.estimate_mode")
+    if wanted and fields.setdefault("mode", ESTIMATE) != ESTIMATE:
+        raise InputError("give either a mode or estimate_mode, not both", f"{place}.mode")
+    return fields
+
+
+def _family(name: object, families: Mapping[str, Family], place: str) -> Family:
+    if not isinstance(name, str) or name not in families:
+        raise InputError(
+            f"{quoted(name)} is not a family here; {suggestion(name, families)}", f"{place}.family"
+        )
+    return families[name]
+
+
+def _parameters(
+    family: str, parameters: Sequence[Parameter], fields: dict[str, Any], place: str
+) -> dict[str, Any]:
+    names = [each.name for each in parameters]
+    for name, value in fields.items():
+        # The plain maximum is what a family without a null finds anyway.
+        if name not in names and not (
+            name == "null_weight" and isinstance(value, int | float) and value == 1
+        ):
+            raise InputError(f"{family} has no parameter {quoted(name)}; it takes {', '.join(names)}", place)
+    values: dict[str, Any] = {}
+    for each in parameters:
+        value = fields.get(each.name, each.default)
+        if value is None or (each is MODE and isinstance(value, str) and value == ESTIMATE):
+            values[each.name] = value
+        else:
+            also = ', or "estimate"' if each is MODE else ""
+            values[each.name] = number_in(value, f"{place}.{each.name}", each.minimum, each.maximum, also)
+    return values
+
+
+def _components(given: object, place: str) -> list[Prior]:
+    if not isinstance(given, list | tuple) or not 1 <= len(given) <= MOST_COMPONENTS:
+        raise InputError(f"must be a list of 1 to {MOST_COMPONENTS} components", place)
+    components = []
+    for index, each in enumerate(given):
+        here = f"{place}[{index}]"
+        fields = _fields(each, here)
+        kind = _family(fields.pop("family", None), KINDS, here)
+        parameters = [each for each in kind.parameters if each.name != "null_weight"]
+        values = _parameters(kind.name, [*parameters, WEIGHT], fields, here)
+        if "mode" not in fields:
+            del values["mode"]
+        components.append(kind.check(Prior(kind.name, **values), here))
+    return components

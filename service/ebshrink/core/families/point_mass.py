@@ -1,0 +1,36 @@
+"""Everything at the mode."""
+
+from ebshrink.core.families.family import ESTIMATE, MODE, Family, Fitted
+from ebshrink.core.fitting.averaging import averaged_point_mass
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.modes import weighted_mean
+from ebshrink.core.fitting.summary import Layout
+from ebshrink.core.model import Model
+from ebshrink.core.prior import Prior
+
+
+def fit_point_mass(prior: Prior, data: Dataset) -> Fitted:
+    if prior.mode != ESTIMATE:
+        return Fitted(prior, data.any_points(prior.mode).null_log_likelihood(), True, 0)
+    mode = weighted_mean(data.sample)
+    for _ in range(1 if data.is_small else 2):
+        points = data.points(Layout(mode, data.step))
+        shift = weighted_mean(points)
+        mode += shift
+    return Fitted(prior.replace(mode=mode), points.shifted(shift).null_log_likelihood(), True, 1)
+
+
+class PointMassFamily(Family):
+    name = "point_mass"
+    description = "Every effect is at the mode."
+    parameters = (MODE,)
+    has_null = True
+
+    def model(self, prior: Prior) -> Model:
+        return Model.null(prior.mode)
+
+    def fit(self, prior: Prior, data: Dataset) -> Fitted:
+        return fit_point_mass(prior, data)
+
+    def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model:
+        return averaged_point_mass(data.any_points(fitted.mode), fitted.mode)

@@ -1,0 +1,69 @@
+"""Every family, by name. Schemas, command-line choices and the contract tests all follow from here."""
+
+from importlib import import_module
+
+from ebshrink.core.families import generalized_binary, unimodal
+from ebshrink.core.families.deconvolver import Deconvolver
+from ebshrink.core.families.family import WEIGHT, Family
+from ebshrink.core.families.flat import FlatFamily
+from ebshrink.core.families.mixture import MixtureFamily
+from ebshrink.core.families.normal_scale_mixture import NormalScaleMixture
+from ebshrink.core.families.npmle import Npmle
+from ebshrink.core.families.point_mass import PointMassFamily
+from ebshrink.core.families.spike_and_slab import Slab
+from ebshrink.core.families.uniform import UniformKind
+from ebshrink.core.model import Model
+from ebshrink.core.prior import Prior
+
+AUTO = "auto"
+DEFAULT_FAMILY = "point_laplace"
+
+
+def _slab(module: str) -> tuple[Family, Family]:
+    """The two families of the slab that this module declares."""
+    slab: Slab = import_module(f"ebshrink.core.families.{module}").SLAB
+    return slab.families()
+
+
+_PARAMETRIC: list[Family] = [
+    *_slab("laplace"),
+    *_slab("normal"),
+    *_slab("student_t"),
+    *_slab("horseshoe"),
+    *_slab("horseshoe_plus"),
+    *_slab("normal_gamma"),
+    *_slab("exponential"),
+    generalized_binary.FAMILY,
+    PointMassFamily(),
+]
+
+# What a mixture may list.
+KINDS = {kind.name: kind for kind in [*_PARAMETRIC, UniformKind()]}
+
+FAMILIES = {
+    family.name: family
+    for family in [
+        *_PARAMETRIC,
+        MixtureFamily(KINDS),
+        NormalScaleMixture(KINDS),
+        *unimodal.families(KINDS),
+        Npmle(KINDS),
+        Deconvolver(KINDS),
+        FlatFamily(),
+    ]
+}
+
+FAMILY_NAMES = list(dict.fromkeys([*FAMILIES, AUTO, *KINDS]))
+
+# Every number that any prior or component takes, the mode aside.
+PARAMETERS = {
+    parameter.name: parameter
+    for family in [*FAMILIES.values(), *KINDS.values()]
+    for parameter in [*family.parameters, WEIGHT]
+    if parameter.name != "mode"
+}
+
+
+def model_of(prior: Prior) -> Model:
+    """For a checked prior with nothing left to fit."""
+    return FAMILIES[prior.family].model(prior)

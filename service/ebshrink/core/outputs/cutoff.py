@@ -1,0 +1,96 @@
+"""The cutoff z*, inside which the null is at least as likely as not."""
+
+import math
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, Indices, Values
+from ebshrink.core.distributions.base import Rows
+from ebshrink.core.distributions.gaussian import Normal
+from ebshrink.core.model import Model
+from ebshrink.core.roots import Equation, solve_increasing
+
+_STEP = 1 / 64
+# The cubic through four equally spaced values, in powers of the distance from the second.
+_CUBIC = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))
+
+
+def _is_linear(model: Model) -> bool:
+    """Whether the log Bayes factor is exactly linear in (z/s)², so that nothing needs solving."""
+    return type(model.slab) is Normal
+
+
+def squared_cutoffs(model: Model, s: Array) -> Values:
+    """(z*/s)², solved for each s. The log Bayes factor is close to linear in that square."""
+    log_odds = np.log1p(-model.pi) - np.log(model.pi) + np.zeros(len(s))
+    at_mode = model.slab.posterior(Rows(np.zeros(len(s)), s))
+    shortfall = -(at_mode.log_ratio + log_odds)
+    # The first Newton step from 0, where the slope is half the slab's posterior variance.
+    start = np.minimum(2 * shortfall * np.square(s) / at_mode.variance, 1e250)
+    if _is_linear(model):
+        return np.maximum(start, 0.0)
+
+    def equations(chosen: Indices) -> Equation:
+        slab, noise, offset = model.slab.take(chosen), s[chosen], log_odds[chosen]
+        noise_squared = np.square(noise)
+
+        def equation(square: Array) -> tuple[Array, Array]:
+            rows = Rows(np.sqrt(square) * noise, noise)
+            posterior = slab.posterior(rows)
+            value, slope = posterior.log_ratio + offset, posterior.mean / (2 * rows.z)
+            # Halley's correction to the slope, as the variance gives the second derivative.
+            bend = (posterior.variance / (noise_squared * slope) - 2) / (8 * square)
+            return value, slope * np.maximum(1 - value * bend / slope, 0.5)
+
+        return equation
+
+    is_open = (shortfall > 0) & (shortfall < np.inf)
+    tolerance = 1e-2 * np.minimum(shortfall, 1)
+    roots = solve_increasing(equations, np.where(is_open, start, np.nan), 0.0, np.inf, tolerance)
+    squares = np.where(is_open, roots, np.maximum(shortfall, 0.0))
+    # At even odds, a slab too narrow for its Bayes factor to show has its cutoff at one standard error.
+    return np.where((log_odds == 0) & (np.abs(shortfall) < 1e-8), 1.0, squares)
+
+
+class Cutoffs:
+    """z* for any s in a range. It is interpolated in log s wherever that is good to 1e-7."""
+
+    def __init__(self, model: Model, s: Array) -> None:
+        self.model = model
+        self.constant: float | None = None
+        self.cubics: Array | None = None
+        if isinstance(model.pi, np.ndarray):
+            return
+        if model.pi in (0, 1):
+            self.constant = math.inf if model.pi else 0.0
+            return
+        least, most = float(s.min()), float(s.max())
+        self.origin = math.log(least) / _STEP
+        count = int(math.log(most / least) / _STEP) + 2
+        if least == most:
+            self.constant = math.sqrt(squared_cutoffs(model, s[:1])[0])
+        elif count < len(s) and not _is_linear(model):
+            squares = squared_cutoffs(model, least * np.exp(_STEP * np.arange(-2, count + 3)))
+            windows = np.array([squares[1 + shift : count + 1 + shift] for shift in range(4)])
+            wobble = np.abs(np.diff(squares, 4))
+            is_smooth = np.maximum(wobble[:-1], wobble[1:]) / 40 <= 2e-7 * windows.min(axis=0)
+            self.cubics = np.where(is_smooth, _CUBIC @ windows, np.nan)
+
+    def __call__(self, model: Model, rows: Rows) -> Values:
+        """`model` is these rows' own, which matters only where it has parameters per row."""
+        model = model if isinstance(model.pi, np.ndarray) else self.model
+        if self.constant is not None:
+            return self.constant * rows.s
+        if self.cubics is None:
+            return np.sqrt(squared_cutoffs(model, rows.s)) * rows.s
+        place = rows.log_s * (1 / _STEP) - self.origin
+        cell = place.astype(np.intp)
+        place -= cell
+        squares = self.cubics[0].take(cell, mode="clip")
+        for coefficients in self.cubics[1:]:
+            squares *= place
+            squares += coefficients.take(cell, mode="clip")
+        if np.isnan(squares.max()):
+            rough = np.flatnonzero(np.isnan(squares))
+            squares[rough] = squared_cutoffs(model, rows.s[rough])
+        return np.sqrt(squares, out=squares) * rows.s

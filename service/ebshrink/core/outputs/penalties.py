@@ -1,0 +1,45 @@
+"""The penalty φ for which an estimator solves argmin over u of (z − u)²/(2s²) + φ(u)."""
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, Indices, Values
+from ebshrink.core.distributions.base import Component, Rows
+from ebshrink.core.model import Model
+from ebshrink.core.parallel import map_blocks
+from ebshrink.core.roots import Equation, solve_increasing
+
+# An estimate that needs a z beyond this counts as out of reach.
+_FURTHEST = 1e70
+
+
+def penalties(model: Model, s: float, u: Array) -> tuple[Array, Array]:
+    """For the posterior mean and for the sparse estimate. φ is infinite where an estimator cannot reach."""
+    size = np.abs(u - model.mode)
+    if model.pi == 1:
+        wall = np.where(size > 0, np.inf, 0.0)
+        return wall, wall.copy()
+
+    def of_mean_under(prior: Component) -> Array:
+        return np.concatenate(
+            map_blocks(lambda block: _of_mean(prior, s, size[block]), len(size), prior.cost)
+        )
+
+    jump = max(0.0, -float(model.given(np.array([model.mode]), s).log_odds[0]))
+    return of_mean_under(model.whole()), of_mean_under(model.slab) + jump * (size > 0)
+
+
+def _of_mean(prior: Component, s: float, u: Array) -> Values:
+    def equations(chosen: Indices) -> Equation:
+        def equation(z: Array) -> tuple[Array, Array]:
+            posterior = prior.posterior(Rows(z, s))
+            return posterior.mean - u[chosen], posterior.variance / s**2
+
+        return equation
+
+    z = np.nan_to_num(solve_increasing(equations, np.where(u > 0, u + s, np.nan), 0.0, _FURTHEST, 1e-10 * u))
+    at_z, at_mode = prior.posterior(Rows(z, s)), prior.posterior(Rows(np.zeros(1), s))
+    # Two forms of one quantity. Each cancels where the other does not.
+    heavily_shrunk = (z - u / 2) * u / s**2 - at_z.log_ratio
+    lightly_shrunk = -at_z.log_evidence - 0.5 * np.square((z - u) / s)
+    value = at_mode.log_evidence + np.where(z > 2 * u, heavily_shrunk, lightly_shrunk)
+    return np.where(u > 0, np.where(z < _FURTHEST / 2, np.maximum(value, 0.0), np.inf), 0.0)
