@@ -31,6 +31,9 @@ class TableOptions:
     parameter_intervals: bool = _option("", "Add intervals for the prior's fitted parameters.", False)
     prefix: str = _option("TEXT", "The start of each new column's name.", "eb_")
 
+    as_given: bool = _option("", "Use the columns as they are, whatever the table's p-values say.", False)
+    missing: str | None = _option("A,B", "More marks for a missing number, such as -999.")
+    label: str | None = _option("COLUMN", "The column that names the rows in the report.")
     sheet: str | None = _option("NAME", "The sheet of a workbook.")
     header_line: int | None = _option("LINE", "The header's line, counted from 1.")
     separator: str | None = _option("NAME", "`comma`, `tab`, `semicolon`, `pipe` or `space`.")
