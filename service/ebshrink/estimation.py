@@ -15,6 +15,7 @@ from ebshrink.core.families.registry import AUTO, DEFAULT_FAMILY
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.inference import Inference, candidates, infer, infer_widened
 from ebshrink.core.inputs import Table, read_rows, whole_number_in
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.notices import Notice
 from ebshrink.core.outputs.columns import RANKED, running_means, score
 from ebshrink.core.outputs.outputs import Wanted, parse_wanted
@@ -62,7 +63,7 @@ def estimate(
     wanted = parse_wanted(outputs, level, threshold, quantiles)
     asked = checked_prior(prior, wanted)
     inference, table, data = infer_table(read_rows(z, s, df).require_usable(), asked, wanted)
-    columns, log_likelihood = score(inference.scorer(wanted), table, data.z, data.s)
+    columns, log_likelihood = score(inference.scorer(wanted), table, data.rows)
     columns |= {name: running_means(columns[name]) for name in RANKED if name in columns}
     fit = fit_of(inference, log_likelihood, len(table.z), wanted.level if parameter_intervals else None)
     return Estimate(presented(inference.prior), fit, columns, _warnings(inference, table), table.z, table.s)
@@ -88,7 +89,7 @@ def infer_table(table: Table, asked: Prior, wanted: Wanted) -> tuple[Inference, 
 
 
 def _usable_rows(table: Table) -> ArrayDataset:
-    return ArrayDataset(table.used(table.z), table.used(table.s))
+    return ArrayDataset(NormalRows(table.used(table.z), table.used(table.s)))
 
 
 def fit_of(
@@ -132,7 +133,7 @@ def compare(z: Any, s: Any, *, priors: Sequence[PriorLike] | None = None, df: An
     inferences = [infer(each, data, _FIT_ONLY) for each in asked]
     ranked = []
     for inference in inferences:
-        _, log_likelihood = score(inference.scorer(_FIT_ONLY), table, data.z, data.s)
+        _, log_likelihood = score(inference.scorer(_FIT_ONLY), table, data.rows)
         fit = fit_of(inference, log_likelihood, len(table.z))
         ranked.append(
             (RankedPrior(presented(inference.prior), fit, inference.criterion(log_likelihood)), inference)
@@ -154,14 +155,12 @@ def draws(
 
     def draw(block: slice) -> Array:
         row = np.arange(block.start, block.stop) // count
-        drawn: Array = scorer.model.given(data.z[row], data.s[row]).draw(
-            np.random.default_rng([seed, block.start])
-        )
+        drawn: Array = scorer.model.given(data.rows[row]).draw(np.random.default_rng([seed, block.start]))
         return drawn + float(scorer.model.mode)
 
     drawn = np.concatenate(map_blocks(draw, data.count * count, scorer.cost)).reshape(-1, count)
     if table.usable is not None:
         drawn, usable = np.full((len(table.z), count), np.nan), drawn
         drawn[table.usable], drawn[table.exact] = usable, table.z[table.exact, None]
-    fit = fit_of(inference, score(scorer, table, data.z, data.s)[1], len(table.z))
+    fit = fit_of(inference, score(scorer, table, data.rows)[1], len(table.z))
     return Draws(presented(inference.prior), fit, drawn, _warnings(inference, table))

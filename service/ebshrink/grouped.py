@@ -14,6 +14,7 @@ from ebshrink.core.families.registry import DEFAULT_FAMILY
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.inference import Inference, infer, infer_each
 from ebshrink.core.inputs import Table, read_labels, read_rows
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.outputs.columns import RANKED, Scorer, running_means
 from ebshrink.core.outputs.groups import rows_by_group, score_groups
@@ -117,9 +118,13 @@ def _infer_groups(
             wide_s[order[span]] = wide.s
         table = replace(table, s=wide_s, df=None)
     elif priors[0] is not None and all(each is priors[0] for each in priors):
-        found = infer_each(priors[0], [ArrayDataset(z[span], s[span]) for _, span in work.values()], wanted)
+        found = infer_each(
+            priors[0], [ArrayDataset(NormalRows(z[span], s[span])) for _, span in work.values()], wanted
+        )
     else:
-        found = [infer(prior, ArrayDataset(z[span], s[span]), wanted) for prior, span in work.values()]
+        found = [
+            infer(prior, ArrayDataset(NormalRows(z[span], s[span])), wanted) for prior, span in work.values()
+        ]
     return list(map(dict(zip(work, found, strict=True)).get, range(len(priors)))), table
 
 

@@ -7,6 +7,7 @@ import ebshrink
 from ebshrink.core import parallel
 from ebshrink.core.fitting import climb
 from ebshrink.core.fitting.summary import Layout, combine, summarise
+from ebshrink.core.likelihoods.normal import NormalRows
 from tests import oracle
 from tests.oracle import simulate
 
@@ -243,8 +244,10 @@ def test_a_mixture_keeps_the_weights_that_are_given():
 def test_summaries_of_shards_add_up():
     z, s = rows("sparse", 9000)
     layout = Layout(0.0, 0.2)
-    whole = summarise(layout, z, s)
-    added = combine([summarise(layout, z[part], s[part]) for part in np.array_split(np.argsort(z), 7)])
+    whole = summarise(layout, NormalRows(z, s))
+    added = combine(
+        [summarise(layout, NormalRows(z[part], s[part])) for part in np.array_split(np.argsort(z), 7)]
+    )
     assert np.array_equal(added.corners, whole.corners)
     np.testing.assert_allclose(added.sums, whole.sums, rtol=1e-12)
 

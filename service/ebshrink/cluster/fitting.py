@@ -86,7 +86,7 @@ class Fitter:
         small = [index for index, group in groups.items() if group.is_here and asked[index] is prior]
         if not small or self.census.has_df:
             return {}
-        datasets = [ArrayDataset(*groups[index].widened_sample(0.0)) for index in small]
+        datasets = [ArrayDataset(groups[index].widened_sample(0.0)) for index in small]
         return self._finished(small, infer_each(prior, datasets, self.wanted))
 
     def _infer(self, asked: Prior, group: Group) -> Inference:

@@ -11,6 +11,7 @@ from ebshrink.cluster.runner import folded
 from ebshrink.core.arrays import Array, lazy
 from ebshrink.core.fitting.dataset import SAMPLE_ROWS, ArrayDataset, Dataset, sample_places
 from ebshrink.core.fitting.summary import Layout, Points, Summary, combine, summarise
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.widening import widened
 
 
@@ -47,7 +48,7 @@ def gather_shard(shard: Shard, requests: dict[str, Request], starts: dict[str, i
                 found.samples[label].append(np.array([column[places] for column in (z, s, *df)]))
             if request.layout and len(z):
                 s = widened(z, s, df[0], request.pivot) if df else s
-                found.summaries[label].append(summarise(request.layout, z, s))
+                found.summaries[label].append(summarise(request.layout, NormalRows(z, s)))
             seen[label] += len(z)
         return found
 
@@ -102,13 +103,13 @@ class Group:
             self._ask(*key)
         return self._summaries[key]
 
-    def widened_sample(self, pivot: float) -> tuple[Array, Array]:
+    def widened_sample(self, pivot: float) -> NormalRows:
         z, s, *df = self.sample()
-        return z, widened(z, s, df[0], pivot) if df else s
+        return NormalRows(z, widened(z, s, df[0], pivot) if df else s)
 
     def dataset(self, pivot: float) -> Dataset:
         """The rows, with s widened about `pivot` if they have degrees of freedom."""
-        return _Remote(self, pivot) if self.count > SAMPLE_ROWS else ArrayDataset(*self.widened_sample(pivot))
+        return _Remote(self, pivot) if self.count > SAMPLE_ROWS else ArrayDataset(self.widened_sample(pivot))
 
 
 class _Remote(Dataset):
@@ -121,4 +122,4 @@ class _Remote(Dataset):
 
     @lazy
     def sample(self) -> Points:
-        return Points(*self.group.widened_sample(self.pivot), np.ones(SAMPLE_ROWS))
+        return Points(self.group.widened_sample(self.pivot), np.ones(SAMPLE_ROWS))

@@ -9,6 +9,7 @@ from ebshrink.cluster.blocks import Block, Shard
 from ebshrink.cluster.ranking import RateCurve, curve_of, merged
 from ebshrink.cluster.runner import folded
 from ebshrink.core.arrays import Array, Values
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.outputs.columns import RANKED, Scorer, running_means, score
 from ebshrink.core.outputs.groups import score_groups
 
@@ -58,7 +59,7 @@ class Scoring:
             modes: Values = np.array([each.model.mode if each else 0.0 for each in scorers])
             table = table.widened(modes[block.owner])
         if len(scorers) == 1 and scorers[0]:
-            columns, total = score(scorers[0], table, table.used(table.z), table.used(table.s))
+            columns, total = score(scorers[0], table, NormalRows(table.used(table.z), table.used(table.s)))
             return columns, Totals({block.labels[0]: total})
         columns, totals = score_groups(scorers, table, block.owner, self.columns)
         return columns, Totals(dict(zip(block.labels, totals.tolist(), strict=True)))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+Index: TypeAlias = Indices | Mask | slice | tuple[slice | None, ...] | None
 # One number, or an array that broadcasts against the rows.
 Values: TypeAlias = Any
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ebshrink.core.arrays import Array, Choice, Indices, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.arrays import Choice, Indices, Values, lazy
+from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.gaussian import PointMass
 from ebshrink.core.distributions.mixture import Mixture
+from ebshrink.core.likelihoods.base import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +28,9 @@ class Model:
         pi, mode = (each[chosen] if isinstance(each, np.ndarray) else each for each in (self.pi, self.mode))
         return Model(pi, self.slab.take(chosen), mode)
 
-    def given(self, z: Array, s: Values) -> "Shrinkage":
-        """The posterior for these rows."""
-        centred = z if isinstance(self.mode, float) and self.mode == 0 else z - self.mode
-        return Shrinkage(self, Rows(centred, s))
+    def given(self, rows: Rows) -> "Shrinkage":
+        """The posterior for these rows, which are measured from 0."""
+        return Shrinkage(self, rows.shifted(self.mode))
 
     def whole(self) -> Component:
         """The null and the slab as one distribution, measured from the mode."""
@@ -45,7 +45,7 @@ class Shrinkage:
     def __init__(self, model: Model, rows: Rows) -> None:
         self.model = model
         self.rows = rows
-        self.slab: Posterior = model.slab.posterior(rows)
+        self.slab: Posterior = rows.posterior(model.slab)
         self._slab_only = isinstance(model.pi, float) and model.pi == 0
 
     @lazy

@@ -12,40 +12,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtri
 
-from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, Indices, Values, lazy
+from ebshrink.core.arrays import Array, Indices, Values, lazy
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.roots import Equation, solve_increasing
-
-
-class Rows:
-    """Estimates measured from the mode, with their standard errors."""
-
-    def __init__(self, z: Array, s: Values) -> None:
-        self.z = z
-        self.s = s
-
-    def __getitem__(self, chosen: Indices) -> "Rows":
-        return Rows(self.z[chosen], self.s[chosen] if np.ndim(self.s) else self.s)
-
-    @lazy
-    def t(self) -> Values:
-        return self.z / self.s
-
-    @lazy
-    def size(self) -> Values:
-        return np.abs(self.t)
-
-    @lazy
-    def log_s(self) -> Values:
-        return np.log(self.s)
-
-    @lazy
-    def log_null(self) -> Values:
-        """The log evidence of a point mass at the mode."""
-        return -0.5 * np.square(self.t)
-
-    def log_density(self, log_evidence: Array) -> Values:
-        """log f(z), from a log evidence."""
-        return log_evidence - self.log_s - LOG_ROOT_TWO_PI
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +136,7 @@ class Posterior(ABC):
 
         def equations(chosen: Indices) -> Equation:
             whole = len(chosen) == len(level)
-            posterior = self if whole else self.component.take(chosen).posterior(self.rows[chosen])
+            posterior = self if whole else self.rows[chosen].posterior(self.component.take(chosen))
             wanted, towards = level[chosen], side[chosen]
 
             def equation(x: Array) -> tuple[Array, Array]:

@@ -7,8 +7,9 @@ from numpy.random import Generator
 from scipy.special import ndtr, ndtri
 
 from ebshrink.core.arrays import LOG_ROOT_TWO_PI, ROOT_TWO_PI, Array, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.half_line import outer_tail, upper_tail
+from ebshrink.core.likelihoods.base import Rows
 
 
 @dataclass(frozen=True, eq=False)

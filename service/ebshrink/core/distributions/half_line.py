@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import erfcx, ndtri
 
 from ebshrink.core.arrays import ROOT_TWO_PI, Array, Choice, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
+from ebshrink.core.likelihoods.base import Rows
 
 _CELLS = 4096
 _KNEE = 3.0

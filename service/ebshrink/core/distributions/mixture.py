@@ -10,7 +10,8 @@ from numpy.random import Generator
 from scipy.special import logsumexp
 
 from ebshrink.core.arrays import Array, Choice, Indices, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
+from ebshrink.core.likelihoods.base import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Mixture(Component):
         return zip(self.banks, self.weights, strict=True)
 
     def posterior(self, rows: Rows) -> "MixturePosterior":
-        parts = [bank.posterior(rows) for bank in self.banks]
+        parts = [rows.posterior(bank) for bank in self.banks]
         return MixturePosterior(self, rows, parts, [np.log(weights) for weights in self.weights])
 
     def log_density(self, x: Array) -> Values:
@@ -195,7 +196,7 @@ class ShiftedPosterior(Posterior):
     def __init__(self, component: Shifted, rows: Rows) -> None:
         super().__init__(component, rows)
         self.shift = component.shift
-        self.inner = component.inner.posterior(Rows(rows.z - self.shift, rows.s))
+        self.inner = rows.shifted(self.shift).posterior(component.inner)
 
     @lazy
     def log_evidence(self) -> Values:

@@ -13,10 +13,12 @@ import numpy as np
 from numpy.random import Generator
 
 from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.gaussian import NormalPosterior
 from ebshrink.core.distributions.half_line import outer_tail
 from ebshrink.core.distributions.mixture import MixturePosterior
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.normal import NormalRows
 
 # Parts of the integrand this far below its peak, in logs, are left out. The left side goes deeper,
 # as small probabilities of the wrong sign come from there.
@@ -137,7 +139,7 @@ class ScaleMixture(Component):
     def _sharp_rows(self, x: Array) -> Rows:
         """Rows with so little noise that their marginal density is the prior's."""
         size = np.maximum(np.abs(x), 1e-120 * self.scale)
-        return Rows(size, 1e-7 * np.minimum(size, self.scale))
+        return NormalRows(size, 1e-7 * np.minimum(size, self.scale))
 
     def log_density(self, x: Array) -> Values:
         rows = self._sharp_rows(x)

@@ -7,8 +7,9 @@ from numpy.random import Generator
 
 from ebshrink.core.arrays import Array, Values, lazy
 from ebshrink.core.distributions import half_line
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.half_line import HalfLine, OuterHalfLine
+from ebshrink.core.likelihoods.base import Rows
 
 _LEGENDRE = np.polynomial.legendre.leggauss(4)
 _NODES, _NODE_WEIGHTS = (_LEGENDRE[0][:, None] + 1) / 2, _LEGENDRE[1][:, None] / 2

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.random import Generator
 
 from ebshrink.core.arrays import Array, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.half_line import PositivePosterior
 from ebshrink.core.families.laplace import LAMBDA
 from ebshrink.core.families.spike_and_slab import Slab
 from ebshrink.core.fitting.profile import SlabForm
+from ebshrink.core.likelihoods.base import Rows
 
 
 @dataclass(frozen=True, eq=False)

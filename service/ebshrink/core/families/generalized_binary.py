@@ -7,11 +7,12 @@ from numpy.random import Generator
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.half_line import HalfLine, PositivePosterior
 from ebshrink.core.families.family import Parameter
 from ebshrink.core.families.spike_and_slab import Slab, SlabFamily
 from ebshrink.core.fitting.profile import SlabForm
+from ebshrink.core.likelihoods.base import Rows
 
 
 @dataclass(frozen=True, eq=False)

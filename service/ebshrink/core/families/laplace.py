@@ -7,12 +7,13 @@ from numpy.random import Generator
 
 from ebshrink.core.arrays import Array, Choice, Values, lazy
 from ebshrink.core.distributions import half_line
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.half_line import HalfLine, OuterHalfLine
 from ebshrink.core.distributions.mixture import signs_from
 from ebshrink.core.families.family import Parameter
 from ebshrink.core.families.spike_and_slab import Slab
 from ebshrink.core.fitting.profile import SlabForm
+from ebshrink.core.likelihoods.base import Rows
 
 
 @dataclass(frozen=True, eq=False)

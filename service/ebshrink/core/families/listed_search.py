@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ebshrink.core.arrays import Array, Values
-from ebshrink.core.distributions.base import Rows
 from ebshrink.core.families.family import ESTIMATE, MODE, Family, Fitted, Parameter
 from ebshrink.core.families.listed import component_model
 from ebshrink.core.fitting.climb import Bounded, climb
@@ -148,8 +147,8 @@ class ListedSearch:
             if len(self.columns) > 300 + len(self.given):
                 self.columns.clear()
             model = component_model(self.kinds, component, mode)
-            rows = Rows(self.points.z - (model.mode - self.centre), self.points.s)
-            self.columns[key] = model.whole().posterior(rows).log_evidence
+            rows = self.points.rows.shifted(model.mode - self.centre)
+            self.columns[key] = rows.posterior(model.whole()).log_evidence
         return self.columns[key]
 
     def _weighted(self, prior: Prior) -> tuple[Array, float, float, bool]:
@@ -159,7 +158,7 @@ class ListedSearch:
         room = max(0.0, 1 - weights.sum())
         reference = table[(weights > 0) | is_open & (room > 0)].max(axis=0)
         likelihood = scaled(table, reference)
-        constant = float(self.points.weight @ Rows(self.points.z, self.points.s).log_density(reference))
+        constant = float(self.points.weight @ self.points.rows.log_density(reference))
         held = weights @ likelihood
         if not is_open.any() or room == 0:
             value = constant + float(self.points.weight @ np.log(held))

@@ -14,6 +14,7 @@ from ebshrink.core.fitting.climb import Bounded
 from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
 from ebshrink.core.fitting.profile import SlabForm
 from ebshrink.core.fitting.slab_search import SlabFit, SlabSearch
+from ebshrink.core.likelihoods.base import concatenate
 from ebshrink.core.model import Model
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
@@ -95,10 +96,9 @@ class SlabFamily(Family):
             counts = np.array([datasets[index].count for index in batch])
             # Padding repeats a group's last row, with no weight.
             cells = (counts.cumsum() - counts)[:, None] + np.minimum(np.arange(width), counts[:, None] - 1)
-            z = np.concatenate([datasets[index].z for index in batch])[cells]
-            s = np.concatenate([datasets[index].s for index in batch])[cells]
+            rows = concatenate([datasets[index].rows for index in batch])[cells]
             found = self._search(prior).in_batch(
-                z, s, (np.arange(width) < counts[:, None]).astype(float), prior.mode
+                rows, (np.arange(width) < counts[:, None]).astype(float), prior.mode
             )
             for index, each in zip(batch, found, strict=True):
                 fits[index] = self._fitted(prior, free, each, datasets[index])

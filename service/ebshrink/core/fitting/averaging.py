@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ebshrink.core.arrays import Array, Values, lazy
-from ebshrink.core.distributions.base import Posterior, Rows
+from ebshrink.core.distributions.base import Posterior
 from ebshrink.core.distributions.gaussian import Flat, Normal
 from ebshrink.core.distributions.mixture import Mixture, MixturePosterior, Shifted
 from ebshrink.core.fitting.dataset import Dataset
@@ -18,6 +18,8 @@ from ebshrink.core.fitting.profile import Profile, Trials, mixing_gain
 from ebshrink.core.fitting.scale_search import scan, scan_grid
 from ebshrink.core.fitting.slab_search import SlabSearch
 from ebshrink.core.fitting.summary import Points
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 
@@ -48,7 +50,7 @@ class Averaged(Mixture):
 class _AveragedPosterior(MixturePosterior):
     def __init__(self, component: Averaged, rows: Rows) -> None:
         Posterior.__init__(self, component, rows)
-        self.parts = [bank.posterior(rows) for bank in component.banks]
+        self.parts = [rows.posterior(bank) for bank in component.banks]
         slabs, *nulls = self.parts
         log_ratio = slabs.log_evidence - nulls[0].log_evidence if nulls else slabs.log_ratio
         against = np.exp(np.clip(-log_ratio, -600, 600))
@@ -114,7 +116,7 @@ class _UncertainMode(Normal):
     """Every effect is at the mode, so each row's posterior is the mode's own."""
 
     def posterior(self, rows: Rows) -> Posterior:
-        return Flat().posterior(Rows(np.zeros_like(rows.z), self.sigma))
+        return NormalRows(np.zeros_like(rows.z), self.sigma).posterior(Flat())
 
 
 def averaged_point_mass(points: Points, mode: float) -> Model:

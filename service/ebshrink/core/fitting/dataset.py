@@ -1,12 +1,14 @@
 """The usable rows as a fit sees them: through summaries, wherever the rows themselves are kept."""
 
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices, lazy
+from ebshrink.core.arrays import Indices, lazy
 from ebshrink.core.fitting.summary import Layout, Points, Summary, summarise
+from ebshrink.core.likelihoods.base import Rows
 
 SAMPLE_ROWS = 1500
 _MOST_CELLS = 16_000
@@ -19,10 +21,12 @@ class Dataset(ABC):
 
     def __init__(self, count: int) -> None:
         self.count = count
+        self._summaries: dict[Layout, Summary] = {}
         self._points: dict[Layout, Points] = {}
 
     @abstractmethod
-    def summarise(self, layout: Layout) -> Summary: ...
+    def summarise(self, layout: Layout) -> Summary:
+        """One pass over the rows. The layout is never folded."""
 
     @lazy
     def sample(self) -> Points:
@@ -44,8 +48,27 @@ class Dataset(ABC):
         if self.is_small:
             return self.sample.shifted(layout.centre)
         if layout not in self._points:
-            self._points[layout] = self.summarise(layout).points()
+            signed = replace(layout, folded=False)
+            if signed not in self._summaries:
+                self._summaries[signed] = self.summarise(signed)
+            summary = self._summaries[signed]
+            self._points[layout] = (summary.folded() if layout.folded else summary).points()
         return self._points[layout]
+
+    def survey(self, centre: float) -> Points:
+        """Signed stand-ins about this centre, from a pass already made if one was near enough.
+
+        They share no memory with the rows, so they may be kept.
+        """
+        if self.is_small:
+            return deepcopy(Points(self.sample.rows[:].shifted(centre), self.sample.weight))
+        for layout in sorted(self._summaries, key=lambda each: (abs(each.centre - centre), each.level)):
+            points = self.points(layout)
+            if abs(layout.centre - centre) <= np.quantile(
+                points.s, 0.02, weights=points.weight, method="inverted_cdf"
+            ):
+                return points.shifted(centre - layout.centre)
+        return self.points(Layout(centre, self.step))
 
     def any_points(self, centre: float) -> Points:
         """Stand-ins that keep each row's |t| about this centre, from a pass already made if possible."""
@@ -86,18 +109,17 @@ class Dataset(ABC):
 
 
 class ArrayDataset(Dataset):
-    def __init__(self, z: Array, s: Array) -> None:
-        super().__init__(len(z))
-        self.z = z
-        self.s = s
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(len(rows))
+        self.rows = rows
 
     def summarise(self, layout: Layout) -> Summary:
-        return summarise(layout, self.z, self.s)
+        return summarise(layout, self.rows)
 
     @lazy
     def sample(self) -> Points:
         chosen = slice(None) if self.is_small else sample_places(self.count)
-        return Points(self.z[chosen], self.s[chosen], np.ones(min(self.count, SAMPLE_ROWS)))
+        return Points(self.rows[chosen], np.ones(min(self.count, SAMPLE_ROWS)))
 
 
 # One place in each equal stretch of the input, jittered so that no period in the rows can bias it.
@@ -113,4 +135,4 @@ def coarsened(points: Points, layout: Layout, step: float) -> Points:
     """Fewer stand-ins for points that are measured from the layout's centre, for a first search."""
     if len(points) < 500 or step < 1.3 * layout.step:
         return points
-    return summarise(replace(layout, centre=0.0, step=step), points.z, points.s, points.weight).points()
+    return summarise(replace(layout, centre=0.0, step=step), points.rows, points.weight).points()

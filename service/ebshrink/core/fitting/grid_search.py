@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ebshrink.core.arrays import Array, Values
-from ebshrink.core.distributions.base import Component, Rows
+from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.fitting.weights import Weights, best_weights, log_evidences, scaled
 from ebshrink.core.prior import Prior
@@ -72,7 +72,7 @@ class GridSearch:
             [np.full(len(each.positions), index) for index, each in enumerate(ladders)]
         )
         self.position = np.concatenate([each.positions for each in ladders])
-        rows = Rows(points.z - mode, points.s)
+        rows = points.rows.shifted(mode)
         table = self._log_evidences(self.ladder, self.position)
         self.reference = table.max(axis=0)
         if self.null_column or pi:

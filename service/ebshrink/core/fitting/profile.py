@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, Values, lazy
-from ebshrink.core.distributions.base import Component, Rows
+from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.summary import Points
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
 _LOG_CAP = 300.0
@@ -53,17 +54,17 @@ class Profile:
     """Log-likelihoods, less a constant, on tables of points of shape (tables, points)."""
 
     def __init__(
-        self, form: SlabForm, z: Array, s: Array, weight: Array, pi: float | None, null_weight: float
+        self, form: SlabForm, rows: Rows, weight: Array, pi: float | None, null_weight: float
     ) -> None:
         self.form = form
-        self.rows = Rows(z, s)
+        self.rows = rows
         self.weight = weight
         self.pi = pi
         self.pull = null_weight - 1 if pi is None else 0.0
 
     def on(self, points: Points) -> "Profile":
         """The same objective on other points."""
-        return Profile(self.form, points.z[None], points.s[None], points.weight[None], self.pi, self.pull + 1)
+        return Profile(self.form, points.rows[None], points.weight[None], self.pi, self.pull + 1)
 
     @lazy
     def count(self) -> Values:
@@ -75,7 +76,7 @@ class Profile:
         if trials.table is not None:
             rows, weight = rows[trials.table], weight[trials.table]
         if trials.shift is not None:
-            rows = Rows(rows.z - trials.shift[:, None], rows.s)
+            rows = rows.shifted(trials.shift[:, None])
         return rows, weight
 
     def _unreachable(self, rows: Rows, trials: Trials) -> Values:
@@ -104,7 +105,7 @@ class Profile:
         A trial's value at any π is its base plus `mixing_gain`. With π held at 0 it is the base alone.
         """
         rows, weight = self.view(trials)
-        slab = self.form.build(np.exp(log_scale)[:, None], trials.shape[:, None]).posterior(rows)
+        slab = rows.posterior(self.form.build(np.exp(log_scale)[:, None], trials.shape[:, None]))
         left_out = self._unreachable(rows, trials)
         if self.pi == 0:
             base, factor = slab.log_evidence, np.ones(1)

@@ -19,6 +19,7 @@ from ebshrink.core.fitting.modes import (
 from ebshrink.core.fitting.profile import Profile, SlabForm, Trials
 from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT, Best, best_scales, scan_grid
 from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.likelihoods.base import Rows
 
 # A slab must gain this much on the point mass alone, so that rounding cannot decide.
 _LEAST_GAIN = 1e-8
@@ -61,9 +62,7 @@ class SlabSearch:
         return Layout(centre, step, folded=folded and self.form.symmetric)
 
     def profile(self, points: Points) -> Profile:
-        return Profile(
-            self.form, points.z[None], points.s[None], points.weight[None], self.pi, self.null_weight
-        )
+        return Profile(self.form, points.rows[None], points.weight[None], self.pi, self.null_weight)
 
     def rough_points(self, points: Points, layout: Layout) -> Points:
         return coarsened(points, layout, 1.0 if self.form.costly else 0.7)
@@ -88,10 +87,10 @@ class SlabSearch:
             ]
         return self._or_null(points, _top([self._climbed(points, start, False) for start in starts]), False)
 
-    def in_batch(self, z: Array, s: Array, weight: Array, mode: float) -> list[SlabFit]:
+    def in_batch(self, rows: Rows, weight: Array, mode: float) -> list[SlabFit]:
         """The best fit to each padded table of rows. The shape and the mode must be held."""
-        profile = Profile(self.form, z - mode, s, weight, self.pi, self.null_weight)
-        trials = Trials(self.shapes.repeat(len(z)), table=np.arange(len(z)))
+        profile = Profile(self.form, rows.shifted(mode), weight, self.pi, self.null_weight)
+        trials = Trials(self.shapes.repeat(len(rows)), table=np.arange(len(rows)))
         return self._fits(profile, trials, self._best(profile, trials), mode)
 
     def over_modes(self, data: Dataset) -> SlabFit:

@@ -5,12 +5,12 @@ moments, and up to four points that match them stand in for it. Summaries of sha
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ebshrink.core.arrays import Array, Values
-from ebshrink.core.distributions.base import Rows
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
 _SIDES = np.array([[-1.0], [1.0]])
@@ -20,22 +20,28 @@ _NO_SPREAD = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Weighted rows. `z` is measured from some centre."""
+    """Weighted rows. They are measured from some centre."""
 
-    z: Array
-    s: Array
+    rows: Rows
     weight: Array
+
+    @property
+    def z(self) -> Array:
+        return self.rows.z
+
+    @property
+    def s(self) -> Array:
+        return self.rows.s
 
     def __len__(self) -> int:
         return len(self.z)
 
     def shifted(self, centre: float) -> "Points":
-        return Points(self.z - centre, self.s, self.weight) if centre else self
+        return Points(self.rows.shifted(centre), self.weight) if centre else self
 
     def null_log_likelihood(self) -> float:
         """Under a point mass at the centre."""
-        rows = Rows(self.z, self.s)
-        return float(self.weight @ rows.log_density(rows.log_null))
+        return float(self.weight @ self.rows.log_density(self.rows.log_null))
 
     def quantiles(self, levels: Values) -> Values:
         return np.quantile(self.z, levels, weights=self.weight, method="inverted_cdf")
@@ -59,8 +65,6 @@ class Layout:
         """Coordinates in which cells are unit squares."""
         height = np.log(s) * (1 / self.step)
         t = (z - self.centre if self.centre else z) / self._unit(height, s)
-        if self.folded:
-            t = np.abs(t, out=t)
         if np.isinf(self.knee):
             return t / self.step, height
         t *= 1 / self.knee
@@ -90,8 +94,19 @@ class Summary:
     """For each occupied cell, its corner and the sums of 1, u, v, u², uv, v² and v³ over offsets from it."""
 
     layout: Layout
+    # No rows, but their kind of noise.
+    noise: Rows
     corners: Array
     sums: Array
+
+    def folded(self) -> "Summary":
+        """With each cell below the centre added to its mirror image."""
+        across, height = self.corners
+        count, u, v, uu, uv, vv, vvv = self.sums
+        mirrored = np.array([count, count - u, v, count - 2 * u + uu, v - uv, vv, vvv])
+        sums = np.where(across < 0, mirrored, self.sums)
+        totals = _totals(np.maximum(across, -1 - across), height, sums)
+        return Summary(replace(self.layout, folded=True), self.noise, *totals)
 
     def points(self) -> Points:
         """Per cell, Gauss's two-point rule in log s, and at each node a pair about the regression line."""
@@ -113,23 +128,26 @@ class Summary:
         used = np.flatnonzero(weight)
         s = np.exp((self.corners[1] + v + rise) * self.layout.step).take(used, mode="wrap")
         unit = np.exp(self.corners[1] * self.layout.step).take(used, mode="wrap") if self.layout.level else s
-        return Points(self.layout.distance(across.take(used)) * unit, s, weight.take(used))
+        return Points(self.noise.at(self.layout.distance(across.take(used)) * unit, s), weight.take(used))
 
 
-def summarise(layout: Layout, z: Array, s: Array, weight: Array | None = None) -> Summary:
+def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summary:
     """The summary of at least one usable row."""
+    if layout.folded:
+        return summarise(replace(layout, folded=False), rows, weight).folded()
+    noise = rows[np.empty(0, np.intp)]
 
     def block_summary(block: slice) -> Summary:
-        u, v = layout.place(z[block], s[block])
+        u, v = layout.place(rows.z[block], rows.s[block])
         across, height = np.floor(u), np.floor(v)
         u -= across
         v -= height
         w = 1.0 if weight is None else weight[block]
         wu, wv = (u, v) if weight is None else (w * u, w * v)
         wvv = wv * v
-        return _totals(layout, across, height, (w, wu, wv, wu * u, wu * v, wvv, wvv * v))
+        return Summary(layout, noise, *_totals(across, height, (w, wu, wv, wu * u, wu * v, wvv, wvv * v)))
 
-    return combine(map_blocks(block_summary, len(z), 0.5))
+    return combine(map_blocks(block_summary, len(rows), 0.5))
 
 
 def combine(summaries: list[Summary]) -> Summary:
@@ -138,10 +156,11 @@ def combine(summaries: list[Summary]) -> Summary:
         return summaries[0]
     across, height = np.concatenate([each.corners for each in summaries], axis=1)
     sums = np.concatenate([each.sums for each in summaries], axis=1)
-    return _totals(summaries[0].layout, across, height, sums)
+    return Summary(summaries[0].layout, summaries[0].noise, *_totals(across, height, sums))
 
 
-def _totals(layout: Layout, across: Array, height: Array, terms: Sequence[Values] | Array) -> Summary:
+def _totals(across: Array, height: Array, terms: Sequence[Values] | Array) -> tuple[Array, Array]:
+    """The corners of the occupied cells, and the sums of the terms in each."""
     left, bottom = across.min(), height.min()
     depth = height.max() - bottom + 1
     size = (across.max() - left + 1) * depth
@@ -157,4 +176,4 @@ def _totals(layout: Layout, across: Array, height: Array, terms: Sequence[Values
     occupied = table[0].nonzero()[0]
     column, row = np.divmod(occupied if keys is None else keys.astype(np.intp), int(depth))
     corners = np.array([column + left if columns is None else columns[column], row + bottom])
-    return Summary(layout, corners, table.take(occupied, axis=1))
+    return corners, table.take(occupied, axis=1)

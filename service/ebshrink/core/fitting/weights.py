@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from ebshrink.core.arrays import Array, Values
-from ebshrink.core.distributions.base import Component, Rows
+from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.parallel import map_blocks
 
@@ -28,7 +28,7 @@ def log_evidences(bank: Component, size: int, points: Points) -> Array:
     table = np.empty((size, len(points)))
 
     def fill(block: slice) -> None:
-        table[:, block] = bank.posterior(Rows(points.z[block], points.s[block])).log_evidence
+        table[:, block] = points.rows[block].posterior(bank).log_evidence
 
     map_blocks(fill, len(points), size * bank.cost)
     return table

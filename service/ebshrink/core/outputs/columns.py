@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from ebshrink.core.arrays import Array, Indices, Values, lazy
 from ebshrink.core.inputs import Table
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model, Shrinkage
 from ebshrink.core.outputs.cutoff import Cutoffs
 from ebshrink.core.outputs.outputs import OUTPUTS, Wanted
@@ -45,12 +46,12 @@ class Scorer:
 class _Block:
     """A block of usable rows, with a method for each column."""
 
-    def __init__(self, scorer: Scorer, cutoffs: Cutoffs | None, model: Model, z: Array, s: Array) -> None:
-        self.scorer, self.cutoffs, self.model, self.z, self.s = scorer, cutoffs, model, z, s
-        self.posterior = self.model.given(z, s)
+    def __init__(self, scorer: Scorer, cutoffs: Cutoffs | None, model: Model, rows: Rows) -> None:
+        self.scorer, self.cutoffs, self.model, self.rows = scorer, cutoffs, model, rows
+        self.posterior = self.model.given(rows)
 
     def _under(self, model: Model) -> Shrinkage:
-        return self.posterior if model is self.scorer.model else model.given(self.z, self.s)
+        return self.posterior if model is self.scorer.model else model.given(self.rows)
 
     def _placed(self, estimate: Values) -> Values:
         # Adding a mode of 0 also turns −0 into 0.
@@ -127,28 +128,28 @@ class _Block:
         return values
 
 
-def score(scorer: Scorer, table: Table, z: Array, s: Array) -> tuple[dict[str, Array], float]:
-    """The columns, RANKED ones still unranked, and the log-likelihood. `z` and `s` are the usable rows."""
+def score(scorer: Scorer, table: Table, used: Rows) -> tuple[dict[str, Array], float]:
+    """The columns, RANKED ones still unranked, and the log-likelihood. `used` are the usable rows."""
     size = len(table.z)
     columns = {
         name: np.empty(size) if table.usable is None else np.full(size, np.nan) for name in scorer.columns
     }
     if len(table.exact):
         fill_exact(columns, table.exact, table.z, scorer.model.mode, scorer.wanted.threshold)
-    if not len(z):
+    if not len(used):
         return columns, 0.0
-    cutoffs = Cutoffs(scorer.model, s) if "z_star" in scorer.names else None
-    model = tabulated(scorer.model, z, s)
+    cutoffs = Cutoffs(scorer.model, used) if "z_star" in scorer.names else None
+    model = tabulated(scorer.model, used)
     is_smooth = _SMOOTH.issuperset(scorer.names) and not scorer.wanted.quantiles
 
     def fill(block: slice) -> float:
-        rows = _Block(scorer, cutoffs, model.take(block), z[block], s[block])
+        rows = _Block(scorer, cutoffs, model.take(block), used[block])
         target = block if table.usable is None else table.usable[block]
         for column, values in zip(columns.values(), rows.values(), strict=True):
             column[target] = values
         return float(rows.log_marginal().sum())
 
-    return columns, sum(map_blocks(fill, len(z), model.slab.cost if is_smooth else scorer.cost))
+    return columns, sum(map_blocks(fill, len(used), model.slab.cost if is_smooth else scorer.cost))
 
 
 def fill_exact(columns: dict[str, Array], exact: Indices, z: Array, mode: Values, threshold: float) -> None:

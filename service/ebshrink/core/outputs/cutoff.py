@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, Values
-from ebshrink.core.distributions.base import Rows
 from ebshrink.core.distributions.gaussian import Normal
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.roots import Equation, solve_increasing
 
@@ -20,10 +20,11 @@ def _is_linear(model: Model) -> bool:
     return type(model.slab) is Normal
 
 
-def squared_cutoffs(model: Model, s: Array) -> Values:
+def squared_cutoffs(model: Model, rows: Rows) -> Values:
     """(z*/s)², solved for each s. The log Bayes factor is close to linear in that square."""
+    s = rows.s
     log_odds = np.log1p(-model.pi) - np.log(model.pi) + np.zeros(len(s))
-    at_mode = model.slab.posterior(Rows(np.zeros(len(s)), s))
+    at_mode = rows.at(np.zeros(len(s)), s).posterior(model.slab)
     shortfall = -(at_mode.log_ratio + log_odds)
     # The first Newton step from 0, where the slope is half the slab's posterior variance.
     start = np.minimum(2 * shortfall * np.square(s) / at_mode.variance, 1e250)
@@ -35,9 +36,9 @@ def squared_cutoffs(model: Model, s: Array) -> Values:
         noise_squared = np.square(noise)
 
         def equation(square: Array) -> tuple[Array, Array]:
-            rows = Rows(np.sqrt(square) * noise, noise)
-            posterior = slab.posterior(rows)
-            value, slope = posterior.log_ratio + offset, posterior.mean / (2 * rows.z)
+            at = rows[chosen].at(np.sqrt(square) * noise, noise)
+            posterior = at.posterior(slab)
+            value, slope = posterior.log_ratio + offset, posterior.mean / (2 * at.z)
             # Halley's correction to the slope, as the variance gives the second derivative.
             bend = (posterior.variance / (noise_squared * slope) - 2) / (8 * square)
             return value, slope * np.maximum(1 - value * bend / slope, 0.5)
@@ -55,7 +56,8 @@ def squared_cutoffs(model: Model, s: Array) -> Values:
 class Cutoffs:
     """z* for any s in a range. It is interpolated in log s wherever that is good to 1e-7."""
 
-    def __init__(self, model: Model, s: Array) -> None:
+    def __init__(self, model: Model, rows: Rows) -> None:
+        s = rows.s
         self.model = model
         self.constant: float | None = None
         self.cubics: Array | None = None
@@ -68,9 +70,10 @@ class Cutoffs:
         self.origin = math.log(least) / _STEP
         count = int(math.log(most / least) / _STEP) + 2
         if least == most:
-            self.constant = math.sqrt(squared_cutoffs(model, s[:1])[0])
+            self.constant = math.sqrt(squared_cutoffs(model, rows[:1])[0])
         elif count < len(s) and not _is_linear(model):
-            squares = squared_cutoffs(model, least * np.exp(_STEP * np.arange(-2, count + 3)))
+            nodes = least * np.exp(_STEP * np.arange(-2, count + 3))
+            squares = squared_cutoffs(model, rows.at(nodes, nodes))
             windows = np.array([squares[1 + shift : count + 1 + shift] for shift in range(4)])
             wobble = np.abs(np.diff(squares, 4))
             is_smooth = np.maximum(wobble[:-1], wobble[1:]) / 40 <= 2e-7 * windows.min(axis=0)
@@ -82,7 +85,7 @@ class Cutoffs:
         if self.constant is not None:
             return self.constant * rows.s
         if self.cubics is None:
-            return np.sqrt(squared_cutoffs(model, rows.s)) * rows.s
+            return np.sqrt(squared_cutoffs(model, rows)) * rows.s
         place = rows.log_s * (1 / _STEP) - self.origin
         cell = place.astype(np.intp)
         place -= cell
@@ -92,5 +95,5 @@ class Cutoffs:
             squares += coefficients.take(cell, mode="clip")
         if np.isnan(squares.max()):
             rough = np.flatnonzero(np.isnan(squares))
-            squares[rough] = squared_cutoffs(model, rows.s[rough])
+            squares[rough] = squared_cutoffs(model, rows[rough])
         return np.sqrt(squares, out=squares) * rows.s

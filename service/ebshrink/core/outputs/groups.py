@@ -7,6 +7,7 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.inputs import Table
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.model import Model
 from ebshrink.core.outputs.columns import Scorer, fill_exact, score
 
@@ -39,7 +40,7 @@ def score_groups(
     for scorer, rows in parts:
         z, s = table.z[rows], table.s[rows]
         names = tuple(dict.fromkeys([*scorer.names, "log_marginal"]))
-        for name, values in score(replace(scorer, names=names), Table(z, s), z, s)[0].items():
+        for name, values in score(replace(scorer, names=names), Table(z, s), NormalRows(z, s))[0].items():
             scored[name][rows] = values
     if len(table.exact):
         modes = np.array([np.nan if each is None else each.model.mode for each in scorers])

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, Values
-from ebshrink.core.distributions.base import Component, Rows
+from ebshrink.core.distributions.base import Component
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.roots import Equation, solve_increasing
@@ -24,20 +25,20 @@ def penalties(model: Model, s: float, u: Array) -> tuple[Array, Array]:
             map_blocks(lambda block: _of_mean(prior, s, size[block]), len(size), prior.cost)
         )
 
-    jump = max(0.0, -float(model.given(np.array([model.mode]), s).log_odds[0]))
+    jump = max(0.0, -float(model.given(NormalRows(np.array([model.mode]), s)).log_odds[0]))
     return of_mean_under(model.whole()), of_mean_under(model.slab) + jump * (size > 0)
 
 
 def _of_mean(prior: Component, s: float, u: Array) -> Values:
     def equations(chosen: Indices) -> Equation:
         def equation(z: Array) -> tuple[Array, Array]:
-            posterior = prior.posterior(Rows(z, s))
+            posterior = NormalRows(z, s).posterior(prior)
             return posterior.mean - u[chosen], posterior.variance / s**2
 
         return equation
 
     z = np.nan_to_num(solve_increasing(equations, np.where(u > 0, u + s, np.nan), 0.0, _FURTHEST, 1e-10 * u))
-    at_z, at_mode = prior.posterior(Rows(z, s)), prior.posterior(Rows(np.zeros(1), s))
+    at_z, at_mode = NormalRows(z, s).posterior(prior), NormalRows(np.zeros(1), s).posterior(prior)
     # Two forms of one quantity. Each cancels where the other does not.
     heavily_shrunk = (z - u / 2) * u / s**2 - at_z.log_ratio
     lightly_shrunk = -at_z.log_evidence - 0.5 * np.square((z - u) / s)

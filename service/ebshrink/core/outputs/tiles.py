@@ -12,8 +12,9 @@ from numpy.polynomial.chebyshev import chebpts1, chebvander
 from numpy.random import Generator
 
 from ebshrink.core.arrays import Array, Indices, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior, Rows
+from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.mixture import signs_from
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 
@@ -67,7 +68,7 @@ class _TabulatedPosterior(Posterior):
 
     @lazy
     def _exact(self) -> Posterior:
-        return self.inner.posterior(self.rows)
+        return self.rows.posterior(self.inner)
 
     def tail(self, x: Values, side: Values) -> Values:
         return self._exact.tail(x, side)
@@ -79,14 +80,15 @@ class _TabulatedPosterior(Posterior):
         return self._exact.quantile(level, side)
 
 
-def tabulated(model: Model, z: Array, s: Array) -> Model:
+def tabulated(model: Model, rows: Rows) -> Model:
     """The model, or one that gives the same answers for these rows sooner."""
-    if np.ndim(model.mode) or model.slab.cost < _WORTHWHILE_COST or len(z) < _WORTHWHILE_ROWS:
+    if np.ndim(model.mode) or model.slab.cost < _WORTHWHILE_COST or len(rows) < _WORTHWHILE_ROWS:
         return model
-    return replace(model, slab=_tabulated_slab(model.slab, z - model.mode, s))
+    return replace(model, slab=_tabulated_slab(model.slab, rows.shifted(model.mode)))
 
 
-def _tabulated_slab(slab: Component, z: Array, s: Array) -> Component:
+def _tabulated_slab(slab: Component, given: Rows) -> Component:
+    z, s = given.z, given.s
     least = s.min()
     across = (np.abs(z) if slab.symmetric else z) / (s * _WIDTH)
     up = np.log(s / least) / _HEIGHT
@@ -100,7 +102,7 @@ def _tabulated_slab(slab: Component, z: Array, s: Array) -> Component:
     crowded, columns, levels = crowded[is_inside], columns[is_inside], levels[is_inside]
     if 2 * counts[crowded].sum() < len(z):
         return slab
-    series, is_good = _series(slab, least, columns, levels, up_nodes)
+    series, is_good = _series(slab, given, least, columns, levels, up_nodes)
     order, ends = np.argsort(tile, kind="stable"), counts.cumsum()
     answers = np.empty((len(z), series.shape[1] // len(up_nodes)))
 
@@ -116,16 +118,16 @@ def _tabulated_slab(slab: Component, z: Array, s: Array) -> Component:
     is_left = np.ones(len(counts), bool)
     is_left[crowded[is_good]] = False
     rest = is_left[tile].nonzero()[0]
-    answers[rest] = _exactly(slab, z[rest], s[rest]).T
+    answers[rest] = _exactly(slab, given[rest]).T
     return Tabulated(slab, answers.T)
 
 
-def _exactly(slab: Component, z: Array, s: Array) -> Array:
+def _exactly(slab: Component, given: Rows) -> Array:
     """Each answer in a form that is smooth, has no units, and needs only absolute accuracy."""
 
     def work(block: slice) -> Array:
-        rows = Rows(z[block], s[block])
-        posterior = slab.posterior(rows)
+        rows = given[block]
+        posterior = rows.posterior(slab)
         positives = [
             posterior.variance / np.square(rows.s),
             *([posterior.wrong_sign] if slab.symmetric else posterior.signs),
@@ -133,17 +135,17 @@ def _exactly(slab: Component, z: Array, s: Array) -> Array:
         logs = np.maximum(np.log(positives), _LOG_TINY)
         return np.array([posterior.log_evidence, posterior.log_ratio, posterior.mean / rows.s, *logs])
 
-    return np.concatenate(map_blocks(work, len(z), slab.cost), axis=1)
+    return np.concatenate(map_blocks(work, len(given), slab.cost), axis=1)
 
 
 def _series(
-    slab: Component, least: float, columns: Values, levels: Values, up_nodes: Array
+    slab: Component, given: Rows, least: float, columns: Values, levels: Values, up_nodes: Array
 ) -> tuple[Array, Values]:
     """Coefficients by tile, answer with degree in log s, and degree in z/s; and which tiles they suit."""
     across_nodes = chebpts1(_ACROSS)
     t = (columns[:, None, None] + (across_nodes + 1) / 2) * _WIDTH
     s = least * np.exp((levels[:, None, None] + (up_nodes[:, None] + 1) / 2) * _HEIGHT) + 0 * t
-    values = _exactly(slab, (t * s).ravel(), s.ravel()).reshape(-1, *s.shape).swapaxes(0, 1)
+    values = _exactly(slab, given.at((t * s).ravel(), s.ravel())).reshape(-1, *s.shape).swapaxes(0, 1)
     to_up, to_across = (
         np.linalg.inv(chebvander(nodes, len(nodes) - 1)) for nodes in (up_nodes, across_nodes)
     )
