@@ -12,7 +12,6 @@ from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
 from ebshrink.core.notices import notice
 from ebshrink.core.outputs.columns import Scorer
 from ebshrink.core.outputs.outputs import Wanted
-from ebshrink.core.parameter_intervals import cautious_model
 from ebshrink.core.prior import Prior
 
 CANDIDATES = (
@@ -56,15 +55,10 @@ class Inference:
 
     def scorer(self, wanted: Wanted, names: Sequence[str] | None = None) -> Scorer:
         model = model_of(self.prior)
-        for_intervals = cautious = None
-        if self.free and wanted.includes("lower", "upper"):
-            for_intervals = self.family.interval_model(self.asked, self.prior, self.data)
-        if self.free and wanted.includes("q_value"):
-            cautious = cautious_model(self.asked, self.fitted, self.data)
         listed = self.prior.components if wanted.includes("component_probabilities") else ()
         components = [(each.weight, component_model(KINDS, each, self.prior.mode)) for each in listed]
         names = wanted.names([self.asked, self.prior]) if names is None else names
-        return Scorer(wanted, names, model, for_intervals or model, cautious or model, components)
+        return Scorer(wanted, names, model, model, model, components)
 
 
 def infer(asked: Prior, data: Dataset, wanted: Wanted) -> Inference:

@@ -8,15 +8,11 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from ebshrink.core.families.family import Fitted, Parameter
-from ebshrink.core.families.registry import FAMILIES, model_of
+from ebshrink.core.families.registry import FAMILIES
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.modes import typical_spread
-from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT, SUPPORT
-from ebshrink.core.model import Model
+from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT
 from ebshrink.core.prior import Prior
-
-# −log(1 − π) at which π rounds to 1.
-_ALL_NULL_DEPTH = 34.0
 
 
 def furthest_allowed(
@@ -47,30 +43,6 @@ def _plain_maximum(asked: Prior, fitted: Fitted, data: Dataset) -> tuple[Prior, 
         return asked, fitted
     plain = asked.replace(null_weight=1.0)
     return plain, FAMILIES[asked.family].fit(plain, data)
-
-
-def cautious_model(asked: Prior, fitted: Fitted, data: Dataset) -> Model | None:
-    """The best prior at the largest π that the data allow, or None where that is the fit itself."""
-    family, mode = FAMILIES[asked.family], fitted.prior.mode
-    asked = asked.replace(mode=mode)
-    if model_of(fitted.prior).pi == 1 or family.holding_null(asked, 0.5) is None:
-        return None
-    best = _plain_maximum(asked, fitted, data)[1].log_likelihood
-    if data.any_points(mode).null_log_likelihood() >= best - SUPPORT:
-        return Model.null(mode)
-
-    @cache
-    def fit_at(depth: float) -> Fitted:
-        held = family.holding_null(asked, -math.expm1(-depth))
-        assert held is not None
-        return family.fit(held, data)
-
-    start = -math.log1p(-min(family.null_share(asked, fitted.prior), 1 - 1e-14))
-    step = max(0.02, 8 / math.sqrt(data.count))
-    depth = furthest_allowed(
-        lambda at: best - fit_at(at).log_likelihood, start, _ALL_NULL_DEPTH, step, SUPPORT
-    )
-    return None if depth == start else model_of(fit_at(depth).prior)
 
 
 def parameter_limits(

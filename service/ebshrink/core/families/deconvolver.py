@@ -6,7 +6,7 @@ from scipy.special import softmax
 from ebshrink.core.arrays import Array, Mask, Values
 from ebshrink.core.families.family import MODE, Fitted, Parameter
 from ebshrink.core.families.grid import weighted
-from ebshrink.core.families.npmle import Npmle, centred_layout, located, null_notices
+from ebshrink.core.families.npmle import Npmle, centred_layout, located
 from ebshrink.core.fitting.climb import climb
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridSearch, Ladder
@@ -42,7 +42,6 @@ class Deconvolver(Npmle):
             found.log_likelihood,
             solved.converged,
             basis.shape[1],
-            null_notices(found, prior.mode, typical_s),
         )
 
 

@@ -69,10 +69,10 @@ class Family(ABC):
         """For a prior with nothing left to fit."""
 
     @abstractmethod
-    def fit(self, prior: Prior, data: Dataset) -> Fitted: ...
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted: ...
 
-    def fit_each(self, prior: Prior, datasets: Sequence[ArrayDataset]) -> list[Fitted]:
-        return [self.fit(prior, data) for data in datasets]
+    def fit_each(self, prior: Prior, datasets: Sequence[ArrayDataset], guarded: bool = True) -> list[Fitted]:
+        return [self.fit(prior, data, guarded) for data in datasets]
 
     def free(self, prior: Prior) -> list[str]:
         """The names of what a fit must find."""
@@ -87,15 +87,3 @@ class Family(ABC):
 
     def has_point_mass(self, prior: Prior) -> bool:
         return self.has_null
-
-    def holding_null(self, prior: Prior, pi: float) -> Prior | None:
-        """The prior with its null's weight held, or None if that weight was not free."""
-        return prior.replace(pi=pi, null_weight=1.0) if "pi" in self.free(prior) else None
-
-    def null_share(self, prior: Prior, fitted: Prior) -> float:
-        """The `pi` for `holding_null` that a fit came to."""
-        return float(fitted.pi)
-
-    def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
-        """A model that also carries the uncertainty of the fit, or None if the fitted prior will do."""
-        return None

@@ -18,5 +18,5 @@ class FlatFamily(Family):
     def model(self, prior: Prior) -> Model:
         return Model(0.0, Flat(), prior.mode)
 
-    def fit(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
         return Fitted(prior, math.nan, True, 0)

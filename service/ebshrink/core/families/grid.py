@@ -5,18 +5,15 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.family import ESTIMATE, MODE, PI, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.mixture import ListedFamily
 from ebshrink.core.families.point_mass import fit_point_mass
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridFit, GridSearch, Ladder
-from ebshrink.core.fitting.modes import promising_modes, typical_spread
+from ebshrink.core.fitting.modes import promising_modes
 from ebshrink.core.fitting.scale_search import SUPPORT
 from ebshrink.core.fitting.summary import Layout, Points
-from ebshrink.core.model import Model
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
 
@@ -37,10 +34,6 @@ class GridFamily(ListedFamily):
     @abstractmethod
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted: ...
 
-    @abstractmethod
-    def spread_out(self, fitted: Prior, data: Dataset) -> list[Prior]:
-        """The components of the prior that intervals are taken from."""
-
     def check(self, prior: Prior, place: str) -> Prior:
         if prior.components is None:
             return prior
@@ -55,30 +48,14 @@ class GridFamily(ListedFamily):
             return super().free(prior)
         return ["pi"] * (prior.get("pi", 0) is None) + ["components"] + ["mode"] * (prior.mode == ESTIMATE)
 
-    def fit(self, prior: Prior, data: Dataset) -> Fitted:
-        return self.fit_grid(prior, data) if prior.components is None else super().fit(prior, data)
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
+        return self.fit_grid(prior, data) if prior.components is None else super().fit(prior, data, guarded)
 
     def may_be_symmetric(self, prior: Prior) -> bool:
         return self.symmetric
 
     def has_point_mass(self, prior: Prior) -> bool:
         return self.has_null
-
-    def holding_null(self, prior: Prior, pi: float) -> Prior | None:
-        if prior.components is not None:
-            return super().holding_null(prior, pi)
-        return prior.replace(pi=pi) if prior.get("pi", 0) is None else None
-
-    def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
-        if prior.components is not None:
-            return super().interval_model(prior, fitted, data)
-        spread = fitted.replace(components=self.spread_out(fitted.replace(pi=prior.get("pi")), data))
-        if prior.mode != ESTIMATE or not data.is_small:
-            return self.model(spread)
-        errors = typical_spread(data.sample) / math.sqrt(data.count) * np.array([-1.4, -0.55, 0, 0.55, 1.4])
-        return self.average_model(
-            [spread.replace(mode=fitted.mode + each) for each in errors.tolist()], fitted.mode
-        )
 
 
 class CentredGridFamily(GridFamily):
@@ -107,12 +84,12 @@ class CentredGridFamily(GridFamily):
         nulls = [each.weight for each in prior.components if each.family == "point_mass"]
         return prior.replace(pi=None if None in nulls else math.fsum(nulls))
 
-    def fit(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
         if prior.pi == 1 and all(each.weight is not None for each in prior.components or ()):
             return fit_point_mass(
                 prior.replace(components=prior.components or [NULL.replace(weight=1.0)]), data
             )
-        fitted = super().fit(prior, data)
+        fitted = super().fit(prior, data, guarded)
         return replace(fitted, prior=self._with_pi(fitted.prior))
 
     def _run(self, prior: Prior, points: Points, layout: Layout, precision: float = 2e-3) -> GridFit:
@@ -130,17 +107,3 @@ class CentredGridFamily(GridFamily):
         dimension = 2 * len(found.components) - (found.pi == 0) + (prior.mode == ESTIMATE)
         fitted = prior.replace(mode=layout.centre, components=weighted(found))
         return Fitted(fitted, found.log_likelihood, found.converged, dimension, notices)
-
-    def spread_out(self, fitted: Prior, data: Dataset) -> list[Prior]:
-        """The fitted components and a coarse grid, all credited with a little of the data."""
-        layout = self.layout(data, fitted.mode)
-        points = data.points(layout)
-        ladders = [
-            replace(each, positions=np.union1d(each.positions[::-2], self.positions(fitted, index)))
-            for index, each in enumerate(self.ladders(points, layout))
-        ]
-        return weighted(GridSearch(ladders, points, 1.0, fitted.pi).spread_out(3.0, 0.5 * abs(self.side)))
-
-    @abstractmethod
-    def positions(self, fitted: Prior, ladder: int) -> list[float]:
-        """Where a fitted prior's components lie on one of the ladders."""

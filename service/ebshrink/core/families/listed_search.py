@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from ebshrink.core.arrays import Array, Values
 from ebshrink.core.families.family import ESTIMATE, MODE, Family, Fitted, Parameter
@@ -46,10 +46,8 @@ def free_parameters(kinds: Mapping[str, Family], prior: Prior) -> list[Free]:
 
 
 class ListedSearch:
-    """`credit` is a pseudo-count for every component whose weight is fitted."""
-
-    def __init__(self, kinds: Mapping[str, Family], prior: Prior, data: Dataset, credit: float = 0.0) -> None:
-        self.kinds, self.prior, self.credit = kinds, prior, credit
+    def __init__(self, kinds: Mapping[str, Family], prior: Prior, data: Dataset) -> None:
+        self.kinds, self.prior = kinds, prior
         self.free = free_parameters(kinds, prior)
         self.sample, self.count = data.sample, data.count
         self.centre = float(np.median(self.sample.z)) if prior.mode == ESTIMATE else prior.mode
@@ -83,27 +81,6 @@ class ListedSearch:
         return Fitted(
             self._with_weights(prior, weights), log_likelihood, converged and solved, dimension, notices
         )
-
-    def plausible_priors(self) -> list[Prior]:
-        """Equally likely priors, which between them carry the uncertainty of the free parameters."""
-        place = self._search()[0] if self.free else np.empty(0)
-        count = int(np.clip(100 / math.sqrt(self.count), 1, 12)) if self.free else 1
-        places = np.tile(place, (count, 1))
-        for axis in range(len(place) * (count > 1)):
-            places[:, axis] = np.random.default_rng(axis).permutation(self._quantiles(place, axis, count))
-        return [self._with_weights(prior, self._weighted(prior)[0]) for prior in map(self._prior_at, places)]
-
-    def _quantiles(self, place: Array, axis: int, count: int) -> Values:
-        """Of one coordinate's likelihood, under a prior that is flat in a scale up to the data's own."""
-        parameter = self.free[axis].parameter
-        grid = np.union1d(self._choices(parameter), place[axis] + np.linspace(-1, 1, 21) ** 3 * 2)
-        places = np.tile(place, (len(grid), 1))
-        places[:, axis] = grid
-        log_mass = self._objective(places) + np.log(np.gradient(grid))
-        if parameter.kind in ("scale", "rate"):
-            log_mass -= np.log(np.cosh(grid - math.log(self.unit)))
-        mass = softmax(np.nan_to_num(log_mass, nan=-np.inf))
-        return np.interp((np.arange(count) + 0.5) / count, mass.cumsum() - mass / 2, grid)
 
     def _with_weights(self, prior: Prior, weights: Array) -> Prior:
         pairs = zip(prior.components, weights.tolist(), strict=True)
@@ -167,7 +144,7 @@ class ListedSearch:
             each.family == "point_mass" and each.get("mode", prior.mode) == prior.mode
             for each in prior.components
         ]
-        counts = np.full(len(weights), self.credit)
+        counts = np.zeros(len(weights))
         counts[np.flatnonzero(is_null & is_open)[:1]] += prior.get("null_weight", 1.0) - 1
         solved = best_weights(
             held + room * likelihood[is_open], self.points.weight, counts[is_open], tolerance=1e-7

@@ -1,7 +1,7 @@
 """The caller's own list of components, with whatever is not given fitted."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.family import ESTIMATE, MODE, Family, Fitted, null_weight_parameter
@@ -44,7 +44,7 @@ class ListedFamily(Family):
     def model(self, prior: Prior) -> Model:
         return listed_model(self.kinds, prior.components, prior.mode)
 
-    def fit(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
         return ListedSearch(self.kinds, prior, data).fit()
 
     def may_be_symmetric(self, prior: Prior) -> bool:
@@ -64,46 +64,6 @@ class ListedFamily(Family):
         return any(
             self.kinds[each.family].has_null and self._is_at_mode(each, prior) for each in prior.components
         )
-
-    def _open_null(self, prior: Prior) -> tuple[int, str, float] | None:
-        """The first component with a null to fit, the parameter that sets it, and the most that can be."""
-        weights = [each.weight for each in prior.components]
-        for index, each in enumerate(prior.components):
-            if not self._is_at_mode(each, prior):
-                continue
-            if each.family == "point_mass" and each.weight is None and weights.count(None) > 1:
-                return index, "weight", 1 - math.fsum(filter(None, weights))
-            if each.get("pi", 0) is None:
-                return index, "pi", 1.0
-        return None
-
-    def holding_null(self, prior: Prior, pi: float) -> Prior | None:
-        if (null := self._open_null(prior)) is None or null[2] <= 0:
-            return None
-        (index, name, room), components = null, list(prior.components)
-        components[index] = components[index].replace(**{name: pi * room})
-        return prior.replace(components=components, pi=None, null_weight=1.0)
-
-    def null_share(self, prior: Prior, fitted: Prior) -> float:
-        if prior.components is None or (null := self._open_null(prior)) is None:
-            return super().null_share(prior, fitted)
-        index, name, room = null
-        return float(fitted.components[index][name] / room)
-
-    def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
-        """Each fitted weight is credited with half a row, or 3 rows in all."""
-        credit = min(0.5, 3 / len(prior.components))
-        members = ListedSearch(self.kinds, prior.replace(null_weight=1.0), data, credit).plausible_priors()
-        return self.average_model(members, fitted.mode)
-
-    def average_model(self, priors: Sequence[Prior], mode: float) -> Model:
-        """An even mixture of these priors, measured from `mode`."""
-        components = [
-            each.replace(weight=each.weight / len(priors), mode=each.get("mode", prior.mode))
-            for prior in priors
-            for each in prior.components
-        ]
-        return listed_model(self.kinds, components, mode)
 
 
 class MixtureFamily(ListedFamily):

@@ -31,6 +31,3 @@ class NormalScaleMixture(CentredGridFamily):
                 lambda log_width: Prior("normal", sigma=math.exp(log_width)),
             )
         ]
-
-    def positions(self, fitted: Prior, ladder: int) -> list[float]:
-        return [math.log(each.sigma) for each in fitted.components if each.family == "normal"]

@@ -9,21 +9,16 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import Normal, PointMass
 from ebshrink.core.distributions.mixture import Shifted
-from ebshrink.core.families import normal
 from ebshrink.core.families.family import MODE, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.grid import GridFamily, weighted
 from ebshrink.core.families.unimodal import uniform_ladders
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.grid_search import GridFit, GridSearch, Ladder
+from ebshrink.core.fitting.grid_search import GridSearch, Ladder
 from ebshrink.core.fitting.modes import typical_spread
-from ebshrink.core.fitting.slab_search import SlabSearch
 from ebshrink.core.fitting.summary import Layout, Points
-from ebshrink.core.notices import Notice, notice
 from ebshrink.core.prior import Prior
 
 _MOST_PLACES = 400
-# Intervals come from the smoothest prior that costs at most this much log-likelihood.
-_SMOOTHING_COST = 2.5
 
 
 def centred_layout(data: Dataset, mode: float) -> Layout:
@@ -58,12 +53,6 @@ def located(places: Array, centre: float, least_width: float = 0.0, blur: float 
     return Ladder(places, bank, describe)
 
 
-def null_notices(found: GridFit, mode: float, typical_s: float) -> list[Notice]:
-    """A warning if a prior with no point mass at the mode looks as if it wants one."""
-    is_beside = np.array([abs(each.mode - mode) < typical_s / 2 for each in found.components], bool)
-    return [notice("no_null")] if found.weights[is_beside].sum() > 0.4 else []
-
-
 class Npmle(GridFamily):
     name = "npmle"
     description = "Any distribution at all: the nonparametric maximum, as point masses."
@@ -75,12 +64,6 @@ class Npmle(GridFamily):
 
     def has_point_mass(self, prior: Prior) -> bool:
         return bool(prior.get("null_weight", 1) > 1)
-
-    def holding_null(self, prior: Prior, pi: float) -> Prior | None:
-        return prior.replace(pi=pi) if prior.components is None else super().holding_null(prior, pi)
-
-    def null_share(self, prior: Prior, fitted: Prior) -> float:
-        return float(self.model(fitted).pi)
 
     def _ladders(self, layout: Layout, points: Points) -> list[Ladder]:
         unit = float(points.s.min())
@@ -99,9 +82,8 @@ class Npmle(GridFamily):
         # The plain maximum has no reason to put anything exactly at the mode.
         null_weight = prior.null_weight if prior.null_weight > 1 else None
         ladders = self._ladders(layout, points)
-        found = GridSearch(ladders, points, null_weight, prior.get("pi"), prior.mode - layout.centre).run()
+        found = GridSearch(ladders, points, null_weight, None, prior.mode - layout.centre).run()
         typical_s = data.typical_s(points)
-        notices = [] if null_weight else null_notices(found, prior.mode, typical_s)
         # A place costs more than other parameters, by as much as the rows pin it down more sharply.
         sharpness = math.log(typical_spread(data.sample) / typical_s)
         dimension = len(found.components) * (2 + 2 * sharpness / math.log(data.count + 2)) - (
@@ -112,34 +94,4 @@ class Npmle(GridFamily):
             found.log_likelihood,
             found.converged,
             dimension,
-            notices,
         )
-
-    def spread_out(self, fitted: Prior, data: Dataset) -> list[Prior]:
-        """Normals as wide as the data allow, beside a point mass unless one normal alone would do."""
-        layout = centred_layout(data, fitted.mode)
-        points = data.points(layout)
-        best = GridSearch(self._ladders(layout, points), points, None).run(0.03).log_likelihood
-
-        def smoothest(null_weight: float | None) -> list[Prior]:
-            def search(width: float) -> GridSearch:
-                places, blur = places_near(points.z, np.hypot(width, points.s / 2), width, 0.5 / layout.knee)
-                return GridSearch([located(places, layout.centre, width, blur)], points, null_weight)
-
-            low, high = data.typical_s(points) / 30, 2 * typical_spread(data.sample)
-            for _ in range(6):
-                middle = math.sqrt(low * high)
-                is_allowed = search(middle).run(0.1).log_likelihood >= best - _SMOOTHING_COST
-                low, high = (middle, high) if is_allowed else (low, middle)
-            return weighted(search(low).spread_out(1.0, 0.5))
-
-        one_normal = SlabSearch(normal.SLAB.form, 0.0, None, 1.0, 1.0).at_mode(data, fitted.mode).objective
-        spiked = float(np.clip((best - one_normal - 3) / 4, 0, 1)) if layout.centre == fitted.mode else 0.0
-        parts = [
-            (share, smoothest(null_weight))
-            for share, null_weight in ((spiked, 1.0), (1 - spiked, None))
-            if share
-        ]
-        return [
-            each.replace(weight=share * each.weight) for share, components in parts for each in components
-        ]

@@ -1,7 +1,6 @@
 """Everything at the mode."""
 
 from ebshrink.core.families.family import ESTIMATE, MODE, Family, Fitted
-from ebshrink.core.fitting.averaging import averaged_point_mass
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.modes import weighted_mean
 from ebshrink.core.fitting.summary import Layout
@@ -29,8 +28,5 @@ class PointMassFamily(Family):
     def model(self, prior: Prior) -> Model:
         return Model.null(prior.mode)
 
-    def fit(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
         return fit_point_mass(prior, data)
-
-    def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model:
-        return averaged_point_mass(data.any_points(fitted.mode), fitted.mode)

@@ -9,7 +9,6 @@ import numpy as np
 from ebshrink.core.arrays import Values
 from ebshrink.core.families.family import ESTIMATE, MODE, PI, Family, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.point_mass import fit_point_mass
-from ebshrink.core.fitting.averaging import averaged_model, averaged_point_mass
 from ebshrink.core.fitting.climb import Bounded
 from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
 from ebshrink.core.fitting.profile import SlabForm
@@ -73,19 +72,21 @@ class SlabFamily(Family):
         scale = self._flipped(prior[self.slab.scale.name])
         return SlabSearch(self.slab.form, prior.get("pi", 0.0), scale, shape, prior.get("null_weight", 1.0))
 
-    def fit(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
         if prior.get("pi") == 1:
             return fit_point_mass(prior, data)
         search = self._search(prior)
         found = search.over_modes(data) if prior.mode == ESTIMATE else search.at_mode(data, prior.mode)
         return self._fitted(prior, self.free(prior), found, data)
 
-    def fit_each(self, prior: Prior, datasets: Sequence[ArrayDataset]) -> list[Fitted]:
+    def fit_each(self, prior: Prior, datasets: Sequence[ArrayDataset], guarded: bool = True) -> list[Fitted]:
         """Small datasets of similar size are padded into tables and searched together."""
         free = self.free(prior)
         if not set(free) <= {"pi", self.slab.scale.name}:
-            return super().fit_each(prior, datasets)
-        fits = {index: self.fit(prior, data) for index, data in enumerate(datasets) if not data.is_small}
+            return super().fit_each(prior, datasets, guarded)
+        fits = {
+            index: self.fit(prior, data, guarded) for index, data in enumerate(datasets) if not data.is_small
+        }
         waiting = sorted(set(range(len(datasets))) - set(fits), key=lambda index: datasets[index].count)
         while waiting:
             width = datasets[waiting[-1]].count
@@ -125,10 +126,3 @@ class SlabFamily(Family):
             values[shape.name] = None if scale is None else found.shape
         fitted = prior.replace(**{name: values[name] for name in free})
         return Fitted(fitted, log_likelihood, found.converged, len(free), notices)
-
-    def interval_model(self, prior: Prior, fitted: Prior, data: Dataset) -> Model | None:
-        if prior.get("pi") == 1:
-            return averaged_point_mass(data.any_points(fitted.mode), fitted.mode)
-        search = self._search(prior)
-        shape = fitted.get(self.slab.shape.name) if self.slab.shape else None
-        return averaged_model(search, data, fitted.mode, prior.mode == ESTIMATE, shape or search.shapes[0])

@@ -26,5 +26,5 @@ class UniformKind(Family):
     def model(self, prior: Prior) -> Model:
         return Model(0.0, Uniform(prior.lower, prior.upper), prior.mode)
 
-    def fit(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
         raise InputError("a uniform can only be a component of a mixture", "prior")

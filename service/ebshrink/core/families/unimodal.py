@@ -63,13 +63,6 @@ class Unimodal(CentredGridFamily):
     def ladders(self, points: Points, layout: Layout) -> list[Ladder]:
         return uniform_ladders(points, layout, self.ends)
 
-    def positions(self, fitted: Prior, ladder: int) -> list[float]:
-        return [
-            math.log(max(-each.lower, each.upper))
-            for each in fitted.components
-            if self._ladder_of(each) == ladder
-        ]
-
 
 def families(kinds: Mapping[str, Family]) -> list[Unimodal]:
     return [

@@ -145,12 +145,6 @@ class GridSearch:
     def _objective(self, solved: Weights) -> float:
         return solved.value + (self.pull * math.log(solved.weights[0]) if self.pull else 0.0) + self.constant
 
-    def spread_out(self, pseudo_count: float, null_count: float) -> GridFit:
-        """The weights when every component is credited with a share of `pseudo_count` rows."""
-        counts = np.full(len(self.likelihood), pseudo_count / len(self.likelihood))
-        counts[0] += null_count * self.null_column
-        return self.fit_of(best_weights(self.likelihood, self.points.weight, counts, tolerance=1e-3))
-
     def fit_of(self, solved: Weights) -> GridFit:
         x = solved.weights
         pi = float(x[0]) if self.null_column else self.pi or 0.0
