@@ -1,5 +1,3 @@
-import sys
+from ebshrink.cli import command
 
-from ebshrink.cli import main
-
-sys.exit(main())
+command()

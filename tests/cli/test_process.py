@@ -3,6 +3,8 @@
 import contextlib
 import os
 import pty
+import resource
+import signal
 import subprocess
 import sys
 import termios
@@ -26,7 +28,7 @@ def imported_by(*arguments):
 
 def test_only_the_needed_libraries_load():
     assert imported_by("--help").isdisjoint({"numpy", "scipy", "pyarrow", "fastapi"})
-    loaded = imported_by("estimate", "in.csv", "-o", "out.csv")
+    loaded = imported_by("estimate", "i*.csv", "-o", "out.csv")
     assert "pyarrow" in loaded
     assert loaded.isdisjoint({"pandas", "matplotlib", "fastapi", "openpyxl", "dask"})
 
@@ -64,13 +66,55 @@ def test_a_terminal_shows_progress():
     assert b"/400" in shown
 
 
-def test_termination_leaves_no_file(folder):
-    with subprocess.Popen([*EBSHRINK, "estimate", "-", "-o", "out.csv"], stdin=PIPE) as process:
+@contextlib.contextmanager
+def waiting_for_input(folder, on_hangup=signal.SIG_DFL):
+    arguments = [*EBSHRINK, "estimate", "-", "-o", "out.csv"]
+    with subprocess.Popen(
+        arguments, stdin=PIPE, preexec_fn=lambda: signal.signal(signal.SIGHUP, on_hangup)
+    ) as process:
         while process.poll() is None and not list(folder.glob(".*.partial")):
             time.sleep(0.02)
-        process.terminate()
-        assert process.wait() == 143
+        yield process
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_file(folder, number):
+    with waiting_for_input(folder) as process:
+        process.send_signal(number)
+        assert process.wait() == 128 + number
     assert [path.name for path in folder.iterdir()] == ["in.csv"]
+
+
+def test_nohup_is_respected(folder):
+    with waiting_for_input(folder, signal.SIG_IGN) as process:
+        process.send_signal(signal.SIGHUP)
+        process.communicate(Path("in.csv").read_bytes())
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("unbuffered", "options"),
+    [("1", []), ("", []), ("1", ["--format", "json"]), ("", ["-o", "out.xlsx"]), ("", ["-o", "out.parquet"])],
+)
+def test_a_full_disk_is_one_plain_error(folder, unbuffered, options):
+    with Path("redirected").open("wb") as output:
+        run = subprocess.run(
+            [*EBSHRINK, "estimate", "in.csv", *options],
+            stdout=output,
+            stderr=PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000)),
+        )
+    assert (run.returncode, run.stderr) == (3, b"ebshrink: error: File too large\n")
+    assert sorted(path.name for path in folder.iterdir()) == ["in.csv", "redirected"]
+
+
+def test_the_program_ends_before_python_shuts_down_under_arrows_threads():
+    # The abort itself is a race, lost in a few runs of a hundred. Shutdown starts with the exit handlers.
+    script = "import atexit, os; atexit.register(os.abort); import ebshrink.__main__"
+    run = subprocess.run([sys.executable, "-c", script, "estimate", "in.csv", "--z", "nope"], stderr=PIPE)
+    assert run.returncode == 1
+    assert b"there is no column 'nope'" in run.stderr
 
 
 def test_help_lists_the_priors_and_a_wrong_option_exits_2(capsys):

@@ -180,9 +180,8 @@ def test_a_gzip_file_that_ends_early_is_named(folder, rows, command, small_block
     [
         ("none*.csv -o out/", "no file matches"),
         ("parts/0.parquet parts -o out/", "would count twice"),
-        ("- -o out/", "must be files on a disk"),
-        ("parts", "pass -o FOLDER/"),
-        ("parts -o out.csv", "pass -o FOLDER/"),
+        ("- -o out/", "must be a file on a disk"),
+        ("parts -o out/ --format csv", "pass -o FOLDER/"),
         ("parts -o out/ --report r.html", "--report needs all the rows"),
         ("parts -o out/ --summary parts/1.parquet", "would overwrite the input"),
         ("parts -o out/ --scheduler nope://127.0.0.1", "no Dask scheduler answers"),

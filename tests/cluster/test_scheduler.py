@@ -65,6 +65,31 @@ def test_a_worker_names_a_bad_shard(running, folder, rows, command):
     assert not Path("out").exists()
 
 
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("sys.modules['ebshrink.cluster.readiness'] = None", "cannot load ebshrink"),
+        ("readiness.__version__ = '0.0.1'", "has ebshrink 0.0.1"),
+        ("os.access = lambda path, mode: 'out' not in path.parts", "cannot use the output folder"),
+        ("os.access = lambda path, mode: path.name != '1.parquet'", "cannot use the input"),
+    ],
+)
+def test_an_unfit_worker_is_named_before_any_pass(running, folder, command, monkeypatch, fault, message):
+    monkeypatch.setattr("ebshrink.cli.parts.shrink_files", pytest.fail)
+    names = "import os, sys, ebshrink, posix; from ebshrink.cluster import readiness"
+    mend = "sys.modules[readiness.__name__] = readiness; readiness.__version__ = ebshrink.__version__"
+    with Client(running[0], set_as_default=False) as client:
+        worker = max(client.nthreads())
+        client.run(exec, f"{names}; {fault}", {}, workers=[worker])
+        try:
+            code, messages = command("parts", "-o", "out/", "--scheduler", running[0])
+        finally:
+            client.run(exec, f"{names}; {mend}; os.access = posix.access", {}, workers=[worker])
+    assert code == 1
+    assert f"the worker {worker} {message}" in messages
+    assert not Path("out").exists()
+
+
 @pytest.fixture
 def many_parts(folder, make_rows):
     rows = make_rows(1_200_000)

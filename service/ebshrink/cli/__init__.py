@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from ebshrink.cli.arguments import build_parser
 from ebshrink.cli.terminal import say
@@ -15,6 +16,17 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
+def command() -> NoReturn:
+    """The program, which ends without Python's shutdown. `main` has flushed and closed all that it wrote.
+
+    Arrow's threads may let go of a Python buffer after a read has returned. If Python is shutting down by
+    then, it ends such a thread inside a C++ destructor, and the process aborts.
+    """
+    # A writer that met a full disk complains again, with a traceback, when it is collected.
+    sys.unraisablehook = lambda _: None
+    os._exit(main())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
@@ -23,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             serve(host=arguments.host, port=arguments.port, workers=arguments.workers)
         else:
-            # Collecting among the libraries' objects, while they load and again at exit, only costs time.
+            # Collecting among the libraries' objects while they load only costs time.
             gc.disable()
             from ebshrink.cli.estimate import run
 
@@ -34,8 +46,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"ebshrink: error: {error}")
         return BAD_INPUT
     except BrokenPipeError:
-        # Or Python complains when it flushes standard output on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
@@ -46,4 +56,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
+    except SystemExit as stop:  # from a signal, or from a server that could not start
+        return int(stop.code or 0)
     return 0

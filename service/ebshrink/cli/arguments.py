@@ -3,7 +3,6 @@
 import argparse
 import re
 from dataclasses import Field, fields
-from pathlib import Path
 from typing import Any, get_args
 
 from ebshrink import __version__
@@ -43,12 +42,12 @@ def build_parser() -> argparse.ArgumentParser:
         nargs="+",
         metavar="INPUT",
         help="Delimited text (gzipped too), Parquet, Arrow or xlsx; - reads a pipe. "
-        "Several files, a pattern or a folder are fitted together, on Dask.",
+        "Several files, a pattern or a folder are fitted together.",
     )
     estimate.add_argument(
         "-o",
         "--output",
-        help="Default: CSV on standard output. FOLDER/ gets Parquet parts, from input of any size.",
+        help="Default: CSV on standard output. FOLDER/ gets Parquet parts, from input of any size, on Dask.",
     )
     estimate.add_argument(
         "--format",
@@ -56,8 +55,8 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help=f"{', '.join(FORMATS)}. Default: from the extension.",
     )
-    estimate.add_argument("--summary", type=Path, metavar="FIT.json", help="Save the fit, for --prior.")
-    estimate.add_argument("--report", type=Path, metavar="REPORT.html", help="Save a report with plots.")
+    estimate.add_argument("--summary", metavar="FIT.json", help="Save the fit, for --prior.")
+    estimate.add_argument("--report", metavar="REPORT.html", help="Save a report with plots.")
     estimate.add_argument("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
     for option in fields(TableOptions):
         _add_table_option(estimate, option)

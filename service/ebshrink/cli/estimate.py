@@ -9,71 +9,97 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 from ebshrink.cli.arguments import table_options
-from ebshrink.cli.destinations import format_of, path_or_stdout, refuse_overlap, whole_file, write_summary
+from ebshrink.cli.destinations import STANDARD, format_of, refuse_overlap, whole_file, write_summary
 from ebshrink.cli.terminal import progress, say_result
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.registry import FAMILIES
 from ebshrink.tables.decoding import decode
+from ebshrink.tables.inputs import InputFile, find_files
+from ebshrink.tables.joining import read_joined
 from ebshrink.tables.options import TableOptions
-from ebshrink.tables.shrink import shrink_table
+from ebshrink.tables.shrink import Shrunk, shrink_table
 from ebshrink.tables.writing import write_table
 
 _TEXT_FORMATS = ("csv", "tsv", "json")
+# Files of this size in all fit in memory, however they are compressed.
+_SMALL_INPUT_BYTES = 2**25
+_URL = re.compile(r"[A-Za-z][\w+.:-]+://")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    # Unwind, so that no partial file stays behind.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    read: dict[str, Path | IO[bytes]] = {}
+    _unwind_on_signals()
+    for name in (*arguments.inputs, arguments.output, arguments.summary, arguments.report, arguments.prior):
+        if name and (url := _URL.match(name)):  # the rest may hold a password
+            raise InputError(
+                f"{url[0]}… is a URL, and only files on a disk are read and written. "
+                "Mount or copy them, or use ebshrink.cluster.estimate in Python"
+            )
+    files = find_files(arguments.inputs) if _names_many(arguments.inputs) else []
+    read = {f"the input {file.name}": file.path for file in files} or {"the input": Path(arguments.inputs[0])}
     options = table_options(arguments)
-    if prior_file := _prior_file(options.prior):
+    if prior_file := _prior_file(arguments.prior):
         read["the --prior file"] = prior_file
         options = replace(options, prior=_read_prior(prior_file))
-    if _needs_dask(arguments):
+    extras = {"--summary": arguments.summary, "--report": arguments.report}
+    written = {option: Path(name) for option, name in extras.items() if name}
+
+    fits_only = arguments.output is None and arguments.outputs == "" and arguments.quantiles is None
+    is_large = sum(file.size for file in files) > _SMALL_INPUT_BYTES
+    if arguments.scheduler is not None or _writes_folder(arguments, files) or (fits_only and is_large):
         from ebshrink.cli.parts import run_in_parts
 
-        run_in_parts(arguments, options, read)
-    else:
-        _run_in_memory(arguments, options, read)
+        refuse_overlap(read, written)
+        run_in_parts(arguments, options, files or find_files(arguments.inputs), fits_only)
+        return
+    if not (fits_only and files):
+        written = {"the output": Path(arguments.output or STANDARD), **written}
+    refuse_overlap(read, written)
+    _run_in_memory(arguments, options, files, written)
 
 
-def _needs_dask(arguments: argparse.Namespace) -> bool:
-    (first, *others), output = arguments.inputs, arguments.output
+def _unwind_on_signals() -> None:
+    """So that no partial file stays behind. A signal that is ignored, as under nohup, stays ignored."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP", "SIGXCPU") and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, frame: sys.exit(128 + number))
+
+
+def _names_many(inputs: list[str]) -> bool:
+    first, *others = inputs
     is_pattern = glob.escape(first) != first and not os.path.lexists(first)
-    to_folder = output and (output.endswith(("/", os.sep)) or Path(output).is_dir())
-    return bool(others or is_pattern or Path(first).is_dir() or to_folder or arguments.scheduler is not None)
+    return bool(others) or is_pattern or Path(first).is_dir()
+
+
+def _writes_folder(arguments: argparse.Namespace, files: list[InputFile]) -> bool:
+    if arguments.output in (None, "-"):
+        return False
+    path = Path(arguments.output)
+    is_bare_name = not (path.suffix or path.exists() or arguments.format not in (None, "parquet"))
+    return arguments.output.endswith(("/", os.sep)) or path.is_dir() or (bool(files) and is_bare_name)
 
 
 def _run_in_memory(
-    arguments: argparse.Namespace, options: TableOptions, read: dict[str, Path | IO[bytes]]
+    arguments: argparse.Namespace, options: TableOptions, files: list[InputFile], written: dict[str, Path]
 ) -> None:
-    source: Path | IO[bytes] = sys.stdin.buffer if arguments.inputs == ["-"] else Path(arguments.inputs[0])
-    read = {"the input": source, **read}
-    output = None if arguments.output is None else Path(arguments.output)
-    written = {"the output": path_or_stdout(output)}
-    extras = {"--summary": arguments.summary, "--report": arguments.report}
-    written |= {option: path_or_stdout(path) for option, path in extras.items() if path}
-    if list(written.values()).count(sys.stdout.buffer) > 1:
-        raise InputError("only one of the output, --summary and --report can go to standard output")
-    refuse_overlap(read, written)
-    format = arguments.format or format_of(output)
-    to_terminal = written["the output"] is sys.stdout.buffer and sys.stdout.isatty()
+    output = written.get("the output")
+    format = arguments.format or format_of(output or STANDARD)
+    to_terminal = output == STANDARD and sys.stdout.isatty()
     if to_terminal and format not in _TEXT_FORMATS:
         raise InputError(f"{format} is not text: pass -o FILE, or redirect the output")
 
     with ExitStack() as stack:
         # Opened first, so that a wrong folder fails before the work. All are renamed at the end.
-        sinks = {role: stack.enter_context(whole_file(file)) for role, file in written.items()}
+        sinks = {role: stack.enter_context(whole_file(path)) for role, path in written.items()}
         with progress("Reading and fitting"):
-            shrunk = shrink_table(source.read_bytes() if isinstance(source, Path) else source.read(), options)
+            shrunk, title = _shrink(Path(arguments.inputs[0]), files, options)
         if "--report" in sinks:
             with progress("Drawing the report"):
-                title = source.name if isinstance(source, Path) else "Standard input"
                 sinks["--report"].write(shrunk.report(title).encode(errors="replace"))
-        if to_terminal:  # the rows are their own progress
+        if output is None:
+            summary = shrunk.summary()
+        elif to_terminal:  # the rows are their own progress
             summary = write_table(shrunk, format, sinks["the output"])
         else:
             with progress("Writing", shrunk.source.table.num_rows) as advance:
@@ -83,6 +109,16 @@ def _run_in_memory(
         for sink in sinks.values():  # a full disk must fail before any file takes its name
             sink.flush()
     say_result(shrunk.used, summary)
+
+
+def _shrink(first: Path, files: list[InputFile], options: TableOptions) -> tuple[Shrunk, str]:
+    """The result, and a title for its report."""
+    if files:
+        title = files[0].path.name + (f" and {len(files) - 1:,} more" if files[1:] else "")
+        return shrink_table(read_joined(files, options), options), title
+    if first == STANDARD:
+        return shrink_table(sys.stdin.buffer.read(), options), "Standard input"
+    return shrink_table(first.read_bytes(), options), first.name
 
 
 def _prior_file(prior: str | None) -> Path | None:

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 _GROUPS_SHOWN = 10
@@ -11,7 +11,9 @@ _GROUPS_SHOWN = 10
 
 def say(message: str) -> None:
     """One line. Control characters in users' text are shown, not sent to the terminal."""
-    print(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message), file=sys.stderr)
+    shown = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message)
+    with suppress(OSError):  # the exit code must survive a log on the same full disk
+        print(shown, file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ try:
     import distributed  # noqa: F401
 except ImportError as error:
     raise MissingExtraError(
-        f"many files, an output folder and --scheduler need Dask, and {error.name} is missing. "
+        f"work in parts, as for -o FOLDER/ or --scheduler, needs Dask, and {error.name} is missing. "
         "Install it with: pip install 'ebshrink[cluster]'"
     ) from None
 

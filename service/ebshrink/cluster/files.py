@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 
 from ebshrink.cluster.census import Census, count_shard
 from ebshrink.cluster.folder import part_names, staged_part
-from ebshrink.cluster.inputs import InputFile
 from ebshrink.cluster.job import Job, Request
 from ebshrink.cluster.pieces import Sizes
 from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import Scoring, Totals, merge_totals
 from ebshrink.cluster.shards import FileShard, plan_shards
 from ebshrink.tables.errors import TableError
+from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.request import estimate_keywords
 from ebshrink.tables.shrink import with_posterior

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import orjson
 
-from ebshrink.cluster.inputs import InputFile
 from ebshrink.core.errors import InputError
 from ebshrink.tables.formats import FORMATS
+from ebshrink.tables.inputs import InputFile
 
 # Both list the parts that are ours. The second is no Parquet, so that every reader of the folder fails.
 FINISHED = "_SUCCESS"

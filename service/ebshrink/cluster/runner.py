@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from threading import Event
 from typing import Any, TypeAlias, TypeVar
 from uuid import uuid4
@@ -18,6 +19,7 @@ from distributed import Client, KilledWorker, as_completed
 from distributed.client import FutureCancelledError
 from distributed.comm.addressing import get_address_host_port
 
+from ebshrink.cluster.readiness import check_cluster
 from ebshrink.core.errors import EbshrinkError
 from ebshrink.core.parallel import computation, one_thread
 
@@ -168,8 +170,10 @@ def _finished(result: object) -> None:
 
 
 @contextmanager
-def connected(scheduler: str | None, progress: Progress, say: Callable[[str], None]) -> Iterator[Runner]:
-    """The cluster at this address, or else this machine."""
+def connected(
+    scheduler: str | None, paths: Mapping[Path, str], progress: Progress, say: Callable[[str], None]
+) -> Iterator[Runner]:
+    """The cluster at this address, or else this machine. `paths` are what its workers must see, in words."""
     if scheduler is None:
         yield LocalRunner(progress)
         return
@@ -181,4 +185,6 @@ def connected(scheduler: str | None, progress: Progress, say: Callable[[str], No
     with client:
         if not client.nthreads():
             say(f"The scheduler at {scheduler} has no workers yet. Waiting for one.")
+            client.submit(int, pure=False).result()  # an adaptive cluster starts none until it has a task
+        check_cluster(client, paths)
         yield ClusterRunner(client, progress)

@@ -6,24 +6,22 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from ebshrink.cluster.blocks import Block, checked_block
-from ebshrink.cluster.inputs import InputFile
 from ebshrink.cluster.pieces import Piece, Sizes, cut
 from ebshrink.cluster.runner import Runner, report_read
 from ebshrink.core.errors import InputError
-from ebshrink.tables.arrays import from_floats, is_text, text_scalar
+from ebshrink.tables.arrays import from_floats, is_text
 from ebshrink.tables.columns import Columns, choose_columns, column_or_number, find_column
-from ebshrink.tables.errors import TableError, listed
+from ebshrink.tables.errors import TableError
+from ebshrink.tables.inputs import InputFile
+from ebshrink.tables.joining import arranged, common_schema, completed
 from ebshrink.tables.measurements import measure, refuse_mixed_tests
 from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
-from ebshrink.tables.writing import with_distinct_names
 
 # Columns are recognised from about this many rows, taken from the starts of all the files.
 _HEAD_ROWS = 20_000
-# pandas writes this column only for a frame whose index is not a range, such as one that was filtered.
-_PANDAS_INDEX = "__index_level_0__"
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class FileShard:
         with self.file.blamed():
             for source, size in self.piece.sources(names):
                 if source.table.num_rows:
-                    source = _arranged(_completed(source, self.file), reading.schema.names)
+                    source = arranged(completed(source, self.file), reading.schema.names)
                     rows = measure(source, reading.columns, reading.options)
                     try:
                         block = checked_block(rows.z, rows.s, rows.df, rows.group)
@@ -84,21 +82,6 @@ class FileShard:
                         raise rows.located(error, source) from None
                     yield source, replace(block, warnings=(*source.warnings, *rows.warnings))
                 report_read(size)
-
-
-def _completed(source: Source, file: InputFile) -> Source:
-    """With distinct names, and with the columns that the file's folders stand for."""
-    table = with_distinct_names(source.table)
-    for key, value in file.keys.items():
-        table = table.append_column(key, pa.repeat(text_scalar(value), table.num_rows))
-    return replace(source, table=table)
-
-
-def _arranged(source: Source, names: list[str]) -> Source:
-    """With these columns in this order, and nulls for those that are absent."""
-    table, present = source.table, set(source.names)
-    cells = [table[name] if name in present else pa.nulls(table.num_rows) for name in names]
-    return replace(source, table=pa.Table.from_arrays(cells, names))
 
 
 @dataclass(frozen=True)
@@ -121,7 +104,7 @@ def survey_file(file: InputFile, how: tuple[TableOptions, Sizes, int], _: object
         return None
     file = replace(file, keys={key: value for key, value in file.keys.items() if key not in head.names})
     # A slice would keep all of its table alive.
-    table = _completed(head, file).table.replace_schema_metadata()
+    table = completed(head, file).table.replace_schema_metadata()
     table = pa.Table.from_arrays(
         [pa.concat_arrays(each.chunks) for each in table.columns], table.schema.names
     )
@@ -133,8 +116,6 @@ def plan_shards(
 ) -> list[FileShard]:
     how = options, sizes, max(10, _HEAD_ROWS // len(files))
     surveys = [each for each in runner.run("Opening", survey_file, files, how) if each]
-    if not surveys:
-        raise TableError("the input has no rows")
     heads = _joined_heads(surveys)
     with surveys[0].file.blamed():
         reading = _reading(Source(heads, separator=surveys[0].separator), options, surveys)
@@ -142,16 +123,8 @@ def plan_shards(
 
 
 def _joined_heads(surveys: Sequence[_Survey]) -> pa.Table:
-    first, schema = surveys[0].file, surveys[0].head.schema
-    for survey in surveys:
-        with survey.file.blamed():
-            if odd := sorted((set(survey.head.schema.names) ^ set(schema.names)) - {_PANDAS_INDEX}):
-                raise TableError(f"its columns are not those of {first.name}: only one has {listed(odd)}")
-            try:
-                schema = pa.unify_schemas([schema, survey.head.schema], promote_options="permissive")
-            except pa.ArrowException as error:
-                raise TableError(f"its columns' types do not fit those of {first.name}: {error}") from None
-    heads = (_arranged(Source(each.head), schema.names).table for each in surveys)
+    schema = common_schema([(each.file, each.head.schema) for each in surveys])
+    heads = (arranged(Source(each.head), schema.names).table for each in surveys)
     return pa.concat_tables(head.cast(schema, safe=False) for head in heads)
 
 

@@ -76,14 +76,14 @@ class Shrunk:
 
 
 def shrink_table(
-    data: bytes,
+    data: bytes | Source,
     options: TableOptions,
     limits: Limits = NO_LIMITS,
     check: Callable[[int, dict[str, Any]], object] | None = None,
 ) -> Shrunk:
     """Read a file's bytes, fit and score. `check` sees the row count and the request before the fit."""
     request = estimate_keywords(options)
-    source = read_table(data, options, limits)
+    source = data if isinstance(data, Source) else read_table(data, options, limits)
     rows = source.table.num_rows
     if rows == 0:
         raise TableError("the table has a header but no rows")

@@ -38,8 +38,8 @@ def find_files(inputs: Sequence[str]) -> list[InputFile]:
     """In the order given. The matches of a pattern or folder are sorted, with part-2 before part-10."""
     files: dict[tuple[int, int], InputFile] = {}
     for given in inputs:
-        if given == "-" or re.match(r"\w+://", given):
-            raise InputError(f"{given}: the input is read several times, so it must be files on a disk")
+        if given == "-":
+            raise InputError("-: with several inputs or on Dask, each must be a file on a disk")
         names = sorted(_matches(given), key=_natural_order)
         if not names:
             raise InputError(f"{given}: no file matches")
@@ -47,7 +47,7 @@ def find_files(inputs: Sequence[str]) -> list[InputFile]:
             path = Path(name).absolute()
             status = path.stat()
             if not path.is_file():
-                raise InputError(f"{name}: the input is read several times, so it cannot be a pipe")
+                raise InputError(f"{name}: with several inputs or on Dask, an input cannot be a pipe")
             if other := files.get(identity := (status.st_dev, status.st_ino)):
                 raise InputError(f"{name} and {other.name} are the same file, whose rows would count twice")
             folders = (folder.partition("=") for folder in Path(name).parent.parts)

@@ -1,0 +1,73 @@
+"""Several inputs into one file, and names that are not files."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def halves(folder):
+    """in.csv as a.csv and b.tsv, the second with its columns in another order."""
+    table = pd.read_csv("in.csv", dtype=str)
+    table[:150].to_csv("a.csv", index=False)
+    table[150:].iloc[:, ::-1].to_csv("b.tsv", sep="\t", index=False)
+    return ["a.csv", "b.tsv"]
+
+
+@pytest.mark.parametrize("name", ["joint.tsv", "joint.parquet", "joint.json"])
+def test_several_files_give_what_their_rows_give_in_one(halves, command, name):
+    Path("empty.csv").write_text("id,arm,beta,se,dof\n")
+    assert command(*halves, "empty.csv", "-o", name, "--group-by", "arm")[0] == 0
+    assert command("in.csv", "-o", f"one-{name}", "--group-by", "arm")[0] == 0
+    assert Path(name).read_bytes() == Path(f"one-{name}").read_bytes()
+
+
+def test_they_go_to_standard_output_and_into_a_report_too(halves, command):
+    assert command(*halves, "--report", "report.html")[1] == command("in.csv")[1]
+    assert "a.csv and 1 more" in Path("report.html").read_text()
+
+
+def test_fitting_only_writes_no_table(halves, command):
+    code, output, _ = command(*halves, "--outputs=", "--summary", "-")
+    assert (code, json.loads(output)["fit"]["n"]) == (0, 400)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,arm,beta,se,dof\nx,a,1,1,5\ny,a,1,-1,5\n", "c.csv: line 3, column 'se'"),
+        ("id,arm,beta,se,dof\nx,a,1,1,5\ny,a,what,1,5\n", "c.csv: line 3, column 'beta'"),
+        ("id,beta,se\nx,1,1\n", "c.csv: its columns are not those of a.csv"),
+        ("id,arm,beta,se,dof\nx,a,1,1,5\ny,a,2,1,5\nTotal,,3,1,5\n", "c.csv: line 4 sums up"),
+    ],
+)
+def test_a_fault_names_its_own_file_and_line(halves, command, text, message):
+    Path("c.csv").write_text(text)
+    code, _, messages = command("a.csv", "c.csv", "b.tsv", "-o", "joint.csv")
+    assert code == 1
+    assert message in messages
+
+
+def test_no_input_is_overwritten(halves, command):
+    assert "would overwrite the input b.tsv" in command(*halves, "-o", "b.tsv")[2]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "s3://bucket/in.csv",
+        "in.csv gs://bucket/*.csv -o out/",
+        "in.csv -o s3://bucket/out/",
+        "in.csv -o simplecache::s3://bucket/out.csv",
+        "in.csv --summary abfs://bucket/fit.json",
+        "in.csv --report file:///report.html",
+        "in.csv --prior https://name:secret@example.invalid/fit.json",
+    ],
+)
+def test_a_url_is_refused_wherever_it_stands(folder, command, arguments):
+    code, output, messages = command(*arguments.split())
+    assert (code, output, [path.name for path in folder.iterdir()]) == (1, "", ["in.csv"])
+    assert "is a URL" in messages
+    assert "secret" not in messages
