@@ -40,7 +40,7 @@ LAYERS = [
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 # A result draws itself, loading the plots only when it is asked to.
 ALLOWED = {("results", "report")}
-CORE_LIBRARIES = {"ebshrink", "numpy", "scipy", "threadpoolctl", *sys.stdlib_module_names}
+CORE_LIBRARIES = {"ebshrink", "loky", "numpy", "scipy", "threadpoolctl", *sys.stdlib_module_names}
 MODULES = [
     path for path in ROOT.rglob("*.py") if path not in (ROOT / "__init__.py", ROOT / "core/__init__.py")
 ]
@@ -79,7 +79,7 @@ def test_imports_point_inwards():
         ("import ebshrink", ["numpy"]),
         (
             "import ebshrink; ebshrink.estimate([1, 5], 1)",
-            ["fastapi", "matplotlib", "pyarrow", "pandas", "dask"],
+            ["fastapi", "matplotlib", "pyarrow", "pandas", "dask", "loky"],
         ),
     ],
 )

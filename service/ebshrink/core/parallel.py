@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
-from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before the libraries are listed)
@@ -23,22 +22,35 @@ T = TypeVar("T")
 
 BLOCK_VALUES = 32_768
 
+# Arrays of this many values are large enough for the allocator's habits to matter.
+_LARGE_VALUES = 4096
 
+_threads: int | None = None
+_serial = ContextVar("serial", default=False)
+# Told how many values an answer will hold, once the fit has settled that. It may raise to refuse them.
+answer_guard: ContextVar[Callable[[int], None]] = ContextVar("answer_guard", default=lambda values: None)
+
+
+def announce_answer(values: int) -> None:
+    answer_guard.get()(values)
+
+
+@cache
 def usable_cores() -> int:
     """The cores that this process may use, within its container's CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    from loky import cpu_count  # here, since work that fits in one block never asks
+
+    return int(cpu_count())
 
 
-_threads = usable_cores()
-_serial = ContextVar("serial", default=False)
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands a block's arrays back to the system, and faults them in again for the next block.
 
-# glibc hands freed memory back to the system, and faults it in again for the next block, until it
-# has once seen a large array freed.
-np.empty(30 << 20, np.uint8)
+    It stops once it has seen a larger allocation freed: see M_MMAP_THRESHOLD in mallopt(3). This one is
+    never touched, so it takes no memory.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def set_threads(count: int) -> None:
@@ -65,13 +77,16 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list[T]:
     """`work` on consecutive slices of `count` rows, each of which costs about `width` values."""
+    if count * width > _LARGE_VALUES:
+        keep_freed_memory()
     parts = min(math.ceil(count * width / BLOCK_VALUES), count)
     if parts <= 1:
         return [work(slice(0, count))]
     # An even number of equal blocks keeps two cores busy to the end.
     parts = min(parts + parts % 2, count)
     blocks = [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
-    if _threads == 1 or _serial.get():
+    threads = 1 if _serial.get() else _threads or usable_cores()
+    if threads == 1:
         return [work(block) for block in blocks]
     waiting = deque(enumerate(blocks))
     results: dict[int, T] = {}
@@ -86,7 +101,7 @@ def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list
             waiting.clear()
 
     # The caller works as well, and does not wait for a helper that has yet to start.
-    helpers = [_pool(_threads - 1, os.getpid()).submit(drain) for _ in range(min(_threads, parts) - 1)]
+    helpers = [_pool(threads - 1, os.getpid()).submit(drain) for _ in range(min(threads, parts) - 1)]
     drain()
     for helper in helpers:
         if not helper.cancel():
@@ -110,7 +125,7 @@ class _SerialBlas:
         self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self.lock = threading.Lock()
         self.calls = 0
-        self.before: list[Any] = []
+        self.before: list[int] = []
 
     def __enter__(self) -> None:
         with self.lock:
