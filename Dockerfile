@@ -20,6 +20,6 @@ ENV EBSHRINK_HOST=0.0.0.0 \
 EXPOSE 8000
 
 HEALTHCHECK --interval=15s --timeout=5s --start-period=20s \
-    CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['EBSHRINK_PORT'])); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client; from ebshrink.api.settings import Settings; c = http.client.HTTPConnection('127.0.0.1', Settings().port); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
 
 CMD ["ebshrink", "serve"]

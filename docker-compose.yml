@@ -28,9 +28,11 @@ services:
   ebshrink:
     <<: *locked-down
     build: .
+    read_only: true
     ports: ["127.0.0.1:8000:8000"]
     environment:
       EBSHRINK_API_KEY: ${EBSHRINK_API_KEY:-}
+      EBSHRINK_ROOT_PATH: ${EBSHRINK_ROOT_PATH:-}
       EBSHRINK_WORKERS: ${EBSHRINK_WORKERS:-}
     # Longer than the deadline, so that requests in flight finish.
     stop_grace_period: 310s

@@ -12,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ebshrink.api.dispatch import Dispatcher, Relay
 from ebshrink.api.observation import Observer
@@ -67,7 +68,22 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             expose_headers=["Ebshrink-Summary", "Retry-After", "X-Request-ID"],
         )
     app.add_middleware(Observer, settings=settings, registry=registry)
+    if settings.root_path:
+        app.add_middleware(_under_prefix, settings.root_path)
     return app
+
+
+def _under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
+    """ASGI wants the prefix in the path too. Some proxies strip it, and others leave it on."""
+
+    async def prefixed(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope["root_path"] = prefix
+            if not f"{scope['path']}/".startswith(f"{prefix}/"):
+                scope["path"] = prefix + scope["path"]
+        await app(scope, receive, send)
+
+    return prefixed
 
 
 def _endpoint(dispatcher: Dispatcher, path: str) -> Callable[[Request], Awaitable[Response]]:

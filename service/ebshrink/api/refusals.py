@@ -22,7 +22,8 @@ def _response(problem: Problem, scope: Scope) -> Response:
 
 async def routing_problem(request: Request, error: HTTPException) -> Response:
     """An unknown path or a wrong method."""
-    problem = Problem(error.status_code, "no_route", f"{error.detail}; /docs lists the routes")
+    docs = f"{request.base_url.path}docs"
+    problem = Problem(error.status_code, "no_route", f"{error.detail}; {docs} lists the routes")
     response = _response(problem, request.scope)
     response.headers.update(error.headers or {})
     return response

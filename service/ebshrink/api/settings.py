@@ -6,6 +6,7 @@ from pydantic import ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MIB = 2**20
+DEFAULT_PORT = 8000
 
 
 class Settings(BaseSettings):
@@ -15,7 +16,8 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(default=8000, ge=0, le=65535)
+    port: int = Field(default=DEFAULT_PORT, ge=0, le=65535)
+    root_path: str = Field(default="", pattern=r"^[\w./~-]*$")
     workers: PositiveInt = 1
     cores: PositiveInt | None = None
     api_key: SecretStr | None = Field(default=None, min_length=1)
@@ -32,6 +34,17 @@ class Settings(BaseSettings):
     max_queue: NonNegativeInt = 64
     memory_budget: ByteSize = Field(default=ByteSize(2048 * MIB), gt=0)
     deadline: PositiveFloat = 300
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _not_a_link(cls, port: object) -> object:
+        # Kubernetes gives every pod EBSHRINK_PORT=tcp://ADDRESS:PORT for a Service named ebshrink.
+        return DEFAULT_PORT if str(port).startswith("tcp://") else port
+
+    @field_validator("root_path")
+    @classmethod
+    def _one_leading_slash(cls, path: str) -> str:
+        return f"/{path.strip('/')}".rstrip("/")
 
     @field_validator("cors_origins", mode="before")
     @classmethod
