@@ -11,7 +11,8 @@ Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Index: TypeAlias = Indices | Mask | slice | tuple[slice | None, ...] | None
-# One number, or an array that broadcasts against the rows.
+# One number, or an array that broadcasts against the rows, which lie along the last axis.
+Floats: TypeAlias = float | Array
 Values: TypeAlias = Any
 
 ROOT_TWO_PI = math.sqrt(2 * math.pi)

@@ -37,6 +37,11 @@ class Rows(ABC):
     def log_density(self, log_evidence: Array) -> Array:
         """The log marginal density of each row, which differs from a log evidence by the row's constant."""
 
+    @property
+    @abstractmethod
+    def p_value(self) -> Array:
+        """Two-sided, against an effect at the centre."""
+
     @lazy
     def t(self) -> Array:
         return self.z / self.s

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import ndtr
 
 from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, lazy
 from ebshrink.core.likelihoods.base import Rows
@@ -22,6 +23,10 @@ class NormalRows(Rows):
     @lazy
     def log_null(self) -> Array:
         return -0.5 * np.square(self.t)
+
+    @property
+    def p_value(self) -> Array:
+        return np.multiply(2, ndtr(-self.size))
 
     def log_density(self, log_evidence: Array) -> Array:
         return log_evidence - self.log_s - LOG_ROOT_TWO_PI

@@ -1,30 +1,112 @@
-"""A shortcut for priors with many components, where rows crowd together.
+"""A shortcut for costly answers, where rows crowd together.
 
 A posterior is smooth in (z/s, log s). On a tile of that plane with many rows, a Chebyshev series
 through a few exact values is much cheaper than the rows themselves. It is used only where its last
-terms show that it has converged; every other row is worked out exactly.
+terms show that it has converged (Trefethen 2013, Approximation Theory and Approximation Practice,
+chapter 8); every other row is worked out exactly.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 from numpy.random import Generator
 
-from ebshrink.core.arrays import Array, Indices, Values, lazy
+from ebshrink.core.arrays import Array, Indices, Mask, Values, lazy
 from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.mixture import signs_from
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 
-_WORTHWHILE_COST, _WORTHWHILE_ROWS = 12, 4000
+Answers: TypeAlias = Callable[[Rows], Array]
+
+_WORTHWHILE_COST, _WORTHWHILE_ROWS, _ROWS_PER_NODE = 12, 4000, 1.5
 # A tile's size in z/s and in log s, and the number of nodes along each.
-_WIDTH, _HEIGHT = 0.5, 0.3
-_ACROSS, _UP = 12, 10
+_SIZES, _NODES = (0.5, 0.3), (12, 10)
+# Where a series has not converged, tiles this much narrower in z/s get a second try.
+_NARROWER = 4
 _FURTHEST_TILE = 127
-_TOLERANCE = 2e-8
+_ROWS_AT_ONCE = 4096
+_MOMENT_TOLERANCE = 2e-8
 _LOG_TINY = -746.0
+
+
+def tabulate(function: Answers, rows: Rows, *, symmetric: bool, tolerance: float, cost: float = 32) -> Array:
+    """`function(rows)`, of shape (answers, rows), to within an absolute `tolerance`.
+
+    The function must have no parameters per row. With `symmetric`, each row gets the answers for |z|.
+    `cost` is about how many values the function needs at once for one row.
+    """
+
+    def exactly(some: Rows) -> Array:
+        return np.concatenate(map_blocks(lambda block: function(some[block]), len(some), cost), axis=1)
+
+    return _refined(exactly, rows.at(np.abs(rows.z), rows.s) if symmetric else rows, tolerance, _SIZES[0])
+
+
+def _refined(exactly: Answers, rows: Rows, tolerance: float, width: float) -> Array:
+    if len(rows) < _WORTHWHILE_ROWS or width < _SIZES[0] / _NARROWER:
+        return exactly(rows)
+    least = rows.s.min()
+    places = [rows.t / width, np.log(rows.s / least) / _SIZES[1]]
+    nodes = [chebpts1(n) if each.any() else np.array([-1.0]) for each, n in zip(places, _NODES, strict=True)]
+    corners, members = _crowded_tiles(places, _ROWS_PER_NODE * math.prod(map(len, nodes)))
+    if not members:
+        return exactly(rows)
+    offsets = np.array(np.meshgrid(*nodes, indexing="ij")).reshape(len(nodes), 1, -1)
+    t, height = (corners[..., None] + (offsets + 1) / 2).reshape(len(nodes), -1)
+    s = least * np.exp(height * _SIZES[1])
+    values = exactly(rows.at(t * width * s, s))
+    series, has_converged = _series(values.reshape(-1, len(members), *map(len, nodes)), nodes, tolerance)
+    answers, is_left = np.empty((len(rows), len(values))), np.ones(len(rows), bool)
+
+    def interpolate(block: slice) -> None:
+        for tile in has_converged[block].nonzero()[0] + block.start:
+            for chosen in np.array_split(members[tile], len(members[tile]) // _ROWS_AT_ONCE + 1):
+                inside = [each[chosen] - start for each, start in zip(places, corners[:, tile], strict=True)]
+                answers[chosen], is_left[chosen] = _sum_of(series[:, tile], inside), False
+
+    map_blocks(interpolate, len(members), len(rows) / len(members))
+    rest = is_left.nonzero()[0]
+    answers[rest] = _refined(exactly, rows[rest], tolerance, width / _NARROWER).T
+    return answers.T
+
+
+def _crowded_tiles(places: Sequence[Array], least_count: float) -> tuple[Array, list[Indices]]:
+    """The corners, of shape (axes, tiles), of the unit tiles that hold enough rows, and each one's rows."""
+    cells = [np.floor(each.clip(-_FURTHEST_TILE, _FURTHEST_TILE)).astype(np.intp) for each in places]
+    lowest = np.array([each.min() for each in cells])
+    shape = [each.max() - low + 1 for each, low in zip(cells, lowest, strict=True)]
+    tile = np.ravel_multi_index([each - low for each, low in zip(cells, lowest, strict=True)], shape)
+    counts = np.bincount(tile)
+    crowded = (counts > least_count).nonzero()[0]
+    corners = np.array(np.unravel_index(crowded, shape)) + lowest[:, None]
+    is_inside = np.abs(corners).max(axis=0) < _FURTHEST_TILE
+    # Small integers are sorted by radix, in linear time.
+    order, ends = np.argsort(tile.astype(np.min_scalar_type(len(counts))), kind="stable"), counts.cumsum()
+    return 1.0 * corners[:, is_inside], [order[ends[k] - counts[k] : ends[k]] for k in crowded[is_inside]]
+
+
+def _series(values: Array, nodes: Sequence[Array], tolerance: float) -> tuple[Array, Mask]:
+    """From values of shape (answers, tiles, *nodes), the coefficients, and whether each tile's converge."""
+    for each in nodes:
+        values = np.tensordot(values, np.linalg.inv(chebvander(each, len(each) - 1)), axes=(2, 1))
+    error = np.zeros(values.shape[:2])
+    for axis, each in enumerate(nodes, start=2):
+        error += (len(each) > 1) * np.abs(values.take(-1, axis)).reshape(*error.shape, -1).sum(axis=2)
+    return values, (error < tolerance).all(axis=0)
+
+
+def _sum_of(series: Array, places: Sequence[Array]) -> Array:
+    """A series of shape (answers, *degrees) at places in the unit tile, with shape (rows, answers)."""
+    *others, last = (chebvander(2 * x - 1, n - 1).T for x, n in zip(places, series.shape[1:], strict=True))
+    terms = (series.reshape(-1, len(last)) @ last).reshape(*series.shape[:-1], -1)
+    return reduce(lambda terms, basis: np.einsum("...kn,kn->...n", terms, basis), others[::-1], terms).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,73 +166,22 @@ def tabulated(model: Model, rows: Rows) -> Model:
     """The model, or one that gives the same answers for these rows sooner."""
     if np.ndim(model.mode) or model.slab.cost < _WORTHWHILE_COST or len(rows) < _WORTHWHILE_ROWS:
         return model
-    return replace(model, slab=_tabulated_slab(model.slab, rows.shifted(model.mode)))
+    slab = model.slab
 
-
-def _tabulated_slab(slab: Component, given: Rows) -> Component:
-    z, s = given.z, given.s
-    least = s.min()
-    across = (np.abs(z) if slab.symmetric else z) / (s * _WIDTH)
-    up = np.log(s / least) / _HEIGHT
-    column, level = np.floor(across).clip(-_FURTHEST_TILE - 1, _FURTHEST_TILE), np.minimum(np.floor(up), 255)
-    tile = ((column + _FURTHEST_TILE + 1) * 256 + level).astype(np.uint16)
-    counts = np.bincount(tile)
-    up_nodes = chebpts1(_UP) if up.max() > 0 else np.array([-1.0])
-    crowded = (counts > 1.5 * _ACROSS * len(up_nodes)).nonzero()[0]
-    columns, levels = crowded // 256 - _FURTHEST_TILE - 1, crowded % 256
-    is_inside = (np.abs(columns) < _FURTHEST_TILE) & (levels < 255)
-    crowded, columns, levels = crowded[is_inside], columns[is_inside], levels[is_inside]
-    if 2 * counts[crowded].sum() < len(z):
-        return slab
-    series, is_good = _series(slab, given, least, columns, levels, up_nodes)
-    order, ends = np.argsort(tile, kind="stable"), counts.cumsum()
-    answers = np.empty((len(z), series.shape[1] // len(up_nodes)))
-
-    def interpolate(block: slice) -> None:
-        for index in is_good[block].nonzero()[0] + block.start:
-            members = order[ends[crowded[index]] - counts[crowded[index]] : ends[crowded[index]]]
-            for rows in np.array_split(members, len(members) // 4096 + 1):
-                along = series[index] @ chebvander(2 * (across[rows] - columns[index]) - 1, _ACROSS - 1).T
-                basis = chebvander(2 * (up[rows] - levels[index]) - 1, len(up_nodes) - 1).T
-                answers[rows] = np.einsum("qkn,kn->nq", along.reshape(-1, *basis.shape), basis)
-
-    map_blocks(interpolate, len(crowded), len(z) / len(crowded))
-    is_left = np.ones(len(counts), bool)
-    is_left[crowded[is_good]] = False
-    rest = is_left[tile].nonzero()[0]
-    answers[rest] = _exactly(slab, given[rest]).T
-    return Tabulated(slab, answers.T)
-
-
-def _exactly(slab: Component, given: Rows) -> Array:
-    """Each answer in a form that is smooth, has no units, and needs only absolute accuracy."""
-
-    def work(block: slice) -> Array:
-        rows = given[block]
-        posterior = rows.posterior(slab)
+    def smooth_answers(some: Rows) -> Array:
+        posterior = some.posterior(slab)
         positives = [
-            posterior.variance / np.square(rows.s),
+            posterior.variance / np.square(some.s),
             *([posterior.wrong_sign] if slab.symmetric else posterior.signs),
         ]
         logs = np.maximum(np.log(positives), _LOG_TINY)
-        return np.array([posterior.log_evidence, posterior.log_ratio, posterior.mean / rows.s, *logs])
+        return np.array([posterior.log_evidence, posterior.log_ratio, posterior.mean / some.s, *logs])
 
-    return np.concatenate(map_blocks(work, len(given), slab.cost), axis=1)
-
-
-def _series(
-    slab: Component, given: Rows, least: float, columns: Values, levels: Values, up_nodes: Array
-) -> tuple[Array, Values]:
-    """Coefficients by tile, answer with degree in log s, and degree in z/s; and which tiles they suit."""
-    across_nodes = chebpts1(_ACROSS)
-    t = (columns[:, None, None] + (across_nodes + 1) / 2) * _WIDTH
-    s = least * np.exp((levels[:, None, None] + (up_nodes[:, None] + 1) / 2) * _HEIGHT) + 0 * t
-    values = _exactly(slab, given.at((t * s).ravel(), s.ravel())).reshape(-1, *s.shape).swapaxes(0, 1)
-    to_up, to_across = (
-        np.linalg.inv(chebvander(nodes, len(nodes) - 1)) for nodes in (up_nodes, across_nodes)
+    answers = tabulate(
+        smooth_answers,
+        rows.shifted(model.mode),
+        symmetric=slab.symmetric,
+        tolerance=_MOMENT_TOLERANCE,
+        cost=slab.cost,
     )
-    series = to_up @ values @ to_across.T
-    error = np.abs(series[..., -1]).sum(axis=2) + (len(up_nodes) > 1) * np.abs(series[..., -1, :]).sum(axis=2)
-    # The mean is judged against the posterior's own spread.
-    error[:, 2] /= np.exp(values[:, 3].min(axis=(1, 2)) / 2)
-    return series.reshape(len(series), -1, _ACROSS), error.max(axis=1) < _TOLERANCE
+    return replace(model, slab=Tabulated(slab, answers))
