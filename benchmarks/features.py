@@ -13,7 +13,7 @@ import ebshrink
 from benchmarks.load_server import as_json, post, print_table, running_server, simulated
 from benchmarks.peers import timed
 from ebshrink.api.operations import OPERATIONS
-from ebshrink.core.outputs.outputs import DEFAULT_OUTPUTS
+from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
 from ebshrink.wire import ARROW, request_pieces
 
 PATHS = {operation.name: path for path, operation in OPERATIONS.items()}

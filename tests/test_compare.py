@@ -21,7 +21,7 @@ def test_the_true_family_wins_and_flexibility_alone_does_not(pi, effects, spread
     assert ranking[0].prior.family in winners
     assert [each.score for each in ranking] == sorted((each.score for each in ranking), reverse=True)
     chosen = ebshrink.estimate(z, s, prior="auto")
-    assert chosen.prior == ranking[0].prior
+    assert chosen.prior == next(each.prior for each in ranking if each.prior.family != "point_exponential")
     assert chosen.prior.family in chosen.warnings[0].message
 
 

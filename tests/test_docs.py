@@ -12,7 +12,7 @@ import pytest
 import ebshrink
 from ebshrink.core.families.registry import FAMILIES
 from ebshrink.core.notices import MEANINGS
-from ebshrink.core.outputs.outputs import OUTPUTS
+from ebshrink.core.outputs.registry import OUTPUTS
 
 ROOT = Path(__file__).parents[1]
 

@@ -18,29 +18,33 @@ LAYERS = [
         "core.notices",
         "core.prior",
         "core.parallel",
+        "core.request",
         "core.roots",
         "core.widening",
     ],
     ["core.kernels"],
     ["core.distributions", "core.likelihoods"],
     ["core.model", "core.inputs"],
+    ["core.calls", "core.table"],
+    ["core.results"],
     ["core.fitting"],
     ["core.families"],
-    ["core.outputs", "core.uncertainty", "core.parameter_intervals"],
-    ["core.inference"],
+    ["core.uncertainty", "core.parameter_intervals"],
+    ["core.asked"],
+    ["core.outputs", "core.selection"],
     ["core.diagnostics"],
-    ["results"],
-    ["estimation", "grouped", "catalogue"],
+    ["core.pipeline"],
+    ["core.in_memory"],
+    ["catalogue"],
     ["report"],
+    ["estimation"],
     ["tables"],
     ["wire"],
     ["client", "api", "cluster"],
     ["cli", "__main__"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-# A result draws itself, loading the plots only when it is asked to.
-ALLOWED = {("results", "report")}
-CORE_LIBRARIES = {"ebshrink", "loky", "numpy", "scipy", "threadpoolctl", *sys.stdlib_module_names}
+CORE_LIBRARIES = {"ebshrink", "loky", "numpy", "pandas", "scipy", "threadpoolctl", *sys.stdlib_module_names}
 MODULES = [
     path for path in ROOT.rglob("*.py") if path not in (ROOT / "__init__.py", ROOT / "core/__init__.py")
 ]
@@ -51,7 +55,10 @@ def layer(parts):
 
 
 def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    """What it imports to run, which leaves out the imports that only annotations need."""
+    statements = ast.parse(path.read_text()).body
+    running = (each for each in statements if not ast.unparse(each).startswith("if TYPE_CHECKING"))
+    for node in (node for each in running for node in ast.walk(each)):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -65,10 +72,10 @@ def test_imports_point_inwards():
         for library, *parts in imported(path):
             if own.startswith("core") and library not in CORE_LIBRARIES:
                 wrong.append((path.name, library))
-            elif library == "ebshrink":
+            elif library == "ebshrink" and parts != ["__version__"]:
                 # A name from the package itself stands for the public functions.
                 other = layer(parts) if parts and layer(parts) in DEPTH else "estimation"
-                if DEPTH[other] > DEPTH[own] and (own, other) not in ALLOWED:
+                if DEPTH[other] > DEPTH[own]:
                     wrong.append((path.name, other))
     assert not wrong
 

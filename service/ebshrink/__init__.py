@@ -8,9 +8,8 @@ if TYPE_CHECKING:
     from ebshrink.client import Client
     from ebshrink.core.errors import EbshrinkError, InputError
     from ebshrink.core.prior import Prior
-    from ebshrink.estimation import compare, draws, estimate
-    from ebshrink.grouped import estimate_grouped
-    from ebshrink.results import Estimate, GroupedEstimate
+    from ebshrink.core.results import GroupedEstimate
+    from ebshrink.estimation import Estimate, compare, draws, estimate, estimate_grouped
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,9 +35,8 @@ _HOMES = {
     "client": ("Client",),
     "core.errors": ("EbshrinkError", "InputError"),
     "core.prior": ("Prior",),
-    "estimation": ("compare", "draws", "estimate"),
-    "grouped": ("estimate_grouped",),
-    "results": ("Estimate", "GroupedEstimate"),
+    "core.results": ("GroupedEstimate",),
+    "estimation": ("Estimate", "compare", "draws", "estimate", "estimate_grouped"),
 }
 
 if not TYPE_CHECKING:

@@ -1,25 +1,26 @@
 """The priors themselves, apart from any data: their list, densities, samples and penalties."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ebshrink.core.arrays import LARGEST, Array
+from ebshrink.core.arrays import Array
+from ebshrink.core.calls import takes
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.horseshoe import Horseshoe, LogHorseshoe
 from ebshrink.core.families.parsing import parse_fixed_prior
 from ebshrink.core.families.registry import FAMILIES, model_of
-from ebshrink.core.inputs import finite_numbers, number_in, whole_number_in
+from ebshrink.core.inputs import finite_numbers
 from ebshrink.core.model import Model
 from ebshrink.core.outputs.penalties import penalties
-from ebshrink.core.parallel import computation, map_blocks
-from ebshrink.core.prior import Prior, PriorLike
-from ebshrink.estimation import MOST_DRAWS, MOST_SEED
-from ebshrink.results import Catalogue, Density, FamilyInfo, ParameterInfo, Penalty, Samples
+from ebshrink.core.parallel import map_blocks
+from ebshrink.core.prior import Prior
+from ebshrink.core.request import CatalogueRequest, DensityRequest, PenaltyRequest, SampleRequest
+from ebshrink.core.results import Catalogue, Density, FamilyInfo, ParameterInfo, Penalty, Samples
 
 
-def priors() -> Catalogue:
+@takes(CatalogueRequest)
+def priors(request: CatalogueRequest) -> Catalogue:
     """Every family, with its parameters and their valid ranges."""
     return Catalogue(
         [
@@ -46,14 +47,14 @@ def _proper_model(prior: Prior) -> Model:
     return model_of(prior)
 
 
-@computation
-def density(prior: PriorLike, x: Any, *, approximate: bool = False) -> Density:
+@takes(DensityRequest)
+def density(request: DensityRequest) -> Density:
     """A fixed prior's continuous density at each x, with the CDF and moments of the whole prior.
 
     `approximate` swaps the horseshoe's density for the usual log(1 + 2/μ²), and its CDF to match.
     """
-    model, places = _proper_model(parse_fixed_prior(prior)), finite_numbers(x, "x")
-    if approximate:
+    model, places = _proper_model(parse_fixed_prior(request.prior)), finite_numbers(request.x, "x")
+    if request.approximate:
         if type(model.slab) is not Horseshoe:
             raise InputError("only horseshoe and point_horseshoe have an approximation", "approximate")
         model = replace(model, slab=LogHorseshoe(model.slab.scale))
@@ -70,23 +71,22 @@ def density(prior: PriorLike, x: Any, *, approximate: bool = False) -> Density:
     )
 
 
-@computation
-def sample(prior: PriorLike, count: int, *, seed: int = 0) -> Samples:
+@takes(SampleRequest)
+def sample(request: SampleRequest) -> Samples:
     """`count` effects drawn from a fixed prior. The same seed gives the same samples."""
-    model = _proper_model(parse_fixed_prior(prior))
-    count = whole_number_in(count, "count", 1, MOST_DRAWS)
-    rng = np.random.default_rng(whole_number_in(seed, "seed", 0, MOST_SEED))
-    return Samples(model.mode + model.whole().sample(rng, count))
+    model = _proper_model(parse_fixed_prior(request.prior))
+    rng = np.random.default_rng(request.seed)
+    return Samples(model.mode + model.whole().sample(rng, request.count))
 
 
-@computation
-def penalty(prior: PriorLike, s: float, u: Any) -> Penalty:
+@takes(PenaltyRequest)
+def penalty(request: PenaltyRequest) -> Penalty:
     """The penalties φ(u) under which the posterior mean and the sparse estimate are penalised fits."""
-    fixed = parse_fixed_prior(prior)
+    fixed = parse_fixed_prior(request.prior)
     family = FAMILIES[fixed.family]
     if not family.may_be_symmetric(fixed):
         raise InputError(f"a penalty needs a symmetric prior, and this {fixed.family} prior is not", "prior")
-    s, u = number_in(s, "s", 1 / LARGEST, LARGEST), finite_numbers(u, "u")
+    u = finite_numbers(request.u, "u")
     if fixed.family == "flat":
         return Penalty(np.zeros(len(u)), np.zeros(len(u)))
-    return Penalty(*penalties(family.model(fixed), s, u))
+    return Penalty(*penalties(family.model(fixed), request.s, u))

@@ -1,21 +1,23 @@
 """The public functions, computed by a service."""
 
+import inspect
 import os
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from time import monotonic, sleep
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 import numpy as np
 
-from ebshrink import results
-from ebshrink.core.arrays import quietly
+from ebshrink import catalogue, estimation
+from ebshrink.core.calls import checked, types_of
 from ebshrink.core.errors import EbshrinkError, InputError
-from ebshrink.core.families.registry import DEFAULT_FAMILY
-from ebshrink.core.inputs import Table, finite_numbers, read_rows
-from ebshrink.core.prior import PriorLike
+from ebshrink.core.request import declared
 from ebshrink.wire import ARROW, read_result, request_pieces
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # httpx copies what is left of a chunk after each partial write, so long chunks are slow.
 CHUNK_BYTES = 2**18
@@ -30,6 +32,25 @@ class ServiceError(EbshrinkError):
         super().__init__(message)
         self.status = status
         self.code = code
+
+
+def _remote(function: Callable[P, T], route: str) -> Callable[Concatenate["Client", P], T]:
+    """A method with the parameters and the result of this public function."""
+    request_type, result_type = types_of(function)
+
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        request = checked(request_type(*args, **kwargs))
+        answer = self._call(route, request, result_type)
+        if "request" in result_type.__dataclass_fields__:
+            answer["request"] = request
+        result: T = result_type.from_dict(answer)
+        return result
+
+    own = inspect.signature(function)
+    parameters = [inspect.signature(method).parameters["self"], *own.parameters.values()]
+    vars(method)["__signature__"] = own.replace(parameters=parameters)
+    method.__name__, method.__doc__ = function.__name__, function.__doc__
+    return method
 
 
 class Client:
@@ -67,85 +88,17 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def estimate(
-        self,
-        z: Any,
-        s: Any,
-        *,
-        prior: PriorLike = DEFAULT_FAMILY,
-        outputs: Iterable[str] | None = None,
-        level: float = 0.95,
-        threshold: float | None = None,
-        quantiles: Sequence[float] | None = None,
-        df: Any = None,
-        parameter_intervals: bool = False,
-    ) -> results.Estimate:
-        """See `ebshrink.estimate`."""
-        rows = read_rows(z, s, df)
-        options = _options(prior, outputs, level, threshold, quantiles, parameter_intervals)
-        fields, posterior = self._call("estimate", _columns(rows) | options)
-        s = quietly(rows.widened)(fields["prior"].mode).s
-        return results.Estimate(**fields, posterior=posterior, z=rows.z, s=s)
+    estimate = _remote(estimation.estimate, "estimate")
+    estimate_grouped = _remote(estimation.estimate_grouped, "estimate/grouped")
+    compare = _remote(estimation.compare, "compare")
+    draws = _remote(estimation.draws, "draws")
+    penalty = _remote(catalogue.penalty, "penalty")
+    density = _remote(catalogue.density, "priors/density")
+    sample = _remote(catalogue.sample, "priors/sample")
+    priors = _remote(catalogue.priors, "priors")
 
-    def estimate_grouped(
-        self,
-        z: Any,
-        s: Any,
-        group: Any,
-        *,
-        prior: PriorLike = DEFAULT_FAMILY,
-        groups: Sequence[results.GroupFit | Mapping[str, Any]] | None = None,
-        outputs: Iterable[str] | None = None,
-        level: float = 0.95,
-        threshold: float | None = None,
-        quantiles: Sequence[float] | None = None,
-        df: Any = None,
-        parameter_intervals: bool = False,
-    ) -> results.GroupedEstimate:
-        """See `ebshrink.estimate_grouped`."""
-        request = _columns(read_rows(z, s, df)) | {"group": group, "groups": groups}
-        options = _options(prior, outputs, level, threshold, quantiles, parameter_intervals)
-        fields, posterior = self._call("estimate/grouped", request | options)
-        return results.GroupedEstimate(**fields, posterior=posterior)
-
-    def compare(
-        self, z: Any, s: Any, *, priors: Sequence[PriorLike] | None = None, df: Any = None
-    ) -> results.Comparison:
-        """See `ebshrink.compare`."""
-        fields, _ = self._call("compare", _columns(read_rows(z, s, df)) | {"priors": priors})
-        return results.Comparison(**fields)
-
-    def draws(
-        self, z: Any, s: Any, *, count: int, seed: int = 0, prior: PriorLike = DEFAULT_FAMILY, df: Any = None
-    ) -> results.Draws:
-        """See `ebshrink.draws`."""
-        request = _columns(read_rows(z, s, df)) | {"count": count, "seed": seed, "prior": prior}
-        fields, columns = self._call("draws", request)
-        return results.Draws(**fields | columns)
-
-    def penalty(self, prior: PriorLike, s: float, u: Any) -> results.Penalty:
-        """See `ebshrink.penalty`."""
-        _, columns = self._call("penalty", {"prior": prior, "s": s, "u": finite_numbers(u, "u")})
-        return results.Penalty(**columns)
-
-    def density(self, prior: PriorLike, x: Any, *, approximate: bool = False) -> results.Density:
-        """See `ebshrink.density`."""
-        request = {"prior": prior, "x": finite_numbers(x, "x"), "approximate": bool(approximate)}
-        fields, columns = self._call("priors/density", request)
-        return results.Density(**fields | columns)
-
-    def sample(self, prior: PriorLike, count: int, *, seed: int = 0) -> results.Samples:
-        """See `ebshrink.sample`."""
-        _, columns = self._call("priors/sample", {"prior": prior, "count": count, "seed": seed})
-        return results.Samples(**columns)
-
-    def priors(self) -> results.Catalogue:
-        """See `ebshrink.priors`."""
-        fields, _ = self._call("priors", None)
-        return results.Catalogue(**fields)
-
-    def _call(self, route: str, request: dict[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
-        pieces = [] if request is None else request_pieces(request)
+    def _call(self, route: str, request: object, result_type: type) -> dict[str, Any]:
+        pieces = request_pieces(request) if declared(type(request)) else []
         method = "POST" if pieces else "GET"
         headers = {"Content-Type": ARROW, "Content-Length": str(sum(map(len, pieces)))}
         give_up = monotonic() + self._retry_for
@@ -155,7 +108,7 @@ class Client:
                     method, f"v1/{route}", content=_chunks(pieces), headers=headers
                 ) as response:
                     if response.is_success and response.headers.get("Content-Type") == ARROW:
-                        return read_result(_whole_body(response))
+                        return read_result(_whole_body(response), result_type)
                     response.read()
             except httpx.HTTPError as error:
                 raise ServiceError(f"no answer from the service: {error!r}") from error
@@ -168,21 +121,6 @@ class Client:
                 raise _error(response)
             # Callers who were turned away together should not come back together.
             sleep(int(wait) + _JITTER.uniform(0, 0.5))
-
-
-def _columns(rows: Table) -> dict[str, Any]:
-    """A column that was given as one number is sent as one."""
-    others = {"s": rows.s, "df": rows.df}
-    return {"z": rows.z} | {
-        name: column[0] if len(column) and not column.strides[0] else column
-        for name, column in others.items()
-        if column is not None
-    }
-
-
-def _options(*values: Any) -> dict[str, Any]:
-    names = ("prior", "outputs", "level", "threshold", "quantiles", "parameter_intervals")
-    return dict(zip(names, values, strict=True))
 
 
 def _chunks(pieces: list[Any]) -> Iterator[bytes]:

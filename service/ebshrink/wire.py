@@ -6,7 +6,7 @@ metadata, in which infinite and undefined numbers are spelled Infinity and NaN.
 
 import io
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -14,26 +14,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ebshrink import results
-from ebshrink.core.arrays import Array
-from ebshrink.core.notices import Notice
+from ebshrink.core.arrays import Column
+from ebshrink.core.inputs import numbers
 from ebshrink.core.prior import Prior
+from ebshrink.core.request import Kind, declared
+from ebshrink.core.results import Record, answer_fields
+from ebshrink.tables.arrays import from_mask
 
 ARROW = "application/vnd.apache.arrow.stream"
 FIELDS_KEY = b"ebshrink"
-_COLUMNS = ("z", "s", "df", "u", "x")
-# The type of each field of a result that holds an object, or a list of them.
-_TYPES: dict[str, Callable[..., object]] = {
-    "prior": Prior,
-    "components": Prior,
-    "fit": results.Fit,
-    "parameter_intervals": results.ParameterInterval,
-    "warnings": Notice,
-    "groups": results.GroupFit,
-    "ranking": results.RankedPrior,
-    "families": results.FamilyInfo,
-    "parameters": results.ParameterInfo,
-}
 
 
 class Pieces(io.RawIOBase):
@@ -50,7 +39,7 @@ class Pieces(io.RawIOBase):
         return len(self.written[-1])
 
 
-def arrow_pieces(columns: Mapping[str, Array], fields: bytes) -> list[Any]:
+def arrow_pieces(columns: Mapping[str, Column], fields: bytes) -> list[Any]:
     """A stream, in pieces, of columns that have one length. A matrix becomes a column of lists."""
     arrays = [_arrow_column(values) for values in columns.values()]
     schema = pa.schema(zip(columns, (array.type for array in arrays), strict=True), {FIELDS_KEY: fields})
@@ -60,14 +49,20 @@ def arrow_pieces(columns: Mapping[str, Array], fields: bytes) -> list[Any]:
     return sink.written
 
 
-def request_pieces(request: Mapping[str, Any]) -> list[Any]:
-    """A function's keywords as a stream."""
-    columns = {
-        name: value
-        for name, value in request.items()
-        if name in _COLUMNS and isinstance(value, np.ndarray) and value.ndim
-    }
-    fields = {name: value for name, value in request.items() if name not in columns}
+def request_pieces(request: object) -> list[Any]:
+    """A request as a stream. The first column sets the length, and one number may stand for any other."""
+    columns: dict[str, Column] = {}
+    fields = {}
+    for name, entry in declared(type(request)).items():
+        value = getattr(request, name)
+        if entry.kind is Kind.COLUMN and value is not entry.default:
+            column = numbers(value, name, next(map(len, columns.values()), None))
+            if columns and len(column) and not column.strides[0]:
+                fields[name] = column[0]
+            else:
+                columns[name] = column
+        elif value is not entry.default:
+            fields[name] = value
     return arrow_pieces(columns, _json(fields))
 
 
@@ -78,11 +73,12 @@ def result_pieces(result: Mapping[str, Any]) -> list[Any]:
     return arrow_pieces(result.get("posterior", columns), _json(fields))
 
 
-def read_result(stream: memoryview) -> tuple[dict[str, Any], dict[str, Array]]:
-    """A result's typed fields, and its columns as views of the stream."""
+def read_result(stream: memoryview, result_type: type) -> dict[str, Any]:
+    """A result's `to_dict()`, with its columns of numbers as views of the stream."""
     batch = pa.ipc.open_stream(pa.py_buffer(stream)).read_next_batch()
     columns = {name: _view(batch[name], stream) for name in batch.schema.names}
-    return _typed_fields(json.loads(batch.schema.metadata[FIELDS_KEY])), columns
+    fields: dict[str, Any] = json.loads(batch.schema.metadata[FIELDS_KEY])
+    return fields | ({"posterior": columns} if "posterior" in answer_fields(result_type) else columns)
 
 
 def _json(fields: Mapping[str, Any]) -> bytes:
@@ -90,7 +86,7 @@ def _json(fields: Mapping[str, Any]) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Prior | results.Record):
+    if isinstance(value, Prior | Record):
         return value.to_dict()
     if isinstance(value, Mapping):
         return dict(value)
@@ -102,26 +98,20 @@ def _plain(value: Any) -> Any:
     return list(value) if isinstance(value, Iterable) else {}
 
 
-def _typed_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: _typed(_TYPES[name], value) if name in _TYPES else value for name, value in fields.items()}
-
-
-def _typed(kind: Callable[..., object], value: Any) -> object:
-    if isinstance(value, list):
-        return [_typed(kind, item) for item in value]
-    return None if value is None else kind(**_typed_fields(value))
-
-
-def _view(column: pa.Array, stream: memoryview) -> Array:
+def _view(column: pa.Array, stream: memoryview) -> Column:
     if pa.types.is_fixed_size_list(column.type):
         return _view(column.values, stream).reshape(len(column), column.type.list_size)
+    if pa.types.is_boolean(column.type):
+        return np.array(column.to_numpy(zero_copy_only=False))
     # Arrow's own view of the same memory would be read-only.
     start = column.buffers()[1].address - pa.py_buffer(stream).address if len(column) else 0
     return np.frombuffer(stream, np.float64, len(column), start)
 
 
-def _arrow_column(values: Array) -> pa.Array:
+def _arrow_column(values: Column) -> pa.Array:
     # pa.array would import pandas.
+    if values.dtype == bool:
+        return from_mask(values)
     buffer = pa.py_buffer(np.ascontiguousarray(values, np.float64))
     flat = pa.Array.from_buffers(pa.float64(), values.size, [None, buffer])
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])

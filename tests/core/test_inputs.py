@@ -99,7 +99,7 @@ def test_any_kind_of_column_gives_the_same_answer(column):
         ),
         ({"outputs": ["mean", "lsfr"]}, "outputs[1]", "lfsr"),
         ({"outputs": ["z_star"], "prior": "point_exponential"}, "outputs", "symmetric"),
-        ({"outputs": ["q_value"], "prior": "normal"}, "outputs", "point mass"),
+        ({"outputs": ["q_value"], "prior": {"family": "normal", "sigma": 1}}, "outputs", "point mass"),
         ({"outputs": ["exceedance"]}, "threshold", "needs"),
         ({"level": 95}, "level", "0.95"),
         ({"quantiles": [0.5, 1]}, "quantiles[1]", "between"),

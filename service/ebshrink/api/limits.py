@@ -9,7 +9,7 @@ import numpy as np
 from ebshrink.api.jobs import Call
 from ebshrink.api.problems import check_limit, past_limit
 from ebshrink.api.settings import MIB, Settings
-from ebshrink.core.outputs.outputs import DEFAULT_OUTPUTS
+from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
 from ebshrink.tables.limits import Limits, TableTooLargeError
 
 # z, s, df and group.

@@ -12,6 +12,8 @@ from ebshrink.api.answers import ARROW, JSON, arrow_answer, json_answer, negotia
 from ebshrink.api.bodies import request_fields
 from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import check_request, check_values
+from ebshrink.core.calls import types_of
+from ebshrink.core.request import declared
 
 # A value in its array, and again in the answer.
 BYTES_PER_VALUE = {JSON: 28, ARROW: 16}
@@ -23,9 +25,16 @@ class FunctionRoute:
 
     name: str
     summary: str
-    request: type[BaseModel] | None
-    response: type[BaseModel]
     example: dict[str, Any] | None = None
+
+    @property
+    def request(self) -> type[BaseModel] | None:
+        request_type, _ = types_of(getattr(ebshrink, self.name))
+        return requests.request_schema(request_type) if declared(request_type) else None
+
+    @property
+    def response(self) -> type[BaseModel]:
+        return responses.result_schema(types_of(getattr(ebshrink, self.name))[1])
 
     @property
     def method(self) -> str:
@@ -62,52 +71,39 @@ _ROWS = {
 _FIXED = {"family": "point_laplace", "pi": 0.8, "lambda": 0.5}
 
 OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
-    "/v1/estimate": FunctionRoute(
-        "estimate", "Fit a prior and shrink every row", requests.EstimateRequest, responses.Estimate, _ROWS
-    ),
+    "/v1/estimate": FunctionRoute("estimate", "Fit a prior and shrink every row", _ROWS),
     "/v1/estimate/grouped": FunctionRoute(
         "estimate_grouped",
         "Fit one prior for each group of rows",
-        requests.GroupedRequest,
-        responses.GroupedEstimate,
         _ROWS | {"group": list("aaaabbbb")},
     ),
     "/v1/compare": FunctionRoute(
         "compare",
         "Rank families of priors",
-        requests.CompareRequest,
-        responses.Comparison,
         _ROWS | {"priors": [{"family": "point_laplace"}, {"family": "normal"}]},
     ),
     "/v1/draws": FunctionRoute(
         "draws",
         "Draw from each row's posterior",
-        requests.DrawsRequest,
-        responses.Draws,
         _ROWS | {"count": 3, "seed": 1},
     ),
     "/v1/penalty": FunctionRoute(
         "penalty",
         "The penalties behind the posterior mean and the sparse estimate",
-        requests.PenaltyRequest,
-        responses.Penalty,
         {"prior": _FIXED, "s": 1, "u": [0, 0.5, 1, 2, 4]},
     ),
     "/v1/priors": FunctionRoute(
-        "priors", "List the families and their parameters", None, responses.Catalogue
+        "priors",
+        "List the families and their parameters",
     ),
     "/v1/priors/density": FunctionRoute(
         "density",
         "A prior's density, CDF and moments",
-        requests.DensityRequest,
-        responses.Density,
         {"prior": _FIXED, "x": [-2, 0, 2]},
     ),
     "/v1/priors/sample": FunctionRoute(
         "sample",
         "Draw from a prior",
-        requests.SampleRequest,
-        responses.Samples,
         {"prior": _FIXED, "count": 10, "seed": 1},
     ),
     "/v1/tables": FileRoute(

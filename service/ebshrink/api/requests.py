@@ -1,6 +1,6 @@
 """The schemas of requests. They check the shape of a request; the core checks its values."""
 
-from dataclasses import fields
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -14,26 +14,21 @@ from pydantic import (
 )
 
 from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.families.parsing import suggestion
 from ebshrink.core.families.registry import FAMILY_NAMES, PARAMETERS
+from ebshrink.core.inputs import suggestion
 from ebshrink.core.notices import Notice
-from ebshrink.core.outputs.outputs import DEFAULT_OUTPUTS, OUTPUTS
-from ebshrink.results import Fit
+from ebshrink.core.outputs.registry import OUTPUTS
+from ebshrink.core.request import REQUIRED, Kind, declared
+from ebshrink.core.results import Fit
 from ebshrink.tables.formats import FORMATS
-from ebshrink.tables.options import TableOptions
+from ebshrink.tables.options import TYPED_OPTIONS
 
 Item = TypeVar("Item")
 
 # One error is reported, so none is collected for the items after it.
 ListOf = Annotated[list[Item], Field(fail_fast=True)]
-# Columns and priors go to the core as they are: it checks them in one pass, and takes the shorthands.
-Column = SkipValidation[list[float | None]]
 Family = Annotated[str, WithJsonSchema({"type": "string", "enum": list(FAMILY_NAMES)})]
 Output = Annotated[str, WithJsonSchema({"type": "string", "enum": list(OUTPUTS)})]
-Seed = Annotated[
-    int, Field(description="The same seed gives the same numbers.", json_schema_extra={"minimum": 0})
-]
-Count = Annotated[int, Field(json_schema_extra={"minimum": 1})]
 
 
 class Strict(BaseModel):
@@ -44,6 +39,11 @@ class _PriorShape(Strict):
     family: Family = Field(description="GET /v1/priors lists the families and their parameters.")
     mode: float | None = Field(None, description='The value shrunk towards; 0 if absent. "estimate" fits it.')
     estimate_mode: bool | None = Field(None, description='The typed spelling of `"mode": "estimate"`.')
+    reference: float | None = Field(None, description='What signs are measured from. "mode" is taken too.')
+    uncertainty: dict[str, Any] | None = Field(
+        None, description="What a fit leaves for intervals and error rates. Send it back as it is."
+    )
+    uncertainty_omitted: bool | None = Field(None, description="Set when an answer has very many groups.")
     components: "list[Prior] | None" = Field(None, description="A mixture's parts, one level deep.")
 
 
@@ -72,63 +72,36 @@ class GroupFit(BaseModel):
     warnings: list[Notice] | None = None
 
 
-class _Rows(Strict):
-    z: Column = Field(description="The estimates. Null or NaN is a missing row.")
-    s: Column = Field(description="Their standard errors. One number may stand for all: 1 for z-scores.")
-    df: SkipValidation[list[float | None] | None] = Field(
-        None, description="Degrees of freedom of estimated standard errors. One number may stand for all."
-    )
+# Columns and priors go to the core as they are: it checks them in one pass, and takes the shorthands.
+_TYPES: dict[Kind, Any] = {
+    Kind.COLUMN: SkipValidation[list[float | None]],
+    Kind.LABELS: SkipValidation[list[str]],
+    Kind.FLAG: bool,
+    Kind.NUMBER: float,
+    Kind.WHOLE_NUMBER: int,
+    Kind.NUMBER_OR_ESTIMATE: SkipValidation[float],
+    Kind.NUMBERS: ListOf[float],
+    Kind.OUTPUTS: ListOf[Output],
+    Kind.PRIOR: AnyPrior,
+    Kind.PRIORS: ListOf[AnyPrior],
+    Kind.GROUPS: ListOf[SkipValidation[GroupFit]],
+}
 
 
-class EstimateRequest(_Rows):
-    prior: AnyPrior | None = Field(None, description="`point_laplace` if absent.")
-    outputs: ListOf[Output] | None = Field(
-        None, description=f"The posterior columns; `[]` fits only. If absent: {', '.join(DEFAULT_OUTPUTS)}."
-    )
-    level: float | None = Field(None, description="The level of `lower` and `upper`; 0.95 if absent.")
-    threshold: float | None = Field(None, description="The effect size for `exceedance`.")
-    quantiles: ListOf[float] | None = Field(None, description="Adds columns such as `quantile_0.1`.")
-    parameter_intervals: bool | None = Field(None, description="Adds intervals for the fitted parameters.")
-
-
-class GroupedRequest(EstimateRequest):
-    group: SkipValidation[list[str]] = Field(description="A label for each row. Integers are taken too.")
-    groups: ListOf[SkipValidation[GroupFit]] | None = Field(
-        None, description="An earlier response's, to fix each prior."
-    )
-
-
-class CompareRequest(_Rows):
-    priors: ListOf[AnyPrior] | None = Field(None, description="The candidates; a standard set if absent.")
-
-
-class DrawsRequest(_Rows):
-    prior: AnyPrior | None = Field(None, description="`point_laplace` if absent.")
-    count: Count = Field(description="The draws for each row.")
-    seed: Seed | None = None
-
-
-class PenaltyRequest(Strict):
-    prior: AnyPrior = Field(description="With every parameter given.")
-    s: float = Field(description="The standard error.")
-    u: SkipValidation[list[float]] = Field(description="Where to evaluate the penalties.")
-
-
-class DensityRequest(Strict):
-    prior: AnyPrior = Field(description="With every parameter given.")
-    x: SkipValidation[list[float]] = Field(description="Where to evaluate the prior.")
-    approximate: bool | None = Field(None, description="Use the horseshoe's logarithmic approximation.")
-
-
-class SampleRequest(Strict):
-    prior: AnyPrior = Field(description="With every parameter given.")
-    count: Count = Field(description="How many samples.")
-    seed: Seed | None = None
+@cache
+def request_schema(request_type: type) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for name, entry in declared(request_type).items():
+        limits: Any = {"minimum": entry.within[0]} if entry.kind is Kind.WHOLE_NUMBER else None
+        details: Any = {"description": entry.help, "json_schema_extra": limits}
+        kind, is_required = _TYPES[entry.kind], entry.default is REQUIRED
+        fields[name] = (kind, Field(**details)) if is_required else (kind | None, Field(None, **details))
+    return create_model(request_type.__name__, __base__=Strict, **fields)
 
 
 _TABLE_OPTIONS: dict[str, Any] = {
-    each.name: (each.type, Field(each.default, description=each.metadata["description"]))
-    for each in fields(TableOptions)
+    name: (each.type | None, Field(each.default, description=each.description))
+    for name, each in TYPED_OPTIONS.items()
 }
 TableQuery = create_model("TableQuery", __config__=ConfigDict(extra="forbid"), **_TABLE_OPTIONS)
 _FORMAT: Any = Literal[tuple(FORMATS)] | None

@@ -1,25 +1,30 @@
 """The schemas of responses. They describe the results' `to_dict()`, which is sent without a second check."""
 
-from typing import Any
+from dataclasses import fields
+from functools import cache
+from types import GenericAlias, UnionType
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, Field, create_model
 
 from ebshrink.api.requests import GroupFit, Prior
+from ebshrink.core import prior, results
+from ebshrink.core.arrays import Array, Column
 from ebshrink.core.notices import Notice
-from ebshrink.core.outputs.outputs import OUTPUTS
-from ebshrink.results import Fit
+from ebshrink.core.outputs.registry import OUTPUTS, Need
+from ebshrink.core.results import Fit, Matrix, answer_fields
 
-Column = list[float | None]
+Numbers = list[float | None]
 
 
 class _Columns(BaseModel, extra="allow"):
-    __pydantic_extra__: dict[str, Column]
+    __pydantic_extra__: dict[str, Numbers]
 
 
 _OUTPUT_COLUMNS: dict[str, Any] = {
-    name: (Column, Field(default_factory=list, description=description))
-    for name, description in OUTPUTS.items()
-    if name != "component_probabilities"
+    name: (list[bool] if each.holds else Numbers, Field(default_factory=list, description=each.description))
+    for name, each in OUTPUTS.items()
+    if Need.COMPONENTS not in each.needs
 }
 Posterior = create_model(
     "Posterior",
@@ -30,74 +35,28 @@ Posterior = create_model(
 )
 
 
-class Estimate(BaseModel):
-    prior: Prior
-    fit: Fit
-    posterior: Posterior  # type: ignore[valid-type]
-    warnings: list[Notice]
+@cache
+def result_schema(result_type: type) -> type[BaseModel]:
+    """Of a result's JSON, in which a number that is not finite is null."""
+    optional = {each.name for each in fields(result_type) if each.default is None}
+    described: dict[str, Any] = {
+        name: (_json_type(hint), None if name in optional else ...)
+        for name, hint in answer_fields(result_type).items()
+    }
+    return create_model(result_type.__name__, __doc__=vars(result_type).get("__doc__"), **described)
 
 
-class GroupedEstimate(BaseModel):
-    groups: list[GroupFit]
-    posterior: Posterior  # type: ignore[valid-type]
-    warnings: list[Notice]
-
-
-class RankedPrior(BaseModel):
-    prior: Prior
-    fit: Fit
-    score: float | None
-
-
-class Comparison(BaseModel):
-    ranking: list[RankedPrior] = Field(description="Best first.")
-    warnings: list[Notice]
-
-
-class Draws(BaseModel):
-    prior: Prior
-    fit: Fit
-    draws: list[Column] = Field(description="For each row, its draws.")
-    warnings: list[Notice]
-
-
-class Penalty(BaseModel):
-    posterior_mean: Column
-    sparse: Column
-
-
-class Density(BaseModel):
-    density: Column = Field(description="Of the prior's continuous part.")
-    log_density: Column
-    cdf: Column
-    variance: float | None
-    excess_kurtosis: float | None
-
-
-class Samples(BaseModel):
-    samples: Column
-
-
-class ParameterInfo(BaseModel):
-    """A parameter's valid range, ends included. A null end is no limit; with a null default it is fitted."""
-
-    name: str
-    description: str
-    minimum: float | None
-    maximum: float | None
-    default: float | None
-
-
-class FamilyInfo(BaseModel):
-    family: str
-    description: str
-    parameters: list[ParameterInfo]
-    symmetric: bool
-    takes_components: bool
-
-
-class Catalogue(BaseModel):
-    families: list[FamilyInfo]
+def _json_type(hint: Any) -> Any:
+    # Requests share these, so that a client can send them back.
+    shared = {prior.Prior: Prior, results.GroupFit: GroupFit, Fit: Fit, Notice: Notice}
+    arrays = {Array: Numbers, Matrix: list[Numbers], dict[str, Column]: Posterior, float: float | None}
+    if hint in shared | arrays:
+        return (shared | arrays)[hint]
+    if get_origin(hint) is list:
+        return GenericAlias(list, _json_type(get_args(hint)[0]))
+    if isinstance(hint, UnionType):
+        return _json_type(get_args(hint)[0]) | None
+    return result_schema(hint) if isinstance(hint, type) and issubclass(hint, results.Record) else hint
 
 
 class ShrunkTable(BaseModel):

@@ -2,12 +2,11 @@
 
 import argparse
 import re
-from dataclasses import Field, fields
-from typing import Any, get_args
+from typing import Any
 
 from ebshrink import __version__
 from ebshrink.tables.formats import FORMATS
-from ebshrink.tables.options import TableOptions
+from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, TypedOption
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,7 +18,7 @@ class _Parser(argparse.ArgumentParser):
     def format_help(self) -> str:
         if self.prog.endswith("estimate"):  # the lists load SciPy, so only this help waits for them
             from ebshrink.core.families.registry import FAMILIES
-            from ebshrink.core.outputs.outputs import OUTPUTS
+            from ebshrink.core.outputs.registry import OUTPUTS
 
             self.epilog = f"Priors: auto, {', '.join(FAMILIES)}. Outputs: {', '.join(OUTPUTS)}."
         return super().format_help()
@@ -58,8 +57,8 @@ def build_parser() -> argparse.ArgumentParser:
     estimate.add_argument("--summary", metavar="FIT.json", help="Save the fit, for --prior.")
     estimate.add_argument("--report", metavar="REPORT.html", help="Save a report with plots.")
     estimate.add_argument("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-    for option in fields(TableOptions):
-        _add_table_option(estimate, option)
+    for name, option in TYPED_OPTIONS.items():
+        _add_table_option(estimate, name, option)
 
     serve = commands.add_parser(
         "serve",
@@ -72,19 +71,17 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_table_option(parser: argparse.ArgumentParser, option: Field[Any]) -> None:
-    flag = "--" + option.name.replace("_", "-")
-    metavar, description = option.metadata["metavar"], option.metadata["description"]
-    if option.name == "prior":
+def _add_table_option(parser: argparse.ArgumentParser, name: str, option: TypedOption) -> None:
+    flag, metavar, description = "--" + name.replace("_", "-"), option.metavar, option.description
+    if name == "prior":
         metavar, description = "NAME_OR_FILE", "A family, a --summary file or JSON. Default: point_laplace."
     if option.type is bool:
         parser.add_argument(flag, action="store_true", help=description)
         return
     if option.default is not None:
         description += f" Default: {option.default}."
-    kind = (*get_args(option.type), option.type)[0]
-    parser.add_argument(flag, type=kind, default=option.default, metavar=metavar, help=description)
+    parser.add_argument(flag, type=option.type, default=option.default, metavar=metavar, help=description)
 
 
 def table_options(arguments: argparse.Namespace) -> TableOptions:
-    return TableOptions(**{option.name: getattr(arguments, option.name) for option in fields(TableOptions)})
+    return TableOptions(**{name: getattr(arguments, name) for name in TYPED_OPTIONS})

@@ -45,7 +45,7 @@ def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
 
 def _say_warnings(fitted: Mapping[str, Any], indent: str = "") -> None:
     for warning in fitted["warnings"]:
-        message = warning["message"].replace('"mode": "estimate"', "--mode estimate")
+        message = warning["message"].replace("`mode=", "`--mode ")
         say(f"{indent}Warning ({warning['code']}): {message}")
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +18,8 @@ ROWS, USED, EXACT, BLOCKS = range(4)
 class Tally:
     """For each label, a column of ROWS, USED and EXACT rows, and the BLOCKS that hold them."""
 
-    labels: list[str]
+    labels: Sequence[str]
     counts: Indices
-    has_df: bool
     warnings: Sequence[Notice]
 
 
@@ -28,10 +27,8 @@ def count_shard(shard: Shard, *_: object) -> Tally:
     tallies = []
     for block in shard.blocks():
         table = block.table
-        counts = [block.tally(rows) for rows in (None, table.usable, table.exact)]
-        tallies.append(
-            Tally(block.labels, np.array([*counts, counts[ROWS] > 0]), table.df is not None, block.warnings)
-        )
+        counts = np.array([*table.counts.T, table.counts[:, ROWS] > 0])
+        tallies.append(Tally(table.labels, counts, block.warnings))
     return _added(tallies)[0]
 
 
@@ -45,7 +42,7 @@ def _added(tallies: Sequence[Tally]) -> tuple[Tally, list[Indices]]:
     for each, place in zip(tallies, places, strict=True):
         counts[:, place] += each.counts
     warnings = _once_each([warning for each in tallies for warning in each.warnings])
-    return Tally(list(known), counts, any(each.has_df for each in tallies), warnings), places
+    return Tally(list(known), counts, warnings), places
 
 
 def _once_each(warnings: Sequence[Notice]) -> list[Notice]:
@@ -62,17 +59,17 @@ class Census:
 
     def __init__(self, tallies: Sequence[Tally]) -> None:
         total, self.groups_in = _added(tallies)
-        self.labels, self.has_df, self.warnings = total.labels, total.has_df, total.warnings
+        self.labels, self.warnings = total.labels, total.warnings
         self.used, self.blocks = total.counts[USED], total.counts[BLOCKS]
         # For each group, its rows, usable rows and exact rows.
         self.counts = total.counts[:BLOCKS].T
         self.used_in = [each.counts[USED] for each in tallies]
         self.rows_in = [int(each.counts[ROWS].sum()) for each in tallies]
 
-    def starts(self, groups: Sequence[int]) -> dict[int, dict[str, int]]:
+    def starts(self, labels: Collection[str]) -> dict[int, dict[str, int]]:
         """For each shard with usable rows of these groups, how many of each come before it."""
-        is_chosen, seen = np.zeros(len(self.labels), bool), np.zeros(len(self.labels), np.intp)
-        is_chosen[groups] = True
+        is_chosen = np.array([label in labels for label in self.labels])
+        seen = np.zeros(len(self.labels), np.intp)
         starts = {}
         for shard, (present, used) in enumerate(zip(self.groups_in, self.used_in, strict=True)):
             if chosen := present[is_chosen[present] & (used > 0)].tolist():

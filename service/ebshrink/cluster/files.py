@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ebshrink.cluster.census import Census, count_shard
 from ebshrink.cluster.folder import part_names, staged_part
-from ebshrink.cluster.job import Job, Request
+from ebshrink.cluster.job import Job
 from ebshrink.cluster.pieces import Sizes
 from ebshrink.cluster.runner import Runner
-from ebshrink.cluster.scoring import Scoring, Totals, merge_totals
+from ebshrink.cluster.scoring import ShardScoring, Totals, merge_totals
 from ebshrink.cluster.shards import FileShard, plan_shards
+from ebshrink.core.calls import checked
+from ebshrink.core.pipeline import Plan
+from ebshrink.core.request import Options
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.options import TableOptions
@@ -40,9 +42,11 @@ def shrink_files(
     runner: Runner, files: Sequence[InputFile], staging: Path | None, options: TableOptions
 ) -> ShrunkFiles:
     """Fits and scores, and writes a part for each shard with rows unless `staging` is None."""
-    request = Request(**estimate_keywords(options))
+    keywords = estimate_keywords(options)
+    saved = keywords.pop("groups", None)
+    plan = Plan.of(checked(Options(**keywords)), saved)
     shards = plan_shards(runner, files, options, SIZES)
-    job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), request)
+    job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     filled = {index: rows for index, rows in enumerate(job.census.rows_in) if rows}
     names = part_names(len(filled))
     if staging is None or job.needs_ranking:
@@ -56,18 +60,17 @@ def shrink_files(
     return ShrunkFiles(reading.columns.describe(reading.schema.names), summary, names, sum(filled.values()))
 
 
-def write_shard(shard: FileShard, scoring: Scoring, part: tuple[Path, int]) -> Totals:
+def write_shard(shard: FileShard, scoring: ShardScoring, part: tuple[Path, int]) -> Totals:
     """Each attempt writes a file of its own and then renames it, so a task may safely run twice."""
     path, expected = part
     attempt, prefix = path.with_suffix(f".{os.urandom(6).hex()}"), shard.reading.options.prefix
-    empty = dict.fromkeys(scoring.columns, np.empty(0))
-    schema = with_posterior(shard.reading.schema.empty_table(), empty, prefix).schema
+    schema = with_posterior(shard.reading.schema.empty_table(), scoring.no_rows(), prefix).schema
     # Doubles seldom repeat, and Arrow is slow to find that out.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     totals, rows = [], 0
     with attempt.open("xb") as file, pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         for table, block in shard.tables():
-            posterior, total = scoring.posterior(block)
+            posterior, total = scoring.posterior(block.table)
             writer.write_table(with_posterior(table, posterior, prefix))
             totals.append(total)
             rows += table.num_rows

@@ -1,7 +1,6 @@
 """Fitting every group's prior here, from what passes over the shards bring back."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,32 +8,17 @@ from typing import Any
 import numpy as np
 
 from ebshrink.cluster.census import Census
-from ebshrink.cluster.gathering import Group, Request, gather_shard, merge_gathered
+from ebshrink.cluster.gathering import Ask, Gathered, Question, RemoteDataset, gather_shard, merge_gathered
+from ebshrink.cluster.lockstep import in_lockstep
 from ebshrink.cluster.runner import Runner
-from ebshrink.core.families.family import ESTIMATE
-from ebshrink.core.fitting.dataset import SAMPLE_ROWS, ArrayDataset
-from ebshrink.core.inference import Inference, infer, infer_each, infer_widened
-from ebshrink.core.outputs.columns import Scorer
-from ebshrink.core.outputs.outputs import Wanted
-from ebshrink.core.prior import Prior
-from ebshrink.grouped import group_fits
-from ebshrink.results import GroupFit
+from ebshrink.core.asked import AskedPrior
+from ebshrink.core.fitting.dataset import SAMPLE_ROWS, ArrayDataset, Dataset
+from ebshrink.core.parallel import computation
+from ebshrink.core.pipeline import FittedModel, Plan, fit
+from ebshrink.core.request import ESTIMATE
 
 # Groups are fitted in batches whose samples hold this many rows, which bounds this process's memory.
 _BATCH_ROWS = 3_000_000
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """All that outlives a group's fit. `summary` still lacks the log-likelihood, which scoring gives."""
-
-    priors: tuple[Prior, Prior]  # as asked and as fitted, which between them decide the default columns
-    scorer: Scorer
-    summary: GroupFit
-
-
-class _Waiting(Exception):
-    """A fit has asked for something that the next pass will bring."""
 
 
 @dataclass(frozen=True)
@@ -42,74 +26,47 @@ class Fitter:
     runner: Runner
     shards: Sequence[Any]
     census: Census
-    wanted: Wanted
-    parameter_intervals: bool
+    plan: Plan
 
-    def fit(self, priors: Sequence[Prior | None]) -> dict[int, Fitted]:
-        """The groups that have a prior to start from and a usable row."""
-        asked = {index: prior for index, prior in enumerate(priors) if prior and self.census.used[index]}
-        fits: dict[int, Fitted] = {}
+    def fit(self) -> list[FittedModel | None]:
+        """For each label, its model, unless it has no prior to start from or no usable row."""
+        priors, used = self.plan.priors(self.census.labels), self.census.used
+        asked = {index: prior for index, prior in enumerate(priors) if prior and used[index]}
+        models: dict[int, FittedModel] = {}
         for batch in self._batches(list(asked)):
-            fits |= self._fit_batch({index: asked[index] for index in batch})
-        return fits
+            # Small groups share a job, as one search over them all is much quicker.
+            small = {index: asked[index] for index in batch if used[index] <= SAMPLE_ROWS}
+            large = [{index: asked[index]} for index in batch if index not in small]
+            for found in in_lockstep([partial(self._fit, each) for each in (small, *large)], self._gather):
+                models |= found
+        return list(map(models.get, range(len(priors))))
 
     def _batches(self, indices: list[int]) -> Iterator[list[int]]:
         batch_of = np.minimum(self.census.used[indices], SAMPLE_ROWS).cumsum() // _BATCH_ROWS
         for batch in np.split(np.array(indices, np.intp), np.flatnonzero(np.diff(batch_of)) + 1):
             yield batch.tolist()
 
-    def _fit_batch(self, asked: dict[int, Prior]) -> dict[int, Fitted]:
-        """A fit that lacks a summary stops, and starts again after one pass has served all the groups."""
-        requests: dict[int, Request] = {}
-        fits: dict[int, Fitted] = {}
-
-        def fetch(index: int, request: Request) -> None:
-            requests[index] = request
-            if len(asked) - len(fits) > 1:
-                raise _Waiting
-            self._gather(groups, requests)
-
-        used, has_df = self.census.used, self.census.has_df
-        groups = {index: Group(int(used[index]), has_df, partial(fetch, index)) for index in asked}
-        while waiting := [index for index in asked if index not in fits]:
-            fits |= self._fit_together({index: groups[index] for index in waiting}, asked)
-            for index in waiting:
-                if index not in fits:
-                    with suppress(_Waiting):
-                        fits |= self._finished([index], [self._infer(asked[index], groups[index])])
-            self._gather(groups, requests)
-        return {index: fits[index] for index in asked}
-
-    def _fit_together(self, groups: dict[int, Group], asked: dict[int, Prior]) -> dict[int, Fitted]:
-        """Small groups whose rows have arrived are searched as one batch, which is much quicker."""
-        prior = asked[next(iter(groups))]
-        small = [index for index, group in groups.items() if group.is_here and asked[index] is prior]
-        if not small or self.census.has_df:
-            return {}
-        datasets = [ArrayDataset(groups[index].widened_sample(0.0)) for index in small]
-        return self._finished(small, infer_each(prior, datasets, self.wanted))
-
-    def _infer(self, asked: Prior, group: Group) -> Inference:
-        if not (group.has_df and asked.mode == ESTIMATE):
-            return infer(asked, group.dataset(asked.mode), self.wanted)
-        return infer_widened(asked, group.dataset, float(np.median(group.sample()[0])), self.wanted)
-
-    def _finished(self, indices: list[int], inferences: list[Inference]) -> dict[int, Fitted]:
-        level = self.wanted.level if self.parameter_intervals else None
-        labels, counts = [self.census.labels[index] for index in indices], self.census.counts[indices]
-        summaries, _ = group_fits(labels, inferences, np.full(len(indices), np.nan), counts, None, level)
-        return {
-            index: Fitted((inference.asked, inference.prior), inference.scorer(self.wanted), summary)
-            for index, inference, summary in zip(indices, inferences, summaries, strict=True)
+    @computation
+    def _fit(self, asked: dict[int, AskedPrior], ask: Ask) -> dict[int, FittedModel]:
+        labels, used = self.census.labels, self.census.used
+        whole = {
+            labels[index]: Question(sample_of=int(used[index]))
+            for index, prior in asked.items()
+            if used[index] <= SAMPLE_ROWS and prior.looks_at_rows
         }
+        parts = ask(whole) if whole else {}
 
-    def _gather(self, groups: dict[int, Group], requests: dict[int, Request]) -> None:
-        if not requests:
-            return
-        labels = self.census.labels
-        by_label = {labels[index]: request for index, request in requests.items()}
-        starts = self.census.starts(list(requests))
-        (gathered,) = self.runner.run("Fitting", gather_shard, self.shards, by_label, starts, merge_gathered)
-        for index, request in requests.items():
-            groups[index].receive(request, labels[index], gathered)
-        requests.clear()
+        def dataset(index: int) -> Dataset:
+            label, mode = labels[index], asked[index].prior.mode
+            if label in whole and (rows := parts[label].sample) is not None:
+                return ArrayDataset(rows)
+            return RemoteDataset(label, int(used[index]), 0.0 if mode == ESTIMATE else mode, ask)
+
+        models = fit(self.plan, list(asked.values()), list(map(dataset, asked)), len(labels))
+        return dict(zip(asked, models, strict=True))
+
+    def _gather(self, asked: list[dict[str, Question]]) -> Gathered:
+        questions = {label: question for each in asked for label, question in each.items()}
+        starts = self.census.starts(questions)
+        (gathered,) = self.runner.run("Fitting", gather_shard, self.shards, questions, starts, merge_gathered)
+        return gathered

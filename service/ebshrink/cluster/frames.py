@@ -1,6 +1,6 @@
 """`estimate` for Dask DataFrames."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -8,16 +8,17 @@ import numpy as np
 from dask.base import is_dask_collection
 from dask.delayed import delayed
 
-from ebshrink.cluster.blocks import Block, checked_block
+from ebshrink.cluster.blocks import Block
 from ebshrink.cluster.census import Census, count_shard
-from ebshrink.cluster.job import Job, Outcome, Request
+from ebshrink.cluster.job import Job, Outcome
 from ebshrink.cluster.runner import Runner, held
-from ebshrink.cluster.scoring import Scoring
+from ebshrink.cluster.scoring import ShardScoring
+from ebshrink.core.calls import takes
 from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.families.registry import DEFAULT_FAMILY
 from ebshrink.core.parallel import computation
-from ebshrink.core.prior import PriorLike
-from ebshrink.results import GroupFit
+from ebshrink.core.pipeline import Plan
+from ebshrink.core.request import Columns, Options, SavedGroups, declared, request_class, restated
+from ebshrink.core.table import Table, read_rows
 from ebshrink.tables.errors import listed
 
 if TYPE_CHECKING:
@@ -32,47 +33,36 @@ class FrameEstimate(Outcome):
     frame: "dd.DataFrame" = field(repr=False)
 
 
-def estimate(
-    frame: "dd.DataFrame",
-    z: str,
-    s: str | float,
-    *,
-    df: str | float | None = None,
-    group_by: str | None = None,
-    prior: PriorLike = DEFAULT_FAMILY,
-    groups: Sequence[GroupFit | Mapping[str, Any]] | None = None,
-    outputs: Iterable[str] | None = None,
-    level: float = 0.95,
-    threshold: float | None = None,
-    quantiles: Sequence[float] | None = None,
-    parameter_intervals: bool = False,
-    prefix: str = "eb_",
-) -> FrameEstimate:
+@dataclass(frozen=True, eq=False)
+class _Frame:
+    frame: "dd.DataFrame"
+
+
+@request_class
+class FrameRequest(SavedGroups, Options, Columns, _Frame):
+    group_by: str | None = None
+    prefix: str = "eb_"
+
+
+@takes(FrameRequest)
+def estimate(request: FrameRequest) -> FrameEstimate:
     """Fit a prior to all the rows of a Dask DataFrame, on the scheduler that Dask is set to use.
 
-    `z` and `group_by` name columns; `s` and `df` name a column or give one number. The other
-    keywords are those of `ebshrink.estimate` and `ebshrink.estimate_grouped`. The frame is computed
-    several times, and must give the same rows each time.
+    `z` and `group_by` name columns; `s` and `df` name a column or give one number. New columns start
+    with `prefix`. The frame is computed several times, and must give the same rows each time.
     """
+    frame, group_by, prefix = request.frame, request.group_by, request.prefix
     if not (is_dask_collection(frame) and hasattr(frame, "columns")):
         raise InputError("must be a Dask DataFrame; ebshrink.estimate takes columns in memory", "frame")
-    if groups is not None and group_by is None:
+    if request.groups is not None and group_by is None:
         raise InputError("holds one prior for each group: name their column with group_by", "groups")
-    request = Request(
-        prior=prior,
-        groups=groups,
-        outputs=outputs,
-        level=level,
-        threshold=threshold,
-        quantiles=quantiles,
-        parameter_intervals=parameter_intervals,
-    )
-    roles = _Roles(z, s, df, group_by)
+    plan = Plan.of(restated(request, Options), request.groups)
+    roles = _Roles({name: getattr(request, name) for name in (*declared(Columns), "group_by")})
     partitions = frame[roles.columns(list(frame.columns))].to_delayed()
     shards = [delayed(_Partition)(each, index, held(roles)) for index, each in enumerate(partitions)]
     runner = Runner()
-    job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), request)
-    if taken := [prefix + name for name in job.scoring.columns if prefix + name in frame.columns]:
+    job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
+    if taken := [prefix + name for name in job.scoring.no_rows() if prefix + name in frame.columns]:
         raise InputError(f"the frame already has {listed(taken)}; name the new columns apart", "prefix")
     outcome = job.outcome(job.total(), group_by is not None)
     meta = _with_posterior(frame._meta, job.scoring, roles, prefix)
@@ -82,13 +72,12 @@ def estimate(
 
 @dataclass(frozen=True)
 class _Roles:
-    z: str
-    s: str | float
-    df: str | float | None
-    group_by: str | None
+    """For each input column of a request, and for `group_by`, a column's name or one value."""
+
+    given: dict[str, Any]
 
     def columns(self, present: list[Any]) -> list[str]:
-        for role, name in vars(self).items():
+        for role, name in self.given.items():
             if not isinstance(name, str) and (role == "z" or (role == "group_by" and name is not None)):
                 raise InputError("must be the name of a column", role)
             if isinstance(name, str) and name not in present:
@@ -97,10 +86,12 @@ class _Roles:
                 )
             if not isinstance(name, str | None) and not np.isscalar(name):
                 raise InputError("must be the name of a column, or one number", role)
-        return list(dict.fromkeys(name for name in vars(self).values() if isinstance(name, str)))
+        return list(dict.fromkeys(name for name in self.given.values() if isinstance(name, str)))
 
-    def block(self, rows: "pd.DataFrame") -> Block:
-        return checked_block(*(rows[each] if isinstance(each, str) else each for each in vars(self).values()))
+    def table(self, rows: "pd.DataFrame") -> Table:
+        values = {role: rows[each] if isinstance(each, str) else each for role, each in self.given.items()}
+        group = values.pop("group_by")
+        return read_rows(Columns(**values), group)
 
 
 @dataclass(frozen=True)
@@ -112,12 +103,14 @@ class _Partition:
     def blocks(self) -> Iterator[Block]:
         try:
             if len(self.rows):
-                yield self.roles.block(self.rows)
+                yield Block(self.roles.table(self.rows))
         except InputError as error:
             raise InputError(f"in partition {self.index}, {error.reason}", error.field, error.row) from None
 
 
 @computation
-def _with_posterior(rows: "pd.DataFrame", scoring: Scoring, roles: _Roles, prefix: str) -> "pd.DataFrame":
-    columns = scoring.posterior(roles.block(rows))[0] if len(rows) else dict.fromkeys(scoring.columns, 0.0)
+def _with_posterior(
+    rows: "pd.DataFrame", scoring: ShardScoring, roles: _Roles, prefix: str
+) -> "pd.DataFrame":
+    columns = scoring.posterior(roles.table(rows))[0] if len(rows) else scoring.no_rows()
     return rows.assign(**{prefix + name: values for name, values in columns.items()})

@@ -1,125 +1,96 @@
-"""Groups whose rows stay in the shards. A fit sees their samples and summaries, gathered in passes."""
+"""Groups whose rows stay in the shards. A fit sees their samples and sums, gathered in passes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from ebshrink.cluster.blocks import Block, Shard
 from ebshrink.cluster.runner import folded
-from ebshrink.core.arrays import Array, lazy
-from ebshrink.core.fitting.dataset import SAMPLE_ROWS, ArrayDataset, Dataset, sample_places
-from ebshrink.core.fitting.summary import Layout, Points, Summary, combine, summarise
-from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.widening import widened
+from ebshrink.core.arrays import lazy
+from ebshrink.core.fitting.dataset import Dataset, sample_places
+from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.likelihoods.base import Rows, concatenate
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Request:
-    """What a pass is to bring back for a group. `pivot` is the mode that `df` widens s about."""
+class Question:
+    """What a pass is to bring back for a group: a sample of its so many rows, a measure, or both."""
 
-    sample_of: int | None
-    layout: Layout | None
-    pivot: float
+    sample_of: int | None = None
+    measure: Callable[[Rows], Any] | None = None
+    merge: Callable[[list[Any]], Any] = sum
 
 
 @dataclass(frozen=True)
-class Gathered:
-    """By label, summaries and pieces of samples, whose rows are z, s and perhaps df."""
+class Part:
+    """A question's answer, for some of the group's rows."""
 
-    summaries: dict[str, list[Summary]] = field(default_factory=lambda: defaultdict(list))
-    samples: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
+    question: Question = field(repr=False)
+    sample: Rows | None
+    measured: Any
 
 
-def gather_shard(shard: Shard, requests: dict[str, Request], starts: dict[str, int]) -> Gathered:
+Gathered: TypeAlias = dict[str, Part]
+Ask: TypeAlias = Callable[[dict[str, Question]], Gathered]
+
+
+def gather_shard(shard: Shard, questions: Mapping[str, Question], starts: dict[str, int]) -> Gathered:
+    """`starts` has, for each label to gather, the number of its usable rows in earlier shards."""
     seen = dict(starts)
 
     def gather(block: Block) -> Gathered:
-        table, found = block.table, Gathered()
-        columns = [table.z, table.s, *([] if table.df is None else [table.df])]
-        for label, rows in zip(block.labels, block.rows_by_label(table.usable), strict=True):
-            if label not in starts:
-                continue
-            request, (z, s, *df) = requests[label], (column[rows] for column in columns)
-            if request.sample_of:
-                places = sample_places(request.sample_of) - seen[label]
-                places = places[(places >= 0) & (places < len(z))]
-                found.samples[label].append(np.array([column[places] for column in (z, s, *df)]))
-            if request.layout and len(z):
-                s = widened(z, s, df[0], request.pivot) if df else s
-                found.summaries[label].append(summarise(request.layout, NormalRows(z, s)))
-            seen[label] += len(z)
+        table, found = block.table, {}
+        for label, places in zip(table.labels, table.usable_by_label, strict=True):
+            if label in starts and len(rows := table.rows(places)):
+                question, sample = questions[label], None
+                if question.sample_of:
+                    chosen = sample_places(question.sample_of) - seen[label]
+                    sample = rows[chosen[(chosen >= 0) & (chosen < len(rows))]]
+                measured = question.measure(rows) if question.measure else None
+                found[label] = Part(replace(question, measure=None), sample, measured)
+                seen[label] += len(rows)
         return found
 
     return folded(map(gather, shard.blocks()), merge_gathered)
 
 
-def merge_gathered(parts: Sequence[Gathered]) -> Gathered:
-    merged = Gathered()
-    for part in parts:
-        for label, summaries in part.summaries.items():
-            merged.summaries[label] += summaries
-        for label, pieces in part.samples.items():
-            merged.samples[label] += pieces
-    for summaries in merged.summaries.values():
-        summaries[:] = [combine(summaries)]
-    for pieces in merged.samples.values():
-        pieces[:] = [np.concatenate(pieces, axis=1)] if len(pieces) > 1 else pieces
-    return merged
+def merge_gathered(gathered: Sequence[Gathered]) -> Gathered:
+    by_label: dict[str, list[Part]] = {}
+    for each in gathered:
+        for label, part in each.items():
+            by_label.setdefault(label, []).append(part)
+    return {label: parts[0] if len(parts) == 1 else _merged(parts) for label, parts in by_label.items()}
 
 
-class Group:
-    """One label's usable rows. `fetch` must see a request answered through `receive`, or raise."""
-
-    def __init__(self, count: int, has_df: bool, fetch: Callable[[Request], None]) -> None:
-        self.count, self.has_df, self.fetch = count, has_df, fetch
-        self._sample: Array | None = None
-        self._summaries: dict[tuple[Layout, float], Summary] = {}
-
-    @property
-    def is_here(self) -> bool:
-        """Whether the sample has arrived, and is all the rows."""
-        return self._sample is not None and self.count <= SAMPLE_ROWS
-
-    def _ask(self, layout: Layout | None, pivot: float) -> None:
-        self.fetch(Request(self.count if self._sample is None else None, layout, pivot))
-
-    def receive(self, request: Request, label: str, gathered: Gathered) -> None:
-        if request.sample_of:
-            (self._sample,) = gathered.samples[label]
-        if request.layout:
-            (self._summaries[request.layout, request.pivot],) = gathered.summaries[label]
-
-    def sample(self) -> Array:
-        if self._sample is None:
-            self._ask(None, 0.0)
-        assert self._sample is not None
-        return self._sample
-
-    def summary(self, layout: Layout, pivot: float) -> Summary:
-        key = layout, pivot if self.has_df else 0.0
-        if key not in self._summaries:
-            self._ask(*key)
-        return self._summaries[key]
-
-    def widened_sample(self, pivot: float) -> NormalRows:
-        z, s, *df = self.sample()
-        return NormalRows(z, widened(z, s, df[0], pivot) if df else s)
-
-    def dataset(self, pivot: float) -> Dataset:
-        """The rows, with s widened about `pivot` if they have degrees of freedom."""
-        return _Remote(self, pivot) if self.count > SAMPLE_ROWS else ArrayDataset(self.widened_sample(pivot))
+def _merged(parts: Sequence[Part]) -> Part:
+    question, samples = parts[0].question, [each.sample for each in parts if each.sample is not None]
+    measured = None if parts[0].measured is None else question.merge([each.measured for each in parts])
+    return Part(question, concatenate(samples) if samples else None, measured)
 
 
-class _Remote(Dataset):
-    def __init__(self, group: Group, pivot: float) -> None:
-        super().__init__(group.count)
-        self.group, self.pivot = group, pivot
+class RemoteDataset(Dataset):
+    """Each measure of the rows costs a pass. The sample comes with the first."""
 
-    def summarise(self, layout: Layout) -> Summary:
-        return self.group.summary(layout, self.pivot)
+    def __init__(self, label: str, count: int, centre: float, ask: Ask) -> None:
+        super().__init__(count)
+        self._label, self._centre, self._ask = label, centre, ask
+        self._sample: Rows | None = None
+
+    def reduce(self, measure: Callable[[Rows], T], merge: Callable[[list[T]], T]) -> T:
+        question = Question(self.count if self._sample is None else None, measure, merge)
+        part = self._ask({self._label: question})[self._label]
+        self._sample = self._sample if part.sample is None else part.sample
+        measured: T = part.measured
+        return measured
 
     @lazy
     def sample(self) -> Points:
-        return Points(self.group.widened_sample(self.pivot), np.ones(SAMPLE_ROWS))
+        if self._sample is None:
+            # Nearly every fit goes on to need this summary.
+            self.points(Layout(self._centre, self.step))
+        assert self._sample is not None
+        return Points(self._sample, np.ones(len(self._sample)))

@@ -1,6 +1,6 @@
 """The posterior columns of a block, under the fitted priors. This runs on the workers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from ebshrink.cluster.blocks import Block, Shard
 from ebshrink.cluster.ranking import RateCurve, curve_of, merged
 from ebshrink.cluster.runner import folded
-from ebshrink.core.arrays import Array, Values
-from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.outputs.columns import RANKED, Scorer, running_means, score
-from ebshrink.core.outputs.groups import score_groups
+from ebshrink.core.arrays import Array, Column
+from ebshrink.core.outputs.block import Scorer
+from ebshrink.core.outputs.scoring import Scoring, running_means
+from ebshrink.core.table import Table
 
 
 @dataclass(frozen=True)
@@ -34,51 +34,43 @@ def merge_totals(parts: Sequence[Totals]) -> Totals:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ShardScoring:
     """`scattered` groups lie in several blocks, so their rates are ranked by `curves`."""
 
+    scoring: Scoring
     scorers: Mapping[str, Scorer]
-    columns: Sequence[str]
     scattered: frozenset[str]
     curves: Mapping[tuple[str, str], RateCurve] = field(default_factory=dict)
 
-    @property
-    def ranked(self) -> list[str]:
-        return [name for name in RANKED if name in self.columns]
+    def rates_only(self) -> "ShardScoring":
+        rates = [each for each in self.scoring.outputs if each.is_rate]
+        return replace(self, scoring=replace(self.scoring, outputs=rates))
 
-    def rates_only(self) -> "Scoring":
-        scorers = {
-            label: replace(each, wanted=replace(each.wanted, quantiles=()), names=self.ranked, components=())
-            for label, each in self.scorers.items()
-        }
-        return replace(self, scorers=scorers, columns=self.ranked)
+    def no_rows(self) -> dict[str, Column]:
+        """The columns' names and types."""
+        return self.posterior(Table(np.empty(0), np.empty(0)))[0]
 
-    def unranked(self, block: Block) -> tuple[dict[str, Array], Totals]:
-        table, scorers = block.table, [self.scorers.get(label) for label in block.labels]
-        if table.df is not None:
-            modes: Values = np.array([each.model.mode if each else 0.0 for each in scorers])
-            table = table.widened(modes[block.owner])
-        if len(scorers) == 1 and scorers[0]:
-            columns, total = score(scorers[0], table, NormalRows(table.used(table.z), table.used(table.s)))
-            return columns, Totals({block.labels[0]: total})
-        columns, totals = score_groups(scorers, table, block.owner, self.columns)
-        return columns, Totals(dict(zip(block.labels, totals.tolist(), strict=True)))
+    def unranked(self, table: Table) -> tuple[dict[str, Array], Totals]:
+        columns, totals = self.scoring.score([self.scorers.get(label) for label in table.labels], table)
+        return columns, Totals(dict(zip(table.labels, totals, strict=True)))
 
-    def posterior(self, block: Block) -> tuple[dict[str, Array], Totals]:
-        columns, totals = self.unranked(block)
-        for label, rows in zip(block.labels, block.rows_by_label(), strict=True) if self.ranked else ():
-            for name in self.ranked:
-                curve = self.curves.get((label, name))
-                columns[name][rows] = (curve.running_means if curve else running_means)(columns[name][rows])
-        return columns, totals
+    def posterior(self, table: Table) -> tuple[dict[str, Column], Totals]:
+        def ranker(label: str, name: str) -> Callable[[Array], Array]:
+            curve = self.curves.get((label, name))
+            return curve.running_means if curve else running_means
+
+        columns, totals = self.unranked(table)
+        return self.scoring.finish(columns, table, ranker), totals
 
 
-def total_shard(shard: Shard, scoring: Scoring, _: object) -> Totals:
+def total_shard(shard: Shard, scoring: ShardScoring, _: object) -> Totals:
+    """`scoring` gives only rates."""
+
     def total(block: Block) -> Totals:
-        columns, totals = scoring.unranked(block)
-        for label, rows in zip(block.labels, block.rows_by_label(), strict=True):
-            for name in scoring.ranked if label in scoring.scattered else ():
-                if curve := curve_of(columns[name][rows]):
+        columns, totals = scoring.unranked(block.table)
+        for label, places in zip(block.table.labels, block.table.by_label(), strict=True):
+            for name, rates in columns.items() if label in scoring.scattered else ():
+                if curve := curve_of(rates[places]):
                     totals.curves[label, name] = curve
         return totals
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from ebshrink.cluster.blocks import Block, checked_block
+from ebshrink.cluster.blocks import Block
 from ebshrink.cluster.pieces import Piece, Sizes, cut
 from ebshrink.cluster.runner import Runner, report_read
+from ebshrink.core import request
 from ebshrink.core.errors import InputError
+from ebshrink.core.table import read_rows
 from ebshrink.tables.arrays import from_floats, is_text
 from ebshrink.tables.columns import Columns, choose_columns, column_or_number, find_column
 from ebshrink.tables.errors import TableError
@@ -77,10 +79,10 @@ class FileShard:
                     source = arranged(completed(source, self.file), reading.schema.names)
                     rows = measure(source, reading.columns, reading.options)
                     try:
-                        block = checked_block(rows.z, rows.s, rows.df, rows.group)
+                        table = read_rows(request.Columns(rows.z, rows.s, df=rows.df), rows.group)
                     except InputError as error:
                         raise rows.located(error, source) from None
-                    yield source, replace(block, warnings=(*source.warnings, *rows.warnings))
+                    yield source, Block(table, warnings=(*source.warnings, *rows.warnings))
                 report_read(size)
 
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+# An output: numbers, or else true and false.
+Column: TypeAlias = NDArray[Any]
 Index: TypeAlias = Indices | Mask | slice | tuple[slice | None, ...] | None
 # One number, or an array that broadcasts against the rows, which lie along the last axis.
 Floats: TypeAlias = float | Array

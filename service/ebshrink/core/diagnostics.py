@@ -6,69 +6,67 @@ Many fits are examined at once, as a grouped call has thousands.
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from ebshrink.core.arrays import Values
-from ebshrink.core.families.family import ESTIMATE
+from ebshrink.core.arrays import Array, Indices, Mask
 from ebshrink.core.fitting.summary import Points
-from ebshrink.core.inference import Inference
-from ebshrink.core.notices import Notice, notice
-from ebshrink.core.prior import Prior
+from ebshrink.core.model import Model
+from ebshrink.core.notices import Notice, counted_rows, notice
+from ebshrink.core.request import ESTIMATE
+from ebshrink.core.selection import Selected
 
 FEW_ROWS = 30
+# The data allow far more nulls than a fit has when its share of them could grow by this much.
+_FAR_MORE_NULLS = 0.35
+# The chance that noise alone puts any row as far on the wrong side as one that is warned of.
+_WRONG_SIDE_CHANCE = 0.005
 _BINS = 48
 
 
-def _rows(count: int, kind: str = "") -> str:
-    return f"{count:,} {kind}row{'s' * (count > 1)}."
-
-
-def row_notices(missing: int, exact: int) -> list[Notice]:
-    counts = {"missing_rows": missing, "exact_rows": exact}
-    return [notice(code, _rows(count)) for code, count in counts.items() if count]
-
-
-def notices_of(inferences: Sequence[Inference]) -> list[list[Notice]]:
-    """Each fit's warnings. A fixed prior was not learnt from these rows, so they are not examined."""
-    notices = [list(each.fitted.notices) for each in inferences]
-    for found, each in zip(notices, inferences, strict=True):
-        if _is_all_null(each.prior):
+def diagnose(fits: Sequence[Selected]) -> list[list[Notice]]:
+    """Each fit's warnings. A fixed prior was not learnt from these rows, so only its side is checked."""
+    notices = [list(each.fitted.notices) for each in fits]
+    for found, each in zip(notices, fits, strict=True):
+        if each.model.pi == 1:
             found.append(notice("all_null"))
         if not each.fitted.converged:
             found.append(notice("not_converged"))
         if each.free and each.data.count < FEW_ROWS:
-            found.append(notice("few_rows", _rows(each.data.count, "usable ")))
-    examined = [index for index, each in enumerate(inferences) if each.free]
-    if examined:
-        for code, flags in _misfits([inferences[index] for index in examined]).items():
-            for place in flags.nonzero()[0]:
-                notices[examined[place]].append(notice(code))
+            found.append(notice("few_rows", counted_rows(each.data.count, "usable ")))
+        side = each.family.side or (0 if "components" in each.free else _side_of(each.model))
+        if side and each.asked.looks_at_rows and _is_on_wrong_side(each.data.survey(each.prior.mode), side):
+            found.append(notice("wrong_side"))
+    if examined := [(each, found) for each, found in zip(fits, notices, strict=True) if each.free]:
+        _add_misfits(*zip(*examined, strict=True))
     return notices
 
 
-def _is_all_null(prior: Prior) -> bool:
-    if "pi" not in prior and prior.get("components"):
-        return all(
-            (each.family == "point_mass" or each.get("pi") == 1)
-            and each.get("mode", prior.mode) == prior.mode
-            for each in prior.components
-            if each.weight
-        )
-    return prior.family == "point_mass" or prior.get("pi") == 1
+def _side_of(model: Model) -> int:
+    """+1 or −1 if the prior allows effects on only that side of its mode."""
+    if model.slab.symmetric or model.pi == 1:
+        return 0
+    below = model.slab.cdf(np.zeros(1))[0]
+    return int(below == 0) - int(np.isclose(below, 1, rtol=0, atol=1e-15))
 
 
-def _misfits(inferences: Sequence[Inference]) -> dict[str, Values]:
-    whole = _Groups([each.data.any_points(each.prior.mode) for each in inferences])
-    is_whole = all(each.data.is_small for each in inferences)
-    sampled = (
-        whole if is_whole else _Groups([each.data.sample.shifted(each.prior.mode) for each in inferences])
-    )
+def _is_on_wrong_side(points: Points, side: int) -> bool:
+    """Whether one row, or many, lie further on the side with no effects than noise explains."""
+    depth, count = -side * points.rows.t, points.weight.sum()
+    many = np.sqrt(points.weight @ (depth > 3)) - np.sqrt(ndtr(-3) * count) > 1.8
+    return bool(many or depth.max() > -ndtri(_WRONG_SIDE_CHANCE / count))
+
+
+def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> None:
+    whole = _Groups([each.data.any_points(each.prior.mode) for each in fits])
+    is_whole = all(each.data.is_small for each in fits)
+    sampled = whole if is_whole else _Groups([each.data.sample.shifted(each.prior.mode) for each in fits])
     traits = [
         (
             each.family.symmetric,
-            each.family.peaks_at_mode and each.asked.mode != ESTIMATE,
+            each.family.peaks_at_mode and each.asked.prior.mode != ESTIMATE,
             each.family.is_light_tailed,
         )
-        for each in inferences
+        for each in fits
     ]
     symmetric, has_fixed_peak, is_light_tailed = np.array(traits).T
     flags = {
@@ -76,11 +74,18 @@ def _misfits(inferences: Sequence[Inference]) -> dict[str, Values]:
         "underdispersed": _is_underdispersed(whole),
         "filtered_input": _looks_filtered(sampled),
     }
-    if any(each.family.side for each in inferences):
-        flags["wrong_side"] = _is_on_wrong_side(sampled, np.array([each.family.side for each in inferences]))
     if whole.size.max() > 100:
         flags["outlier"] = _has_outlier(whole) & is_light_tailed
-    return flags
+    for code, is_raised in flags.items():
+        for index in is_raised.nonzero()[0]:
+            notices[index].append(notice(code))
+    for each, found, most in zip(fits, notices, _most_nulls(whole).tolist(), strict=True):
+        if most - each.model.pi > _FAR_MORE_NULLS:
+            allowed = f"The data allow up to {most:.0%} of the effects to be exactly at the mode"
+            if each.family.has_point_mass(each.asked.prior):
+                found.append(notice("few_nulls", f"{allowed}, and the fit has {each.model.pi:.0%}."))
+            elif each.reference == each.prior.mode:
+                found.append(notice("no_null", f"{allowed}."))
 
 
 class _Groups:
@@ -95,14 +100,23 @@ class _Groups:
         self.t = self.z / s
         self.size = np.abs(self.t)
 
-    def sum(self, values: Values) -> Values:
+    def sum(self, values: Array | Mask) -> Array:
         return np.add.reduceat(values, self.starts, dtype=float)
 
-    def per_row(self, values: Values) -> Values:
+    def per_row(self, values: Indices) -> Indices:
         return values.repeat(self.sizes)
 
 
-def _is_underdispersed(groups: _Groups) -> Values:
+def _most_nulls(groups: _Groups) -> Array:
+    """An upper estimate of the null's share, from the rows near the mode (after Storey 2002).
+
+    Under the null, exp(−t²) has a mean of 1/√3. Any real effects only add to its sum.
+    """
+    near = groups.sum(groups.weight * np.exp(-np.square(groups.t))) / groups.sum(groups.weight)
+    return np.minimum(np.sqrt(3) * near, 1.0)
+
+
+def _is_underdispersed(groups: _Groups) -> Mask:
     """Whether the central rows crowd the mode more than pure noise would.
 
     Weighted by exp(−t²/4), pure noise has a mean t² of 2/3, and any true effects raise it.
@@ -114,7 +128,7 @@ def _is_underdispersed(groups: _Groups) -> Values:
     return shortfall > np.maximum(0.04, 3.5 * 0.676 / np.sqrt(count))
 
 
-def _looks_filtered(groups: _Groups) -> Values:
+def _looks_filtered(groups: _Groups) -> Mask:
     """Whether |t| starts at an edge too sharp for the noise to have blurred.
 
     Whatever the prior, three adjacent windows of width w expect counts with A · C ≥ B² exp(−w²).
@@ -134,7 +148,7 @@ def _looks_filtered(groups: _Groups) -> Values:
     return is_hollow & (is_first & is_sharp).any(axis=1)
 
 
-def _is_off_centre(groups: _Groups, symmetric: Values) -> Values:
+def _is_off_centre(groups: _Groups, symmetric: Mask) -> Mask:
     """Whether the rows lie well to one side of the mode. An asymmetric prior expects some of that."""
     z, count = groups.z, groups.sizes
     # Effects that favour one sign tilt the tails, but only a shift tilts the central rows.
@@ -148,13 +162,7 @@ def _is_off_centre(groups: _Groups, symmetric: Values) -> Values:
     return is_lopsided | is_far
 
 
-def _is_on_wrong_side(groups: _Groups, side: Values) -> Values:
-    """Whether more rows than noise explains lie far out where the prior allows no effect."""
-    far = groups.sum(groups.t * groups.per_row(side) < -3)
-    return np.sqrt(far) - np.sqrt(0.00135 * groups.sizes) > 1.8
-
-
-def _has_outlier(groups: _Groups) -> Values:
+def _has_outlier(groups: _Groups) -> Mask:
     """Whether the clear effects' root mean square is far above their geometric mean.
 
     Under a normal or Laplace slab it is two or three times that.

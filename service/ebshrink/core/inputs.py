@@ -1,18 +1,23 @@
-"""Checks on the numbers that callers give, and the sorting of rows into usable, exact and missing."""
+"""Checks on the values that callers give."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from ebshrink.core.arrays import LARGEST, Array, Indices, Values
+from ebshrink.core.arrays import Array, Indices, Mask
 from ebshrink.core.errors import InputError
-from ebshrink.core.widening import widened
+from ebshrink.core.request import LARGEST
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    close = get_close_matches(str(name)[:60].lower(), known, 1, 0.7)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
 
 
 def _is_number(value: object) -> bool:
@@ -38,7 +43,7 @@ def whole_number_in(value: object, field: str, minimum: int, maximum: int) -> in
     return int(value)
 
 
-def numbers(values: Any, field: str, count: int | None = None) -> Array:
+def numbers(values: object, field: str, count: int | None = None) -> Array:
     """A column of floats, with NaN for what is missing. With `count`, one number stands for every row."""
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
@@ -75,75 +80,22 @@ def _cell(value: object, field: str, row: int) -> float:
         return _as_float(value)
     if value is None or type(value).__name__ == "NAType":
         return math.nan
+    if isinstance(value, str) and value in ("NA", "NaN", "Inf", "-Inf"):
+        advice = 'In R, write the JSON with jsonlite::toJSON(…, na = "null", digits = NA)'
+        raise InputError(f"must be a number or null, not the text {value!r}. {advice}", field, row)
     kind = "a boolean" if isinstance(value, bool | np.bool_) else "text" if isinstance(value, str) else "this"
     raise InputError(f"must be a number or null, and {kind} is neither", field, row)
 
 
-def refuse_first(bad: Any, reason: str, field: str) -> None:
+def refuse_first(bad: Mask, reason: str, field: str) -> None:
     if bad.any():
         raise InputError(reason, field, int(bad.argmax()))
 
 
-def finite_numbers(values: Any, field: str) -> Array:
+def finite_numbers(values: object, field: str) -> Array:
     column = numbers(values, field)
     refuse_first(~(np.abs(column) <= LARGEST), f"must be a number from {-LARGEST:g} to {LARGEST:g}", field)
     return column
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Checked rows. `usable` lists those to fit and score, or is None when that is all of them."""
-
-    z: Array
-    s: Array
-    df: Array | None = None
-    usable: Indices | None = None
-    exact: Indices = field(default_factory=lambda: np.empty(0, np.intp))
-
-    @property
-    def used_count(self) -> int:
-        return len(self.z if self.usable is None else self.usable)
-
-    @property
-    def missing_count(self) -> int:
-        return len(self.z) - self.used_count - len(self.exact)
-
-    def used(self, column: Any) -> Any:
-        return column if self.usable is None else column[self.usable]
-
-    def widened(self, mode: Values) -> "Table":
-        """With `df` taken into s, for t statistics measured from this mode."""
-        return self if self.df is None else replace(self, s=widened(self.z, self.s, self.df, mode), df=None)
-
-    def require_usable(self) -> "Table":
-        if not self.used_count:
-            raise InputError("no usable row: a row needs a number for z, and a finite s above 0", "z")
-        return self
-
-
-def read_rows(z: Any, s: Any, df: Any = None) -> Table:
-    z = numbers(z, "z")
-    s = numbers(s, "s", len(z))
-    df = None if df is None else numbers(df, "df", len(z))
-    is_plain = len(z) and max(-z.min(), z.max(), s.max()) <= LARGEST and s.min() >= 1 / LARGEST
-    if is_plain and (df is None or df.min() >= 0.5):
-        return Table(z, s, df)
-    has_z, has_noise = z == z, (s > 0) & (s < np.inf)
-    usable = has_z & has_noise if df is None else has_z & has_noise & (df == df)
-    faults = [
-        (np.isinf(z), "must be finite, or else missing", "z"),
-        (np.abs(z) > LARGEST, f"must be at most {LARGEST:g} in size; change the units", "z"),
-        (s < 0, "a standard error cannot be negative", "s"),
-        (
-            has_noise & ((s < 1 / LARGEST) | (s > LARGEST)),
-            f"must be 0, or from {1 / LARGEST:g} to {LARGEST:g}; change the units",
-            "s",
-        ),
-        (usable & (df is not None and df < 0.5), "must be at least 0.5", "df"),
-    ]
-    if found := [fault for fault in faults if fault[0].any()]:
-        refuse_first(*min(found, key=lambda fault: int(fault[0].argmax())))
-    return Table(z, s, df, np.flatnonzero(usable), np.flatnonzero(has_z & (s == 0)))
 
 
 def read_labels(group: Any, count: int) -> tuple[list[str], Indices]:

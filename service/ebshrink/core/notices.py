@@ -1,5 +1,7 @@
 """Warnings that travel with a result."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 MEANINGS = {
@@ -9,10 +11,10 @@ MEANINGS = {
     "all_null": "The data show no more spread than their standard errors explain, so every effect is "
     "estimated at the mode. This does not prove that the effects are zero.",
     "weak_signal": "The data cannot tell a few real effects from many tiny ones, so pi and "
-    "null_probability are unreliable. Rely on lfsr and s_value, or on q_value if the prior is one-sided.",
-    "off_centre": 'The data sit far from the mode that they are shrunk towards. Try "mode": "estimate".',
+    "null_probability are uncertain. The intervals, s_value and q_value allow for that.",
+    "off_centre": "The data sit to one side of the mode that they are shrunk towards. Try `mode=estimate`.",
     "few_rows": "There are too few rows to learn a prior from, so the amount of shrinkage is uncertain. "
-    "Rely on lower and upper, or give a fixed prior.",
+    "The intervals, s_value and q_value allow for that.",
     "at_bound": "A fitted parameter stopped at the edge of its allowed range. The fit is the best within "
     "that range; another family may suit the data better.",
     "not_converged": "The search stopped before it could confirm the maximum.",
@@ -20,10 +22,17 @@ MEANINGS = {
     "errors may be too large, which hides real effects.",
     "filtered_input": "The input looks filtered to significant rows. A prior learnt from winners alone "
     "shrinks too little: fit on all rows, then filter.",
-    "wrong_side": "Many rows lie far on the side of the mode where this prior allows no effect, and they "
-    "are shrunk to the mode. Use a two-sided family.",
-    "no_null": "Much of the prior lies just beside the mode, and may really be on it. If so, lfsr and "
-    's_value are far too small. Use a prior with a point mass, such as npmle with "null_weight": 10.',
+    "wrong_side": "Some rows lie far on the side of the mode where this prior allows no effect, so their "
+    "estimates are wrong. Use a two-sided family.",
+    "no_null": "This prior has no point mass there, so that null_probability is 0, and lfsr small, is the "
+    "family's doing. Count discoveries by s_value or q_value.",
+    "few_nulls": "That null_probability and lfsr are low, and sparse_estimate keeps many rows, is the "
+    "family's doing. Count discoveries by s_value or q_value.",
+    "mode_estimated": "The estimates look like levels, as 0 lies plainly outside them, so they are shrunk "
+    "towards their own centre. To shrink towards 0, give `mode=0`.",
+    "prior_taken_as_known": "This prior was saved without the uncertainty of its fit, or for another "
+    "reference, so the intervals and error rates take it as known and may claim too much. Fit it again, "
+    "with lower or s_value among the `outputs`.",
     "outlier": "A few estimates dwarf the others and have stretched the prior, so that moderate effects "
     "are shrunk too hard. Remove them if they are errors, or use point_student_t.",
     "empty_group": "A group had no usable row to fit a prior to, so its rows cannot be shrunk.",
@@ -42,3 +51,22 @@ class Notice:
 def notice(code: str, detail: str = "") -> Notice:
     """The warning with this code, led by what is particular to the case."""
     return Notice(code, f"{detail} {MEANINGS[code]}".lstrip())
+
+
+def counted_rows(count: int, kind: str = "") -> str:
+    return f"{count:,} {kind}row{'s' * (count > 1)}."
+
+
+def row_notices(missing: int, exact: int) -> list[Notice]:
+    counts = {"missing_rows": missing, "exact_rows": exact}
+    return [notice(code, counted_rows(count)) for code, count in counts.items() if count]
+
+
+def overall_notices(by_group: Sequence[Sequence[Notice]]) -> list[Notice]:
+    """Each kind of warning that groups have, once. Left-out rows are better counted than their groups."""
+    counts = Counter(each.code for warnings in by_group for each in warnings)
+    return [
+        notice(code, f"In {count:,} of {len(by_group):,} groups.")
+        for code, count in counts.items()
+        if code not in ("missing_rows", "exact_rows")
+    ]

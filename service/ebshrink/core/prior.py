@@ -1,7 +1,15 @@
 """A prior as users write and save it: a family's name and its parameters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A field of a prior that is worked out only if it is read. `get` remembers its answer."""
+
+    get: Callable[[], dict[str, Any]]
 
 
 class Prior(Mapping[str, Any]):
@@ -22,23 +30,31 @@ class Prior(Mapping[str, Any]):
     def family(self) -> str:
         return str(self._fields["family"])
 
+    def unread(self) -> dict[str, Any]:
+        """The fields, with any `Deferred` one left so."""
+        return dict(self._fields)
+
     def replace(self, **parameters: Any) -> "Prior":
         """A copy with these parameters changed."""
         return Prior(**{**self._fields, **parameters})
 
     def to_dict(self) -> dict[str, Any]:
         """The prior's JSON object."""
-        fields = dict(self._fields)
+        fields = dict(self)
         if fields.get("components") is not None:
             fields["components"] = [dict(component) for component in fields["components"]]
         return fields
 
     def __getitem__(self, name: str) -> Any:
-        return self._fields[name]
+        value = self._fields[name]
+        return value.get() if isinstance(value, Deferred) else value
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and name.removesuffix("_") in self._fields:
-            return self._fields[name.removesuffix("_")]
+            return self[name.removesuffix("_")]
         raise AttributeError(f"this prior has no parameter {name!r}")
 
     def __iter__(self) -> Iterator[str]:
@@ -54,7 +70,8 @@ class Prior(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         shown = (
-            f"{'lambda_' if name == 'lambda' else name}={value!r}" for name, value in self._fields.items()
+            f"{'lambda_' if name == 'lambda' else name}={'…' if name == 'uncertainty' else repr(value)}"
+            for name, value in self._fields.items()
         )
         return f"Prior({', '.join(shown)})"
 

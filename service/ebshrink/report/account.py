@@ -26,7 +26,10 @@ _HEADINGS = {
     "underdispersed": "The standard errors look too large",
     "filtered_input": "The rows look selected",
     "wrong_side": "The prior rules out effects that the data show",
-    "no_null": "There may be far fewer discoveries",
+    "no_null": "The prior allows no null effects",
+    "few_nulls": "More effects may be null than the prior has",
+    "mode_estimated": "The centre was estimated",
+    "prior_taken_as_known": "The prior is taken as known",
     "empty_group": "A group is empty",
     "auto_prior": "The prior was chosen automatically",
 }
@@ -70,7 +73,9 @@ def headline(discoveries: int, rows: int) -> str:
 
 
 def prior_in_brief(prior: Prior) -> str:
-    shown = prior.replace(mode=prior.get("mode") or None)
+    shown = prior.replace(
+        mode=prior.get("mode") or None, reference=prior.get("reference") or None, uncertainty=None
+    )
     values = [
         f"{name}\xa0=\xa0{number(value, 4)}" for name, value in shown.items() if isinstance(value, float)
     ]
@@ -78,37 +83,36 @@ def prior_in_brief(prior: Prior) -> str:
 
 
 def _discoveries(findings: Findings) -> list[str]:
-    found, mode = findings.is_discovery, findings.mode_text
+    found, mode = findings.is_discovery, findings.placed_text(findings.reference)
     meaning = f"A discovery is a row with s_value ≤ {DISCOVERY_LEVEL}"
+    proviso = "" if "uncertainty" in findings.prior else "if the prior is right, "
     if not found.any():
         return [
             f"{meaning}: one whose true effect is confidently above or below {mode}. No row is that clear. "
             f"That does not show that the effects are {mode}; the data may be too noisy to tell."
         ]
-    above = int((findings.columns["mean"][found] > findings.mode).sum())
+    above = int((findings.columns["mean"][found] > findings.reference).sum())
     sentences = [
-        f"{above:,} above {mode} and {int(found.sum()) - above:,} below. {meaning}: if the prior is right, "
-        f"at most {percent(DISCOVERY_LEVEL)} of them are expected to have the wrong sign or no effect at all."
+        f"{above:,} above {mode} and {int(found.sum()) - above:,} below. {meaning}: {proviso}at most "
+        f"{percent(DISCOVERY_LEVEL)} of them are expected to be exactly {mode}, or on its other side."
     ]
     if exact := int((found & (findings.result.s == 0)).sum()):
         sentences.append(f"The count includes {counted(exact, 'row')} with a standard error of 0.")
-    if not findings.null_share:
+    if proviso and findings.reference not in findings.atoms:
         sentences.append(_without_null(findings, mode))
     return sentences
 
 
 def _without_null(findings: Findings, mode: str) -> str:
-    below = 0.5 if findings.prior.family == "flat" else density(findings.prior, [findings.mode]).cdf[0]
+    below = 0.5 if findings.prior.family == "flat" else density(findings.prior, [findings.reference]).cdf[0]
     if not 1e-9 < below < 1 - 1e-9:
         side = "below" if below > 0.5 else "above"
         return f"This prior puts every effect {side} {mode}, so the count follows from the prior alone."
-    caveat = (
+    return (
         f"This prior takes no effect to be exactly {mode}, so a discovery says only which side an effect "
-        "is on, however small it is."
+        "is on, however small it is. If many effects are null, the count can be far too high: use a prior "
+        "with a point mass."
     )
-    if "pi" in findings.result.fit.fitted:
-        return caveat
-    return f"{caveat} If many effects are null, the count can be far too high: use a prior with a point mass."
 
 
 def _fit(findings: Findings) -> list[str]:

@@ -8,7 +8,6 @@ from scipy.special import ndtr
 
 from ebshrink.catalogue import density
 from ebshrink.core.arrays import LARGEST, WIDEST, Array
-from ebshrink.estimation import estimate
 from ebshrink.report.findings import Findings
 
 _S_STRATA = 24
@@ -61,10 +60,8 @@ def _marginal_cdf(findings: Findings, low: float, high: float) -> tuple[Array, A
     evenly = np.linspace(low, high, int(np.clip(2 * (high - low), 300, 3000)))
     grid = np.union1d(evenly, np.linspace(-6, 6, 97).clip(low, high))
     z = findings.mode + np.outer(s, grid)
-    scored = estimate(
-        _in_range(z.ravel()), s.repeat(len(grid)), prior=findings.prior, outputs=["log_marginal"]
-    )
-    height = (shares * s / strata) @ np.exp(scored.posterior["log_marginal"].reshape(z.shape))
+    scored = findings.scored_at(_in_range(z.ravel()), s.repeat(len(grid)), ["log_marginal"])
+    height = (shares * s / strata) @ np.exp(scored["log_marginal"].reshape(z.shape))
     return grid, cumulative_trapezoid(height, grid, initial=0)
 
 
@@ -93,7 +90,7 @@ def continuous_prior(findings: Findings) -> tuple[Array, Array] | None:
 
 def shrinkage_curve(findings: Findings, z: Array) -> tuple[Array, float | None]:
     """The posterior mean at the median standard error, and its cutoff if there is one to draw."""
-    scored = estimate(_in_range(z), findings.median_s, prior=findings.prior).posterior
+    scored = findings.scored_at(_in_range(z), findings.median_s)
     cutoff = float(scored["z_star"][0]) if "z_star" in scored else 0.0
     return scored["mean"], cutoff if 0 < cutoff < np.inf else None
 

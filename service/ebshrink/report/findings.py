@@ -7,16 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
-from ebshrink.core.outputs.columns import running_means
+from ebshrink.core.in_memory import shrink
 from ebshrink.core.prior import Prior
-from ebshrink.estimation import estimate
+from ebshrink.core.request import EstimateRequest, Options, restated
+from ebshrink.core.results import UngroupedEstimate
 from ebshrink.report.text import number
-from ebshrink.results import Estimate
 
 DISCOVERY_LEVEL = 0.05
 TOP_ROWS = 15
-# Beyond this a fit is too certain to move an interval, and too slow to repeat for one.
-MOST_ROWS_REFITTED = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +29,10 @@ class Intervals:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`level` is that of the result's own intervals, where it is known.
+    """`places` are the rows' positions in the caller's table, when the result holds only some of it."""
 
-    `places` are the rows' positions in the caller's table, when the result holds only some of it.
-    """
-
-    result: Estimate
+    result: UngroupedEstimate
     names: Sequence[object] | None = None
-    level: float | None = None
     places: Indices | None = None
 
     @property
@@ -50,10 +44,18 @@ class Findings:
         return float(self.prior.mode)
 
     @property
+    def reference(self) -> float:
+        """What a discovery differs from."""
+        return float(self.prior.get("reference", 0.0))
+
+    @property
     def mode_text(self) -> str:
+        return self.placed_text(self.mode)
+
+    def placed_text(self, place: float) -> str:
         """With enough digits to place it among the rows."""
-        size = abs(self.mode) / self.median_s if self.mode and len(self.used) else 0
-        return number(self.mode, int(np.clip(np.log10(size + 1) + 3, 4, 12)))
+        size = abs(place) / self.median_s if place and len(self.used) else 0
+        return number(place, int(np.clip(np.log10(size + 1) + 3, 4, 12)))
 
     @cached_property
     def used(self) -> Indices:
@@ -80,12 +82,17 @@ class Findings:
     @cached_property
     def columns(self) -> dict[str, Array]:
         """`mean`, `lfsr` and `s_value` for every row, beside any that the result came with."""
-        result, columns = self.result, dict(self.result.posterior)
-        if absent := [name for name in ("mean", "lfsr") if name not in columns]:
-            columns |= estimate(result.z, result.s, prior=self.prior, outputs=absent).posterior
-        if "s_value" not in columns:
-            columns["s_value"] = running_means(columns["lfsr"])
-        return columns
+        columns = self.result.posterior
+        absent = [name for name in ("mean", "lfsr", "s_value") if name not in columns]
+        return columns | self._scored(self.result.request, outputs=absent) if absent else columns
+
+    def _scored(self, request: EstimateRequest, **options: object) -> dict[str, Array]:
+        fixed = vars(Options(prior=self.prior)) | options
+        return shrink(restated(request, EstimateRequest, **fixed)).posterior
+
+    def scored_at(self, z: Array, s: Array | float, outputs: Sequence[str] | None = None) -> dict[str, Array]:
+        """The columns that rows at these places would get."""
+        return self._scored(EstimateRequest(z, s), outputs=outputs)
 
     @cached_property
     def is_discovery(self) -> np.ndarray:
@@ -97,29 +104,18 @@ class Findings:
         lfsr = self.columns["lfsr"][self.used]
         last = min(TOP_ROWS, len(lfsr)) - 1
         rivals = np.flatnonzero(lfsr <= np.partition(lfsr, last)[last])
-        size = np.abs(self.z[rivals] - self.mode) / self.s[rivals]
+        size = np.abs(self.z[rivals] - self.reference) / self.s[rivals]
         return self.used[rivals[np.lexsort((-size, lfsr[rivals]))[:TOP_ROWS]]]
 
     @cached_property
-    def intervals(self) -> Intervals | None:
-        """None where the only interval to be had is a fitted point mass's, which would claim certainty."""
-        result, top, fitted = self.result, self.top, self.result.fit.fitted
-
-        def of(source: Estimate, rows: Indices | slice, label: str, note: str) -> Intervals:
-            return Intervals(source.posterior["lower"][rows], source.posterior["upper"][rows], label, note)
-
-        if {"lower", "upper"} <= result.posterior.keys():
-            label = f"{100 * self.level:g}% interval" if self.level else "Interval"
-            return of(result, top, label, "Intervals are the columns lower and upper.")
-        # A family without pi that finds no signal returns point_mass, and its own name is lost.
-        is_family_known = self.prior.family != "point_mass" or fitted == ["mode"]
-        if fitted and is_family_known and len(self.used) <= MOST_ROWS_REFITTED:
-            refitted = estimate(result.z, result.s, prior=_reopened(result), outputs=["lower", "upper"])
-            return of(refitted, top, "95% interval", "Intervals allow for the uncertainty of the fit.")
-        if fitted and self.is_all_null:
-            return None
-        scored = estimate(result.z[top], result.s[top], prior=self.prior, outputs=["lower", "upper"])
-        return of(scored, slice(None), "95% interval", "Intervals take the prior as known.")
+    def intervals(self) -> Intervals:
+        columns, level = self.result.posterior, self.result.request.level
+        if not {"lower", "upper"} <= columns.keys():
+            columns = self._scored(self.result.request, outputs=["lower", "upper"], level=level)
+        is_known = "uncertainty" not in self.prior
+        note = "take the prior as known" if is_known else "allow for the uncertainty of the fit"
+        lower, upper = columns["lower"][self.top], columns["upper"][self.top]
+        return Intervals(lower, upper, f"{100 * level:g}% interval", f"Intervals {note}.")
 
     @cached_property
     def atoms(self) -> dict[float, float]:
@@ -147,11 +143,3 @@ class Findings:
     def name(self, row: int) -> str:
         given = None if self.names is None else self.names[self.row_number(row) - 1]
         return ("" if given is None else str(given).strip()) or f"Row {self.row_number(row)}"
-
-
-def _reopened(result: Estimate) -> Prior:
-    """The prior as it was before the fit."""
-    prior, fitted = result.prior, result.fit.fitted
-    if "weights" in fitted:
-        prior = prior.replace(components=[each.replace(weight=None) for each in prior.components])
-    return prior.replace(**{name: "estimate" if name == "mode" else None for name in fitted if name in prior})

@@ -11,11 +11,11 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.results import UngroupedEstimate
 from ebshrink.report import curves
 from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
 from ebshrink.report.scales import Scale, tick_plainly
 from ebshrink.report.text import FONT, axis_label, counted, fonts_for, number, percent
-from ebshrink.results import Estimate
 
 INK, GREY, PALE, BLUE, ORANGE = "#1c2530", "#8793a1", "#d5dce4", "#1764ab", "#d9620f"
 TITLES = {
@@ -43,7 +43,7 @@ class _NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def overview(result: Estimate, names: Sequence[object] | None = None) -> Figure:
+def overview(result: UngroupedEstimate, names: Sequence[object] | None = None) -> Figure:
     """All four plots. `names` has a label for each row."""
     findings = Findings(result, None if names is None else list(names))
     figure = _NotebookFigure(figsize=(11, 8.4), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.arrays import Array, Mask
 
 
 def from_floats(values: Array) -> pa.Array:
@@ -20,6 +20,11 @@ def from_floats(values: Array) -> pa.Array:
     present = ~np.isnan(values)
     validity = None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
     return pa.Array.from_buffers(pa.float64(), len(values), [validity, pa.py_buffer(values)])
+
+
+def from_mask(values: Mask) -> pa.Array:
+    bits = pa.py_buffer(np.packbits(values, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(values), [None, bits])
 
 
 def to_floats(column: pa.ChunkedArray) -> Array:

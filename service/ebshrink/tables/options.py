@@ -1,16 +1,18 @@
 """The one declaration of the options that the command line and the HTTP query share."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, get_args
+
+from ebshrink.core.request import Kind, Options
 
 
 def _option(metavar: str, description: str, default: object = None) -> Any:
     return field(default=default, metadata={"metavar": metavar, "description": description})
 
 
-@dataclass(frozen=True, kw_only=True)
-class TableOptions:
-    """Each value is a scalar, as it is typed. `group_by` here is `--group-by` on the command line."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableOptions(Options):
+    """Each value is a scalar, as it is typed, so lists are text with commas. `group_by` is `--group-by`."""
 
     z: str | None = _option("COLUMN", "The estimates.")
     s: str | None = _option("COLUMN_OR_NUMBER", "Their standard errors; 1 for z-scores.")
@@ -22,13 +24,6 @@ class TableOptions:
     df: str | None = _option("COLUMN_OR_NUMBER", "Degrees of freedom of estimated standard errors.")
     group_by: str | None = _option("COLUMN", "Fit one prior for each value of this column.")
 
-    prior: str | None = _option("PRIOR", "A family's name, or the JSON of a prior or of a saved summary.")
-    mode: str | None = _option("MODE", "The value to shrink towards: a number, or `estimate`.")
-    outputs: str | None = _option("A,B", "The posterior columns to add. Empty fits only.")
-    level: float = _option("LEVEL", "The level of the outputs `lower` and `upper`.", 0.95)
-    threshold: float | None = _option("NUMBER", "The effect size for the output `exceedance`.")
-    quantiles: str | None = _option("0.1,0.9", "Posterior quantiles to add.")
-    parameter_intervals: bool = _option("", "Add intervals for the prior's fitted parameters.", False)
     prefix: str = _option("TEXT", "The start of each new column's name.", "eb_")
 
     as_given: bool = _option("", "Use the columns as they are, whatever the table's p-values say.", False)
@@ -44,6 +39,31 @@ class TableOptions:
         """The names that these options give for the estimates and their standard errors."""
         given = (self.z, self.s, self.t, self.p, *(self.ci or "").split(","))
         return [name for name in given if name and as_number(name) is None]
+
+
+@dataclass(frozen=True)
+class TypedOption:
+    """An option as a flag or a query takes it."""
+
+    type: type
+    default: object
+    metavar: str
+    description: str
+
+
+def _as_typed(option: Field[Any]) -> TypedOption:
+    if entry := option.metadata.get("declared"):
+        scalar = {Kind.FLAG: bool, Kind.NUMBER: float, Kind.WHOLE_NUMBER: int}.get(entry.kind, str)
+        return TypedOption(scalar, entry.default, entry.metavar, entry.description)
+    annotation: Any = option.type
+    return TypedOption((*get_args(annotation), annotation)[0], option.default, **option.metadata)
+
+
+# The options that name columns come first.
+TYPED_OPTIONS = {
+    each.name: _as_typed(each)
+    for each in sorted(fields(TableOptions), key=lambda each: "declared" in each.metadata)
+}
 
 
 def as_number(text: str) -> float | None:

@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 import ebshrink
-from ebshrink.core.arrays import Array
+from ebshrink.core.arrays import Column
 from ebshrink.core.errors import InputError
-from ebshrink.core.outputs.outputs import DEFAULT_OUTPUTS
-from ebshrink.results import Estimate, GroupedEstimate
-from ebshrink.tables.arrays import as_text, from_floats, is_text
+from ebshrink.core.results import GroupedEstimate
+from ebshrink.estimation import Estimate
+from ebshrink.tables.arrays import as_text, from_floats, from_mask, is_text
 from ebshrink.tables.columns import Columns, choose_columns, find_column
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.limits import NO_LIMITS, Limits
@@ -72,7 +72,7 @@ class Shrunk:
     def report(self, title: str) -> str:
         from ebshrink.report.page import report_html
 
-        return report_html(self.result, names=self.names(), title=title, used=self.used, rows=self.request)
+        return report_html(self.result, names=self.names(), title=title, used=self.used)
 
 
 def shrink_table(
@@ -88,7 +88,7 @@ def shrink_table(
     if rows == 0:
         raise TableError("the table has a header but no rows")
     columns = choose_columns(source, options)
-    added = len(request.get("outputs", DEFAULT_OUTPUTS)) + len(request.get("quantiles", ()))
+    added = len(request["outputs"]) + len(request.get("quantiles", ()))
     limits.check_shape(rows, source.table.num_columns + added)
     measured = measure(source, columns, options)
     request |= {"z": measured.z, "s": measured.s, "df": measured.df}
@@ -107,10 +107,12 @@ def shrink_table(
     return Shrunk(source, columns, options, request, result)
 
 
-def with_posterior(table: pa.Table, posterior: Mapping[str, Array], prefix: str) -> pa.Table:
+def with_posterior(table: pa.Table, posterior: Mapping[str, Column], prefix: str) -> pa.Table:
     taken = [prefix + name for name in posterior if prefix + name in table.schema.names]
     if taken:
         raise TableError(f"the table already has {listed(taken)}. Name the new columns apart with --prefix")
     for name, values in posterior.items():
-        table = table.append_column(prefix + name, from_floats(values))
+        table = table.append_column(
+            prefix + name, from_mask(values) if values.dtype == bool else from_floats(values)
+        )
     return table

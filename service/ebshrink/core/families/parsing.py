@@ -1,25 +1,22 @@
 """From a prior as the caller wrote it to a checked one that holds every parameter."""
 
-from collections.abc import Collection, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.family import ESTIMATE, MODE, WEIGHT, Family, Parameter
 from ebshrink.core.families.listed import MOST_COMPONENTS
 from ebshrink.core.families.registry import AUTO, DEFAULT_FAMILY, FAMILIES, KINDS, PARAMETERS
-from ebshrink.core.inputs import number_in
+from ebshrink.core.inputs import number_in, suggestion
 from ebshrink.core.prior import Prior
 
-
-def suggestion(name: object, known: Collection[str]) -> str:
-    close = get_close_matches(str(name)[:60].lower(), known, 1, 0.7)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+# The fields of a prior that belong to no family.
+COMMON_FIELDS = ("reference", "uncertainty", "uncertainty_omitted")
 
 
 def parse_prior(given: object, place: str = "prior") -> Prior:
-    """`auto` comes back with its mode alone."""
-    fields = _fields(DEFAULT_FAMILY if given is None else given, place)
+    """The family and its parameters. `auto` comes back with its mode alone."""
+    fields = {name: value for name, value in given_fields(given, place).items() if name not in COMMON_FIELDS}
     name = fields.pop("family", DEFAULT_FAMILY)
     if name == AUTO:
         return Prior(AUTO, **_parameters(AUTO, [MODE], fields, place))
@@ -41,22 +38,17 @@ def parse_fixed_prior(given: object) -> Prior:
     return prior
 
 
-def presented(prior: Prior) -> Prior:
-    """The prior as responses show it, without a null_weight that changes nothing."""
-    defaults = {each.name: each.default for each in FAMILIES[prior.family].parameters}
-    if defaults.get("null_weight") == prior.get("null_weight") == 1:
-        return Prior(**{name: value for name, value in prior.items() if name != "null_weight"})
-    return prior
-
-
-def _fields(given: object, place: str) -> dict[str, Any]:
+def given_fields(given: object, place: str) -> dict[str, Any]:
     """The fields that have a value. A generated client sends null for all the others."""
+    if given is None:
+        return {}
     if isinstance(given, str):
         return {"family": given}
     if not isinstance(given, Mapping):
         raise InputError("must be a family's name, or an object with a family and its parameters", place)
-    known = {*PARAMETERS, "family", "mode", "estimate_mode", "components"}
-    fields = {name: value for name, value in given.items() if value is not None or name not in known}
+    known = {*PARAMETERS, "family", "mode", "estimate_mode", "components", *COMMON_FIELDS}
+    written = given.unread() if isinstance(given, Prior) else given
+    fields = {name: value for name, value in written.items() if value is not None or name not in known}
     wanted = fields.pop("estimate_mode", False)
     if not isinstance(wanted, bool):
         raise InputError("must be true or false", f"{place}.estimate_mode")
@@ -100,7 +92,7 @@ def _components(given: object, place: str) -> list[Prior]:
     components = []
     for index, each in enumerate(given):
         here = f"{place}[{index}]"
-        fields = _fields(each, here)
+        fields = given_fields(each, here)
         kind = _family(fields.pop("family", None), KINDS, here)
         parameters = [each for each in kind.parameters if each.name != "null_weight"]
         values = _parameters(kind.name, [*parameters, WEIGHT], fields, here)

@@ -1,14 +1,19 @@
 """The usable rows as a fit sees them: through summaries, wherever the rows themselves are kept."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from ebshrink.core.arrays import Indices, lazy
-from ebshrink.core.fitting.summary import Layout, Points, Summary, summarise
+from ebshrink.core.arrays import Array, Indices, lazy
+from ebshrink.core.fitting.summary import Layout, Points, Summary, combine, summarise
 from ebshrink.core.likelihoods.base import Rows
+
+T = TypeVar("T")
 
 SAMPLE_ROWS = 1500
 _MOST_CELLS = 16_000
@@ -25,8 +30,16 @@ class Dataset(ABC):
         self._points: dict[Layout, Points] = {}
 
     @abstractmethod
+    def reduce(self, measure: Callable[[Rows], T], merge: Callable[[list[T]], T]) -> T:
+        """One pass over the rows. `merge` joins the measures of consecutive parts of them."""
+
+    def total(self, measure: Callable[[Rows], Array]) -> Array:
+        """A sum over all the rows, such as an objective's value and gradient."""
+        return self.reduce(measure, partial(np.sum, axis=0))
+
     def summarise(self, layout: Layout) -> Summary:
-        """One pass over the rows. The layout is never folded."""
+        """The layout is never folded."""
+        return self.reduce(partial(summarise, layout), combine)
 
     @lazy
     def sample(self) -> Points:
@@ -113,8 +126,8 @@ class ArrayDataset(Dataset):
         super().__init__(len(rows))
         self.rows = rows
 
-    def summarise(self, layout: Layout) -> Summary:
-        return summarise(layout, self.rows)
+    def reduce(self, measure: Callable[[Rows], T], merge: Callable[[list[T]], T]) -> T:
+        return measure(self.rows)
 
     @lazy
     def sample(self) -> Points:

@@ -1,0 +1,142 @@
+"""What an output's formula is given: a block of usable rows under their prior, or the exact rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from scipy.special import softmax
+
+from ebshrink.core.arrays import Array, Floats, Mask, lazy
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.model import Model, Shrinkage
+from ebshrink.core.outputs.cutoff import Cutoffs
+from ebshrink.core.request import Options
+
+
+class FitUncertainty(Protocol):
+    """Statements about rows that hold whether or not the prior's family is right."""
+
+    def interval(self, rows: Rows, level: float) -> tuple[Array, Array]: ...
+
+    def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """P(μ ≤ reference), P(μ ≥ reference) and P(μ = reference)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """A prior, ready to score rows. Without `uncertainty` it is taken as known."""
+
+    model: Model
+    reference: Floats
+    uncertainty: FitUncertainty | None = None
+    # Each listed component's weight and model, when their probabilities are wanted.
+    components: Sequence[tuple[float, Model]] = ()
+
+    def take(self, span: slice) -> "Scorer":
+        reference = self.reference[span] if isinstance(self.reference, np.ndarray) else self.reference
+        return replace(self, model=self.model.take(span), reference=reference)
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """What is quicker to work out for all the rows at once than a block at a time."""
+
+    cutoffs: Cutoffs | None
+    interval: tuple[Array, Array] | None
+    tails: tuple[Array, Array, Array] | None
+
+
+class Block:
+    """`posterior` is measured from the mode. All else here is in the caller's units."""
+
+    def __init__(self, scorer: Scorer, options: Options, prepared: Prepared, rows: Rows, span: slice) -> None:
+        self.scorer, self.options, self.rows = scorer.take(span), options, rows[span]
+        self._prepared, self._span = prepared, span
+        self.model, self.reference = self.scorer.model, self.scorer.reference
+        self.posterior: Shrinkage = self.model.given(self.rows)
+
+    @property
+    def threshold(self) -> Floats:
+        return self.reference if self.options.threshold is None else self.options.threshold
+
+    def placed(self, estimate: Floats) -> Floats:
+        # Adding a mode of 0 also turns −0 into 0.
+        return estimate + self.model.mode
+
+    def quantile(self, level: float) -> Floats:
+        tail, side = (level, -1) if level <= 0.5 else (1 - level, 1)
+        return self.placed(self.posterior.quantile(tail, side))
+
+    def beyond(self, x: Floats, side: int) -> Array:
+        """The probability that the effect lies strictly beyond x on this side."""
+        posterior, gap = self.posterior, x - self.model.mode
+        if not np.any(gap):
+            return np.minimum(posterior.slab_probability * posterior.slab.signs[side > 0], 1.0)
+        past_null = posterior.null_probability * (side * gap < 0)
+        return np.minimum(posterior.slab_probability * posterior.slab.tail(gap, side) + past_null, 1.0)
+
+    @lazy
+    def at_reference(self) -> Floats:
+        """The probability that the effect is exactly the reference."""
+        gap = self.reference - self.model.mode
+        in_null = self.posterior.null_probability * (gap == 0)
+        if not np.isin(gap, self.model.slab.atoms).any():
+            return in_null
+        elsewhere = self.beyond(self.reference, -1) + self.beyond(self.reference, 1)
+        return np.where(gap == 0, in_null, np.maximum(1 - elsewhere, 0.0))
+
+    @lazy
+    def lfsr(self) -> Array:
+        posterior = self.posterior
+        if not np.any(self.reference - self.model.mode):
+            wrong = posterior.null_probability + posterior.slab_probability * posterior.slab.wrong_sign
+        else:
+            wrong = self.at_reference + np.minimum(*(self.beyond(self.reference, side) for side in (-1, 1)))
+        return np.minimum(wrong, 1.0)
+
+    def cutoff(self) -> Floats:
+        assert self._prepared.cutoffs
+        return self._prepared.cutoffs(self.model, self.posterior.rows)
+
+    def interval_end(self, side: int) -> Floats:
+        if self._prepared.interval is None:
+            return self.placed(self.posterior.quantile((1 - self.options.level) / 2, side))
+        # The family's own mean can stray outside when the family is wrong, and error bars cannot show that.
+        outermost = np.maximum if side > 0 else np.minimum
+        return outermost(self._prepared.interval[side > 0][self._span], self.placed(self.posterior.mean))
+
+    def sign_error_rate(self) -> Array:
+        """The chance that the effect is not on the side of the reference where `mean` puts it."""
+        if self._prepared.tails is None:
+            return self.lfsr
+        at_most, at_least, _ = (each[self._span] for each in self._prepared.tails)
+        gap = self.placed(self.posterior.mean) - self.reference
+        return np.where(np.where(gap == 0, self.rows.z - self.reference, gap) > 0, at_most, at_least)
+
+    def null_rate(self) -> Floats:
+        return self.at_reference if self._prepared.tails is None else self._prepared.tails[2][self._span]
+
+    @lazy
+    def component_probabilities(self) -> Array:
+        parts = self.scorer.components
+        joint = [np.log(weight) + model.given(self.rows).log_marginal for weight, model in parts]
+        return np.asarray(softmax(joint, axis=0))
+
+
+@dataclass(frozen=True)
+class ExactRows:
+    """With no noise, the effect is the estimate. A group without a prior has NaN for its mode."""
+
+    z: Array
+    mode: Array
+    reference: Array
+    options: Options
+
+    @property
+    def threshold(self) -> Floats:
+        return self.reference if self.options.threshold is None else self.options.threshold
+
+    def known(self, value: Floats | Mask) -> Array:
+        """This value, for the rows that have a prior."""
+        return np.where(np.isnan(self.mode), np.nan, value)

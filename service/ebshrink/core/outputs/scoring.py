@@ -1,0 +1,120 @@
+"""Works out a table's columns, each row under its own group's prior."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, Column, Indices
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
+from ebshrink.core.outputs.cutoff import Cutoffs
+from ebshrink.core.outputs.registry import Need, Output
+from ebshrink.core.outputs.stacking import stacked
+from ebshrink.core.outputs.tiles import tabulated
+from ebshrink.core.parallel import map_blocks
+from ebshrink.core.request import Options
+from ebshrink.core.table import Table
+
+
+def running_means(rates: Array) -> Array:
+    """For each row, the mean of the rates that are no larger than its own. NaN stays NaN."""
+    order = np.argsort(rates)
+    ascending = rates[order]
+    means = np.minimum(ascending.cumsum() / np.arange(1, len(rates) + 1), ascending)
+    if (ascending[1:] == ascending[:-1]).any():
+        ends = np.flatnonzero(np.append(ascending[1:] != ascending[:-1], True))
+        means = means[ends].repeat(np.diff(ends, prepend=-1))
+    ascending[order] = means
+    return ascending
+
+
+@dataclass(frozen=True)
+class Scoring:
+    outputs: Sequence[Output]
+    options: Options
+
+    def score(self, scorers: Sequence[Scorer | None], table: Table) -> tuple[dict[str, Array], list[float]]:
+        """The columns before `finish`, and each label's log-likelihood.
+
+        A label without a scorer gets NaN, but for its exact rows' estimates.
+        """
+        present = [index for index, scorer in enumerate(scorers) if scorer and table.counts[index, 1]]
+        is_whole = table.usable is None and len(present) == len(scorers)
+        columns = {
+            each.name: np.empty(len(table)) if is_whole else np.full(len(table), np.nan)
+            for each in self.outputs
+        }
+        totals = np.zeros(len(scorers))
+        own = [(scorer, table.usable_by_label[index]) for index in present if (scorer := scorers[index])]
+        sizes = table.counts[present, 1]
+        if shared := stacked([scorer for scorer, _ in own], sizes):
+            places = np.concatenate([places for _, places in own])
+            log_marginal = np.concatenate(self._fill(columns, shared, table, places, lambda each: each))
+            totals[present] = np.add.reduceat(log_marginal, sizes.cumsum() - sizes)
+        else:
+            totals[present] = [
+                sum(self._fill(columns, scorer, table, places, np.sum)) for scorer, places in own
+            ]
+        if len(table.exact):
+            self._fill_exact(columns, scorers, table)
+        return columns, totals.tolist()
+
+    def finish(
+        self,
+        columns: dict[str, Array],
+        table: Table,
+        ranker: Callable[[str, str], Callable[[Array], Array]] = lambda label, name: running_means,
+    ) -> dict[str, Column]:
+        """`ranker(label, name)` turns a label's own error rates into those of its lists."""
+        if rates := [each.name for each in self.outputs if each.is_rate]:
+            for label, places in zip(table.labels, table.by_label(), strict=True):
+                for name in rates:
+                    columns[name][places] = ranker(label, name)(columns[name][places])
+        return columns | {
+            each.name: each.holds(columns[each.name], self.options) for each in self.outputs if each.holds
+        }
+
+    def _fill(
+        self,
+        columns: dict[str, Array],
+        scorer: Scorer,
+        table: Table,
+        places: Indices | slice,
+        keep: Callable[[Array], Array],
+    ) -> list[Array]:
+        """Scores these usable rows, and returns what `keep` makes of each block's log marginals."""
+        rows = table.rows(places)
+        needs = reduce(or_, (each.needs for each in self.outputs), Need.NOTHING)
+        prepared = self._prepared(scorer, rows, needs)
+        quicker = Scorer(tabulated(scorer.model, rows), scorer.reference, None, scorer.components)
+        is_exact = Need.CDF in needs or (Need.INTERVAL in needs and not scorer.uncertainty)
+        is_exact = is_exact or bool(np.any(scorer.reference != scorer.model.mode))
+        cost = max((scorer if is_exact else quicker).model.slab.cost, len(scorer.components))
+
+        def fill(span: slice) -> Array:
+            block = Block(quicker, self.options, prepared, rows, span)
+            target = span if isinstance(places, slice) else places[span]
+            for output in self.outputs:
+                columns[output.name][target] = output.formula(block)
+            return keep(block.posterior.log_marginal)
+
+        return map_blocks(fill, len(rows), cost)
+
+    def _prepared(self, scorer: Scorer, rows: Rows, needs: Need) -> Prepared:
+        uncertainty, level = scorer.uncertainty, self.options.level
+        return Prepared(
+            cutoffs=Cutoffs(scorer.model, rows) if Need.CUTOFF in needs else None,
+            interval=uncertainty.interval(rows, level) if uncertainty and Need.INTERVAL in needs else None,
+            tails=uncertainty.tails(rows) if uncertainty and Need.RATES in needs else None,
+        )
+
+    def _fill_exact(self, columns: dict[str, Array], scorers: Sequence[Scorer | None], table: Table) -> None:
+        by_label = [(each.model.mode, each.reference) if each else (np.nan, np.nan) for each in scorers]
+        owner = np.zeros(1, np.intp) if table.owner is None else table.owner[table.exact]
+        mode, reference = np.array(by_label)[owner].T
+        exact = ExactRows(table.z[table.exact], mode, reference, self.options)
+        for output in self.outputs:
+            columns[output.name][table.exact] = output.exact(exact)

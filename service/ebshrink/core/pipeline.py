@@ -1,0 +1,203 @@
+"""From a request and datasets to fitted models and their summaries, wherever the rows are kept.
+
+A `Plan` checks the options. `fit` gives each group's model, `Plan.scoring` then scores any table of rows,
+and `summarise` joins the models to the totals of those tables.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ebshrink.core.arrays import Indices, lazy
+from ebshrink.core.asked import AskedPrior, parse_asked, parse_saved, presented
+from ebshrink.core.diagnostics import diagnose
+from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.families.listed import component_model
+from ebshrink.core.families.registry import AUTO, FAMILIES, KINDS
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.notices import Notice, notice, overall_notices, row_notices
+from ebshrink.core.outputs.block import Scorer
+from ebshrink.core.outputs.choice import OutputChoice
+from ebshrink.core.outputs.registry import Need
+from ebshrink.core.outputs.scoring import Scoring
+from ebshrink.core.parallel import computation
+from ebshrink.core.parameter_intervals import parameter_limits
+from ebshrink.core.prior import Deferred, Prior
+from ebshrink.core.request import ESTIMATE, Options, restated
+from ebshrink.core.results import Fit, GroupFit, ParameterInterval
+from ebshrink.core.selection import Selected, select
+from ebshrink.core.uncertainty import Evidence, Uncertainty, fit_uncertainty, parse_uncertainty
+
+# With more groups than this, priors carry their uncertainty only if a column needed it.
+MOST_GROUPS_WITH_UNCERTAINTY = 200
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """All that outlives a fit. `fit` has the summary's log-likelihood until scoring gives the exact one."""
+
+    prior: Prior
+    scorer: Scorer
+    fit: Fit
+    warnings: list[Notice]
+    is_symmetric: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A request without its rows, checked before any row is read."""
+
+    options: Options
+    choice: OutputChoice
+    asked: AskedPrior
+    saved: dict[str, AskedPrior | None] | None
+
+    @classmethod
+    def of(cls, options: Options, groups: object = None) -> "Plan":
+        if groups is not None and options.mode is not None:
+            raise InputError("cannot change the saved priors of groups", "mode")
+        choice, asked = OutputChoice.of(options), parse_asked(options.prior, mode=options.mode)
+        saved = None if groups is None else parse_saved(groups)
+        for each in [asked] if saved is None else saved.values():
+            if each and each.prior.family != AUTO and (objection := choice.objection(each)):
+                raise InputError(objection, "outputs")
+        return cls(options, choice, asked, saved)
+
+    def priors(self, labels: Sequence[str], owner: Indices | None = None) -> list[AskedPrior | None]:
+        """Each label's. `owner` serves to name the first row of an unknown label."""
+        priors: list[AskedPrior | None] = [self.asked] * len(labels)
+        for index, label in enumerate(labels if self.saved is not None else ()):
+            if self.saved is None or label not in self.saved:
+                row = None if owner is None else int((owner == index).argmax())
+                raise InputError(f"the label {quoted(label)} is not in groups", "group", row)
+            priors[index] = self.saved[label]
+        if len(labels) > 1 and self.choice.needs(Need.COMPONENTS):
+            sizes = {len(each.prior.get("components") or ()) for each in priors if each}
+            if len(sizes) != 1 or sizes == {0}:
+                reason = "component_probabilities needs every group to list as many components"
+                raise InputError(reason, "outputs")
+        return priors
+
+    def scoring(self, models: Iterable[FittedModel | None]) -> Scoring:
+        """The columns that all these models can give."""
+        present = [each for each in models if each]
+        outputs = self.choice.outputs(
+            is_symmetric=all(each.is_symmetric for each in present),
+            components=len(present[0].scorer.components) if present else 0,
+        )
+        # Workers are sent this, and need neither the rows nor the prior as it was written.
+        return Scoring(outputs, restated(self.options, Options, prior=None))
+
+
+def fit(
+    plan: Plan, priors: Sequence[AskedPrior], datasets: Sequence[Dataset], group_count: int = 1
+) -> list[FittedModel]:
+    """Each prior fitted to its dataset. They may be only some of a request's `group_count` groups."""
+    batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
+    for asked, data in zip(priors, datasets, strict=True):
+        batches[asked].append(data)
+    found = {each.data: each for asked, batch in batches.items() for each in select_for(plan, asked, batch)}
+    return models_of(plan, [found[data] for data in datasets], group_count)
+
+
+def select_for(plan: Plan, asked: AskedPrior, datasets: Sequence[Dataset]) -> list[Selected]:
+    def serves(prior: Prior) -> bool:
+        return plan.choice.objection(replace(asked, prior=prior)) is None
+
+    return select(asked, datasets, guarded=not plan.options.plain_maximum, serves=serves)
+
+
+def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> list[FittedModel]:
+    is_needed = plan.choice.needs(Need.INTERVAL | Need.RATES)
+    is_kept = is_needed or group_count <= MOST_GROUPS_WITH_UNCERTAINTY
+    uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
+    models = []
+    for each, warnings in zip(fits, diagnose(fits), strict=True):
+        fixed = replace(each.asked, prior=each.prior)
+        if each.free:
+            deferred = uncertainties.next_field() if is_kept else None
+            fixed = replace(fixed, uncertainty=deferred, uncertainty_omitted=not is_kept)
+        prior = presented(fixed)
+        uncertainty = _uncertainty(prior, each.reference) if is_needed else None
+        if is_needed and uncertainty is None and (fixed.uncertainty is not None or fixed.uncertainty_omitted):
+            warnings.append(notice("prior_taken_as_known"))
+        listed = each.prior.components if plan.choice.needs(Need.COMPONENTS) else ()
+        components = [(part.weight, component_model(KINDS, part, prior.mode)) for part in listed]
+        scorer = Scorer(each.model, each.reference, uncertainty, components)
+        is_symmetric = all(FAMILIES[it.family].may_be_symmetric(it) for it in (each.asked.prior, each.prior))
+        models.append(FittedModel(prior, scorer, _fit_record(plan, each), warnings, is_symmetric))
+    return models
+
+
+def _uncertainty(prior: Prior, reference: float) -> Uncertainty | None:
+    """Read from the prior as it is returned, so that sending that back gives the same columns."""
+    if "uncertainty" not in prior:
+        return None
+    uncertainty = parse_uncertainty(prior["uncertainty"], "prior.uncertainty")
+    return uncertainty if uncertainty.reference == reference else None
+
+
+class _Uncertainties:
+    """Those of several fits, worked out together when the first is read, and never if none is."""
+
+    def __init__(self, fits: Sequence[Selected]) -> None:
+        self._evidence = [
+            Evidence(
+                points=each.data.survey(each.prior.mode),
+                mode=each.prior.mode,
+                reference=each.reference,
+                mode_is_fitted=each.asked.prior.mode == ESTIMATE,
+            )
+            for each in fits
+        ]
+        self._handed_out = 0
+
+    def next_field(self) -> Deferred:
+        self._handed_out += 1
+        return Deferred(partial(self._field, self._handed_out - 1))
+
+    def _field(self, index: int) -> dict[str, object]:
+        return self._fields[index]
+
+    @lazy
+    @computation
+    def _fields(self) -> list[dict[str, object]]:
+        return [each.to_dict() for each in fit_uncertainty(self._evidence)]
+
+
+def _fit_record(plan: Plan, selected: Selected) -> Fit:
+    fitted, count, intervals = selected.fitted, selected.data.count, None
+    if plan.options.parameter_intervals:
+        limits = parameter_limits(selected.asked.prior, fitted, selected.data, plan.options.level)
+        intervals = [ParameterInterval(*each) for each in limits]
+    return Fit(fitted.log_likelihood, bool(fitted.converged), list(selected.free), count, count, intervals)
+
+
+def summarise(
+    plan: Plan,
+    labels: Sequence[str],
+    models: Sequence[FittedModel | None],
+    counts: Indices,
+    log_likelihoods: Sequence[float],
+) -> tuple[list[GroupFit], list[Notice]]:
+    """Each group's summary, and the warnings about them all. `counts` are those of `Table`."""
+    groups = []
+    for label, model, (count, usable, exact), total in zip(
+        labels, models, counts.tolist(), log_likelihoods, strict=True
+    ):
+        warnings = row_notices(count - usable - exact, exact)
+        if model:
+            record = replace(model.fit, log_likelihood=None if math.isnan(total) else total, n=count)
+            groups.append(GroupFit(label, model.prior, record, warnings + model.warnings))
+        else:
+            asked = plan.saved[label] if plan.saved else None
+            kept = presented(asked) if asked and not asked.needs_fit else None
+            groups.append(
+                GroupFit(label, kept, Fit(None, False, [], count, 0), [*warnings, notice("empty_group")])
+            )
+    count, usable, exact = counts.sum(axis=0).tolist()
+    return groups, row_notices(count - usable - exact, exact) + overall_notices(
+        [each.warnings for each in groups]
+    )

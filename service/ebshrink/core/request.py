@@ -1,0 +1,232 @@
+"""What a caller may send, declared once.
+
+A request's fields are the parameters of its Python function and of `Client`'s, the fields of its HTTP
+route, and the columns and metadata of its Arrow stream. `Options` also gives the command's flags and the
+file routes' query. Each shell treats a field by its `Kind`. This module loads no library, so that
+`ebshrink --help` is quick.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field
+from enum import Enum, auto
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
+
+from ebshrink.core.prior import PriorLike
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from ebshrink.core.results import GroupFit
+
+R = TypeVar("R")
+
+ESTIMATE = "estimate"
+REQUIRED = object()
+# Limits on the size of the data, which keep every square of a ratio finite.
+SMALLEST, LARGEST = 1e-60, 1e60
+MOST_DRAWS = 100_000_000
+_LEVELS = (1e-6, 1 - 1e-6)
+_GROUP = "A label for each row: text or a whole number."
+_SEED = "The same seed gives the same numbers."
+_SEEDS = (0, 2**63 - 1)
+
+
+class DefaultOutputs(tuple[str, ...]):
+    """Outputs that a shell chose for the caller, of which a prior gives those that it can."""
+
+
+class Kind(Enum):
+    COLUMN = auto()  # a number for each row
+    LABELS = auto()  # a label for each row
+    FLAG = auto()
+    NUMBER = auto()
+    WHOLE_NUMBER = auto()
+    NUMBER_OR_ESTIMATE = auto()
+    NUMBERS = auto()
+    OUTPUTS = auto()
+    PRIOR = auto()
+    PRIORS = auto()
+    GROUPS = auto()
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One field of a request. `within` bounds its numbers, and `hint` ends the message when they stray."""
+
+    kind: Kind
+    description: str
+    metavar: str = ""
+    within: tuple[float, float] = (-LARGEST, LARGEST)
+    hint: str = ""
+    default: object = REQUIRED
+
+    @property
+    def help(self) -> str:
+        is_worth_saying = self.default not in (REQUIRED, None) and self.kind is not Kind.FLAG
+        return f"{self.description} Default: {self.default}." if is_worth_saying else self.description
+
+    @property
+    def is_per_row(self) -> bool:
+        return self.kind in (Kind.COLUMN, Kind.LABELS)
+
+
+def option(kind: Kind, description: str, *, kw_only: bool = True, **details: Any) -> Any:
+    """A field of a request, with the `details` of `Declared`. Without a default it is required."""
+    entry = Declared(kind, description, **details)
+    return field(default=details.get("default", MISSING), kw_only=kw_only, metadata={"declared": entry})
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False, field_specifiers=(option,))
+def request_class(cls: type[R]) -> type[R]:
+    """Makes a request, or a part of several, from a class of options."""
+    return dataclass(frozen=True, eq=False, kw_only=True)(cls)
+
+
+def declared(request_type: type) -> dict[str, Declared]:
+    """Its fields, those given by position first."""
+    return _declared(request_type)
+
+
+@cache
+def _declared(request_type: type) -> dict[str, Declared]:
+    fields = sorted(dataclasses.fields(request_type), key=lambda each: bool(each.kw_only))
+    return {each.name: each.metadata["declared"] for each in fields if "declared" in each.metadata}
+
+
+def restated(request: object, request_type: type[R], **changes: object) -> R:
+    """A request of another type, with the fields that the two share."""
+    shared = {name: getattr(request, name) for name in declared(request_type) if hasattr(request, name)}
+    return request_type(**shared | changes)
+
+
+@request_class
+class Columns:
+    z: "ArrayLike" = option(Kind.COLUMN, "The estimates. Null or NaN is a missing row.", kw_only=False)
+    s: "ArrayLike" = option(
+        Kind.COLUMN, "Their standard errors. One number may stand for all: 1 for z-scores.", kw_only=False
+    )
+    df: "ArrayLike | None" = option(
+        Kind.COLUMN,
+        "Degrees of freedom of estimated standard errors. One number may stand for all.",
+        default=None,
+    )
+
+
+@request_class
+class FitOptions:
+    """How any prior is fitted."""
+
+    mode: float | str | None = option(
+        Kind.NUMBER_OR_ESTIMATE,
+        "The value to shrink towards, or `estimate`. It is 0, unless 0 lies plainly outside the data.",
+        default=None,
+        metavar="MODE",
+    )
+    plain_maximum: bool = option(
+        Kind.FLAG, "Return the unguarded maximum of the likelihood, boundaries included.", default=False
+    )
+
+
+@request_class
+class PriorOptions(FitOptions):
+    """Which prior."""
+
+    prior: PriorLike | None = option(
+        Kind.PRIOR,
+        "A family's name, `auto`, or a prior whose given parameters are held. Default: point_laplace.",
+        default=None,
+        metavar="PRIOR",
+    )
+
+
+@request_class
+class SavedGroups:
+    groups: "Sequence[GroupFit | Mapping[str, object]] | None" = option(
+        Kind.GROUPS, "An earlier answer's groups, to fix each label's prior.", default=None
+    )
+
+
+@request_class
+class Options(PriorOptions):
+    """Which prior, and what to work out under it."""
+
+    outputs: Iterable[str] | None = option(
+        Kind.OUTPUTS, "The posterior columns. An empty list only fits.", default=None, metavar="A,B"
+    )
+    level: float = option(
+        Kind.NUMBER,
+        "The level of intervals and of discoveries.",
+        default=0.95,
+        metavar="LEVEL",
+        within=_LEVELS,
+        hint=", such as 0.95, and not 0 or 1",
+    )
+    threshold: float | None = option(
+        Kind.NUMBER,
+        "A size for `exceedance`, or a value for `probability_above` and the like. Default: the reference.",
+        default=None,
+        metavar="NUMBER",
+    )
+    quantiles: Sequence[float] | None = option(
+        Kind.NUMBERS,
+        "Probabilities, each of which adds a column such as `quantile_0.1`.",
+        default=None,
+        metavar="0.1,0.9",
+    )
+    parameter_intervals: bool = option(
+        Kind.FLAG, "Add likelihood intervals for the prior's fitted parameters.", default=False
+    )
+
+
+@request_class
+class EstimateRequest(Options, Columns):
+    pass
+
+
+@request_class
+class GroupedRequest(SavedGroups, Options, Columns):
+    group: "ArrayLike" = option(Kind.LABELS, _GROUP, kw_only=False)
+
+
+@request_class
+class CompareRequest(FitOptions, Columns):
+    priors: Sequence[PriorLike] | None = option(
+        Kind.PRIORS, "The candidates; a standard set if absent.", default=None
+    )
+
+
+@request_class
+class DrawsRequest(SavedGroups, PriorOptions, Columns):
+    count: int = option(Kind.WHOLE_NUMBER, "The draws for each row.", within=(1, MOST_DRAWS))
+    seed: int = option(Kind.WHOLE_NUMBER, _SEED, default=0, within=_SEEDS)
+    group: "ArrayLike | None" = option(Kind.LABELS, _GROUP, default=None)
+
+
+@request_class
+class CatalogueRequest:
+    pass
+
+
+@request_class
+class FixedPrior:
+    prior: PriorLike = option(Kind.PRIOR, "With every parameter given.", kw_only=False)
+
+
+@request_class
+class DensityRequest(FixedPrior):
+    x: "ArrayLike" = option(Kind.COLUMN, "Where to evaluate the prior.", kw_only=False)
+    approximate: bool = option(Kind.FLAG, "Use the horseshoe's logarithmic approximation.", default=False)
+
+
+@request_class
+class SampleRequest(FixedPrior):
+    count: int = option(Kind.WHOLE_NUMBER, "How many samples.", within=(1, MOST_DRAWS), kw_only=False)
+    seed: int = option(Kind.WHOLE_NUMBER, _SEED, default=0, within=_SEEDS)
+
+
+@request_class
+class PenaltyRequest(FixedPrior):
+    s: float = option(Kind.NUMBER, "The standard error.", within=(SMALLEST, LARGEST), kw_only=False)
+    u: "ArrayLike" = option(Kind.COLUMN, "Where to evaluate the penalties.", kw_only=False)
