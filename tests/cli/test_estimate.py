@@ -17,6 +17,9 @@ from ebshrink.tables.options import TableOptions
 
 pytestmark = pytest.mark.usefixtures("folder")
 
+SIX = ["mean", "sd", "null_probability", "lfsr", "sparse_estimate", "z_star"]
+TABLE_DEFAULTS = {"outputs": [*SIX, "lower", "upper", "s_value"]}
+
 
 def assert_posterior(output, result):
     table = pd.read_csv(io.StringIO(output), dtype=str)
@@ -27,7 +30,7 @@ def assert_posterior(output, result):
 
 def test_it_writes_the_table_and_says_what_it_did(command, rows):
     code, output, said = command("in.csv", "--summary", "fit.json")
-    result = ebshrink.estimate(*rows)
+    result = ebshrink.estimate(*rows, **TABLE_DEFAULTS)
     assert code == 0
     assert_posterior(output, result)
     assert json.loads(Path("fit.json").read_text()) == result.summary()
@@ -56,7 +59,7 @@ def test_every_json_field_is_an_option():
 )
 def test_options_reach_the_fit(command, rows, options, keywords):
     _, output, _ = command("in.csv", *options.split(), "--summary", "fit.json")
-    result = ebshrink.estimate(*rows, **keywords)
+    result = ebshrink.estimate(*rows, **TABLE_DEFAULTS | keywords)
     assert_posterior(output, result)
     assert json.loads(Path("fit.json").read_text()) == result.summary()
 
@@ -66,14 +69,18 @@ def test_a_saved_summary_scores_new_rows_without_a_fit(command, grouping):
     _, everything, _ = command("in.csv", *grouping, "--summary", "fit.json")
     Path("few.csv").write_text("".join(Path("in.csv").read_text().splitlines(keepends=True)[:4]))
     _, few, said = command("few.csv", *grouping, "--prior", "fit.json")
-    expected = pd.read_csv(io.StringIO(everything))[:3]
-    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(few)), expected, rtol=1e-6, check_dtype=False)
+    # An s_value belongs to a list, so it depends on the other rows.
+    found, expected = (
+        pd.read_csv(io.StringIO(each)).drop(columns="eb_s_value") for each in (few, everything)
+    )
+    pd.testing.assert_frame_equal(found, expected[:3], rtol=1e-6, check_dtype=False)
+    assert command("in.csv", *grouping, "--prior", "fit.json")[1] == everything
     assert "held fixed" in said
 
 
 def test_groups_get_their_own_priors(command, rows):
     _, output, said = command("in.csv", "--group-by", "arm", "--summary", "fit.json")
-    assert_posterior(output, ebshrink.estimate_grouped(*rows, ["a", "b"] * 200))
+    assert_posterior(output, ebshrink.estimate_grouped(*rows, ["a", "b"] * 200, **TABLE_DEFAULTS))
     assert "Prior of 'b'" in said
     assert "--group-by" in command("in.csv", "--prior", "fit.json")[2]
     Path("new.csv").write_text("arm,beta,se\na,1,1\nc,1,1\n")

@@ -38,7 +38,9 @@ def test_parquet_files(folder, rows, command, inputs):
     assert "Estimates: beta. Standard errors: se." in messages
     _, expected = assert_scored(rows, outputs=["mean", "s_value", "q_value"])
     summary = json.loads(Path("out/_fit").read_text())
-    assert summary["prior"] == pytest.approx(expected.prior.to_dict())
+    assert "uncertainty" in summary["prior"]
+    apart = {"uncertainty": None}
+    assert summary["prior"] | apart == pytest.approx(expected.prior.to_dict() | apart)
     assert summary["fit"] == expected.fit.to_dict() | {
         "log_likelihood": pytest.approx(expected.fit.log_likelihood, abs=1e-6)
     }

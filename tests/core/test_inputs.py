@@ -56,6 +56,12 @@ def test_any_kind_of_column_gives_the_same_answer(column):
         ({"z": [0, 1e200, 1]}, "z[1]", "units"),
         ({"s": [1, 1e-200, 1]}, "s[1]", "units"),
         ({"z": [0.0, "1.5", 1.0]}, "z[1]", "text"),
+        ({"z": [0.0, "NA", 1.0]}, "z[1]", 'na = "null"'),
+        ({"prior": {"reference": "centre"}}, "prior.reference", '"mode"'),
+        ({"prior": {"uncertainty": {"made": "up"}}}, "prior.uncertainty", ""),
+        ({"mode": "middle"}, "mode", '"estimate"'),
+        ({"plain_maximum": "no"}, "plain_maximum", "true or false"),
+        ({"outputs": ["exceedance"], "threshold": -1}, "threshold", "at least 0"),
         ({"z": [0.0, 1.0, True]}, "z[2]", "boolean"),
         ({"z": np.array([True, False, True])}, "z[0]", "boolean"),
         ({"z": [[0], [1], [2]]}, "z[0]", "number"),
@@ -109,6 +115,11 @@ def test_bad_input_names_the_field_the_row_and_the_cause(given, place, reason):
     with pytest.raises(ebshrink.InputError) as caught:
         ebshrink.estimate(**{"z": [0.3, -1.2, 6.1], "s": 1} | given)
     assert str(caught.value).startswith(f"{place}: ") and reason in caught.value.reason
+
+
+def test_the_stated_limits_are_themselves_allowed():
+    found = ebshrink.estimate([1e60, -1e60, 1], [1e60, 1e-60, 1e-60], prior="flat").posterior
+    assert_array_equal(found["sd"], [1e60, 1e-60, 1e-60])
 
 
 def test_an_all_null_fit():

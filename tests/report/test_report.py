@@ -60,7 +60,7 @@ def test_every_family_is_told_without_an_undefined_number(family):
         ("all_null", "No discoveries among 600 rows"),
         ("gaps", "fitted to 600 of the 604 rows"),
         ("gaps", "includes 1 row with a standard error of 0"),
-        ("one_sided", "the count follows from the prior alone"),
+        ("one_sided", "rules out effects that the data show"),
         ("far_mode", "of true effects are exactly 5,000"),
     ],
 )
@@ -109,7 +109,7 @@ def test_many_groups_give_a_short_report_with_each_warning_once():
     assert len(table(page, "Groups")) == 200
     assert len(page.select(".group")) == 4
     overall = page.select_one(".warnings").text
-    assert f"In 299 groups. {MEANINGS['few_rows']}" in overall
+    assert f"In 299 of 300 groups. {MEANINGS['few_rows']}" in overall
     assert overall.count(MEANINGS["empty_group"]) == 1
 
 

@@ -100,7 +100,10 @@ def request_schema(request_type: type) -> type[BaseModel]:
 
 
 _TABLE_OPTIONS: dict[str, Any] = {
-    name: (each.type | None, Field(each.default, description=each.description))
+    name: (
+        each.type | None if each.default is None else each.type,
+        Field(each.default, description=each.description),
+    )
     for name, each in TYPED_OPTIONS.items()
 }
 TableQuery = create_model("TableQuery", __config__=ConfigDict(extra="forbid"), **_TABLE_OPTIONS)
