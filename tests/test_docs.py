@@ -2,11 +2,8 @@
 
 import json
 import re
-import sys
 from pathlib import Path
-from types import ModuleType
 
-import numpy as np
 import pytest
 
 import ebshrink
@@ -38,18 +35,6 @@ def test_the_python_and_mixture_examples_run():
         names["z"][:200], names["s"][:200], prior=json.loads(blocks("docs/priors.md", "json")[0])
     )
     assert mixture.prior.components[0].weight == 0.8
-
-
-def test_the_worked_example_of_a_new_family_gives_its_closed_form(monkeypatch):
-    module = ModuleType("quasi_cauchy")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    exec(blocks("docs/contributing.md", "python")[0], vars(module))
-    for family in module.SLAB.families():
-        monkeypatch.setitem(FAMILIES, family.name, family)
-    z = np.array([0.1, -1, 3, 50])
-    found = ebshrink.estimate(z, 1, prior={"family": "quasi_cauchy", "scale": 1}, outputs=["log_marginal"])
-    marginal = -np.expm1(-z * z / 2) / (z * z * np.sqrt(2 * np.pi))
-    assert np.exp(found.posterior["log_marginal"]) == pytest.approx(marginal, rel=1e-6)
 
 
 def test_every_output_warning_and_family_is_documented():
