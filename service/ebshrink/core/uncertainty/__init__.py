@@ -2,6 +2,6 @@
 
 from ebshrink.core.uncertainty.fitting import Evidence, fit_uncertainty
 from ebshrink.core.uncertainty.saved import parse_uncertainty
-from ebshrink.core.uncertainty.scoring import Uncertainty
+from ebshrink.core.uncertainty.scoring import Uncertainties, Uncertainty
 
-__all__ = ["Evidence", "Uncertainty", "fit_uncertainty", "parse_uncertainty"]
+__all__ = ["Evidence", "Uncertainties", "Uncertainty", "fit_uncertainty", "parse_uncertainty"]

@@ -1,21 +1,22 @@
-"""Fits the priors with the fewest and the most nulls that the rows allow."""
+"""From what each fit saw to its uncertainty."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from ebshrink.core.arrays import Array
-from ebshrink.core.distributions.gaussian import Normal
-from ebshrink.core.distributions.mixture import Shifted
 from ebshrink.core.fitting.summary import Points
-from ebshrink.core.fitting.weights import best_weights, scaled
+from ebshrink.core.uncertainty.barrier import solve_each
+from ebshrink.core.uncertainty.broad import BroadFit
+from ebshrink.core.uncertainty.cautious import CautiousFit, leading_rates
+from ebshrink.core.uncertainty.normals import Sample
 from ebshrink.core.uncertainty.scoring import Uncertainty
+
+# The stand-ins whose likelihoods are held at once, at about 1 kB each.
+_POINTS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one fit saw: signed stand-ins for its rows, measured from `mode`."""
+    """What one fit saw: signed stand-ins for its usable rows, measured from `mode`."""
 
     points: Points
     mode: float
@@ -24,32 +25,34 @@ class Evidence:
 
 
 def fit_uncertainty(evidence: Sequence[Evidence]) -> list[Uncertainty]:
-    return [_fit(each) for each in evidence]
+    """Each fit gets what it would get alone, but many at once are quicker."""
+    found: list[Uncertainty] = []
+    held = 0
+    for end, each in enumerate(evidence, 1):
+        held += len(each.points)
+        if held >= _POINTS_AT_ONCE or end == len(evidence):
+            found += _fit_together(evidence[len(found) : end])
+            held = 0
+    return found
 
 
-def _likelihood(points: Points, mean: Array, sd: Array) -> Array:
-    table = points.rows.posterior(Shifted(Normal(sd[:, None]), mean[:, None])).log_evidence
-    return scaled(table, table.max(axis=0))
-
-
-def _fit(evidence: Evidence) -> Uncertainty:
-    points = evidence.points
-    count = points.weight.sum()
-    unit = float(np.exp(points.weight @ points.rows.log_s / count))
-    least = points.s.min() * count**-0.25 / unit
-    sd = np.geomspace(least, 4 * np.hypot(points.z, points.s).max() / unit, 16)
-    breadth = sd / np.hypot(1, sd)
-    likelihood = np.column_stack([_likelihood(points, 0 * sd, sd * unit), breadth])
-    weight = best_weights(likelihood, np.append(points.weight, 4.0), np.full(16, 1 / 32)).weights
-    broad = np.column_stack([weight, 0 * sd, sd])
-
-    points = points.shifted(evidence.reference - evidence.mode)
-    reach = np.arcsinh(2 * np.hypot(points.z, points.s).max() / unit)
-    mean = np.append(np.sinh(np.linspace(-reach, reach, 31)), 0.0)
-    sd = np.abs(mean) * reach / 30
-    sd[-1] = 10 * mean.max()
-    credit = np.zeros(32)
-    credit[[15, -1]] = 9, 0.1
-    weight = best_weights(_likelihood(points, mean * unit, sd * unit), points.weight, credit).weights
-    cautious = np.column_stack([weight, mean, sd])[(weight > 0) & (credit < 9)]
-    return Uncertainty(unit, evidence.mode, evidence.reference, float(weight[15]), broad, cautious)
+def _fit_together(evidence: Sequence[Evidence]) -> list[Uncertainty]:
+    samples = [Sample.of(each.points) for each in evidence]
+    pairs = list(zip(samples, evidence, strict=True))
+    broad = [BroadFit(sample, mode_is_fitted=each.mode_is_fitted) for sample, each in pairs]
+    cautious = [CautiousFit(sample.shifted(each.reference - each.mode)) for sample, each in pairs]
+    broad_weights = solve_each([fit.problem() for fit in broad])
+    cautious_weights = solve_each([fit.problem() for fit in cautious])
+    return [
+        Uncertainty(
+            rows=sample.count,
+            unit=sample.unit,
+            centre=float(each.mode),
+            reference=float(each.reference),
+            broad=broad[index].table(broad_weights[index]),
+            cautious=cautious[index].table(cautious_weights[index]),
+            null_odds=cautious[index].null_odds(cautious_weights[index]),
+            leading=leading_rates(each.points.shifted(each.reference - each.mode)),
+        )
+        for index, (sample, each) in enumerate(pairs)
+    ]

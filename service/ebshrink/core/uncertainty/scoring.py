@@ -1,56 +1,135 @@
 """The two priors that a fit leaves behind, and the columns that come from them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
+from scipy.special import expit, ndtri
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.distributions.gaussian import Normal
-from ebshrink.core.distributions.mixture import Mixture, Shifted
+from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model
+from ebshrink.core.outputs.tiles import tabulate
 from ebshrink.core.parallel import map_blocks
+from ebshrink.core.uncertainty.cautious import leading_rate
+from ebshrink.core.uncertainty.lattice import interpolate
+from ebshrink.core.uncertainty.normals import NormalMixture, in_units, stacked
 
 VERSION = 1
+# For limits, in standard errors, and for the logarithms of rates.
+_TOLERANCE = 1e-6
+_LOG_TINY = -746.0
+# A fit to more rows than this is scored on the lattice, however many rows it is then asked about.
+_LARGE_FIT = 5000
+
+_Function: TypeAlias = Callable[[Rows, NormalMixture], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """`broad` and `cautious` list normals as (weight, mean, sd), in multiples of `unit`."""
+    """What intervals and error rates need from a fit to this many `rows`, of typical standard error `unit`.
 
+    `broad` is the prior for intervals, measured from `centre`. `cautious` is the prior of the effects that
+    differ from `reference`, measured from it; the others have `null_odds`. Both have a row (weight, mean, sd)
+    for each normal, in units. `leading` has a row (p-value, local rate) for each step of `leading_rates`.
+    """
+
+    rows: int
     unit: float
     centre: float
     reference: float
-    null_share: float
     broad: Array
     cautious: Array
+    null_odds: float
+    leading: Array
 
     def to_dict(self) -> dict[str, object]:
-        fields = {name: np.asarray(value).tolist() for name, value in vars(self).items()}
-        return {"version": VERSION, **fields}
-
-    def _mixture(self, normals: Array) -> Mixture:
-        weight, mean, sd = normals.T[..., None]
-        return Mixture([Shifted(Normal(sd * self.unit), mean * self.unit)], [weight / weight.sum()])
+        return {
+            "version": VERSION,
+            **{name: np.asarray(value).tolist() for name, value in vars(self).items()},
+        }
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
-        model = Model(0.0, self._mixture(self.broad), self.centre)
-
-        def work(block: slice) -> Array:
-            posterior = model.given(rows[block])
-            return np.array([posterior.quantile((1 - level) / 2, side) for side in (-1, 1)])
-
-        lower, upper = self.centre + np.hstack(map_blocks(work, len(rows), len(self.broad)))
-        return lower, upper
+        return Uncertainties([self]).interval(rows, level)
 
     def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
-        """P(μ ≤ reference), P(μ ≥ reference) and P(μ = reference)."""
-        model = Model(self.null_share, self._mixture(self.cautious), self.reference)
+        """Local rates: P(μ ≤ reference), P(μ ≥ reference) and P(μ = reference)."""
+        return Uncertainties([self]).tails(rows)
+
+
+class Uncertainties:
+    """Scores the rows of many groups at once. Row i belongs to `members[group[i]]`."""
+
+    def __init__(self, members: Sequence[Uncertainty], group: Indices | None = None) -> None:
+        self.members = members
+        self.group = group if len(members) > 1 else None
+
+    def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
+        def limits(some: Rows, prior: NormalMixture) -> Array:
+            posterior, tail = some.posterior(prior), np.full(len(some), (1 - level) / 2)
+            return np.array([posterior.quantile(tail, side) for side in (-1, 1)]) / some.s
+
+        centre = self._for_rows([each.centre for each in self.members])
+        tables = [each.broad for each in self.members]
+        lower, upper = self._answers(limits, rows.shifted(centre), tables)
+        return centre + lower * rows.s, centre + upper * rows.s
+
+    def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """As `Uncertainty.tails`."""
+
+        def logs(some: Rows, prior: NormalMixture) -> Array:
+            posterior = some.posterior(prior)
+            return np.array([posterior.log_ratio, *np.maximum(np.log(posterior.signs), _LOG_TINY)])
+
+        rows = rows.shifted(self._for_rows([each.reference for each in self.members]))
+        log_ratio, *log_signs = self._answers(logs, rows, [each.cautious for each in self.members])
+        null = expit(np.log(self._for_rows([each.null_odds for each in self.members])) - log_ratio)
+        below, above = (np.minimum(null + (1 - null) * np.exp(each), 1.0) for each in log_signs)
+        return below, above, self._with_leading_rates(null, rows)
+
+    def _for_rows(self, values: Sequence[float]) -> Array | float:
+        return values[0] if self.group is None else np.array(values)[self.group]
+
+    def _columns(self, stack: Array, chosen: Indices | slice) -> Array:
+        return stack if self.group is None else stack[..., self.group[chosen]]
+
+    def _answers(self, function: _Function, rows: Rows, tables: Sequence[Array]) -> Array:
+        """`function` of each row, under its own group's table."""
+        if self.group is None:
+            return _under_one_prior(function, rows, self.members[0], tables[0])
+        stack = in_units(tables, [each.unit for each in self.members])
+        is_large = np.array([each.rows > _LARGE_FIT for each in self.members])
+        # The rows of all the small groups come first, and then those of each large one.
+        part = (is_large * is_large.cumsum())[self.group]
+        order = np.argsort(part, kind="stable")
+        small, *large = np.split(order, np.bincount(part, minlength=is_large.sum() + 1).cumsum()[:-1])
 
         def work(block: slice) -> Array:
-            posterior = model.given(rows[block])
-            null = posterior.null_probability
-            return np.array([null + posterior.tail(0.0, -1), null + posterior.tail(0.0, 1), null])
+            return function(rows[small[block]], NormalMixture.of(self._columns(stack, small[block])))
 
-        below, above, null = np.hstack(map_blocks(work, len(rows), len(self.cautious))).clip(0, 1)
-        return below, above, null
+        parts = map_blocks(work, len(small), stack.shape[1])
+        for index, chosen in zip(np.flatnonzero(is_large), large, strict=True):
+            parts.append(_under_one_prior(function, rows[chosen], self.members[index], tables[index]))
+        answers = np.empty((len(parts[0]), len(rows)))
+        answers[:, order] = np.hstack(parts)
+        return answers
+
+    def _with_leading_rates(self, null: Array, rows: Rows) -> Array:
+        steps = stacked([each.leading for each in self.members], padding=(1.0, 1.0))
+        # No noise is lighter than normal noise, so no other row can have a p-value within the steps.
+        last = np.max(steps[0], where=steps[1] < 1, initial=0.0)
+        chosen = np.flatnonzero(rows.size >= -ndtri(last / 2))
+        rate = leading_rate(self._columns(steps, chosen), rows[chosen].p_value)
+        null[chosen] = np.minimum(null[chosen], rate)
+        return null
+
+
+def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: Array) -> Array:
+    prior = NormalMixture.of(in_units([table], [fit.unit]))
+
+    def answers(some: Rows) -> Array:
+        return function(some, prior)
+
+    if fit.rows > _LARGE_FIT and len(rows) and rows.columns.keys() == {"z", "s"}:
+        return interpolate(answers, rows, unit=fit.unit, cost=len(table))
+    return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=len(table))

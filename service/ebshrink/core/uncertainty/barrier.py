@@ -1,0 +1,106 @@
+"""Mixture weights for many small problems at once, by a primal-dual interior-point method.
+
+`fitting.weights.best_weights` suits one large problem with a sparse answer. Here every step is the same few
+array operations for all problems, so a thousand groups cost about as much Python as a dozen.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.fitting.weights import scaled
+
+# In log-likelihood.
+_TOLERANCE = 1e-3
+_MOST_STEPS = 80
+# Each step aims at this share of the duality gap, and goes at most this far towards a boundary.
+_CENTRING, _TO_BOUNDARY = 0.1, 0.95
+# A component that has less than this share of every point's posterior gets no weight.
+_NEGLIGIBLE_SHARE = 0.01
+_BATCH_VALUES = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Maximise Σᵢ weightᵢ log(Σₖ xₖ evidenceₖᵢ) + Σₖ creditₖ log xₖ − Σₖ priceₖ xₖ over weights x.
+
+    The sum of x is held near 1 by a multiplier, and the answer is scaled to it.
+    """
+
+    log_evidence: Array
+    weight: Array
+    credit: Array
+    price: Array
+
+
+def solve_each(problems: Sequence[Problem]) -> list[Array]:
+    """The best weights of each problem, whatever the others are."""
+    alike = defaultdict(list)
+    for index, problem in enumerate(problems):
+        alike[len(problem.credit), len(problem.weight).bit_length()].append(index)
+    answers = {}
+    for (size, bits), members in alike.items():
+        length = max(1, _BATCH_VALUES // (size << bits))
+        for start in range(0, len(members), length):
+            batch = members[start : start + length]
+            answers.update(zip(batch, _solve([problems[index] for index in batch]), strict=True))
+    return [answers[index] for index in range(len(problems))]
+
+
+def _padded(problems: Sequence[Problem]) -> tuple[Array, Array]:
+    """Likelihoods (problems, components, points), and weights (problems, 1, points), 0 where padded."""
+    longest = max(len(each.weight) for each in problems)
+    log_evidence = np.zeros((len(problems), len(problems[0].credit), longest))
+    weight = np.zeros((len(problems), 1, longest))
+    for index, each in enumerate(problems):
+        log_evidence[index, :, : len(each.weight)] = each.log_evidence
+        weight[index, 0, : len(each.weight)] = each.weight
+    return scaled(log_evidence, log_evidence.max(axis=1, keepdims=True)), weight
+
+
+def _solve(problems: Sequence[Problem]) -> Array:
+    likelihood, weight = _padded(problems)
+    x = _maximise(problems, likelihood, weight)
+    # The barrier leaves a little weight everywhere.
+    largest_share = x * (likelihood * ((weight > 0) / (x[:, None] @ likelihood))).max(axis=2)
+    x[largest_share < _NEGLIGIBLE_SHARE] = 0.0
+    weights: Array = x / x.sum(axis=1, keepdims=True)
+    return weights
+
+
+def _maximise(problems: Sequence[Problem], likelihood: Array, weight: Array) -> Array:
+    root_weight = np.sqrt(weight)
+    credit = np.array([each.credit for each in problems])
+    total = weight.sum(axis=2) + credit.sum(axis=1, keepdims=True)
+    price = total + np.array([each.price for each in problems])
+    size = credit.shape[1]
+    x, dual = np.full(credit.shape, 1 / size), price.copy()
+    answers, left = x.copy(), np.arange(len(problems))
+    for _ in range(_MOST_STEPS):
+        ratios = likelihood * (root_weight / (x[:, None] @ likelihood))
+        gap = np.maximum(x * dual - credit, 0.0).sum(axis=1, keepdims=True)
+        wanted_dual = (credit + _CENTRING / size * gap) / x
+        slope = (root_weight @ ratios.mT)[:, 0] + wanted_dual - price
+        hessian = ratios @ ratios.mT
+        stiffness = dual / x
+        hessian.reshape(len(x), -1)[:, :: size + 1] += stiffness
+        change = np.linalg.solve(hessian, slope[..., None])[..., 0]
+        x, dual = _advanced(x, change), _advanced(dual, wanted_dual - dual - stiffness * change)
+        answers[left] = x
+        is_open = np.vecdot(slope, change) + gap[:, 0] > _TOLERANCE
+        if not is_open.any():
+            break
+        if not is_open.all():
+            left, likelihood, root_weight, credit, price, x, dual = (
+                each[is_open] for each in (left, likelihood, root_weight, credit, price, x, dual)
+            )
+    return answers
+
+
+def _advanced(positive: Array, change: Array) -> Array:
+    fall = (-change / positive).max(axis=1, keepdims=True)
+    moved: Array = positive + change / np.maximum(fall / _TO_BOUNDARY, 1.0)
+    return moved

@@ -1,0 +1,71 @@
+"""The prior for intervals: the one with the fewest nulls that the rows allow.
+
+Rows cannot tell an exact zero from a small effect, so many priors fit them equally well. Among mixtures of
+normals, this takes the one that gives the widest intervals.
+"""
+
+import math
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.uncertainty.barrier import Problem
+from ebshrink.core.uncertainty.normals import Sample, finest_lattice
+
+# Widths go up by this step in logs, from _NARROWEST · s · count^(-1/4), which is about the least that the
+# rows could tell from 0, to _WIDEST · s, and lie again around each estimate's size.
+_STEP, _MOST_WIDTHS = math.log(1.6), 20
+_NARROWEST, _WIDEST = 0.7, 3.0
+# More rows could tell narrower widths apart only if each s were right to within half a percent.
+_MOST_TRUSTED = 3000
+# Each width comes centred, and moved by itself to either side, for effects that lean one way.
+_SIDES = np.array([0.0, 1.0, -1.0])
+# The log-likelihood that unshrunken intervals are worth, over intervals of no width.
+_WIDTH_REWARD = 9.0
+# Rows of credit, spread over the centred widths.
+_CREDIT = 1.0
+# Small effects may have any shape, and some shapes are covered less well than normal ones.
+_STRETCH = 1.1
+
+
+class BroadFit:
+    """For a sample measured from the prior's mode."""
+
+    def __init__(self, sample: Sample, mode_is_fitted: bool) -> None:
+        self.sample = sample
+        self.mode_is_fitted = mode_is_fitted
+        self.widths = _widths(sample)
+        self.mean = np.outer(_SIDES, self.widths).ravel()
+        self.sd = np.tile(self.widths, len(_SIDES))
+        self._spread = np.square(self.widths[:, None]) + np.square(sample.points.s / sample.unit)
+
+    def problem(self) -> Problem:
+        weight = self.sample.points.weight
+        # An interval's width under each normal, as a share of the unshrunken one's.
+        breadth = self.widths * (self._spread**-0.5 @ weight) / self.sample.count
+        credit = np.zeros(len(self.sd))
+        credit[: len(breadth)] = _CREDIT * breadth / breadth.sum()
+        price = np.tile(_WIDTH_REWARD * (1 - breadth), len(_SIDES))
+        return Problem(self.sample.log_evidence(self.mean, self.sd), weight, credit, price)
+
+    def table(self, weight: Array) -> Array:
+        sd = _STRETCH * self.widths
+        if self.mode_is_fitted:
+            sd = np.sqrt(np.square(sd) + 1 / (1 / self._spread @ self.sample.points.weight))
+        return self.sample.table(weight, self.mean, np.tile(sd, len(_SIDES)))
+
+
+def _widths(sample: Sample) -> Array:
+    """In units."""
+    points = sample.points
+    narrowest = _NARROWEST * min(sample.count, _MOST_TRUSTED) ** -0.25
+    log_s = np.log(points.s / sample.unit)
+    log_size = np.log(np.hypot(points.z, points.s) / (sample.unit * narrowest))
+
+    def claimed(step: float) -> Array:
+        by_s = np.unique(np.rint(log_s / step))[:, None] + np.arange(math.log(_WIDEST / narrowest) / step)
+        by_size = np.unique(np.rint(log_size / step))[:, None] + (-1.0, 0.0, 1.0)
+        return np.union1d(by_s, by_size)
+
+    nodes, step = finest_lattice(claimed, _STEP, _MOST_WIDTHS)
+    return narrowest * np.exp(step * nodes)
