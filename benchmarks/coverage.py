@@ -1,9 +1,10 @@
-"""Do intervals and error rates mean what they say? A seeded simulation study.
+"""Do intervals and error rates mean what they say, whatever the true effects? A seeded simulation study.
 
-python -m benchmarks.coverage [--repeats 100]
+python -m benchmarks.coverage [main] [widths] [saved] [families] [--prior auto] [--effort 1]
 """
 
 import argparse
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
@@ -11,110 +12,200 @@ from scipy import stats
 import ebshrink
 
 LEVEL = 0.9
+# Rows in a table, and the tables that make one cell.
+SIZES = {30: 400, 300: 120, 3000: 24}
+FAMILIES = ["normal", "laplace", "point_normal", "point_student_t", "horseshoe", "unimodal", "npmle"]
+# A pooled share of errors, or a ratio of discoveries, is shown where a cell's tables average this many.
+ENOUGH_DISCOVERIES = 10
 
 
-def sparse_t(rng, n):
-    return 1.5 * rng.standard_t(5, n) * (rng.random(n) < 0.2)
+def normal(mean, sd):
+    return lambda rng, n: rng.normal(mean, sd, n)
 
 
-# The three simulations of Willwerscheid, Carbonetto and Stephens (2025): effects, true prior, family.
-SIMULATIONS = {
-    "N(0, 2²)": (lambda rng, n: rng.normal(0, 2, n), {"family": "normal", "sigma": 2}, "normal"),
-    "0.8 null, else 1.5·t₅": (
-        sparse_t,
-        {"family": "point_student_t", "pi": 0.8, "scale": 1.5, "nu": 5},
-        "point_laplace",
-    ),
-    "Uniform(−5, 10)": (
-        lambda rng, n: rng.uniform(-5, 10, n),
-        {"family": "mixture", "components": [{"family": "uniform", "lower": -5, "upper": 10, "weight": 1}]},
-        "unimodal",
-    ),
+def either_sign(size):
+    return lambda rng, n: rng.choice([-size, size], n)
+
+
+def share(chance, some, others=lambda rng, n: 0.0):
+    return lambda rng, n: np.where(rng.random(n) < chance, some(rng, n), others(rng, n))
+
+
+TRUTHS = {
+    "all 0": normal(0, 0),
+    "10% N(0, 1)": share(0.1, normal(0, 1)),
+    "50% N(0, 1)": share(0.5, normal(0, 1)),
+    "50% N(0, 2²)": share(0.5, normal(0, 2)),
+    "20% Laplace, mean size 2": share(0.2, lambda rng, n: rng.laplace(0, 2, n)),
+    "30% at ±3": share(0.3, either_sign(3.0)),
+    "N(0, 0.4²)": normal(0, 0.4),
+    "N(0, 1)": normal(0, 1),
+    "90% N(0, 0.3²), 10% N(0, 4²)": share(0.1, normal(0, 4), normal(0, 0.3)),
+    "0.5 · t₂": lambda rng, n: 0.5 * rng.standard_t(2, n),
+    "N(0.4, 0.5²)": normal(0.4, 0.5),
+    "30% exponential, mean 2": share(0.3, lambda rng, n: rng.exponential(2, n)),
+    "20% at 2": share(0.2, normal(2, 0)),
+    "20% at ±1": share(0.2, either_sign(1.0)),
+    "2% at ±5": share(0.02, either_sign(5.0)),
+    "80% at ±2": share(0.8, either_sign(2.0)),
+    "70% N(−1, 0.3²), 30% N(3, 0.5²)": share(0.7, normal(-1, 0.3), normal(3, 0.5)),
+    "0.2 · Cauchy": lambda rng, n: 0.2 * rng.standard_cauchy(n),
+    "Uniform(−5, 10)": lambda rng, n: rng.uniform(-5, 10, n),
+    "300 + lognormal": lambda rng, n: 300 + rng.lognormal(0, 0.7, n),
+}
+ERRORS = {
+    "equal": lambda rng, n: np.ones(n),
+    "unequal": lambda rng, n: np.exp(rng.uniform(-1, 1, n)),
 }
 
 
-def runs(effects, n, repeats, seed):
-    for repeat in range(repeats):
-        rng = np.random.default_rng([seed, n, repeat])
-        truth = effects(rng, n)
-        yield truth, truth + rng.standard_normal(n)
+def simulate(truth, errors, rows, tables, seed=0):
+    """Effects, estimates and standard errors, each of shape (tables, rows)."""
+    rng = np.random.default_rng([seed, rows, *truth.encode(), *errors.encode()])
+    effect, s = (draw(rng, tables * rows).reshape(tables, rows) for draw in (TRUTHS[truth], ERRORS[errors]))
+    return effect, rng.normal(effect, s), s
 
 
-def measure(prior, effects, n, repeats, seed):
-    """Coverage with its standard error, mean interval width, and RMSE."""
-    rows = []
-    for truth, z in runs(effects, n, repeats, seed):
-        found = ebshrink.estimate(
-            z, 1, prior=prior, outputs=["mean", "lower", "upper"], level=LEVEL
-        ).posterior
-        covered = (found["lower"] <= truth) & (truth <= found["upper"])
-        rows.append(
-            [covered.mean(), np.mean(found["upper"] - found["lower"]), np.mean((found["mean"] - truth) ** 2)]
-        )
-    coverage, width, squared_error = np.mean(rows, axis=0)
-    return coverage, stats.sem(np.array(rows)[:, 0]), width, np.sqrt(squared_error)
+def shrink_each(z, s, **options):
+    """The result of shrinking each table alone, and its columns in the tables' shape."""
+    group = np.arange(len(z)).repeat(z.shape[1])
+    result = ebshrink.estimate_grouped(z.ravel(), s.ravel(), group, **options)
+    return result, {name: column.reshape(z.shape) for name, column in result.posterior.items()}
 
 
-def table(header, rows):
-    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+def covers(found, effect):
+    return (found["lower"] <= effect) & (effect <= found["upper"])
+
+
+@dataclass
+class Errors:
+    """Among the rows chosen from each table: their mean number, and the mean and pooled shares in error."""
+
+    found: float
+    mean: float
+    pooled: float
+
+    @classmethod
+    def among(cls, is_chosen, is_wrong):
+        chosen, wrong = is_chosen.sum(axis=1), (is_chosen & is_wrong).sum(axis=1)
+        pooled = wrong.sum() / chosen.sum() if chosen.mean() >= ENOUGH_DISCOVERIES else np.nan
+        return cls(chosen.mean(), np.mean(wrong / np.maximum(chosen, 1)), pooled)
+
+
+@dataclass
+class Cell:
+    coverage: float
+    width: float
+    false: Errors
+    wrong_sign: Errors
+    benjamini_hochberg: Errors
+
+
+def measure(truth, errors, rows, tables, prior=None, seed=0):
+    effect, z, s = simulate(truth, errors, rows, tables, seed)
+    outputs = ["mean", "lower", "upper", "q_value", "s_value"]
+    _, found = shrink_each(z, s, prior=prior, outputs=outputs, level=LEVEL)
+    adjusted = stats.false_discovery_control(2 * stats.norm.sf(np.abs(z / s)), axis=1)
+    claimed = np.where(found["mean"] == 0, z, found["mean"])
+    return Cell(
+        coverage=covers(found, effect).mean(),
+        width=np.mean((found["upper"] - found["lower"]) / s),
+        false=Errors.among(found["q_value"] <= 1 - LEVEL, effect == 0),
+        wrong_sign=Errors.among(found["s_value"] <= 1 - LEVEL, claimed * effect <= 0),
+        benjamini_hochberg=Errors.among(adjusted <= 1 - LEVEL, effect == 0),
+    )
+
+
+def saved_coverage(truth, errors, archives, prior=None):
+    """Of 95% intervals for new rows, under priors that were each fitted to 30 other rows."""
+    _, z, s = simulate(truth, errors, 30, archives)
+    fits, _ = shrink_each(z, s, prior=prior, outputs=["lower"])
+    effect, z, s = simulate(truth, errors, 50, archives)
+    _, found = shrink_each(z, s, groups=fits.groups, outputs=["lower", "upper"], level=0.95)
+    return covers(found, effect).mean()
+
+
+def table(title, header, rows):
+    print(f"{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)
     print()
 
 
-def thousand_rows(repeats):
-    for seed, (name, (effects, true_prior, family)) in enumerate(SIMULATIONS.items()):
-        _, _, true_width, true_error = measure(true_prior, effects, 1000, repeats, seed)
-        for prior in (family, "npmle", "auto"):
-            coverage, error, width, rmse = measure(prior, effects, 1000, repeats, seed)
-            ratios = f"{width / true_width:.3f}", f"{rmse:.3f}", f"{rmse / true_error:.3f}"
-            yield name, f"`{prior}`", f"{coverage:.3f} ± {error:.3f}", *ratios
+def percent(*shares):
+    """The largest of those that are defined."""
+    largest = np.fmax.reduce(shares)
+    return "–" if np.isnan(largest) else f"{100 * largest:.1f}"
 
 
-def few_rows(repeats):
-    def normal(low, high):
-        return lambda rng, n: rng.normal(0, rng.uniform(low, high), n)
+def main_study(prior, tables):
+    cells = {
+        (truth, rows): [measure(truth, errors, rows, tables[rows], prior) for errors in ERRORS]
+        for truth in TRUTHS
+        for rows in SIZES
+    }
 
-    def point_laplace(rate):
-        return lambda rng, n: rng.laplace(0, 1 / rate, n) * (rng.random(n) > rng.random())
+    def show(title, entry):
+        body = ([truth, *(entry(cells[truth, rows]) for rows in SIZES)] for truth in TRUTHS)
+        table(title, ["True effects", *(f"{rows:,} rows" for rows in SIZES)], body)
 
-    cases = [
-        *((f"normal, sd {sd}", normal(sd, sd), "normal") for sd in (0.4, 0.7, 1)),
-        *(
-            (f"point-Laplace, π uniform, λ = {rate}", point_laplace(rate), "point_laplace")
-            for rate in (0.5, 1, 2)
-        ),
-        ("normal, sd 0.4 to 1", normal(0.4, 1), "point_laplace"),
-    ]
-    for seed, (name, effects, prior) in enumerate(cases, 10):
-        found = (measure(prior, effects, n, 4 * repeats, seed) for n in (8, 20, 100))
-        yield name, f"`{prior}`", *(f"{coverage:.3f} ± {error:.3f}" for coverage, error, _, _ in found)
+    def both(entry):
+        return lambda pair: " / ".join(map(entry, pair))
+
+    def power(cell):
+        peer = cell.benjamini_hochberg.found
+        return f"{cell.false.found / peer:.2f}" if peer else "–"
+
+    print("Each entry is for equal / unequal standard errors.\n")
+    show("Coverage at 90%", both(lambda cell: percent(cell.coverage)))
+    show(
+        "False at q_value ≤ 0.1, as a mean over tables (Benjamini-Hochberg's on the same tables)",
+        both(lambda cell: f"{percent(cell.false.mean)} ({percent(cell.benjamini_hochberg.mean)})"),
+    )
+    show("False at q_value ≤ 0.1, pooled", both(lambda cell: percent(cell.false.pooled)))
+    show("Rows at q_value ≤ 0.1, over Benjamini-Hochberg's", both(power))
+    show(
+        "Wrong signs at s_value ≤ 0.1: the larger of the mean and the pooled share",
+        both(lambda cell: percent(cell.wrong_sign.mean, cell.wrong_sign.pooled)),
+    )
 
 
-def error_rates(repeats):
-    wrong = []
-    for truth, z in runs(sparse_t, 10_000, repeats, 20):
-        found = ebshrink.estimate(z, 1, outputs=["mean", "s_value"]).posterior
-        chosen = found["s_value"] <= 0.05
-        wrong.append(np.mean(np.sign(found["mean"][chosen]) != np.sign(truth[chosen])))
-    yield "Wrong signs among `s_value` ≤ 0.05, second simulation, 10⁴ rows", f"{np.mean(wrong):.3f}"
-    for n in (10, 1000):
-        noise = runs(lambda rng, n: np.zeros(n), n, 20 * repeats, 21)
-        least = [ebshrink.estimate(z, 1, outputs=["q_value"]).posterior["q_value"].min() for _, z in noise]
-        yield (
-            f"Runs on {n:,} rows of noise with any `q_value` ≤ 0.05",
-            f"{np.mean(np.array(least) <= 0.05):.3f}",
-        )
+def widths(prior, tables):
+    def row(truth):
+        cell = measure(truth, "equal", 2000, 2 * tables[3000], prior)
+        return truth, percent(cell.coverage), f"{cell.width:.2f}"
+
+    table("2,000 rows with s = 1", ["True effects", "Coverage at 90%", "Mean width"], map(row, TRUTHS))
+
+
+def saved(prior, tables):
+    rows = (
+        [truth, *(percent(saved_coverage(truth, errors, tables[30], prior)) for errors in ERRORS)]
+        for truth in TRUTHS
+    )
+    table("New rows at 95%, under a prior saved from 30", ["True effects", *ERRORS], rows)
+
+
+def families(_, tables):
+    def row(family):
+        cells = [measure(truth, "unequal", 300, tables[300] // 4, family) for truth in TRUTHS]
+        pooled = [cell.wrong_sign.pooled for cell in cells]
+        return f"`{family}`", percent(min(cell.coverage for cell in cells)), percent(*pooled)
+
+    header = ["Family", "Coverage at 90%", "Wrong signs at s_value ≤ 0.1, pooled"]
+    table("The worst truth for each family, at 300 rows with unequal s", header, map(row, FAMILIES))
 
 
 def main():
+    studies = {"main": main_study, "widths": widths, "saved": saved, "families": families}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=100)
-    repeats = parser.parse_args().repeats
-    header = ["True effects", "Family", "90% coverage", "Width / true prior's", "RMSE", "RMSE / true prior's"]
-    table(header, thousand_rows(repeats))
-    table(["True effects", "Family", "8 rows", "20 rows", "100 rows"], few_rows(repeats))
-    table(["Error rate", "Measured"], error_rates(repeats))
+    parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(studies)}")
+    parser.add_argument("--prior")
+    parser.add_argument("--effort", type=float, default=1.0, help="a factor on the number of tables")
+    arguments = parser.parse_args()
+    tables = {rows: max(4, round(count * arguments.effort)) for rows, count in SIZES.items()}
+    for name in arguments.studies or studies:
+        studies[name](arguments.prior, tables)
 
 
 if __name__ == "__main__":
