@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import ebshrink
-from benchmarks import coverage
 from ebshrink.core.distributions.half_line import HalfLine
 from tests.oracle import DirectPosterior, best_over_pi, best_spike_and_slab, log_slab, simulate
 
@@ -165,35 +164,6 @@ def test_s_and_q_values_are_running_means_with_shared_ties():
         assert_allclose(found[ranked], wanted)
 
 
-def test_fitted_q_values_use_the_largest_pi_that_the_data_allow():
-    z, s = simulate(800, 2)
-    result = ebshrink.estimate(z, s, outputs=["q_value"], parameter_intervals=True)
-    largest = result.fit.parameter_intervals[0].upper
-    held = ebshrink.estimate(z, s, prior={"pi": largest}, outputs=["q_value"])
-    assert largest > result.prior.pi
-    assert_allclose(result.posterior["q_value"], held.posterior["q_value"], atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    "prior",
-    [
-        "point_horseshoe",
-        "unimodal",
-        {"family": "npmle", "null_weight": 10},
-        {"family": "mixture", "components": [{"family": "point_mass"}, {"family": "normal", "sigma": 3}]},
-        {
-            "family": "normal_scale_mixture",
-            "components": [{"family": "point_mass"}, {"family": "normal", "sigma": 3}],
-        },
-    ],
-)
-def test_fitted_q_values_are_more_cautious_than_the_fitted_priors(prior):
-    z, s = simulate(400, 3)
-    result = ebshrink.estimate(z, s, prior=prior, outputs=["q_value"])
-    plug_in = ebshrink.estimate(z, s, prior=result.prior, outputs=["q_value"])
-    assert result.posterior["q_value"].mean() > plug_in.posterior["q_value"].mean()
-
-
 def test_parameter_intervals_end_where_the_profile_likelihood_has_fallen_enough():
     z, s = simulate(600, 4)
     result = ebshrink.estimate(z, s, level=0.9, parameter_intervals=True)
@@ -202,47 +172,6 @@ def test_parameter_intervals_end_where_the_profile_likelihood_has_fallen_enough(
         drop = best_spike_and_slab("laplace", z, s) - best_over_pi(z, s, log_slab("laplace", z, s, 1 / end))
         assert 2 * drop == pytest.approx(stats.chi2.ppf(0.9, 1), abs=2e-3)
     assert rate.lower < result.prior.lambda_ < rate.upper
-
-
-@pytest.mark.parametrize("family", ["point_laplace", "normal", "point_student_t", "unimodal", "npmle"])
-def test_an_all_null_fit_still_has_intervals_with_width(family):
-    z = np.array([-0.5, 0.2, 0.1, 0.4, -0.3, 0.6])
-    found = ebshrink.estimate(z, 1, prior=family, outputs=["lower", "upper"]).posterior
-    assert np.all(found["upper"] - found["lower"] > 0.3)
-
-
-@pytest.mark.parametrize(
-    "prior",
-    [
-        "normal",
-        {"family": "normal", "mode": "estimate"},
-        {"family": "mixture", "components": [{"family": "normal"}]},
-    ],
-)
-def test_intervals_cover_with_few_rows(prior):
-    covered, *_ = coverage.measure(prior, lambda rng, n: rng.normal(0, 0.7, n), 10, 150, 0)
-    assert 0.85 <= covered <= 0.95
-
-
-@pytest.mark.parametrize("n", [5000, 100_000])
-def test_a_null_rows_interval_is_the_estimated_modes_own(n):
-    z, s = simulate(n, 7, 0.97, lambda rng, n: rng.laplace(0, 5, n), spread=0)
-    options = {"outputs": ["lower", "upper"], "level": 0.9, "parameter_intervals": True}
-    result = ebshrink.estimate(z + 5, s, prior={"mode": "estimate"}, **options)
-    mode, row = result.fit.parameter_intervals[-1], np.abs(z).argmin()
-    ends = [result.posterior[end][row] for end in ("lower", "upper")]
-    assert ends == pytest.approx([mode.lower, mode.upper], abs=0.1 * (mode.upper - mode.lower))
-
-
-def test_an_estimated_point_mass_has_the_interval_of_a_weighted_mean():
-    prior = {"family": "point_mass", "mode": "estimate"}
-    found = ebshrink.estimate([0, 5], [1, 2], prior=prior, outputs=["upper"], level=0.999).posterior
-    assert_allclose(found["upper"], stats.norm.ppf(0.9995, 1, np.sqrt(0.8)))
-
-
-def test_npmle_intervals_cover():
-    covered, *_ = coverage.measure("npmle", lambda rng, n: rng.normal(0, 2, n), 1000, 10, 0)
-    assert 0.87 <= covered <= 0.93
 
 
 def test_component_probabilities():

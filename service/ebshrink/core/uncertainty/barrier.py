@@ -41,7 +41,7 @@ def solve_each(problems: Sequence[Problem]) -> list[Array]:
     alike = defaultdict(list)
     for index, problem in enumerate(problems):
         alike[len(problem.credit), len(problem.weight).bit_length()].append(index)
-    answers = {}
+    answers: dict[int, Array] = {}
     for (size, bits), members in alike.items():
         length = max(1, _BATCH_VALUES // (size << bits))
         for start in range(0, len(members), length):

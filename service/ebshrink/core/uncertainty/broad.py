@@ -68,4 +68,5 @@ def _widths(sample: Sample) -> Array:
         return np.union1d(by_s, by_size)
 
     nodes, step = finest_lattice(claimed, _STEP, _MOST_WIDTHS)
-    return narrowest * np.exp(step * nodes)
+    widths: Array = narrowest * np.exp(step * nodes)
+    return widths

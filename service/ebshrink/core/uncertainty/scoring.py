@@ -67,7 +67,7 @@ class Uncertainties:
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
         def limits(some: Rows, prior: NormalMixture) -> Array:
             posterior, tail = some.posterior(prior), np.full(len(some), (1 - level) / 2)
-            return np.array([posterior.quantile(tail, side) for side in (-1, 1)]) / some.s
+            return np.array([posterior.quantile(tail, side) / some.s for side in (-1, 1)])
 
         centre = self._for_rows([each.centre for each in self.members])
         tables = [each.broad for each in self.members]
@@ -108,7 +108,7 @@ class Uncertainties:
             return function(rows[small[block]], NormalMixture.of(self._columns(stack, small[block])))
 
         parts = map_blocks(work, len(small), stack.shape[1])
-        for index, chosen in zip(np.flatnonzero(is_large), large, strict=True):
+        for index, chosen in zip(np.flatnonzero(is_large).tolist(), large, strict=True):
             parts.append(_under_one_prior(function, rows[chosen], self.members[index], tables[index]))
         answers = np.empty((len(parts[0]), len(rows)))
         answers[:, order] = np.hstack(parts)
