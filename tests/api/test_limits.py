@@ -86,7 +86,7 @@ def test_json_is_judged_before_it_is_parsed(limited):
     # None of these is valid JSON, so a parser would have answered 422.
     assert_past(limited.post("/v1/estimate", content=b'{"z":[' + b"0," * 1000), "max_rows")
     assert_past(limited.post("/v1/estimate", content=b'{"z":' + b"[" * 17), "max_depth")
-    assert_past(limited.post("/v1/estimate", content=b'{"z":[' + b"{}," * 300), "max_groups")
+    assert_past(limited.post("/v1/estimate", content=b'{"z":[' + b"{}," * 400), "max_groups")
 
 
 def test_punctuation_inside_labels_does_not_count(limited):

@@ -1,8 +1,10 @@
 """What only a real server shows: admission, stopping work, signals, keys, logs and metrics."""
 
 import json
+import os
 import signal
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -16,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import ebshrink
 from benchmarks.load_server import as_json, post, running_server, simulated
 from ebshrink.api.server import serve
+from ebshrink.api.settings import Settings
 
 SMALL = as_json(simulated(100))
 MEDIUM = as_json(simulated(20_000))
@@ -81,7 +84,7 @@ def test_small_requests_pass_a_full_queue_of_large_ones_and_leaving_stops_the_wo
         assert int(refused.headers["retry-after"]) > 0
         assert status(server, SMALL) == 200
         assert httpx.get(f"{server.url}/healthz").json() == {"status": "ok"}
-    assert sorted(worker.is_running() for worker in workers) == [False, True]
+    assert sorted(worker.is_running() for worker in workers) == [False, True, True]
     assert status(server, MEDIUM) == 200
     assert metric(server, "ebshrink_reserved_bytes") == 0
 
@@ -118,14 +121,14 @@ def test_a_request_that_offers_http2_keeps_its_body(server):
 
 
 def test_killed_workers_are_replaced_and_their_caller_is_told(server):
-    wait_for(lambda: len(server.workers()) == 2)
+    wait_for(lambda: len(server.workers()) == 3)
     workers = server.workers()
     with in_flight(server) as connection:
         for worker in workers:
             worker.kill()
         response = connection.getresponse()
         assert (response.status, json.load(response)["code"]) == (503, "worker_lost")
-    wait_for(lambda: len(set(server.workers()) - set(workers)) == 2)
+    wait_for(lambda: len(set(server.workers()) - set(workers)) == 3)
     assert (status(server, SMALL), status(server, MEDIUM)) == (200, 200)
 
 
@@ -198,6 +201,26 @@ def test_the_key_guards_every_v1_route_and_logs_hold_no_secrets():
         assert "secret" not in server.log_file.read_text() + http.get("/metrics").text
         (line,) = (each for each in server.log() if each.get("request_id") == "job-7")
         assert (line["route"], line["status"], line["rows"]) == ("/v1/estimate", 200, 100)
+
+
+def test_kubernetes_link_to_a_service_of_our_name_is_no_port(monkeypatch):
+    monkeypatch.setenv("EBSHRINK_PORT", "tcp://127.0.0.1:80")
+    assert Settings().port == 8000
+
+
+def test_a_job_that_far_outruns_its_prediction_moves_to_the_large_lane(tmp_path, monkeypatch):
+    # Every process loads this, and then takes all work for quick.
+    (tmp_path / "sitecustomize.py").write_text(
+        "from ebshrink.api import limits, pool; limits.predicted_seconds = lambda *_: 0;"
+        "pool.OVERRUN_SECONDS = 0.05"
+    )
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
+    request = simulated(500) | {"prior": "student_t", "group": list(range(20)) * 25}
+    with running_server(cores=1) as server:
+        workers = server.workers()
+        answer = post(server.connect(), as_json(request), "/v1/estimate/grouped")
+        assert answer == (200, as_json(ebshrink.estimate_grouped(**request).to_dict()))
+        assert not all(worker.is_running() for worker in workers)
 
 
 def test_a_bad_setting_is_named(monkeypatch):

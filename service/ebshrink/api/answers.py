@@ -1,12 +1,11 @@
-"""Writing a result as JSON or Arrow, whichever the caller accepts."""
+"""Choosing an answer's format, and writing it as JSON."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import orjson
 
-from ebshrink.api.jobs import Answer, Piece
+from ebshrink.api.jobs import Answer
 from ebshrink.api.problems import Problem
 from ebshrink.tables.formats import FORMATS
 
@@ -40,31 +39,31 @@ def negotiate(accept: str, offered: Sequence[str]) -> str:
     return best
 
 
-def json_answer(result: dict[str, Any], rows: int, values: int = 0) -> Answer:
-    return Answer(JSON, _json_pieces(result) if values > BLOCK else [_json(result)], rows)
+def json_answer(result: Mapping[str, object], rows: int) -> Answer:
+    return Answer(JSON, _json_pieces(result) if _size(result) > BLOCK else [to_json(result)], rows)
 
 
-def arrow_answer(result: dict[str, Any], rows: int) -> Answer:
-    from ebshrink.wire import result_pieces
+def _size(value: object) -> int:
+    if isinstance(value, dict):
+        return sum(map(_size, value.values()))
+    return value.size if isinstance(value, np.ndarray) else 0
 
-    return Answer(ARROW, result_pieces(result), rows)
 
-
-def _json(value: object) -> bytes:
+def to_json(value: object) -> bytes:
     # orjson hands over the arrays that are not contiguous, and writes null for what is not finite.
     return orjson.dumps(value, np.ascontiguousarray, orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _json_pieces(value: object) -> Iterator[Piece]:
+def _json_pieces(value: object) -> Iterator[bytes]:
     if isinstance(value, dict) and value:
         for index, (name, item) in enumerate(value.items()):
-            yield (b"," if index else b"{") + _json(name) + b":"
+            yield (b"," if index else b"{") + to_json(name) + b":"
             yield from _json_pieces(item)
         yield b"}"
     elif isinstance(value, np.ndarray) and value.size > BLOCK:
         step = max(1, BLOCK * len(value) // value.size)
         for start in range(0, len(value), step):
-            yield b"".join([b"," if start else b"[", memoryview(_json(value[start : start + step]))[1:-1]])
+            yield b"".join([b"," if start else b"[", memoryview(to_json(value[start : start + step]))[1:-1]])
         yield b"]"
     else:
-        yield _json(value)
+        yield to_json(value)

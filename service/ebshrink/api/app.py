@@ -14,12 +14,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ebshrink.api.dispatch import Dispatcher, Relay
+from ebshrink.api.lanes import Lanes
 from ebshrink.api.observation import Observer
 from ebshrink.api.openapi import document
 from ebshrink.api.operations import OPERATIONS
 from ebshrink.api.problems import Problem
 from ebshrink.api.refusals import Refusals, routing_problem
+from ebshrink.api.relay import Relay
 from ebshrink.api.responses import Health
 from ebshrink.api.settings import Settings
 
@@ -29,12 +30,12 @@ PAGE = Path(__file__).parents[1] / "report" / "static"
 def create_app(settings: Settings | None = None) -> FastAPI:
     """The service, with these settings or else the environment's."""
     settings = settings or Settings()
-    dispatcher = Dispatcher(settings)
-    registry = _gauges(dispatcher)
+    lanes = Lanes(settings)
+    registry = _gauges(lanes)
     app: FastAPI = FastAPIOffline(
         title="ebshrink",
         redoc_url=None,
-        lifespan=lambda _: dispatcher.running(),
+        lifespan=lambda _: lanes.running(),
         exception_handlers={HTTPException: routing_problem},
         # Swagger UI would otherwise show the schema's address to a validator on the web.
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
@@ -42,7 +43,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.openapi = cache(document)  # type: ignore[method-assign]
 
     for path, operation in OPERATIONS.items():
-        app.add_api_route(path, _endpoint(dispatcher, path), methods=[operation.method])
+        app.add_api_route(path, _endpoint(lanes, path), methods=[operation.method])
 
     @app.get("/healthz")
     async def health() -> Health:
@@ -86,11 +87,11 @@ def _under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
     return prefixed
 
 
-def _endpoint(dispatcher: Dispatcher, path: str) -> Callable[[Request], Awaitable[Response]]:
+def _endpoint(lanes: Lanes, path: str) -> Callable[[Request], Awaitable[Response]]:
     # The body is validated in a worker: parsing a large one here would stall every other request.
     async def endpoint(request: Request) -> Response:
-        _authenticate(request, dispatcher.settings)
-        return Relay(dispatcher, path, request)
+        _authenticate(request, lanes.settings)
+        return Relay(lanes, path, request)
 
     return endpoint
 
@@ -106,11 +107,11 @@ def _authenticate(request: Request, settings: Settings) -> None:
         raise Problem(401, "unauthorized", "send the service's API key as `Authorization: Bearer KEY`")
 
 
-def _gauges(dispatcher: Dispatcher) -> CollectorRegistry:
+def _gauges(lanes: Lanes) -> CollectorRegistry:
     registry = CollectorRegistry()
     jobs = Gauge("ebshrink_jobs", "Requests queued or running.", ["lane"], registry=registry)
-    jobs.labels("small").set_function(lambda: dispatcher.small.jobs)
-    jobs.labels("large").set_function(lambda: dispatcher.large.jobs)
+    jobs.labels("small").set_function(lambda: len(lanes.small.tickets))
+    jobs.labels("large").set_function(lambda: len(lanes.large.tickets))
     reserved = Gauge("ebshrink_reserved_bytes", "The part of the memory budget in use.", registry=registry)
-    reserved.set_function(lambda: dispatcher.reserved)
+    reserved.set_function(lambda: lanes.reserved)
     return registry

@@ -4,26 +4,32 @@ import codecs
 import math
 from typing import Any
 
+import pyarrow as pa
 import pydantic_core
 from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import File, parse_options_header
+from python_multipart.multipart import Field, File, parse_options_header
 
 from ebshrink.api.jobs import Call
 from ebshrink.api.limits import check_json, table_limits
 from ebshrink.api.problems import Problem
 from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.request import Kind, declared
+from ebshrink.tables.arrays import to_floats
+from ebshrink.tables.columnar import read_arrow
 from ebshrink.tables.formats import FORMATS
+from ebshrink.tables.reading import gunzip
+from ebshrink.wire import FIELDS_KEY
 
 _ARROW_TYPES = (FORMATS["arrows"].media_type, FORMATS["arrow"].media_type)
 
 
-def request_fields(call: Call) -> dict[str, Any]:
+def request_fields(call: Call, request_type: type) -> dict[str, object]:
     """Whatever is not declared as Arrow is read as JSON, since curl declares a form."""
     body = _decompressed(call)
     if call.job.content_type.lower().startswith(_ARROW_TYPES):
-        return _arrow_fields(body, call)
-    return _json_fields(body, call)
+        return _arrow_fields(body, request_type, call)
+    return _json_fields(body, request_type, call)
 
 
 def uploaded_file(call: Call) -> bytes:
@@ -34,7 +40,7 @@ def uploaded_file(call: Call) -> bytes:
         return body
     files: list[File] = []
 
-    def refuse_field(field: Any) -> None:
+    def refuse_field(field: Field) -> None:
         name = quoted((field.field_name or b"").decode(errors="replace"))
         raise InputError(f"the form's field {name} is not a file: options go in the query")
 
@@ -65,14 +71,12 @@ def _decompressed(call: Call) -> bytes:
         return call.body
     if encoding not in ("gzip", "x-gzip"):
         raise Problem(415, "unsupported_encoding", "the only Content-Encoding taken is gzip")
-    from ebshrink.tables.reading import gunzip
-
-    with table_limits(call.settings) as limits:
+    with table_limits(call) as limits:
         return gunzip(call.body, limits)
 
 
-def _json_fields(text: bytes, call: Call) -> dict[str, Any]:
-    check_json(text, call)
+def _json_fields(text: bytes, request_type: type, call: Call) -> dict[str, object]:
+    check_json(text, request_type, call)
     try:
         fields = pydantic_core.from_json(text.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
     except ValueError as error:
@@ -82,23 +86,18 @@ def _json_fields(text: bytes, call: Call) -> dict[str, Any]:
     return fields
 
 
-def _arrow_fields(body: bytes, call: Call) -> dict[str, Any]:
-    import pyarrow as pa
-
-    from ebshrink.tables.arrays import to_floats
-    from ebshrink.tables.columnar import read_arrow
-    from ebshrink.wire import FIELDS_KEY
-
-    with table_limits(call.settings) as limits:
+def _arrow_fields(body: bytes, request_type: type, call: Call) -> dict[str, object]:
+    with table_limits(call) as limits:
         table = read_arrow(body, limits).table
-    fields = _json_fields((table.schema.metadata or {}).get(FIELDS_KEY, b"{}"), call)
+    fields = _json_fields((table.schema.metadata or {}).get(FIELDS_KEY, b"{}"), request_type, call)
+    labels = {name for name, entry in declared(request_type).items() if entry.kind is Kind.LABELS}
     for name, column in zip(table.schema.names, table.columns, strict=True):
         if name in fields:
             raise InputError(f"{quoted(name)} is given twice")
         kind = column.type
-        if name != "group" and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
+        if name not in labels and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
             fields[name] = to_floats(column)
-        elif name == "group" and not pa.types.is_nested(kind) and not pa.types.is_temporal(kind):
+        elif name in labels and not pa.types.is_nested(kind) and not pa.types.is_temporal(kind):
             fields[name] = column.to_pylist()
         else:
             raise InputError(f"the Arrow column {quoted(name)} cannot have the type {quoted(str(kind))}")

@@ -1,23 +1,19 @@
 """What the HTTP process and a worker say to each other.
 
-Every frame on their socket is a length and then that many bytes. The HTTP process sends a pickled Job
-and the request's body. The worker may send Claims, each answered by one byte, and then sends a Problem,
-a Crash, TooSlow, or a Head followed by the answer's frames and an empty one.
+Every frame on their socket is a length and then that many bytes. The HTTP process sends a pickled Job with
+the Cost allowed it, and then the request's body. A worker that needs more sends that Cost, and gets a new
+allowance, or None to drop the job. It ends with a Problem, or with a Head and the answer's frames.
 """
 
 import pickle
 import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 from ebshrink.api.settings import Settings
 
 LENGTH = struct.Struct("<Q")
-GRANTED, REFUSED = b"y", b"n"
-
-# Anything with the buffer protocol.
-Piece: TypeAlias = Any
 
 
 def frame(message: object) -> bytes:
@@ -25,41 +21,35 @@ def frame(message: object) -> bytes:
     return LENGTH.pack(len(pickled)) + pickled
 
 
-@dataclass
+class Cost(NamedTuple):
+    """Predicted bytes of memory, and seconds of processor time."""
+
+    memory: float = 0
+    seconds: float = 0
+
+    def within(self, limit: "Cost") -> bool:
+        return self.memory <= limit.memory and self.seconds <= limit.seconds
+
+
+def reading_cost(size: int) -> Cost:
+    """Of a body of so many bytes, with its parsed form, the posterior and the answer."""
+    return Cost(memory=8 * size, seconds=20e-9 * size)
+
+
+@dataclass(frozen=True)
 class Job:
-    """A request without its body. `allowance` is the memory, in bytes, that it may use unasked."""
+    """A request without its body."""
 
     path: str
-    query: bytes
-    content_type: str
-    content_encoding: str
-    accept: str
-    allowance: int = 0
-
-
-@dataclass(frozen=True)
-class Claim:
-    """The job needs this much memory in all."""
-
-    size: int
-
-
-@dataclass(frozen=True)
-class TooSlow:
-    """The job used up its time among the small requests."""
-
-
-@dataclass(frozen=True)
-class Crash:
-    """A bug: the exception's type and stack. Its message is left out, as it may quote users' data."""
-
-    kind: str
-    stack: list[str]
+    query: str = ""
+    content_type: str = ""
+    content_encoding: str = ""
+    accept: str = ""
 
 
 @dataclass(frozen=True)
 class Head:
-    """The start of an answer. A short answer is whole in `body`, and no frames follow."""
+    """The start of an answer. A short answer is whole in `body`; otherwise an empty frame ends it."""
 
     headers: dict[str, str]
     rows: int
@@ -68,12 +58,12 @@ class Head:
 
 @dataclass(frozen=True)
 class Call:
-    """What a handler is given. `claim(bytes)` raises unless the request may use that much memory."""
+    """What a handler is given. It must `claim` a cost before spending it, and that raises to refuse."""
 
     job: Job
     body: bytes
     settings: Settings
-    claim: Callable[[int], None]
+    claim: Callable[[Cost], None]
 
 
 @dataclass(frozen=True)
@@ -81,6 +71,6 @@ class Answer:
     """What a handler returns. Pieces that are not in a list are made while earlier ones are sent."""
 
     media_type: str
-    pieces: Iterable[Piece]
+    pieces: Iterable[bytes | memoryview]
     rows: int = 0
     headers: dict[str, str] = field(default_factory=dict)

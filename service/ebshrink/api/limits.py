@@ -1,47 +1,54 @@
 """The limits on a request, checked before its memory is spent."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.api.jobs import Call
+from ebshrink.api.costs import ARROW_VALUE, items_of, predicted_seconds, priors_in
+from ebshrink.api.jobs import Call, Cost, reading_cost
 from ebshrink.api.problems import check_limit, past_limit
-from ebshrink.api.settings import MIB, Settings
+from ebshrink.api.settings import MIB
+from ebshrink.core.families.registry import AUTO
 from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
+from ebshrink.core.parallel import answer_guard
+from ebshrink.core.request import Kind, declared
 from ebshrink.tables.limits import Limits, TableTooLargeError
 
-# z, s, df and group.
-MOST_COLUMNS = 4
-# Room for a saved prior and fit for each group.
-STRUCTURE_PER_GROUP = 20
+# Room for a saved prior, with its uncertainty, and a fit for each group.
+STRUCTURE_PER_GROUP, ITEMS_PER_GROUP = 120, 200
 # A parsed value is a Python object and a pointer to it; a key, list or object takes more.
 BYTES_PER_ITEM, BYTES_PER_STRUCTURE = 32, 200
+BYTES_PER_GROUP = 4000
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'",:[]{}'))
 _TABLE_SETTINGS = {"bytes": "max_body_size", "rows": "max_rows", "cells": "max_values"}
 
 
-def check_json(text: bytes, call: Call) -> None:
+def check_json(text: bytes, request_type: type, call: Call) -> None:
     """Judge JSON by its punctuation, as parsing takes up to forty times the size of the text."""
     settings = call.settings
-    most_structure = STRUCTURE_PER_GROUP * (settings.max_groups + settings.max_components)
-    most_items = MOST_COLUMNS * settings.max_rows + most_structure
+    priors = settings.max_groups + settings.max_components
+    columns = sum(entry.is_per_row for entry in declared(request_type).values())
+    most_items = max(columns * settings.max_rows, settings.max_values) + ITEMS_PER_GROUP * priors
+    most_structure = STRUCTURE_PER_GROUP * priors
     marks = bytearray()
     for block in _punctuation(text):
         marks += block
-        if len(marks) > most_items + 2 * most_structure:
+        if len(marks) > most_items + most_structure:
             break
     items = marks.count(b",")
     if items >= settings.max_rows and b"," * settings.max_rows in marks:
         raise past_limit(f"a list is past the limit of {settings.max_rows:,} rows", "max_rows")
-    check_limit(items, most_items, "values in a request", "max_rows")
-    check_limit(len(marks) - items, 2 * most_structure, "brackets and keys", "max_groups")
+    if items > most_items:
+        raise past_limit(f"past the limit of {most_items:,} values in a request", "max_values")
+    if len(marks) - items > most_structure:
+        raise past_limit(f"past the limit of {most_structure:,} brackets and keys", "max_groups")
     structure = np.frombuffer(marks.replace(b",", b""), np.uint8)
     if len(structure) > settings.max_depth:
         steps = np.isin(structure, list(b"[{")).astype(np.int32) - np.isin(structure, list(b"]}"))
-        check_limit(int(steps.cumsum().max()), settings.max_depth, "levels of nesting", "max_depth")
-    call.claim(len(text) + items * BYTES_PER_ITEM + len(structure) * BYTES_PER_STRUCTURE)
+        check_limit(int(steps.cumsum().max()), settings, "max_depth", "levels of nesting")
+    call.claim(Cost(memory=len(text) + items * BYTES_PER_ITEM + len(structure) * BYTES_PER_STRUCTURE))
 
 
 def _punctuation(text: bytes) -> Iterator[bytes]:
@@ -56,57 +63,65 @@ def _punctuation(text: bytes) -> Iterator[bytes]:
         in_string ^= len(parts) % 2 == 0
 
 
-def check_request(request: Mapping[str, Any], settings: Settings) -> tuple[int, int]:
-    """Check a Python function's keywords. Returns the rows and the most values in the answer."""
-    for name in ("z", "s", "df", "group", "u", "x"):
-        check_limit(_length(request.get(name)), settings.max_rows, "rows", "max_rows", name)
-    rows = max(_length(request.get(name)) for name in ("z", "u", "x"))
+def admit(request: Mapping[str, object], request_type: type, call: Call, per_value: Cost) -> int:
+    """Check a function's keywords against the limits, and claim what they will cost. Returns the rows."""
+    settings, rows, groups = call.settings, 0, 1
+    for name, entry in declared(request_type).items():
+        value = request.get(name)
+        if entry.is_per_row and isinstance(value, list | np.ndarray):
+            rows = max(rows, len(value))
+            check_limit(rows, settings, "max_rows", "rows", name)
+            if entry.kind is Kind.LABELS:
+                with suppress(TypeError):  # the core reports labels of the wrong type
+                    groups = max(groups, len(set(value)))
+                check_limit(groups, settings, "max_groups", "groups", name)
+        elif entry.kind is Kind.GROUPS:
+            check_limit(len(items_of(request, name)), settings, "max_groups", "groups", name)
+        elif entry.kind is Kind.PRIORS and not value:
+            request = {**request, name: [AUTO]}
+    components = max(len(items_of(prior, "components")) for prior in priors_in(request))
+    check_limit(components, settings, "max_components", "components", "prior")
 
-    check_limit(_length(request.get("groups")), settings.max_groups, "groups", "max_groups", "groups")
-    if _length(request.get("group")) > settings.max_groups:
-        # The core reports labels of the wrong type.
-        with suppress(TypeError):
-            check_limit(len(set(request["group"])), settings.max_groups, "groups", "max_groups", "group")
-    components = max(_length(_get(prior, "components")) for prior in _priors(request))
-    check_limit(components, settings.max_components, "components", "max_components", "prior")
+    def claim(values: int, field: str = "outputs") -> None:
+        check_limit(values, settings, "max_values", "values in an answer", field)
+        seconds = predicted_seconds(request, rows, groups, values) + values * per_value.seconds
+        call.claim(Cost((rows + values) * per_value.memory + groups * BYTES_PER_GROUP, seconds))
 
-    if "count" in request:
-        values, field = max(rows, 1) * request["count"], "count"
+    if isinstance(count := request.get("count"), int):
+        claim(max(rows, 1) * max(count, 0), "count")
     else:
-        outputs = request.get("outputs", DEFAULT_OUTPUTS)
-        columns = len(outputs) + _length(request.get("quantiles"))
-        columns += components if "component_probabilities" in outputs else 0
-        values, field = rows * columns, "outputs"
-    check_values(values, settings, field)
-    return rows, values
+        outputs = items_of(request, "outputs") if "outputs" in request else DEFAULT_OUTPUTS
+        listed = components if "component_probabilities" in outputs else 0
+        claim(rows * (len(outputs) + len(items_of(request, "quantiles")) + listed))
+    # How many components a fit will find is known only then, before any row is scored.
+    answer_guard.set(claim)
+    return rows
 
 
-def check_values(count: int, settings: Settings, field: str) -> None:
-    check_limit(count, settings.max_values, "values in an answer", "max_values", field)
+@dataclass(frozen=True, kw_only=True)
+class _ClaimingLimits(Limits):
+    """A few bytes can unpack to a great many, and the readers say how many before they do."""
 
+    call: Call
+    per_cell: Cost
 
-def _priors(request: Mapping[str, Any]) -> Iterator[object]:
-    yield request.get("prior")
-    yield from request.get("priors", ())
-    if isinstance(groups := request.get("groups"), list):
-        yield from (_get(group, "prior") for group in groups)
+    def check_bytes(self, count: int) -> None:
+        super().check_bytes(count)
+        self.call.claim(reading_cost(count))
 
-
-def _get(mapping: object, key: str) -> object:
-    return mapping.get(key) if isinstance(mapping, Mapping) else None
-
-
-def _length(value: object) -> int:
-    if isinstance(value, np.ndarray):
-        return value.size
-    return len(value) if isinstance(value, Sized) and not isinstance(value, str) else 0
+    def check_shape(self, rows: int, columns: int) -> None:
+        super().check_shape(rows, columns)
+        self.call.claim(Cost(*(rows * columns * each for each in self.per_cell)))
 
 
 @contextmanager
-def table_limits(settings: Settings) -> Iterator[Limits]:
+def table_limits(call: Call, per_cell: Cost = ARROW_VALUE) -> Iterator[Limits]:
     """The limits for the table reader, whose refusals leave the block as 413s."""
+    settings = call.settings
     try:
-        yield Limits(bytes=settings.max_body_size, rows=settings.max_rows, cells=settings.max_values)
+        yield _ClaimingLimits(
+            settings.max_body_size, settings.max_rows, settings.max_values, call=call, per_cell=per_cell
+        )
     except TableTooLargeError as error:
         if error.field not in _TABLE_SETTINGS:
             raise

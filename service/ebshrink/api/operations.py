@@ -8,15 +8,14 @@ from pydantic import BaseModel
 
 import ebshrink
 from ebshrink.api import requests, responses, table_routes
-from ebshrink.api.answers import ARROW, JSON, arrow_answer, json_answer, negotiate
+from ebshrink.api.answers import ARROW, JSON, json_answer, negotiate
 from ebshrink.api.bodies import request_fields
+from ebshrink.api.costs import ARROW_VALUE, JSON_VALUE
 from ebshrink.api.jobs import Answer, Call
-from ebshrink.api.limits import check_request, check_values
+from ebshrink.api.limits import admit
 from ebshrink.core.calls import types_of
 from ebshrink.core.request import declared
-
-# A value in its array, and again in the answer.
-BYTES_PER_VALUE = {JSON: 28, ARROW: 16}
+from ebshrink.wire import result_pieces
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,15 @@ class FunctionRoute:
         return "POST" if self.request else "GET"
 
     def answer(self, call: Call) -> Answer:
-        accept = call.job.accept
-        media_type = negotiate(accept, (JSON, ARROW)) if ARROW in accept.lower() else JSON
-        keywords = requests.validated(self.request, request_fields(call)) if self.request else {}
-        rows, values = check_request(keywords, call.settings)
-        call.claim(values * BYTES_PER_VALUE[media_type])
-        result = getattr(ebshrink, self.name)(**keywords).to_dict()
-        # A fitted mixture's columns cannot be counted beforehand.
-        check_values(rows * len(result.get("posterior", ())), call.settings, "outputs")
-        return json_answer(result, rows, values) if media_type == JSON else arrow_answer(result, rows)
+        function, accept = getattr(ebshrink, self.name), call.job.accept
+        request_type, _ = types_of(function)
+        as_json = ARROW not in accept.lower() or negotiate(accept, (JSON, ARROW)) == JSON
+        keywords = (
+            requests.validated(self.request, request_fields(call, request_type)) if self.request else {}
+        )
+        rows = admit(keywords, request_type, call, JSON_VALUE if as_json else ARROW_VALUE)
+        result = function(**keywords).to_dict()
+        return json_answer(result, rows) if as_json else Answer(ARROW, result_pieces(result), rows)
 
 
 @dataclass(frozen=True)
@@ -73,38 +72,25 @@ _FIXED = {"family": "point_laplace", "pi": 0.8, "lambda": 0.5}
 OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
     "/v1/estimate": FunctionRoute("estimate", "Fit a prior and shrink every row", _ROWS),
     "/v1/estimate/grouped": FunctionRoute(
-        "estimate_grouped",
-        "Fit one prior for each group of rows",
-        _ROWS | {"group": list("aaaabbbb")},
+        "estimate_grouped", "Fit one prior for each group of rows", _ROWS | {"group": list("aaaabbbb")}
     ),
     "/v1/compare": FunctionRoute(
         "compare",
         "Rank families of priors",
         _ROWS | {"priors": [{"family": "point_laplace"}, {"family": "normal"}]},
     ),
-    "/v1/draws": FunctionRoute(
-        "draws",
-        "Draw from each row's posterior",
-        _ROWS | {"count": 3, "seed": 1},
-    ),
+    "/v1/draws": FunctionRoute("draws", "Draw from each row's posterior", _ROWS | {"count": 3, "seed": 1}),
     "/v1/penalty": FunctionRoute(
         "penalty",
         "The penalties behind the posterior mean and the sparse estimate",
         {"prior": _FIXED, "s": 1, "u": [0, 0.5, 1, 2, 4]},
     ),
-    "/v1/priors": FunctionRoute(
-        "priors",
-        "List the families and their parameters",
-    ),
+    "/v1/priors": FunctionRoute("priors", "List the families and their parameters"),
     "/v1/priors/density": FunctionRoute(
-        "density",
-        "A prior's density, CDF and moments",
-        {"prior": _FIXED, "x": [-2, 0, 2]},
+        "density", "A prior's density, CDF and moments", {"prior": _FIXED, "x": [-2, 0, 2]}
     ),
     "/v1/priors/sample": FunctionRoute(
-        "sample",
-        "Draw from a prior",
-        {"prior": _FIXED, "count": 10, "seed": 1},
+        "sample", "Draw from a prior", {"prior": _FIXED, "count": 10, "seed": 1}
     ),
     "/v1/tables": FileRoute(
         "shrink_table",

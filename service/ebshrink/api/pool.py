@@ -1,59 +1,78 @@
 """Worker processes as the HTTP process sees them.
 
-The standard library's pools cannot stop one running job, and copy each body and answer several times.
+The pools of pebble, loky and the standard library pickle each body and answer whole, and so take about
+twice as long over a million rows: see benchmarks/load_pools.py. Nor can their jobs ask for memory.
 """
 
 import asyncio
+import math
 import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from functools import partial
+from contextlib import suppress
 
-from ebshrink.api.jobs import LENGTH, Job, frame
-from ebshrink.api.problems import unavailable
+from ebshrink.api.jobs import LENGTH, Cost, Job, frame
 from ebshrink.api.settings import MIB, Settings
+
+# A worker that is meant for short jobs ends itself when one takes this much processor time.
+OVERRUN_SECONDS = 2.0
 
 
 class WorkerProcess:
-    """Methods raise ConnectionError when the process has died."""
+    """Takes jobs that are predicted to cost at most `limit`. Methods raise OSError when it has died."""
 
-    def __init__(self, settings: Settings, threads: int, time_slice: float) -> None:
+    def __init__(self, settings: Settings, limit: Cost, threads: int = 1) -> None:
+        self.limit = limit
+        self._threads = threads
+        self._setup = frame((settings, threads, 0 if math.isinf(limit.seconds) else OVERRUN_SECONDS))
+        self._process: subprocess.Popen[bytes] | None = None
+        self._ready = False
+
+    def start(self) -> None:
+        """Unless it is running."""
+        if self._process and self._process.poll() is None:
+            return
+        self.stop()
         self._channel, theirs = socket.socketpair()
         with theirs:
             for end in (self._channel, theirs):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MIB)
-            self._channel.sendall(frame((settings, threads, time_slice)))
+            self._channel.sendall(self._setup)
+            self._channel.setblocking(False)
             self._process = subprocess.Popen(
                 # -P: never import from the working directory.
                 [sys.executable, "-P", "-m", "ebshrink.api.worker", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 # Arrow sizes its pool by the first. The core never uses the threads of BLAS.
-                env=os.environ | {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | {"OMP_NUM_THREADS": str(self._threads), "OPENBLAS_NUM_THREADS": "1"},
                 # Ctrl-C then reaches the HTTP process alone, which lets jobs in flight finish.
                 process_group=0,
             )
-        self._channel.setblocking(False)
-        self._ready = False
 
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._channel.close()
+        self._process, self._ready = None, False
 
-    def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._channel.close()
+    def is_ready(self) -> bool:
+        """A worker sends one byte once it has loaded."""
+        if self._process and not self._ready:
+            with suppress(OSError):
+                self._ready = bool(self._channel.recv(1))
+        return self._ready
 
     async def ready(self) -> None:
-        if not self._ready:
-            await self.message()
-            self._ready = True
+        self.start()
+        self._ready = self._ready or bool(await self._some(1))
 
-    async def submit(self, job: Job, body: list[bytes]) -> None:
+    async def submit(self, job: tuple[Job, Cost], body: list[bytes]) -> None:
         await self.ready()
         await self.send(b"".join([frame(job), LENGTH.pack(sum(map(len, body))), *body[:1]]))
         for chunk in body[1:]:
@@ -75,6 +94,12 @@ class WorkerProcess:
                 # Data may always be waiting, and other requests need their turn.
                 await asyncio.sleep(0)
 
+    def overran(self) -> bool:
+        """Whether it was its own timer that ended a worker whose socket has closed."""
+        assert self._process
+        self._process.kill()  # so that the wait is short; a dying process keeps its first cause
+        return self._process.wait() == -signal.SIGPROF
+
     async def _length(self) -> int:
         return int(*LENGTH.unpack(await self._exactly(LENGTH.size)))
 
@@ -93,56 +118,3 @@ class WorkerProcess:
         if not data:
             raise ConnectionError
         return data
-
-
-class Lane:
-    """Workers that take jobs in order of arrival, behind a bounded queue."""
-
-    def __init__(self, settings: Settings, size: int, threads: int, time_slice: float = 0) -> None:
-        self._size = size
-        self._most_jobs = size + settings.max_queue
-        self._start = partial(WorkerProcess, settings, threads, time_slice)
-        self._turn = asyncio.Semaphore(size)
-        self._idle: list[WorkerProcess] = []
-        self._busy = 0
-        self.jobs = 0
-
-    def replenish(self) -> None:
-        """Replace idle workers that have died, and start those that are missing."""
-        for dead in [worker for worker in self._idle if not worker.is_alive()]:
-            self._idle.remove(dead)
-            dead.close()
-        while len(self._idle) + self._busy < self._size:
-            # Jobs take from the end, where workers are warm.
-            self._idle.insert(0, self._start())
-
-    async def ready(self) -> None:
-        for worker in self._idle:
-            await worker.ready()
-
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-
-    @asynccontextmanager
-    async def worker(self) -> AsyncIterator[WorkerProcess]:
-        """Wait for a worker. If the block raises or is cancelled, the worker is killed with its job."""
-        if self.jobs >= self._most_jobs:
-            raise unavailable("queue_full", "the queue is full")
-        self.jobs += 1
-        try:
-            async with self._turn:
-                self.replenish()
-                worker = self._idle.pop()
-                self._busy += 1
-                try:
-                    yield worker
-                except BaseException:
-                    worker.close()
-                    raise
-                else:
-                    self._idle.append(worker)
-                finally:
-                    self._busy -= 1
-        finally:
-            self.jobs -= 1

@@ -1,8 +1,10 @@
 """Refusals and failures, as RFC 9457 problem details."""
 
+import traceback
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from ebshrink.api.settings import Settings
 from ebshrink.core.errors import InputError
 
 MEDIA_TYPE = "application/problem+json"
@@ -17,9 +19,8 @@ class Problem(Exception):
     detail: str
     field: str | None = None
     row: int | None = None
-
-    def __reduce__(self) -> tuple[type["Problem"], tuple[object, ...]]:
-        return Problem, (self.status, self.code, self.detail, self.field, self.row)
+    # For the log: a bug's type and stack. Its message is left out, as it may quote users' data.
+    crash: dict[str, object] | None = None
 
     def headers(self) -> dict[str, str]:
         return {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(self.status, {})
@@ -37,8 +38,16 @@ class Problem(Exception):
         return {name: value for name, value in details.items() if value is not None}
 
 
-def invalid(error: InputError) -> Problem:
-    return Problem(422, "invalid_input", str(error), error.field, error.row)
+def problem_of(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, InputError):
+        return Problem(422, "invalid_input", str(error), error.field, error.row)
+    if isinstance(error, MemoryError):
+        return unavailable("out_of_memory", "the service ran out of memory")
+    stack = [f"{each.filename}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)]
+    crash: dict[str, object] = {"kind": type(error).__name__, "stack": stack}
+    return Problem(500, "internal_error", "a bug in the service; see its log", crash=crash)
 
 
 def past_limit(what: str, setting: str, field: str | None = None) -> Problem:
@@ -47,8 +56,8 @@ def past_limit(what: str, setting: str, field: str | None = None) -> Problem:
     return Problem(413, setting, str(InputError(reason, field)), field)
 
 
-def check_limit(count: int, limit: int, unit: str, setting: str, field: str | None = None) -> None:
-    if count > limit:
+def check_limit(count: int, settings: Settings, setting: str, unit: str, field: str | None = None) -> None:
+    if count > (limit := getattr(settings, setting)):
         raise past_limit(f"past the limit of {limit:,} {unit}", setting, field)
 
 

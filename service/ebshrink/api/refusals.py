@@ -16,7 +16,7 @@ DISCARD_SECONDS = 1
 
 
 def _response(problem: Problem, scope: Scope) -> Response:
-    note(scope, problem=problem.code)
+    note(scope, problem=problem.code, **({"crash": problem.crash} if problem.crash else {}))
     return JSONResponse(problem.to_dict(), problem.status, problem.headers(), MEDIA_TYPE)
 
 

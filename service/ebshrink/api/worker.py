@@ -5,94 +5,62 @@ import pickle
 import signal
 import socket
 import sys
-import traceback
 import warnings
 from contextlib import suppress
-from dataclasses import replace
-from types import FrameType
+from contextvars import Context
 
-import ebshrink
-from ebshrink.api.jobs import GRANTED, LENGTH, Answer, Call, Claim, Crash, Head, Job, TooSlow, frame
+from ebshrink.api.jobs import LENGTH, Answer, Call, Cost, Head, Job, frame
 from ebshrink.api.operations import OPERATIONS
-from ebshrink.api.problems import Problem, invalid, unavailable
+from ebshrink.api.problems import problem_of
 from ebshrink.api.settings import MIB, Settings
-from ebshrink.core.errors import InputError
-from ebshrink.core.parallel import set_threads
+from ebshrink.core.parallel import keep_freed_memory, set_threads
+
+# Libraries load on first use, which should not be a caller's.
+_WARM_UP = {"/v1/estimate": b'{"z": [0, 5], "s": 1}', "/v1/tables": b"z,s\n0,1\n5,1\n"}
 
 
-class _Stop(BaseException):
-    """Unwinds a job that must not go on here. The core is stateless, so it can be left anywhere."""
+class _Dropped(BaseException):
+    """The job must not go on here. Libraries let this pass, as it is no Exception."""
 
 
 class Worker:
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.reader = channel.makefile("rb")
-        setup: tuple[Settings, int, float] = pickle.loads(self._receive())
-        self.settings, threads, self.time_slice = setup
-        self.out_of_time = False
-        set_threads(threads)
-        signal.signal(signal.SIGPROF, self._interrupt)
 
     def run(self) -> None:
-        # Functions load on first use, which should not be a caller's.
-        ebshrink.estimate([0.0, 5.0], 1)
-        self.channel.sendall(frame("ready"))
+        settings, threads, most_seconds = pickle.loads(self._receive())
+        set_threads(threads)
+        keep_freed_memory()
+        for path, body in _WARM_UP.items():
+            OPERATIONS[path].answer(Call(Job(path), body, Settings.model_construct(), lambda cost: None))
+        self.channel.sendall(b"\n")
         while True:
-            self.work(pickle.loads(self._receive()))
+            job, allowance = pickle.loads(self._receive())
+            # The timer's signal has no handler: it ends the process, even inside a compiled loop.
+            signal.setitimer(signal.ITIMER_PROF, most_seconds)
+            # In a context of its own, which holds nothing of the job once it is over.
+            Context().run(self.work, job, allowance, self._receive(), settings)
 
-    def work(self, job: Job) -> None:
-        def claim(size: int) -> None:
-            if size > job.allowance:
-                # A job that outgrows the small lane leaves it, so its time slice is over either way.
-                signal.setitimer(signal.ITIMER_PROF, 0)
-                if self.out_of_time:
-                    raise _Stop
-                self.channel.sendall(frame(Claim(size)))
-                if self._read(1) != GRANTED:
-                    raise _Stop
-                job.allowance = size
+    def work(self, job: Job, allowance: Cost, body: bytes, settings: Settings) -> None:
+        def claim(cost: Cost) -> None:
+            nonlocal allowance
+            if not cost.within(allowance):
+                self.channel.sendall(frame(cost))
+                if (allowance := pickle.loads(self._receive())) is None:
+                    raise _Dropped
 
-        outcome = self._outcome(Call(job, self._receive(), self.settings, claim))
-        # A library may have caught the interruption, and turned it into another outcome.
-        if self.out_of_time:
-            self.channel.sendall(frame(TooSlow()))
-        elif isinstance(outcome, Answer):
-            self._send(outcome)
-        elif outcome is not None:
-            self.channel.sendall(frame(outcome))
-
-    def _interrupt(self, _signal: int, running: FrameType | None) -> None:
-        # An import that is cut short leaves its module broken for good, so wait for the next tick.
-        if not any(
-            "<frozen importlib" in each.f_code.co_filename for each, _ in traceback.walk_stack(running)
-        ):
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            self.out_of_time = True
-            raise _Stop
-
-    def _outcome(self, call: Call) -> Answer | Problem | Crash | None:
-        self.out_of_time = False
         try:
-            signal.setitimer(signal.ITIMER_PROF, self.time_slice, self.time_slice)
-            try:
-                return OPERATIONS[call.job.path].answer(call)
-            finally:
-                signal.setitimer(signal.ITIMER_PROF, 0)
-        except _Stop:
-            return None
-        except Problem as problem:
-            # A copy, as the traceback would keep the request's data alive until the next garbage collection.
-            return replace(problem)
-        except InputError as error:
-            return invalid(error)
-        except MemoryError:
-            return unavailable("out_of_memory", "the service ran out of memory")
+            answer = OPERATIONS[job.path].answer(Call(job, body, settings, claim))
+        except _Dropped:
+            return
         except Exception as error:
-            stack = traceback.extract_tb(error.__traceback__)
-            return Crash(type(error).__name__, [f"{each.filename}:{each.lineno}" for each in stack])
+            self.channel.sendall(frame(problem_of(error)))
+        else:
+            self._send(answer)
 
     def _send(self, answer: Answer) -> None:
+        signal.setitimer(signal.ITIMER_PROF, 0)  # an answer that has begun cannot start again elsewhere
         headers = {"content-type": answer.media_type, **answer.headers}
         if isinstance(answer.pieces, list):
             size = sum(map(len, answer.pieces))

@@ -1,0 +1,94 @@
+"""Requests with small bodies and heavy work: their predicted and true time, and a ten-row request's wait."""
+
+import argparse
+import gzip
+import statistics
+import time
+from contextlib import ExitStack, closing
+
+from benchmarks.load_server import Server, as_json, post, print_table, running_server, simulated
+from ebshrink.api.jobs import Call, Cost, Job
+from ebshrink.api.operations import OPERATIONS
+from ebshrink.api.settings import Settings
+
+CALLERS = 16
+TEN_ROWS = as_json(simulated(10))
+
+
+def rows(count: int, /, **fields: object) -> bytes:
+    return as_json({name: column.round(2) for name, column in simulated(count).items()} | fields)
+
+
+def table(count: int) -> bytes:
+    return b"z,s\n" + b"0.5,1\n-4,1\n" * (count // 2)
+
+
+NORMALS = [{"family": "normal", "sigma": 1 + index} for index in range(2000)]
+HEAVY = {
+    "1,000 groups, `auto`": ("/v1/estimate/grouped", rows(3000, prior="auto", group=list(range(1000)) * 3)),
+    "200 groups": ("/v1/estimate/grouped", rows(600, group=list(range(200)) * 3)),
+    "20 groups": ("/v1/estimate/grouped", rows(200, group=list(range(20)) * 10)),
+    "`auto`, free mode": ("/v1/estimate", rows(8, prior="auto", mode="estimate")),
+    "parameter intervals": ("/v1/estimate", rows(8, prior="point_student_t", parameter_intervals=True)),
+    "50 quantiles": (
+        "/v1/estimate",
+        rows(500, prior="horseshoe", quantiles=[each / 51 for each in range(1, 51)]),
+    ),
+    "2,000 components": ("/v1/estimate", rows(5, prior={"family": "mixture", "components": NORMALS})),
+    "compare": ("/v1/compare", rows(1000)),
+    "10⁶ draws": ("/v1/draws", rows(1, count=10**6, prior="horseshoe")),
+    "10⁷ samples": ("/v1/priors/sample", as_json({"prior": NORMALS[0], "count": 10**7})),
+    "penalty": (
+        "/v1/penalty",
+        as_json({"prior": {"family": "horseshoe", "scale": 1}, "s": 1, "u": list(range(5000))}),
+    ),
+    "gzip of 10⁶ rows": ("/v1/tables", gzip.compress(table(10**6))),
+    "xlsx": ("/v1/tables?format=xlsx", table(5000)),
+    "report": ("/v1/report", table(10)),
+}
+
+
+def seconds(address: str, body: bytes) -> tuple[float, float]:
+    """Predicted and taken, in this process."""
+    path, _, query = address.partition("?")
+    claims: list[Cost] = []
+    start = time.process_time()
+    call = Call(Job(path, query), body, Settings(), claims.append)
+    list(OPERATIONS[path].answer(call).pieces)
+    return max(each.seconds for each in claims), time.process_time() - start
+
+
+def latency(server: Server) -> float:
+    with closing(server.connect()) as connection:
+        start = time.perf_counter()
+        if post(connection, TEN_ROWS)[0] != 200:
+            raise RuntimeError("the ten-row request was refused")
+        return time.perf_counter() - start
+
+
+def behind(server: Server, address: str, body: bytes) -> float:
+    """The slowest of five in a row, the first sent just after the heavy ones. Their callers then leave."""
+    with ExitStack() as stack:
+        for _ in range(CALLERS):
+            stack.enter_context(closing(server.connect())).request("POST", address, body)
+        return max(latency(server) for _ in range(5))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--predictions", action="store_true", help="Time the heavy requests themselves.")
+    if parser.parse_args().predictions:
+        times = [[name, *(f"{each:.3f} s" for each in seconds(*request))] for name, request in HEAVY.items()]
+        return print_table(["Request", "Predicted", "Taken"], times)
+    results = []
+    with running_server() as server:
+        for name, request in HEAVY.items():
+            idle = statistics.median(latency(server) for _ in range(20))
+            loaded = behind(server, *request)
+            results.append([name, f"{idle * 1e3:.1f} ms", f"{loaded * 1e3:.1f} ms", f"{loaded / idle:.1f}×"])
+            time.sleep(2.5)  # for the abandoned work to be stopped, and its worker replaced
+    return print_table([f"Behind {CALLERS} of", "Idle", "Slowest", "Ratio"], results)
+
+
+if __name__ == "__main__":
+    main()

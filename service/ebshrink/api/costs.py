@@ -1,0 +1,72 @@
+"""What a request will cost, predicted from its fields. That chooses its worker.
+
+A prediction need only be right to a factor of a few: benchmarks/load_costs.py sets it beside the truth.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ebshrink.api.jobs import Cost
+from ebshrink.api.settings import MIB
+from ebshrink.core.families.registry import AUTO, DEFAULT_FAMILY
+from ebshrink.core.outputs.registry import OUTPUTS, Need
+from ebshrink.core.request import ESTIMATE
+
+# A value in its array, and again in the answer.
+ARROW_VALUE, JSON_VALUE, TEXT_VALUE, XLSX_VALUE = Cost(16), Cost(28), Cost(40, 1e-7), Cost(350, 5e-6)
+REPORT = Cost(32 * MIB, 1)
+# Under the default family. A group's share is for its uncertainty, which hardly depends on the family.
+FIT_SECONDS, GROUP_SECONDS, ROW_SECONDS, VALUE_SECONDS = 3e-4, 2e-3, 5e-7, 4e-8
+# How many times slower a family is, by a part of its name. One that is not listed counts as slow.
+SLOW = 50
+FAMILY_FACTORS = {
+    **dict.fromkeys(("student_t", "normal_gamma", AUTO), SLOW),
+    **dict.fromkeys(("horseshoe", "deconvolver"), 10),
+    **dict.fromkeys(("unimodal", "npmle", "scale_mixture"), 4),
+    **dict.fromkeys(("normal", "laplace", "exponential", "uniform", "binary", "mass", "flat", "mixture"), 1),
+}
+# Options that fit the prior many times over.
+FIT_FACTORS = {"parameter_intervals": 10}
+FREE_MODE_FACTOR = 15
+# A column that needs the distribution function, against all the plain ones together.
+SEARCH_FACTOR = 2
+_SEARCHED = {name for name, each in OUTPUTS.items() if each.needs not in (Need.NOTHING, Need.CUTOFF)}
+
+
+def predicted_seconds(request: Mapping[str, object], rows: int, groups: int, values: int) -> float:
+    """The fields have not been checked yet, so any may be of the wrong type."""
+    priors = priors_in(request)
+    factors = [_factor(prior) for prior in priors]
+    # Rivals each take all the rows, and the priors of groups share them out.
+    factor = sum(factors) if "priors" in request else max(factors)
+    fit_seconds = (
+        FIT_SECONDS * factor * math.prod(FIT_FACTORS[name] for name in FIT_FACTORS if request.get(name))
+    )
+    modes = [request.get("mode"), *(field_of(prior, "mode") for prior in priors)]
+    if ESTIMATE in modes or any(field_of(prior, "estimate_mode") for prior in priors):
+        fit_seconds *= FREE_MODE_FACTOR
+    searches = len(items_of(request, "quantiles")) + len(_SEARCHED.intersection(items_of(request, "outputs")))
+    row_seconds = ROW_SECONDS * factor * (1 + SEARCH_FACTOR * searches)
+    value_seconds = VALUE_SECONDS * (factor if "count" in request else 1)
+    return groups * (fit_seconds + GROUP_SECONDS) + rows * row_seconds + values * value_seconds
+
+
+def _factor(prior: object) -> float:
+    name = str(field_of(prior, "family") or prior)
+    own = next((factor for part, factor in FAMILY_FACTORS.items() if part in name), SLOW)
+    # Components of one family are worked out together.
+    return max(own, sum(map(_factor, items_of(prior, "components"))) / 2)
+
+
+def priors_in(request: Mapping[str, object]) -> Sequence[object]:
+    saved = [field_of(group, "prior") or DEFAULT_FAMILY for group in items_of(request, "groups")]
+    return items_of(request, "priors") or saved or [request.get("prior") or DEFAULT_FAMILY]
+
+
+def field_of(value: object, name: str) -> object:
+    return value.get(name) if isinstance(value, Mapping) else None
+
+
+def items_of(value: object, name: str) -> Sequence[object]:
+    items = field_of(value, name)
+    return items if isinstance(items, list | tuple) else ()
