@@ -63,10 +63,24 @@ def test_saved_groups_fix_each_prior_and_refuse_unknown_labels():
         ebshrink.estimate_grouped([1, 2], 1, [0, "new"], groups=first.groups)
 
 
-@pytest.mark.parametrize("label", [None, 1.5, True])
+@pytest.mark.parametrize("label", [None, 1.5, np.nan])
 def test_labels_must_be_text_or_whole_numbers(label):
     with pytest.raises(ebshrink.InputError, match=r"group\[1\]"):
         ebshrink.estimate_grouped([1, 2], 1, ["a", label])
+
+
+@pytest.mark.parametrize(
+    ("group", "labels"),
+    [
+        (np.array([True, False]), ["true", "false"]),
+        (
+            np.array(["2024-03-01", "2024-03-01T09:30"], "datetime64[ns]"),
+            ["2024-03-01", "2024-03-01T09:30:00"],
+        ),
+    ],
+)
+def test_booleans_and_dates_are_labels(group, labels):
+    assert [each.group for each in ebshrink.estimate_grouped([1, 2], 1, group).groups] == labels
 
 
 def test_whole_floats_are_labels():

@@ -25,6 +25,7 @@ LAYERS = [
     ["core.kernels"],
     ["core.distributions", "core.likelihoods"],
     ["core.model", "core.inputs"],
+    ["core.covariate_columns"],
     ["core.calls", "core.table"],
     ["core.results"],
     ["core.fitting"],

@@ -88,7 +88,7 @@ def compare(request: CompareRequest) -> Comparison:
             raise InputError(f"{each.prior.family} has no likelihood of its own to rank", "priors", row)
     plan, table = Plan.of(restated(request, Options, outputs=())), read_rows(request)
     require_usable(table.counts)
-    data = ArrayDataset(table.rows(table.usable_by_label[0]))
+    data = ArrayDataset.of(table.batch(table.usable_by_label[0]))
     fits = [select_for(plan, each, [data])[0] for each in rivals]
     ranked = []
     for selected, model in zip(fits, models_of(plan, fits), strict=True):

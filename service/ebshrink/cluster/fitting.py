@@ -58,8 +58,8 @@ class Fitter:
 
         def dataset(index: int) -> Dataset:
             label, mode = labels[index], asked[index].prior.mode
-            if label in whole and (rows := parts[label].sample) is not None:
-                return ArrayDataset(rows)
+            if label in whole and (batch := parts[label].sample) is not None:
+                return ArrayDataset.of(batch)
             return RemoteDataset(label, int(used[index]), 0.0 if mode == ESTIMATE else mode, ask)
 
         models = fit(self.plan, list(asked.values()), list(map(dataset, asked)), len(labels))

@@ -11,7 +11,7 @@ from ebshrink.cluster.runner import folded
 from ebshrink.core.arrays import lazy
 from ebshrink.core.fitting.dataset import Dataset, sample_places
 from ebshrink.core.fitting.summary import Layout, Points
-from ebshrink.core.likelihoods.base import Rows, concatenate
+from ebshrink.core.table import Batch
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ class Question:
     """What a pass is to bring back for a group: a sample of its so many rows, a measure, or both."""
 
     sample_of: int | None = None
-    measure: Callable[[Rows], Any] | None = None
+    measure: Callable[[Batch], Any] | None = None
     merge: Callable[[list[Any]], Any] = sum
 
 
@@ -30,7 +30,7 @@ class Part:
     """A question's answer, for some of the group's rows."""
 
     question: Question = field(repr=False)
-    sample: Rows | None
+    sample: Batch | None
     measured: Any
 
 
@@ -45,14 +45,12 @@ def gather_shard(shard: Shard, questions: Mapping[str, Question], starts: dict[s
     def gather(block: Block) -> Gathered:
         table, found = block.table, {}
         for label, places in zip(table.labels, table.usable_by_label, strict=True):
-            if label in starts and len(rows := table.rows(places)):
-                question, sample = questions[label], None
-                if question.sample_of:
-                    chosen = sample_places(question.sample_of) - seen[label]
-                    sample = rows[chosen[(chosen >= 0) & (chosen < len(rows))]]
-                measured = question.measure(rows) if question.measure else None
+            if label in starts and len(batch := table.batch(places, seen[label])):
+                question = questions[label]
+                sample = batch.among(sample_places(question.sample_of)) if question.sample_of else None
+                measured = question.measure(batch) if question.measure else None
                 found[label] = Part(replace(question, measure=None), sample, measured)
-                seen[label] += len(rows)
+                seen[label] += len(batch)
         return found
 
     return folded(map(gather, shard.blocks()), merge_gathered)
@@ -69,7 +67,7 @@ def merge_gathered(gathered: Sequence[Gathered]) -> Gathered:
 def _merged(parts: Sequence[Part]) -> Part:
     question, samples = parts[0].question, [each.sample for each in parts if each.sample is not None]
     measured = None if parts[0].measured is None else question.merge([each.measured for each in parts])
-    return Part(question, concatenate(samples) if samples else None, measured)
+    return Part(question, Batch.joined(samples) if samples else None, measured)
 
 
 class RemoteDataset(Dataset):
@@ -78,9 +76,9 @@ class RemoteDataset(Dataset):
     def __init__(self, label: str, count: int, centre: float, ask: Ask) -> None:
         super().__init__(count)
         self._label, self._centre, self._ask = label, centre, ask
-        self._sample: Rows | None = None
+        self._sample: Batch | None = None
 
-    def reduce(self, measure: Callable[[Rows], T], merge: Callable[[list[T]], T]) -> T:
+    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
         question = Question(self.count if self._sample is None else None, measure, merge)
         part = self._ask({self._label: question})[self._label]
         self._sample = self._sample if part.sample is None else part.sample
@@ -93,4 +91,4 @@ class RemoteDataset(Dataset):
             # Nearly every fit goes on to need this summary.
             self.points(Layout(self._centre, self.step))
         assert self._sample is not None
-        return Points(self._sample, np.ones(len(self._sample)))
+        return Points(self._sample.rows, np.ones(len(self._sample)))

@@ -27,7 +27,7 @@ def fit_table(plan: Plan, table: Table) -> list[FittedModel | None]:
     require_usable(table.counts)
     priors = plan.priors(table.labels, table.owner)
     asked = {index: prior for index, prior in enumerate(priors) if prior and table.counts[index, 1]}
-    datasets = [ArrayDataset(table.rows(table.usable_by_label[index])) for index in asked]
+    datasets = [ArrayDataset.of(table.batch(table.usable_by_label[index])) for index in asked]
     models = dict(zip(asked, fit(plan, list(asked.values()), datasets, len(priors)), strict=True))
     return list(map(models.get, range(len(priors))))
 

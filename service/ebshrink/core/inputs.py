@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from datetime import date
 from decimal import Decimal
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -22,6 +23,12 @@ def suggestion(name: object, known: Collection[str]) -> str:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def is_missing(value: object) -> bool:
+    """None, NaN, and pandas's NA and NaT."""
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _as_float(value: Any) -> float:
@@ -53,7 +60,7 @@ def numbers(values: object, field: str, count: int | None = None) -> Array:
     if column.ndim != 1:
         raise InputError(f"must be {'a number or ' * (count is not None)}a flat list of numbers", field)
     if count is not None:
-        _require_length(len(column), count, field)
+        require_length(len(column), count, field)
     if column.dtype.kind in "mM":
         raise InputError("must be numbers, not dates or times", field)
     if column.dtype.kind in "fiu":
@@ -69,7 +76,7 @@ def _from_list(values: Sequence[Any]) -> Any:
     return np.fromiter(values, object, len(values))
 
 
-def _require_length(length: int, count: int, field: str) -> None:
+def require_length(length: int, count: int, field: str) -> None:
     if length != count:
         reason = f"has {length:,} values but z has {count:,}; the lengths must match"
         raise InputError(reason, field, min(length, count))
@@ -78,7 +85,7 @@ def _require_length(length: int, count: int, field: str) -> None:
 def _cell(value: object, field: str, row: int) -> float:
     if _is_number(value):
         return _as_float(value)
-    if value is None or type(value).__name__ == "NAType":
+    if is_missing(value):
         return math.nan
     if isinstance(value, str) and value in ("NA", "NaN", "Inf", "-Inf"):
         advice = 'In R, write the JSON with jsonlite::toJSON(…, na = "null", digits = NA)'
@@ -104,8 +111,9 @@ def read_labels(group: Any, count: int) -> tuple[list[str], Indices]:
         group = np.asarray(group)
         if group.ndim != 1:
             raise InputError("must be a flat list with a label for each row", "group")
-        group = group.tolist()
-    _require_length(len(group), count, "group")
+        # Nanoseconds would come out as whole numbers.
+        group = (group.astype("datetime64[us]") if group.dtype.kind == "M" else group).tolist()
+    require_length(len(group), count, "group")
     if not set(map(type, group)) <= {str, int}:
         group = [_label(label, row) for row, label in enumerate(group)]
     places: dict[str, int] = {}
@@ -113,9 +121,19 @@ def read_labels(group: Any, count: int) -> tuple[list[str], Indices]:
     return list(places), np.fromiter(map(place_of.__getitem__, group), np.intp, count)
 
 
-def _label(label: Any, row: int) -> str | int:
+def label_text(label: Any) -> str | None:
+    """Text, a boolean, a date or a whole number as a label. Anything else is None."""
     if isinstance(label, str):
         return label
-    if _is_number(label) and _as_float(label).is_integer():
-        return int(label)
-    raise InputError("a label must be text or a whole number, and cannot be missing", "group", row)
+    if isinstance(label, bool | np.bool_):
+        return "true" if label else "false"
+    if isinstance(label, date) and not is_missing(label):
+        return label.isoformat().removesuffix("T00:00:00")
+    return str(int(label)) if _is_number(label) and _as_float(label).is_integer() else None
+
+
+def _label(label: object, row: int) -> str:
+    if (text := label_text(label)) is None:
+        reason = "a label must be text, a whole number, a boolean or a date, and cannot be missing"
+        raise InputError(reason, "group", row)
+    return text

@@ -28,7 +28,7 @@ REQUIRED = object()
 SMALLEST, LARGEST = 1e-60, 1e60
 MOST_DRAWS = 100_000_000
 _LEVELS = (1e-6, 1 - 1e-6)
-_GROUP = "A label for each row: text or a whole number."
+_GROUP = "A label for each row: text, a whole number, a boolean or a date."
 _SEED = "The same seed gives the same numbers."
 _SEEDS = (0, 2**63 - 1)
 

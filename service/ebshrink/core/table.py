@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, lazy
+from ebshrink.core.covariate_columns import Covariates, joined
 from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import numbers, read_labels, refuse_first
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.request import LARGEST, SMALLEST, Columns
 from ebshrink.core.widening import widened
@@ -16,6 +17,31 @@ from ebshrink.core.widening import widened
 LEAST_DF = 0.5
 # The one label of rows that are not grouped.
 EVERYONE = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some of a group's usable rows and their covariates. `start` of its usable rows come before them."""
+
+    rows: Rows
+    covariates: Covariates = field(default_factory=dict)
+    start: int = 0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, places: Indices | slice) -> "Batch":
+        return Batch(self.rows[places], {name: each[places] for name, each in self.covariates.items()})
+
+    def among(self, places: Indices) -> "Batch":
+        """Those that are at these places in the group."""
+        own = places - self.start
+        return self[own[(own >= 0) & (own < len(self))]]
+
+    @staticmethod
+    def joined(parts: Sequence["Batch"]) -> "Batch":
+        columns = {name: joined([each.covariates[name] for each in parts]) for name in parts[0].covariates}
+        return Batch(concatenate([each.rows for each in parts]), columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +58,7 @@ class Table:
     exact: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     labels: Sequence[str] = (EVERYONE,)
     owner: Indices | None = None
+    covariates: Covariates = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.z)
@@ -40,6 +67,10 @@ class Table:
         """These usable rows, with their noise."""
         z, s = self.z[places], self.s[places]
         return NormalRows(z, s if self.df is None else widened(z, s, self.df[places], 0.0))
+
+    def batch(self, places: Indices | slice, start: int = 0) -> Batch:
+        """These usable rows, with their covariates."""
+        return Batch(self.rows(places), {name: each[places] for name, each in self.covariates.items()}, start)
 
     def by_label(self, places: Indices | None = None) -> list[Indices | slice]:
         """These rows, or all, in order under each label."""

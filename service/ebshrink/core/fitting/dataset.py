@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, lazy
+from ebshrink.core.covariate_columns import Covariates
 from ebshrink.core.fitting.summary import Layout, Points, Summary, combine, summarise
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.table import Batch
 
 T = TypeVar("T")
 
@@ -30,8 +32,12 @@ class Dataset(ABC):
         self._points: dict[Layout, Points] = {}
 
     @abstractmethod
+    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
+        """One pass over the rows. `merge` joins the measures of consecutive batches of them."""
+
     def reduce(self, measure: Callable[[Rows], T], merge: Callable[[list[T]], T]) -> T:
-        """One pass over the rows. `merge` joins the measures of consecutive parts of them."""
+        """`scan`, for a measure that needs no covariates."""
+        return self.scan(partial(_of_rows, measure), merge)
 
     def total(self, measure: Callable[[Rows], Array]) -> Array:
         """A sum over all the rows, such as an objective's value and gradient."""
@@ -121,13 +127,21 @@ class Dataset(ABC):
         return Layout(centre, size, knee, level=True)
 
 
-class ArrayDataset(Dataset):
-    def __init__(self, rows: Rows) -> None:
-        super().__init__(len(rows))
-        self.rows = rows
+def _of_rows(measure: Callable[[Rows], T], batch: Batch) -> T:
+    return measure(batch.rows)
 
-    def reduce(self, measure: Callable[[Rows], T], merge: Callable[[list[T]], T]) -> T:
-        return measure(self.rows)
+
+class ArrayDataset(Dataset):
+    def __init__(self, rows: Rows, covariates: Covariates | None = None) -> None:
+        super().__init__(len(rows))
+        self.rows, self.covariates = rows, covariates or {}
+
+    @classmethod
+    def of(cls, batch: Batch) -> "ArrayDataset":
+        return cls(batch.rows, batch.covariates)
+
+    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
+        return measure(Batch(self.rows, self.covariates))
 
     @lazy
     def sample(self) -> Points:
@@ -135,13 +149,15 @@ class ArrayDataset(Dataset):
         return Points(self.rows[chosen], np.ones(min(self.count, SAMPLE_ROWS)))
 
 
-# One place in each equal stretch of the input, jittered so that no period in the rows can bias it.
-_SPREAD = (np.arange(SAMPLE_ROWS) + np.random.default_rng(0).random(SAMPLE_ROWS)) / SAMPLE_ROWS
+@cache
+def _spread(size: int) -> Array:
+    """One place in each equal stretch of the input, jittered so that no period in the rows can bias it."""
+    return (np.arange(size) + np.random.default_rng(0).random(size)) / size
 
 
-def sample_places(count: int) -> Indices:
-    """Which of this many rows make the sample."""
-    return np.arange(count) if count <= SAMPLE_ROWS else (_SPREAD * count).astype(np.intp)
+def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
+    """Which of `count` rows make a sample of at most this size."""
+    return np.arange(count) if count <= size else (_spread(size) * count).astype(np.intp)
 
 
 def coarsened(points: Points, layout: Layout, step: float) -> Points:
