@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
 from ebshrink.core.asked import parse_asked
 from ebshrink.core.calls import takes
 from ebshrink.core.errors import InputError
@@ -13,9 +12,6 @@ from ebshrink.core.families.registry import AUTO
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.in_memory import fit_table, score_table, shrink, shrink_groups
 from ebshrink.core.inputs import whole_number_in
-from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model
-from ebshrink.core.parallel import map_blocks
 from ebshrink.core.pipeline import Plan, models_of, select_for
 from ebshrink.core.request import (
     MOST_DRAWS,
@@ -114,20 +110,10 @@ def draws(request: DrawsRequest) -> Draws:
     for model, places in zip(models, table.usable_by_label, strict=True):
         if model:
             rows = table.rows(places)
-            drawn[places] = _draw(model.scorer.model, rows, count, request.seed, before)
+            drawn[places] = model.scorer.model.draws(rows, count, seed=(request.seed, before))
             before += len(rows) * count
     scored = score_table(plan, models, table)
     if request.group is not None:
         return Draws(groups=scored.groups, draws=drawn, warnings=scored.warnings, request=request)
     (whole,) = scored.groups
     return Draws(prior=whole.prior, fit=whole.fit, draws=drawn, warnings=whole.warnings, request=request)
-
-
-def _draw(model: Model, rows: Rows, count: int, seed: int, before: int) -> Array:
-    """Each block has a stream of its own, numbered by the draws that come `before` it."""
-
-    def draw(block: slice) -> Array:
-        rng = np.random.default_rng([seed, before + block.start])
-        return model.given(rows[np.arange(block.start, block.stop) // count]).draw(rng) + model.mode
-
-    return np.concatenate(map_blocks(draw, len(rows) * count, model.slab.cost)).reshape(-1, count)

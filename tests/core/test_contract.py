@@ -9,7 +9,22 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ebshrink
-from ebshrink.core.families.registry import FAMILIES
+from ebshrink.core.distributions.affine import Affine
+from ebshrink.core.distributions.gaussian import Normal, PointMass
+from ebshrink.core.distributions.mixture import Mixture
+from ebshrink.core.distributions.uniform import Uniform
+from ebshrink.core.families.exponential import Exponential
+from ebshrink.core.families.laplace import Laplace
+from ebshrink.core.families.parsing import parse_prior
+from ebshrink.core.families.registry import FAMILIES, model_of
+from ebshrink.core.families.student_t import StudentT
+from ebshrink.core.model import Model
+from ebshrink.core.outputs.block import Scorer
+from ebshrink.core.outputs.registry import OUTPUTS
+from ebshrink.core.outputs.scoring import Scoring
+from ebshrink.core.parallel import computation
+from ebshrink.core.request import Options
+from ebshrink.core.table import Table
 from tests.oracle import simulate
 
 VALUES = {"probability": 0.6, "scale": 2.5, "rate": 0.4, "shape": 3.0}
@@ -30,7 +45,12 @@ EVERY_COLUMN = {
     ],
     "quantiles": [0.2],
 }
+PER_ROW_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "median", "upper", "log_marginal")
 LENGTHS = {"mean", "sd", "sparse_estimate", "slab_mean", "median", "lower", "upper", "quantile_0.2", "z_star"}
+
+
+def known(prior):
+    return {name: value for name, value in prior.to_dict().items() if name != "uncertainty"}
 
 
 @cache
@@ -46,7 +66,7 @@ def member(name):
             if name == "deconvolver"
             else simulate(300, 1, 0.5)
         )
-        return ebshrink.estimate(*rows, prior=name, outputs=[]).prior.to_dict()
+        return known(ebshrink.estimate(*rows, prior=name, outputs=[]).prior)
     return {"family": name} | {
         each.name: VALUES[each.kind] for each in family.parameters if each.default is None
     }
@@ -183,7 +203,7 @@ def test_a_returned_prior_sent_back_fits_nothing_and_gives_the_same_columns(name
     )
     assert (again.prior, again.fit.fitted) == (first.prior, [])
     assert again.fit.log_likelihood == pytest.approx(first.fit.log_likelihood, abs=1e-9)
-    for key in first.posterior.keys() - {"lower", "upper"}:
+    for key in first.posterior:
         assert_allclose(again.posterior[key], first.posterior[key], rtol=1e-9, err_msg=key)
     assert np.all(first.posterior["lower"] <= first.posterior["upper"])
 
@@ -256,3 +276,59 @@ class TestSymmetricFamilies:
             assert_allclose(
                 u[np.argmin((z[:, None] - u) ** 2 / 2 + penalty, axis=1)], found[column], atol=0.005
             )
+
+
+def scored(model, z, s, names):
+    """The columns under a model that no request could state."""
+    scoring = Scoring([OUTPUTS[name] for name in names], Options())
+    return computation(scoring.score)([Scorer(model, model.mode)], Table(z, s))[0]
+
+
+@pytest.mark.parametrize("name", PROPER)
+def test_a_prior_moved_and_stretched_for_each_row_is_scored_over_many_blocks(name):
+    base, (z, s) = model_of(parse_prior(member(name))), simulate(4200, 3, spread=0.1)
+    names = [*PER_ROW_OUTPUTS, *["z_star"] * base.slab.symmetric]
+    kinds = [(0.3, 0.5, -2.0), (0.6, 1.0, 0.0), (0.9, 3.0, 0.4)]
+    kind = np.random.default_rng(0).integers(len(kinds), size=len(z))
+    pi, stretch, mode = np.array(kinds)[kind].T
+    found = scored(
+        Model(pi, Affine(base.slab, stretch=stretch), mode), mode + stretch * z, stretch * s, names
+    )
+    for index, (pi, stretch, mode) in enumerate(kinds):
+        rows = np.flatnonzero(kind == index)[::10]
+        for key, column in scored(Model(pi, base.slab), z[rows], s[rows], names).items():
+            wanted = column - np.log(stretch) * (key == "log_marginal")
+            wanted = stretch * wanted + mode * (key not in ("sd", "z_star")) if key in LENGTHS else wanted
+            assert_allclose(found[key][rows], wanted, rtol=1e-6, atol=1e-6, err_msg=key)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a: Laplace(a),
+        lambda a: StudentT(a, 2 + a),
+        lambda a: Uniform(-a, a),
+        lambda a: Affine(Exponential(a), shift=a - 1),
+        lambda a: Mixture([Normal(a * [[1], [3]]), PointMass(a)], [a * [[0.1], [0.2]], 1 - a * [[0.3]]]),
+    ],
+)
+def test_parameters_of_a_slab_may_differ_by_row(build, monkeypatch):
+    monkeypatch.setattr("ebshrink.core.parallel.BLOCK_VALUES", 200)
+    z, s = simulate(600, 4)
+    names = [*PER_ROW_OUTPUTS, *["z_star"] * build(np.ones(1)).symmetric]
+    numbers = np.random.default_rng(0).choice([0.4, 2.5], len(z))
+    found = scored(Model(0.7, build(numbers)), z, s, names)
+    for number in (0.4, 2.5):
+        rows = numbers == number
+        for key, column in scored(Model(0.7, build(np.array([number]))), z[rows], s[rows], names).items():
+            assert_allclose(found[key][rows], column, rtol=1e-6, atol=1e-7, err_msg=key)
+
+
+@pytest.mark.parametrize("name", ["point_horseshoe", "student_t", "unimodal"])
+def test_quantiles_and_tails_are_the_same_among_many_rows_as_among_few(name):
+    z, s = simulate(20_000, 8, spread=0.1)
+    prior = member(name) | {"mode": 0.3, "reference": 0}
+    options = {"outputs": ["sd", "lower", "median", "lfsr", "exceedance"], "threshold": 1, "prior": prior}
+    many, few = (ebshrink.estimate(z[:n], s[:n], **options).posterior for n in (None, 3000))
+    for key, column in few.items():
+        assert_allclose(many[key][:3000], column, rtol=1e-6, atol=1e-6 * (key in LENGTHS), err_msg=key)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import ebshrink
-from ebshrink.core.distributions.half_line import HalfLine
+from ebshrink.core.kernels import half_line
 from tests.oracle import DirectPosterior, best_over_pi, best_spike_and_slab, log_slab, simulate
 
 
@@ -109,9 +109,12 @@ def test_a_quantile_just_past_the_null_stays_inside_the_prior():
 
 def test_the_half_line_keeps_its_digits_everywhere():
     starts = np.concatenate([np.linspace(-30, 30, 241) + 0.013, np.geomspace(30, 1e12, 30)])
-    line = HalfLine(starts)
+    line = half_line.half_line(starts)
+    excess, variances = half_line.moments(line)
     with mpmath.workdps(120):
-        for start, mean, variance in zip(map(mpmath.mpf, starts), line.mean, line.variance, strict=True):
+        for start, mean, variance in zip(
+            map(mpmath.mpf, starts), line.depth + excess, variances, strict=True
+        ):
             hazard = mpmath.npdf(start) / mpmath.ncdf(-start)
             assert mean == pytest.approx(float(hazard - start), rel=1e-11, abs=0)
             assert variance == pytest.approx(float(1 - hazard * (hazard - start)), rel=1e-11, abs=0)

@@ -34,7 +34,7 @@ def test_penalties(case):
 @pytest.mark.parametrize("family", POINT_FAMILIES)
 @pytest.mark.parametrize("case", reference("hard_fits"), ids=lambda case: case["case"])
 def test_hard_fits(case, family):
-    wanted, result = case[family], ebshrink.estimate(case["z"], case["s"], prior=family)
+    wanted, result = case[family], ebshrink.estimate(case["z"], case["s"], prior=family, plain_maximum=True)
     assert result.fit.converged
     assert result.fit.log_likelihood == pytest.approx(wanted["log_likelihood"], abs=1e-3)
     assert result.prior.pi == (
@@ -48,13 +48,13 @@ def test_hard_fits(case, family):
 def test_real_tables(case, data_folder):
     z, s = read_columns(data_folder, case)
     for family in POINT_FAMILIES:
-        fit = ebshrink.estimate(z, s, prior=family, outputs=[]).fit
+        fit = ebshrink.estimate(z, s, prior=family, outputs=[], plain_maximum=True).fit
         assert (fit.n, fit.n_used) == (case["n"], case["n_used"])
         assert fit.log_likelihood == pytest.approx(case[family]["log_likelihood"], abs=1e-3)
     for name, floor in case["ebnm"].items():
         family, _, estimated = name.partition(",")
         prior = {"family": family, "null_weight": 1, "mode": "estimate" if estimated else 0}
-        fit = ebshrink.estimate(z, s, prior=prior, outputs=[]).fit
+        fit = ebshrink.estimate(z, s, prior=prior, outputs=[], plain_maximum=True).fit
         assert fit.converged and fit.log_likelihood >= floor - 0.05, name
 
 
@@ -63,8 +63,11 @@ def test_normal_scale_mixture_agrees_with_ashr_on_its_grid(case):
     grid = [{"family": "point_mass"}, *({"family": "normal", "sigma": width} for width in case["widths"])]
     columns = ["mean", "sd", "null_probability", "lfsr", "s_value"]
     prior = {"family": "normal_scale_mixture", "components": grid}
-    result = ebshrink.estimate(case["z"], case["s"], prior=prior, outputs=columns)
+    result = ebshrink.estimate(case["z"], case["s"], prior=prior, outputs=[], plain_maximum=True)
+    # ashr takes its fitted prior as known.
+    prior["components"] = result.prior.components
+    found = ebshrink.estimate(case["z"], case["s"], prior=prior, outputs=columns).posterior
     assert result.fit.log_likelihood == pytest.approx(case["log_likelihood"], abs=5e-3)
     assert_allclose([each.weight for each in result.prior.components], case["weights"], atol=1e-3)
     for name in columns:
-        assert_allclose(result.posterior[name][:40], case[name], atol=1e-3, err_msg=name)
+        assert_allclose(found[name][:40], case[name], atol=1e-3, err_msg=name)

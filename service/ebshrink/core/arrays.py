@@ -1,8 +1,8 @@
 """Array types, and the small helpers that all numerical code shares."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,30 +27,75 @@ WIDEST = 1e76
 # Overflow to infinity and log(0) are part of the formulas here, so NumPy need not report them.
 quietly = np.errstate(all="ignore")
 
-T = TypeVar("T")
 
-
-class Choice:
+def choose(mask: Mask, if_true: Floats, if_false: Floats) -> Array:
     """`np.where` for finite values, by arithmetic: several times faster when the mask has no pattern."""
-
-    def __init__(self, mask: Mask) -> None:
-        self.yes = mask.astype(float)
-        self.no = 1 - self.yes
-
-    def __call__(self, if_true: Values, if_false: Values) -> Values:
-        return self.yes * if_true + self.no * if_false
+    yes = mask.astype(float)
+    return yes * if_true + (1 - yes) * if_false
 
 
-class lazy(Generic[T]):
-    """`functools.cached_property` without its lock, which on Python 3.11 makes threads take turns."""
+def is_just(values: Floats, number: float) -> bool:
+    """Whether one number stands for all the rows, and it is this one."""
+    return not isinstance(values, np.ndarray) and values == number
 
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
-        self.name = compute.__name__
-        self.__doc__ = compute.__doc__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = instance.__dict__[self.name] = self.compute(instance)
-        return value
+@dataclass(frozen=True, eq=False)
+class Broadcasting:
+    """A record of numbers, arrays and other such records, all of which broadcast to (members, rows).
+
+    Rows always lie along the last axis, and the members of a stack of components along the one before.
+    An axis that is missing or of length 1 is shared.
+    """
+
+    @property
+    def parameters(self) -> tuple[Any, ...]:
+        """The arguments that would build it again."""
+        return tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether all rows have the same parameters."""
+        return _is_shared(self.parameters)
+
+    def take(self, rows: Indices | slice, members: Indices | None = None) -> Self:
+        """For these rows. With `members`, each of them gets only that member of the stack."""
+        return type(self)(*take(self.parameters, rows, members))
+
+
+def _is_shared(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_shared, value))
+    return (
+        value.is_shared if isinstance(value, Broadcasting) else getattr(value, "shape", ())[-1:] in ((), (1,))
+    )
+
+
+def take(value: Any, rows: Indices | slice, members: Indices | None = None) -> Any:
+    """`Broadcasting.take`, for any of its fields."""
+    if isinstance(value, list | tuple):
+        return [take(each, rows, members) for each in value]
+    if isinstance(value, Broadcasting):
+        return value.take(rows, members)
+    if members is not None and isinstance(value, np.ndarray):
+        table = np.atleast_2d(value)
+        return table[members * (len(table) > 1), rows if table.shape[1] > 1 else 0]
+    return value if _is_shared(value) else value[..., rows]
+
+
+if TYPE_CHECKING:
+    from functools import cached_property as lazy
+
+    __all__ = ["lazy"]
+else:
+
+    class lazy:
+        """`functools.cached_property` without its lock, which on Python 3.11 makes threads take turns."""
+
+        def __init__(self, compute):
+            self.compute = compute
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+            return value

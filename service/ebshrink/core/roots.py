@@ -6,29 +6,34 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices, Values
+from ebshrink.core.arrays import Array, Floats, Indices, take
 
 Equation: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 _MOST_STEPS = 300
+# With more rows than this, those that are done are dropped once they are the greater part.
+_WORTH_PRUNING = 512
+# Towards an infinite end, the bracket grows by this factor.
+_LEAP = 16
 
 
 def solve_increasing(
-    equations: Callable[[Indices], Equation], start: Array, low: Values, high: Values, tolerance: Values
+    equations: Callable[[Indices], Equation], start: Array, low: Floats, high: Floats, tolerance: Floats
 ) -> Array:
-    """Roots by Newton's method, kept inside (low, high). A NaN start is skipped.
+    """Roots by Newton's method, with bisection to keep it inside (low, high). A NaN start is skipped.
 
     `equations(rows)` gives the function that returns those rows' values and slopes. A row is done
     after the step taken from a value within `tolerance`. `high` may be infinite where `low` is 0.
     """
     roots = start.copy()
-    rows: Values = np.flatnonzero(start == start)
-    x: Values = start[rows]
-    low, high, tolerance = (each[rows] if np.ndim(each) else each for each in (low, high, tolerance))
+    rows = np.flatnonzero(start == start)
+    if not len(rows):
+        return roots
+    x, low, high, tolerance = take((start, low, high, tolerance), rows)
     equation = equations(rows)
     done = np.zeros(len(rows), bool)
-    last_size: Values = np.inf
-    for _ in range(_MOST_STEPS if len(rows) else 0):
+    last_size: Floats = np.inf
+    for _ in range(_MOST_STEPS):
         value, slope = equation(x)
         size = np.abs(value)
         past = value > 0
@@ -46,13 +51,10 @@ def solve_increasing(
         left = len(rows) - np.count_nonzero(done)
         if not left:
             break
-        if 2 * left < len(rows) > 512:
+        if 2 * left < len(rows) > _WORTH_PRUNING:
             roots[rows] = x
-            kept = np.flatnonzero(~done)
-            rows, x, low, high, last_size, done = (
-                each[kept] for each in (rows, x, low, high, last_size, done)
-            )
-            tolerance = tolerance[kept] if np.ndim(tolerance) else tolerance
+            state = (rows, x, low, high, last_size, done, tolerance)
+            rows, x, low, high, last_size, done, tolerance = take(state, np.flatnonzero(~done))
             equation = equations(rows)
     roots[rows] = x
     return roots
@@ -62,4 +64,4 @@ def _middle(low: Array, high: Array) -> Array:
     """Halfway, on a log scale where the ends share a sign, as roots range over many orders."""
     geometric = np.copysign(np.sqrt(np.abs(low)) * np.sqrt(np.abs(high)), low)
     middle = np.where((low > 0) | (high < 0), geometric, 0.5 * (low + high))
-    return np.where(np.isinf(high), 16 * low, middle)
+    return np.where(np.isinf(high), _LEAP * low, middle)

@@ -1,143 +1,148 @@
 """What every component of a prior, and its posterior, must answer.
 
-Parameters broadcast against the rows: a number, one value per row, or a column of shape (K, 1) for
-a bank of K components. A `side` is +1 for the upper tail and −1 for the lower.
+Parameters broadcast to (members, rows): a number, a value for each row, or a column of shape (K, 1) for a
+stack of K components. A `side` is +1 for the upper tail and −1 for the lower.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtri
 
-from ebshrink.core.arrays import Array, Indices, Values, lazy
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.arrays import Array, Broadcasting, Floats, Indices, choose, lazy, take
 from ebshrink.core.roots import Equation, solve_increasing
+
+if TYPE_CHECKING:
+    from ebshrink.core.likelihoods.base import Rows
+
+# The mean, and the second, third and fourth central moments.
+Moments: TypeAlias = tuple[Floats, Floats, Floats, Floats]
+
+# Newton's last step squares this error in the log of a tail.
+_QUANTILE_TOLERANCE = 1e-6
+_ROUNDING = 1e-15
+# How many sds a distribution's body reaches.
+_BODY = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Component(ABC):
-    """A distribution for the true effect."""
+class Component(Broadcasting, ABC):
+    """A distribution for the true effect. Ask for its posterior with `rows.posterior(component)`."""
 
-    @property
-    def symmetric(self) -> bool:
-        """Whether it is built only of parts that are each symmetric about 0."""
-        return True
-
-    @property
-    def parameters(self) -> tuple[Values, ...]:
-        """The arguments that would build it again."""
-        return tuple(vars(self).values())
-
-    @property
-    def cost(self) -> int:
-        """About how many values one row needs at once."""
-        return 1
+    # The kinds of rows for which `posterior` is written. All others are integrated numerically.
+    conjugate_to: ClassVar[tuple[type["Rows"], ...]] = ()
+    # Whether it is built only of parts that are each symmetric about 0.
+    symmetric = True
+    # About how many values one row needs at once.
+    cost = 1
 
     @property
     def atoms(self) -> Array:
-        """Where its point masses are."""
-        return np.empty(0)
+        """Where its point masses are, with shape (atoms, rows)."""
+        return np.empty((0, 1))
+
+    @property
+    def landmarks(self) -> tuple[Floats, ...]:
+        """Its density's edges, poles and peaks, and the ends of its body: where a quadrature must look."""
+        mean, variance, _, _ = self.moments()
+        return 0.0, mean - _BODY * np.sqrt(variance), mean + _BODY * np.sqrt(variance)
+
+    def posterior(self, rows: "Rows") -> "Posterior":
+        return rows.integrated(self)
 
     @abstractmethod
-    def posterior(self, rows: Rows) -> "Posterior": ...
-
-    @abstractmethod
-    def log_density(self, x: Array) -> Values:
+    def log_density(self, x: Array) -> Array:
         """Of the continuous part."""
 
     @abstractmethod
-    def cdf(self, x: Array) -> Values: ...
+    def cdf(self, x: Array) -> Array: ...
 
     @abstractmethod
-    def moments(self) -> tuple[Values, Values, Values, Values]:
-        """The mean, and the second, third and fourth central moments."""
+    def moments(self) -> Moments: ...
 
     @abstractmethod
-    def sample(self, rng: Generator, count: int) -> Values: ...
-
-    def take(self, chosen: Indices | slice) -> Self:
-        """The component for these rows, where it has a parameter per row."""
-        per_row = {name: value[chosen] for name, value in vars(self).items() if _is_vector(value)}
-        return replace(self, **per_row) if per_row else self
-
-    def members(self, chosen: Indices) -> Self:
-        """A bank's chosen members, one per row."""
-        banked = {name: value[chosen, 0] for name, value in vars(self).items() if _is_bank(value)}
-        return replace(self, **banked)
-
-
-def _is_vector(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == 1
-
-
-def _is_bank(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == 2
+    def sample(self, rng: Generator, count: int) -> Array: ...
 
 
 class Posterior(ABC):
-    """A component's posterior for some rows. Each answer is worked out when first asked for."""
+    """A component's posterior for some rows. A fit needs only the evidence, so the rest waits until asked."""
 
-    def __init__(self, component: Component, rows: Rows) -> None:
+    # The log marginal density of each row, less the constant that `Rows.log_density` adds.
+    log_evidence: Array
+
+    def __init__(self, component: Component, rows: "Rows") -> None:
         self.component = component
         self.rows = rows
 
-    @lazy
-    def log_evidence(self) -> Values:
-        """log f(z) + log(s√(2π)), so that it has no units."""
-        raise NotImplementedError
+    @abstractmethod
+    def mean_and_variance(self) -> tuple[Floats, Floats]: ...
+
+    @abstractmethod
+    def tail(self, x: Floats, side: Floats) -> Array:
+        """The probability that μ lies strictly beyond x on this side."""
+
+    @abstractmethod
+    def density(self, x: Floats) -> Floats:
+        """Of the continuous part."""
 
     @lazy
-    def log_ratio(self) -> Values:
+    def log_ratio(self) -> Array:
         """The log Bayes factor against the null. Override it where the subtraction would cancel."""
         return self.log_evidence - self.rows.log_null
 
     @lazy
-    def mean(self) -> Values:
-        raise NotImplementedError
+    def _moments(self) -> tuple[Floats, Floats]:
+        return self.mean_and_variance()
+
+    @property
+    def mean(self) -> Floats:
+        return self._moments[0]
+
+    @property
+    def variance(self) -> Floats:
+        return self._moments[1]
 
     @lazy
-    def variance(self) -> Values:
-        raise NotImplementedError
+    def signs(self) -> tuple[Floats, Floats]:
+        """P(μ < 0) and P(μ > 0). Under a symmetric prior, z's own sign is the likelier."""
+        if not self.component.symmetric:
+            return self.tail(0.0, -1), self.tail(0.0, 1)
+        wrong, right, is_negative = self.wrong_sign, 1 - self.wrong_sign, self.rows.z < 0
+        return choose(is_negative, right, wrong), choose(is_negative, wrong, right)
 
     @lazy
-    def signs(self) -> tuple[Values, Values]:
-        """P(μ < 0) and P(μ > 0)."""
-        return self.tail(0.0, -1), self.tail(0.0, 1)
-
-    @lazy
-    def wrong_sign(self) -> Values:
+    def wrong_sign(self) -> Array:
         """The smaller of the two signs' probabilities."""
+        if self.component.symmetric:
+            return self.tail(0.0, np.where(self.rows.z < 0, 1.0, -1.0))
         return np.minimum(*self.signs)
 
-    @abstractmethod
-    def tail(self, x: Values, side: Values) -> Values:
-        """The probability that μ lies strictly beyond x on this side."""
+    def take(self, rows: Indices, members: Indices | None = None) -> "Posterior":
+        """The posterior of these rows alone, as in `Broadcasting.take`."""
+        if members is None and np.array_equal(rows, np.arange(len(self.rows))):
+            return self
+        return self.rows.take(rows, members).posterior(self.component.take(rows, members))
 
-    @abstractmethod
-    def density(self, x: Values) -> Values:
-        """Of the continuous part."""
+    def draw(self, rng: Generator, rows: Indices) -> Floats:
+        """One draw for each of these rows, which may repeat."""
+        return self.take(rows).quantile(1 - rng.random(len(rows)), 1)
 
-    def draw(self, rng: Generator) -> Values:
-        return self.quantile(1 - rng.random(np.shape(self.mean)), 1)
-
-    def quantile(self, level: Array, side: Values) -> Values:
+    def quantile(self, level: Array, side: Floats) -> Array:
         """The x whose tail on this side is `level`, by inverting the CDF. A NaN level is skipped."""
         # The smaller tail is the one with digits to spare.
-        side, level = np.where(level > 0.5, -side, side), np.minimum(level, 1 - level)
+        sides, level = np.where(level > 0.5, -side, side), np.minimum(level, 1 - level)
         sd = np.sqrt(self.variance)
         # No quantile lies further out than Chebyshev's inequality allows.
-        reach = 1.01 * sd / np.sqrt(level.clip(1e-300))
+        reach = 1.01 * sd / np.sqrt(level.clip(np.finfo(float).tiny))
         low, high = self.mean - reach, self.mean + reach
-        on_atom, low, high = self._between_atoms(np.where(side < 0, level, 1 - level), low, high)
-        start = np.clip(self.mean - side * sd * ndtri(level), low, high)
+        on_atom, low, high = self._between_atoms(np.where(sides < 0, level, 1 - level), low, high)
+        start = np.clip(self.mean - sides * sd * ndtri(level), low, high)
 
         def equations(chosen: Indices) -> Equation:
-            whole = len(chosen) == len(level)
-            posterior = self if whole else self.rows[chosen].posterior(self.component.take(chosen))
-            wanted, towards = level[chosen], side[chosen]
+            posterior, wanted, towards = self.take(chosen), level[chosen], sides[chosen]
 
             def equation(x: Array) -> tuple[Array, Array]:
                 tail = posterior.tail(x, towards)
@@ -146,21 +151,19 @@ class Posterior(ABC):
             return equation
 
         start[on_atom == on_atom] = np.nan
-        if np.isnan(start).all():
-            return on_atom
-        return np.fmin(on_atom, solve_increasing(equations, start, low, high, 1e-6))
+        return np.fmin(on_atom, solve_increasing(equations, start, low, high, _QUANTILE_TOLERANCE))
 
     def _between_atoms(self, below: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
         """The atom at which the CDF passes `below`, or else NaN and a bracket that holds no atom."""
-        atoms = np.unique(self.component.atoms)
-        if not len(atoms):
+        if not len(atoms := self.component.atoms):
             return np.full(below.shape, np.nan), low, high
-        edges = np.concatenate([[-np.inf], atoms, [np.inf]])
-        before, after = np.zeros(below.shape, np.intp), np.full(below.shape, len(edges) - 1)
+        edges = np.pad(np.sort(atoms, axis=0), [(1, 1), (0, 0)], constant_values=(-np.inf, np.inf))
+        rows = np.arange(len(below))
+        before, after = np.zeros_like(rows), np.full_like(rows, len(edges) - 1)
         while (after - before > 1).any():
             middle = (before + after + 1) // 2
-            reached = self.tail(edges[middle], 1) <= 1 - below
+            reached = self.tail(take(edges, rows, middle), 1) <= 1 - below
             before, after = np.where(reached, before, middle), np.where(reached, middle, after)
-        inside = self.tail(edges[after], -1) <= below + 1e-15
-        on_atom = np.where(inside, edges[after], np.nan)
-        return on_atom, np.maximum(low, edges[before]), np.minimum(high, edges[after])
+        left, right = take(edges, rows, before), take(edges, rows, after)
+        on_atom = np.where(self.tail(right, -1) <= below + _ROUNDING, right, np.nan)
+        return on_atom, np.maximum(low, left), np.minimum(high, right)

@@ -6,153 +6,134 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtr, ndtri
 
-from ebshrink.core.arrays import LOG_ROOT_TWO_PI, ROOT_TWO_PI, Array, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior
-from ebshrink.core.distributions.half_line import outer_tail, upper_tail
+from ebshrink.core.arrays import LOG_ROOT_TWO_PI, ROOT_TWO_PI, Array, Floats, Indices, lazy, take
+from ebshrink.core.distributions.base import Component, Moments, Posterior
+from ebshrink.core.kernels.half_line import outer_tail, upper_tail
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.normal import NormalRows
 
 
 @dataclass(frozen=True, eq=False)
 class Normal(Component):
-    sigma: Values
+    sigma: Floats
+    conjugate_to = (NormalRows,)
 
     def posterior(self, rows: Rows) -> Posterior:
         return NormalPosterior(self, rows, np.square(self.sigma / rows.s))
 
-    def log_density(self, x: Array) -> Values:
+    def log_density(self, x: Array) -> Array:
         return -0.5 * np.square(x / self.sigma) - np.log(self.sigma) - LOG_ROOT_TWO_PI
 
-    def cdf(self, x: Array) -> Values:
+    def cdf(self, x: Array) -> Array:
         return ndtr(x / self.sigma)
 
-    def moments(self) -> tuple[Values, Values, Values, Values]:
+    def moments(self) -> Moments:
         return 0.0, self.sigma**2, 0.0, 3 * self.sigma**4
 
-    def sample(self, rng: Generator, count: int) -> Values:
+    def sample(self, rng: Generator, count: int) -> Array:
         return self.sigma * rng.standard_normal(count)
 
 
 class NormalPosterior(Posterior):
     """Under a centred normal whose variance is `ratio` times the noise's."""
 
-    def __init__(self, component: Component, rows: Rows, ratio: Values) -> None:
+    def __init__(self, component: Component, rows: Rows, ratio: Array) -> None:
         super().__init__(component, rows)
-        self.ratio = ratio
-        self.total = 1 + ratio
+        self._ratio, self._total, self._log_spread = ratio, 1 + ratio, 0.5 * np.log1p(ratio)
 
     @lazy
-    def kept(self) -> Values:
-        """The share of z that survives shrinkage."""
-        return self.ratio / self.total
+    def kept(self) -> Array:
+        """The part of z that survives shrinkage."""
+        return self._ratio / self._total
 
     @lazy
-    def log_spread(self) -> Values:
-        return 0.5 * np.log1p(self.ratio)
+    def log_evidence(self) -> Array:
+        return self.rows.log_null / self._total - self._log_spread
 
     @lazy
-    def log_evidence(self) -> Values:
-        return self.rows.log_null / self.total - self.log_spread
+    def log_ratio(self) -> Array:
+        return -self.rows.log_null * self.kept - self._log_spread
+
+    def mean_and_variance(self) -> tuple[Array, Array]:
+        return self.rows.z * self.kept, np.square(self.rows.s) * self.kept
 
     @lazy
-    def log_ratio(self) -> Values:
-        return -self.rows.log_null * self.kept - self.log_spread
-
-    @lazy
-    def mean(self) -> Values:
-        return self.rows.z * self.kept
-
-    @lazy
-    def variance(self) -> Values:
-        return np.square(self.rows.s) * self.kept
-
-    @lazy
-    def sd(self) -> Values:
+    def sd(self) -> Array:
         return self.rows.s * np.sqrt(self.kept)
 
     @lazy
-    def wrong_sign(self) -> Values:
+    def wrong_sign(self) -> Array:
         return outer_tail(self.rows.size * np.sqrt(self.kept))
 
-    def tail(self, x: Values, side: Values) -> Values:
+    def tail(self, x: Floats, side: Floats) -> Array:
         return upper_tail(side * (x - self.mean) / self.sd)
 
-    def density(self, x: Values) -> Values:
+    def density(self, x: Floats) -> Array:
         return np.exp(-0.5 * np.square((x - self.mean) / self.sd)) / (ROOT_TWO_PI * self.sd)
 
-    def quantile(self, level: Array, side: Values) -> Values:
+    def quantile(self, level: Array, side: Floats) -> Array:
         return self.mean - side * self.sd * ndtri(level)
 
-    def draw(self, rng: Generator) -> Values:
-        return self.mean + self.sd * rng.standard_normal(np.shape(self.mean))
+    def take(self, rows: Indices, members: Indices | None = None) -> Posterior:
+        return NormalPosterior(
+            self.component, self.rows.take(rows, members), take(self._ratio, rows, members)
+        )
+
+    def draw(self, rng: Generator, rows: Indices) -> Floats:
+        return take(self.mean, rows) + take(self.sd, rows) * rng.standard_normal(len(rows))
 
 
 @dataclass(frozen=True, eq=False)
 class Flat(Normal):
     """So wide that nothing shrinks. It has no likelihood."""
 
-    sigma: Values = np.nan
+    sigma: Floats = np.nan
 
     def posterior(self, rows: Rows) -> Posterior:
-        return _FlatPosterior(self, rows, np.nan)
-
-
-class _FlatPosterior(NormalPosterior):
-    @lazy
-    def kept(self) -> Values:
-        return np.ones_like(self.rows.z)
+        posterior = NormalPosterior(self, rows, np.full(1, np.nan))
+        posterior.kept = np.ones_like(rows.z)
+        return posterior
 
 
 @dataclass(frozen=True, eq=False)
 class PointMass(Component):
-    location: Values = 0.0
-
-    @property
-    def symmetric(self) -> bool:
-        return False
+    location: Floats = 0.0
+    conjugate_to = (Rows,)
+    symmetric = False
 
     @property
     def atoms(self) -> Array:
-        return np.ravel(self.location)
+        return np.atleast_2d(self.location)
 
     def posterior(self, rows: Rows) -> Posterior:
         return PointPosterior(self, rows)
 
-    def log_density(self, x: Array) -> Values:
+    def log_density(self, x: Array) -> Array:
         return np.full(np.shape(x - self.location), -np.inf)
 
-    def cdf(self, x: Array) -> Values:
+    def cdf(self, x: Array) -> Array:
         return 1.0 * (x >= self.location)
 
-    def moments(self) -> tuple[Values, Values, Values, Values]:
+    def moments(self) -> Moments:
         return self.location, 0.0, 0.0, 0.0
 
-    def sample(self, rng: Generator, count: int) -> Values:
+    def sample(self, rng: Generator, count: int) -> Array:
         return self.location + np.zeros(count)
 
 
 class PointPosterior(Posterior):
-    component: PointMass
+    def __init__(self, component: PointMass, rows: Rows) -> None:
+        super().__init__(component, rows)
+        self.location, self.log_evidence = component.location, rows.log_likelihood(component.location)
 
-    @lazy
-    def log_evidence(self) -> Values:
-        return -0.5 * np.square((self.rows.z - self.mean) / self.rows.s)
+    def mean_and_variance(self) -> tuple[Floats, Floats]:
+        return self.location, 0.0
 
-    @lazy
-    def mean(self) -> Values:
-        return self.component.location
+    def tail(self, x: Floats, side: Floats) -> Array:
+        return 1.0 * np.greater(side * (self.location - x), 0)
 
-    @lazy
-    def variance(self) -> Values:
+    def density(self, x: Floats) -> Floats:
         return 0.0
 
-    def tail(self, x: Values, side: Values) -> Values:
-        return 1.0 * (side * (self.mean - x) > 0)
-
-    def density(self, x: Values) -> Values:
-        return 0.0
-
-    def quantile(self, level: Array, side: Values) -> Values:
-        return self.mean + 0 * level
-
-    def draw(self, rng: Generator) -> Values:
-        return self.mean
+    def quantile(self, level: Array, side: Floats) -> Array:
+        return self.location + 0 * level

@@ -1,4 +1,4 @@
-"""Effects that are either null or close to one positive value."""
+"""Effects that are either null or close to one positive value (Liu et al. 2025, Nature Genetics 57)."""
 
 from dataclasses import dataclass
 
@@ -6,44 +6,48 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior
-from ebshrink.core.distributions.half_line import HalfLine, PositivePosterior
+from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, Floats
+from ebshrink.core.distributions.base import Component, Moments, Posterior
+from ebshrink.core.distributions.positive import PositivePosterior
 from ebshrink.core.families.family import Parameter
 from ebshrink.core.families.spike_and_slab import Slab, SlabFamily
 from ebshrink.core.fitting.profile import SlabForm
+from ebshrink.core.kernels import half_line
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.normal import NormalRows
 
 
 @dataclass(frozen=True, eq=False)
 class TruncatedNormal(Component):
     """N(centre, (ratio · centre)²), given that it is positive."""
 
-    centre: Values
-    ratio: Values
+    centre: Floats
+    ratio: Floats
+    conjugate_to = (NormalRows,)
+    symmetric = False
 
     @property
-    def symmetric(self) -> bool:
-        return False
-
-    @property
-    def sd(self) -> Values:
+    def sd(self) -> Floats:
         return self.ratio * self.centre
+
+    @property
+    def landmarks(self) -> tuple[Floats, ...]:
+        return 0.0, self.centre, self.centre + self.sd
 
     def posterior(self, rows: Rows) -> Posterior:
         return TruncatedNormalPosterior(self, rows)
 
-    def log_density(self, x: Array) -> Values:
+    def log_density(self, x: Array) -> Array:
         log_height = -np.log(self.sd) - LOG_ROOT_TWO_PI - log_ndtr(1 / self.ratio)
         return np.where(x < 0, -np.inf, log_height - 0.5 * np.square((x - self.centre) / self.sd))
 
-    def cdf(self, x: Array) -> Values:
+    def cdf(self, x: Array) -> Array:
         below = ndtr((x - self.centre) / self.sd) - ndtr(-1 / self.ratio)
         return np.clip(below / ndtr(1 / self.ratio), 0, 1)
 
-    def moments(self) -> tuple[Values, Values, Values, Values]:
+    def moments(self) -> Moments:
         start = -1 / self.ratio
-        mean = HalfLine(np.atleast_1d(start)).excess.reshape(np.shape(start))
+        mean = half_line.moments(half_line.half_line(np.atleast_1d(start)))[0].reshape(np.shape(start))
         # About the centre, each raw moment follows from the one two before it.
         second = 1 + start * mean
         third, fourth = (2 + start**2) * mean, 3 * second + start**3 * mean
@@ -54,29 +58,21 @@ class TruncatedNormal(Component):
             self.sd**4 * (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4),
         )
 
-    def sample(self, rng: Generator, count: int) -> Values:
+    def sample(self, rng: Generator, count: int) -> Array:
         return self.centre - self.sd * ndtri((1 - rng.random(count)) * ndtr(1 / self.ratio))
 
 
 class TruncatedNormalPosterior(PositivePosterior):
-    component: TruncatedNormal
-
     def __init__(self, component: TruncatedNormal, rows: Rows) -> None:
-        self.total = 1 + np.square(component.sd / rows.s)
-        sd = component.sd / np.sqrt(self.total)
-        centre = component.centre / self.total + rows.z * np.square(sd / rows.s)
+        total = 1 + np.square(component.sd / rows.s)
+        sd = component.sd / np.sqrt(total)
+        centre = component.centre / total + rows.z * np.square(sd / rows.s)
         super().__init__(component, rows, -centre / sd, sd)
         kept = log_ndtr(1 / component.ratio) + LOG_ROOT_TWO_PI
-        self._log_height = np.log(self.line.mass) - 0.5 * np.log(self.total) - kept
-
-    @lazy
-    def log_evidence(self) -> Values:
-        gap = np.square((self.rows.z - self.component.centre) / self.rows.s) / self.total
-        return self._log_height - 0.5 * (gap + np.square(np.maximum(self.line.start, 0.0)))
-
-    @lazy
-    def log_ratio(self) -> Values:
-        return self._log_height + self.line.log_lift - 0.5 / np.square(self.component.ratio)
+        log_height = np.log(self.line.mass) - 0.5 * np.log(total) - kept
+        gap = np.square((rows.z - component.centre) / rows.s) / total
+        self.log_evidence = log_height - 0.5 * (gap + np.square(np.maximum(self.line.start, 0.0)))
+        self.log_ratio = log_height + self.line.log_lift - 0.5 / np.square(component.ratio)
 
 
 _DESCRIPTION = "A point mass plus a narrow normal about a positive centre, cut off at the mode."

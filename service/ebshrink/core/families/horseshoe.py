@@ -1,4 +1,4 @@
-"""The horseshoe: a normal whose standard deviation is half-Cauchy."""
+"""The horseshoe: a normal whose standard deviation is half-Cauchy (Carvalho et al. 2010, Biometrika 97)."""
 
 import math
 from dataclasses import dataclass
@@ -6,29 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ebshrink.core.arrays import Array, Values
-from ebshrink.core.distributions.scale_mixture import ScaleMixture, step_for
+from ebshrink.core.arrays import Array, Floats
+from ebshrink.core.distributions.scale_mixture import ScaleMixture
 from ebshrink.core.families.family import SCALE
 from ebshrink.core.families.spike_and_slab import Slab
 from ebshrink.core.fitting.profile import SlabForm
+from ebshrink.core.kernels.trapezoid import step_for
 
 
 @dataclass(frozen=True, eq=False)
 class Horseshoe(ScaleMixture):
-    def log_mixing(self, y: Array) -> Values:
+    def log_mixing(self, y: Array) -> Array:
         size = -np.abs(y)
         return 0.5 * size - np.log1p(np.exp(size)) - math.log(math.pi)
 
-    def peaks(self, z2: Array, s2: Array) -> tuple[Values, Values, Values]:
+    def peaks(self, z2: Array, s2: Array) -> tuple[Floats, Floats, Floats]:
         return 0.0, np.log(np.maximum(z2 / 2, 1.0)), step_for(0.0)
 
     def decay(self) -> tuple[float, float]:
         return 0.5, 0.5
 
-    def mixing_moment(self, power: float) -> Values:
+    def mixing_moment(self, power: float) -> Floats:
         return math.inf
 
-    def sample_mixing(self, rng: Generator, count: int) -> Values:
+    def sample_mixing(self, rng: Generator, count: int) -> Array:
         return np.square(rng.standard_cauchy(count))
 
 
@@ -36,11 +37,11 @@ class Horseshoe(ScaleMixture):
 class LogHorseshoe(Horseshoe):
     """The horseshoe with its density replaced by the approximation ∝ log(1 + 2/μ²), for display."""
 
-    def log_density(self, x: Array) -> Values:
+    def log_density(self, x: Array) -> Array:
         height = np.logaddexp(0, math.log(2) - 2 * np.log(np.abs(x) / self.scale))
         return np.log(height / (2 * math.pi * math.sqrt(2) * self.scale))
 
-    def cdf(self, x: Array) -> Values:
+    def cdf(self, x: Array) -> Array:
         size = np.abs(x) / (self.scale * math.sqrt(2))
         area = np.where(size > 0, size * np.logaddexp(0, -2 * np.log(size)), 0.0)
         tail = (2 * np.arctan2(1, size) - area) / (2 * math.pi)

@@ -1,4 +1,4 @@
-"""The horseshoe+: a horseshoe whose scale is itself half-Cauchy."""
+"""The horseshoe+: a horseshoe whose scale is itself half-Cauchy (Bhadra et al. 2017, Bayesian Anal. 12)."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ebshrink.core.arrays import Array, Values
+from ebshrink.core.arrays import Array
 from ebshrink.core.families.family import SCALE
 from ebshrink.core.families.horseshoe import Horseshoe
 from ebshrink.core.families.spike_and_slab import Slab
@@ -15,14 +15,14 @@ from ebshrink.core.fitting.profile import SlabForm
 
 @dataclass(frozen=True, eq=False)
 class HorseshoePlus(Horseshoe):
-    def log_mixing(self, y: Array) -> Values:
-        size = -np.abs(y) - 1e-300
+    def log_mixing(self, y: Array) -> Array:
+        size = -np.abs(y) - np.finfo(float).tiny
         return 0.5 * size + np.log(size / np.expm1(size)) - 2 * math.log(math.pi)
 
     def decay(self) -> tuple[float, float]:
         return 0.45, 0.45
 
-    def sample_mixing(self, rng: Generator, count: int) -> Values:
+    def sample_mixing(self, rng: Generator, count: int) -> Array:
         return np.square(rng.standard_cauchy(count) * rng.standard_cauchy(count))
 
 

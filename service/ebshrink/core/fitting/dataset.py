@@ -11,14 +11,16 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, lazy
 from ebshrink.core.covariate_columns import Covariates
-from ebshrink.core.fitting.summary import Layout, Points, Summary, combine, summarise
+from ebshrink.core.fitting.summary import FRINGE, Layout, Points, Summary, combine, summarise
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.table import Batch
 
 T = TypeVar("T")
 
 SAMPLE_ROWS = 1500
-_MOST_CELLS = 16_000
+_MOST_CELLS, _MOST_MOVES = 16_000, 8
+# A second summary pays for itself on this many points, with cells this much larger.
+_WORTH_COARSENING, _LEAST_COARSENING = 500, 1.3
 # Knees and least steps, from the most faithful to the cheapest. Whole knees make cells line up.
 _COMPROMISES = ((np.inf, 0), (1024, 0), (128, 0), (128, 0.3), (64, 0.3), (64, 0.5), (32, 0.5), (8, 0.5))
 
@@ -83,9 +85,7 @@ class Dataset(ABC):
             return deepcopy(Points(self.sample.rows[:].shifted(centre), self.sample.weight))
         for layout in sorted(self._summaries, key=lambda each: (abs(each.centre - centre), each.level)):
             points = self.points(layout)
-            if abs(layout.centre - centre) <= np.quantile(
-                points.s, 0.02, weights=points.weight, method="inverted_cdf"
-            ):
+            if abs(layout.centre - centre) <= points.resolution():
                 return points.shifted(centre - layout.centre)
         return self.points(Layout(centre, self.step))
 
@@ -98,8 +98,8 @@ class Dataset(ABC):
 
     def middle(self, mode: float) -> float:
         """The mode if the rows surround it, and otherwise a place in their midst."""
-        for _ in range(8):
-            low, median, high = self.points(Layout(mode, self.step)).quantiles([0.02, 0.5, 0.98])
+        for _ in range(_MOST_MOVES):
+            low, median, high = self.points(Layout(mode, self.step)).quantiles([FRINGE, 0.5, 1 - FRINGE])
             if low <= 0 <= high:
                 break
             mode += float(median)
@@ -162,6 +162,6 @@ def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
 
 def coarsened(points: Points, layout: Layout, step: float) -> Points:
     """Fewer stand-ins for points that are measured from the layout's centre, for a first search."""
-    if len(points) < 500 or step < 1.3 * layout.step:
+    if len(points) < _WORTH_COARSENING or step < _LEAST_COARSENING * layout.step:
         return points
     return summarise(replace(layout, centre=0.0, step=step), points.rows, points.weight).points()

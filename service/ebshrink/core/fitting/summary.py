@@ -9,13 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Values
+from ebshrink.core.arrays import Array, Floats
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
+# The part of the rows, at either end, that may be set aside as strays.
+FRINGE = 0.02
 _SIDES = np.array([[-1.0], [1.0]])
 # A variance within a cell that rounding alone could give.
 _NO_SPREAD = 1e-8
+# Up to so many cells, a full table is quicker than a sort.
+_DENSE_CELLS_PER_ROW, _DENSE_CELLS = 4, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,11 @@ class Points:
         """Under a point mass at the centre."""
         return float(self.weight @ self.rows.log_density(self.rows.log_null))
 
-    def quantiles(self, levels: Values) -> Values:
+    def resolution(self) -> float:
+        """A standard error that few rows go below."""
+        return float(np.quantile(self.s, FRINGE, weights=self.weight, method="inverted_cdf"))
+
+    def quantiles(self, levels: Sequence[float] | Array) -> Array:
         return np.quantile(self.z, levels, weights=self.weight, method="inverted_cdf")
 
 
@@ -70,11 +78,11 @@ class Layout:
         t *= 1 / self.knee
         return np.multiply(np.arcsinh(t, out=t), self.knee / self.step, out=t), height
 
-    def _unit(self, height: Array, s: Array) -> Values:
+    def _unit(self, height: Array, s: Array) -> Array:
         return np.exp(np.floor(height) * self.step) if self.level else s
 
-    def nearest_edges(self, log_distance: Array) -> Values:
-        """Past the knee, cells are wider than s and share their edges, whatever their s.
+    def nearest_edges(self, log_distance: Array) -> Array:
+        """Past the knee, cells are wider than s and part their edges, whatever their s.
 
         A component that ends inside such a cell would fit the stand-ins better than it fits the rows.
         """
@@ -83,7 +91,7 @@ class Layout:
         origin, spacing = np.log(self.knee / 2), self.step / self.knee
         return origin + spacing * np.round((log_distance - origin) / spacing)
 
-    def distance(self, across: Array) -> Values:
+    def distance(self, across: Array) -> Array:
         """The t at this first coordinate."""
         t = across * self.step
         return t if np.isinf(self.knee) else self.knee * np.sinh(t / self.knee)
@@ -118,13 +126,13 @@ class Summary:
         lean = 0.5 * (vvv - v * (3 * variance + v * v)) * inverse
         reach = np.sqrt(lean * lean + variance * has_spread)
         rise = lean + _SIDES * reach
-        share = np.where(has_spread, 0.5 - _SIDES * lean / (2 * reach), (_SIDES + 1) / 2)
+        part = np.where(has_spread, 0.5 - _SIDES * lean / (2 * reach), (_SIDES + 1) / 2)
         rest = uu - u * u - covariance * covariance * inverse
         has_rest = rest > _NO_SPREAD
         across = (
             (self.corners[0] + u) + covariance * inverse * rise + _SIDES[:, None] * np.sqrt(rest * has_rest)
         )
-        weight = count * share * (0.5 + 0.5 * _SIDES[:, None] * ~has_rest)
+        weight = count * part * (0.5 + 0.5 * _SIDES[:, None] * ~has_rest)
         used = np.flatnonzero(weight)
         s = np.exp((self.corners[1] + v + rise) * self.layout.step).take(used, mode="wrap")
         unit = np.exp(self.corners[1] * self.layout.step).take(used, mode="wrap") if self.layout.level else s
@@ -151,7 +159,7 @@ def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summar
 
 
 def combine(summaries: list[Summary]) -> Summary:
-    """The summary of all the rows behind these summaries, which share a layout."""
+    """The summary of all the rows behind these summaries, which part a layout."""
     if len(summaries) == 1:
         return summaries[0]
     across, height = np.concatenate([each.corners for each in summaries], axis=1)
@@ -159,12 +167,12 @@ def combine(summaries: list[Summary]) -> Summary:
     return Summary(summaries[0].layout, summaries[0].noise, *_totals(across, height, sums))
 
 
-def _totals(across: Array, height: Array, terms: Sequence[Values] | Array) -> tuple[Array, Array]:
+def _totals(across: Array, height: Array, terms: Sequence[Floats] | Array) -> tuple[Array, Array]:
     """The corners of the occupied cells, and the sums of the terms in each."""
     left, bottom = across.min(), height.min()
     depth = height.max() - bottom + 1
     size = (across.max() - left + 1) * depth
-    if size <= 4 * len(across) + 10_000:
+    if size <= _DENSE_CELLS_PER_ROW * len(across) + _DENSE_CELLS:
         columns, keys = None, None
         cell = ((across - left) * depth + (height - bottom)).astype(np.intp)
     else:

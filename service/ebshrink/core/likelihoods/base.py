@@ -2,19 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self, TypeVar
+from dataclasses import dataclass, fields, replace
+from typing import Self, TypeVar
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Index, Values, lazy
-
-if TYPE_CHECKING:
-    from ebshrink.core.distributions.base import Component, Posterior
+from ebshrink.core.arrays import Array, Broadcasting, Floats, Index, Indices, is_just, lazy
+from ebshrink.core.distributions.base import Component, Posterior
+from ebshrink.core.likelihoods.quadrature import NODES, QuadraturePosterior
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(ABC):
+class Rows(Broadcasting, ABC):
     """`z` is each row's rough location, measured from the centre, and `s` its rough width.
 
     Grids and cells are laid out by those two. A subclass adds its own fields: one that is an array
@@ -23,15 +22,12 @@ class Rows(ABC):
 
     z: Array
     s: Array
+    # The factor by which this noise multiplies a component's `cost`.
+    cost = NODES
 
     @abstractmethod
-    def posterior(self, component: "Component") -> "Posterior":
-        """Of each row's effect, with this component as its prior."""
-
-    @lazy
-    def log_null(self) -> Array:
-        """The log evidence of a point mass at the centre."""
-        raise NotImplementedError
+    def log_likelihood(self, effect: Floats) -> Array:
+        """The log evidence of a point mass at this distance from the centre."""
 
     @abstractmethod
     def log_density(self, log_evidence: Array) -> Array:
@@ -41,6 +37,22 @@ class Rows(ABC):
     @abstractmethod
     def p_value(self) -> Array:
         """Two-sided, against an effect at the centre."""
+
+    def posterior(self, component: Component) -> Posterior:
+        """Of each row's effect, with this component as its prior."""
+        return (
+            component.posterior(self)
+            if isinstance(self, component.conjugate_to)
+            else self.integrated(component)
+        )
+
+    def integrated(self, component: Component) -> Posterior:
+        """The posterior where the component has no closed form for this noise."""
+        return QuadraturePosterior(component, self)
+
+    @lazy
+    def log_null(self) -> Array:
+        return self.log_likelihood(0.0)
 
     @lazy
     def t(self) -> Array:
@@ -56,18 +68,23 @@ class Rows(ABC):
 
     @property
     def columns(self) -> dict[str, Array]:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     def __len__(self) -> int:
         return len(self.z)
 
     def __getitem__(self, index: Index) -> Self:
-        return replace(self, **{name: column[index] for name, column in self.columns.items()})
+        return type(self)(
+            *[each[index] if isinstance(each, np.ndarray) else each for each in self.parameters]
+        )
 
-    def shifted(self, centre: Values) -> Self:
+    def take(self, rows: Indices | slice, members: Indices | None = None) -> Self:
+        return self[rows] if members is None else super().take(rows, members)
+
+    def shifted(self, centre: Floats) -> Self:
         """The same rows, measured from this centre."""
-        return self if isinstance(centre, float) and centre == 0 else replace(self, z=self.z - centre)
+        return self if is_just(centre, 0) else replace(self, z=self.z - centre)
 
     def at(self, z: Array, s: Array) -> Self:
         """Rows with the same kind of noise, at other places."""
@@ -78,8 +95,16 @@ R = TypeVar("R", bound=Rows)
 
 
 def concatenate(parts: Sequence[R]) -> R:
-    """The rows of all these parts, which have one kind of noise."""
-    first = parts[0]
-    return replace(
-        first, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in first.columns}
+    """The rows of all these parts, which have one kind of noise. A number that differs becomes a column."""
+    sizes = [len(part) for part in parts]
+
+    def joined(values: Sequence[Floats]) -> Floats:
+        if not isinstance(values[0], np.ndarray) and all(is_just(each, values[0]) for each in values):
+            return values[0]
+        return np.concatenate(
+            [each if np.ndim(each) else np.full(size, each) for each, size in zip(values, sizes, strict=True)]
+        )
+
+    return type(parts[0])(
+        *[joined([getattr(part, field.name) for part in parts]) for field in fields(parts[0])]
     )

@@ -1,10 +1,11 @@
 """The cutoff z*, inside which the null is at least as likely as not."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices, Values
+from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
@@ -13,6 +14,11 @@ from ebshrink.core.roots import Equation, solve_increasing
 _STEP = 1 / 64
 # The cubic through four equally spaced values, in powers of the distance from the second.
 _CUBIC = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))
+# Its error, in fourth differences; and the relative error allowed in a squared cutoff.
+_CUBIC_ERROR, _CUBIC_TOLERANCE = 1 / 40, 2e-7
+# Halley's last step cubes this error in the log odds.
+_TOLERANCE = 1e-2
+_NO_EVIDENCE, _LARGEST_SQUARE = 1e-8, 1e250
 
 
 def _is_linear(model: Model) -> bool:
@@ -20,14 +26,14 @@ def _is_linear(model: Model) -> bool:
     return type(model.slab) is Normal
 
 
-def squared_cutoffs(model: Model, rows: Rows) -> Values:
+def squared_cutoffs(model: Model, rows: Rows) -> Array:
     """(z*/s)², solved for each s. The log Bayes factor is close to linear in that square."""
     s = rows.s
     log_odds = np.log1p(-model.pi) - np.log(model.pi) + np.zeros(len(s))
     at_mode = rows.at(np.zeros(len(s)), s).posterior(model.slab)
     shortfall = -(at_mode.log_ratio + log_odds)
     # The first Newton step from 0, where the slope is half the slab's posterior variance.
-    start = np.minimum(2 * shortfall * np.square(s) / at_mode.variance, 1e250)
+    start = np.minimum(2 * shortfall * np.square(s) / at_mode.variance, _LARGEST_SQUARE)
     if _is_linear(model):
         return np.maximum(start, 0.0)
 
@@ -46,11 +52,11 @@ def squared_cutoffs(model: Model, rows: Rows) -> Values:
         return equation
 
     is_open = (shortfall > 0) & (shortfall < np.inf)
-    tolerance = 1e-2 * np.minimum(shortfall, 1)
+    tolerance = _TOLERANCE * np.minimum(shortfall, 1)
     roots = solve_increasing(equations, np.where(is_open, start, np.nan), 0.0, np.inf, tolerance)
     squares = np.where(is_open, roots, np.maximum(shortfall, 0.0))
     # At even odds, a slab too narrow for its Bayes factor to show has its cutoff at one standard error.
-    return np.where((log_odds == 0) & (np.abs(shortfall) < 1e-8), 1.0, squares)
+    return np.where((log_odds == 0) & (np.abs(shortfall) < _NO_EVIDENCE), 1.0, squares)
 
 
 class Cutoffs:
@@ -61,7 +67,8 @@ class Cutoffs:
         self.model = model
         self.constant: float | None = None
         self.cubics: Array | None = None
-        if isinstance(model.pi, np.ndarray):
+        self.is_shared = replace(model, mode=0.0).is_shared
+        if not self.is_shared:
             return
         if model.pi in (0, 1):
             self.constant = math.inf if model.pi else 0.0
@@ -76,12 +83,14 @@ class Cutoffs:
             squares = squared_cutoffs(model, rows.at(nodes, nodes))
             windows = np.array([squares[1 + shift : count + 1 + shift] for shift in range(4)])
             wobble = np.abs(np.diff(squares, 4))
-            is_smooth = np.maximum(wobble[:-1], wobble[1:]) / 40 <= 2e-7 * windows.min(axis=0)
+            is_smooth = np.maximum(wobble[:-1], wobble[1:]) * _CUBIC_ERROR <= _CUBIC_TOLERANCE * windows.min(
+                axis=0
+            )
             self.cubics = np.where(is_smooth, _CUBIC @ windows, np.nan)
 
-    def __call__(self, model: Model, rows: Rows) -> Values:
+    def __call__(self, model: Model, rows: Rows) -> Array:
         """`model` is these rows' own, which matters only where it has parameters per row."""
-        model = model if isinstance(model.pi, np.ndarray) else self.model
+        model = self.model if self.is_shared else model
         if self.constant is not None:
             return self.constant * rows.s
         if self.cubics is None:

@@ -1,35 +1,39 @@
-"""The penalty φ for which an estimator solves argmin over u of (z − u)²/(2s²) + φ(u)."""
+"""The penalty φ for which an estimator solves argmin over u of (z − u)²/(2s²) + φ(u).
+
+For the posterior mean it follows from Tweedie's formula (Gribonval 2011, IEEE Trans. Signal Process. 59).
+"""
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices, Values
+from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.model import Model
+from ebshrink.core.model import Model, Shrinkage
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.roots import Equation, solve_increasing
 
 # An estimate that needs a z beyond this counts as out of reach.
 _FURTHEST = 1e70
+_TOLERANCE = 1e-10
 
 
 def penalties(model: Model, s: float, u: Array) -> tuple[Array, Array]:
     """For the posterior mean and for the sparse estimate. φ is infinite where an estimator cannot reach."""
-    size = np.abs(u - model.mode)
+    size, noise = np.abs(u - model.mode), np.array([s])
     if model.pi == 1:
         wall = np.where(size > 0, np.inf, 0.0)
         return wall, wall.copy()
 
     def of_mean_under(prior: Component) -> Array:
         return np.concatenate(
-            map_blocks(lambda block: _of_mean(prior, s, size[block]), len(size), prior.cost)
+            map_blocks(lambda block: _of_mean(prior, noise, size[block]), len(size), prior.cost)
         )
 
-    jump = max(0.0, -float(model.given(NormalRows(np.array([model.mode]), s)).log_odds[0]))
+    jump = max(0.0, -float(Shrinkage(model, NormalRows(np.zeros(1), noise)).log_odds[0]))
     return of_mean_under(model.whole()), of_mean_under(model.slab) + jump * (size > 0)
 
 
-def _of_mean(prior: Component, s: float, u: Array) -> Values:
+def _of_mean(prior: Component, s: Array, u: Array) -> Array:
     def equations(chosen: Indices) -> Equation:
         def equation(z: Array) -> tuple[Array, Array]:
             posterior = NormalRows(z, s).posterior(prior)
@@ -37,7 +41,9 @@ def _of_mean(prior: Component, s: float, u: Array) -> Values:
 
         return equation
 
-    z = np.nan_to_num(solve_increasing(equations, np.where(u > 0, u + s, np.nan), 0.0, _FURTHEST, 1e-10 * u))
+    z = np.nan_to_num(
+        solve_increasing(equations, np.where(u > 0, u + s, np.nan), 0.0, _FURTHEST, _TOLERANCE * u)
+    )
     at_z, at_mode = NormalRows(z, s).posterior(prior), NormalRows(np.zeros(1), s).posterior(prior)
     # Two forms of one quantity. Each cancels where the other does not.
     heavily_shrunk = (z - u / 2) * u / s**2 - at_z.log_ratio

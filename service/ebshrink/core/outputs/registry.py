@@ -16,6 +16,8 @@ class Need(Flag):
 
     NOTHING = 0
     CDF = auto()
+    QUANTILE = auto()
+    SIGN = auto()  # the CDF at the reference, which is costly unless that is the mode
     CUTOFF = auto()  # and so a symmetric prior
     COMPONENTS = auto()
     SIZE = auto()  # a threshold of at least 0
@@ -60,7 +62,7 @@ def _exceedance(block: Block) -> Array:
 
 
 def quantile(level: float) -> Output:
-    return Output(f"quantile_{level!r}", "", lambda block: block.quantile(level), _itself, Need.CDF)
+    return Output(f"quantile_{level!r}", "", lambda block: block.quantile(level), _itself, Need.QUANTILE)
 
 
 def component_probability(index: int) -> Output:
@@ -87,6 +89,7 @@ _OUTPUTS = [
         "The local false sign rate: the chance that it is not on its likelier side of the reference.",
         formula=lambda block: block.lfsr,
         exact=_is_reference,
+        needs=Need.SIGN,
     ),
     Output(
         "sparse_estimate",
@@ -114,12 +117,14 @@ _OUTPUTS = [
         "The probability that the effect is above the reference.",
         formula=lambda block: block.beyond(block.reference, 1),
         exact=lambda rows: rows.known(rows.z > rows.reference),
+        needs=Need.SIGN,
     ),
     Output(
         "probability_negative",
         "The probability that the effect is below the reference.",
         formula=lambda block: block.beyond(block.reference, -1),
         exact=lambda rows: rows.known(rows.z < rows.reference),
+        needs=Need.SIGN,
     ),
     Output(
         "probability_above",
@@ -148,7 +153,7 @@ _OUTPUTS = [
         formula=lambda block: block.posterior.log_marginal,
         exact=_undefined,
     ),
-    Output("median", "The posterior median.", lambda block: block.quantile(0.5), _itself, Need.CDF),
+    Output("median", "The posterior median.", lambda block: block.quantile(0.5), _itself, Need.QUANTILE),
     Output(
         "lower",
         "The lower end of the interval at the level. It holds even if a fitted family is the wrong one.",

@@ -7,13 +7,13 @@ from operator import or_
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Column, Indices
+from ebshrink.core.arrays import Array, Column, Floats, Indices
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
 from ebshrink.core.outputs.cutoff import Cutoffs
 from ebshrink.core.outputs.registry import Need, Output
 from ebshrink.core.outputs.stacking import stacked
-from ebshrink.core.outputs.tiles import tabulated
+from ebshrink.core.outputs.tabulated import is_worthwhile, tabulated, tabulated_column
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.request import Options
 from ebshrink.core.table import Table
@@ -29,6 +29,14 @@ def running_means(rates: Array) -> Array:
         means = means[ends].repeat(np.diff(ends, prepend=-1))
     ascending[order] = means
     return ascending
+
+
+def _needing_cdf(scorer: Scorer) -> Need:
+    """The needs that the posterior's moments and signs do not meet under this prior."""
+    needs = Need.CDF | Need.QUANTILE | (Need.NOTHING if scorer.uncertainty else Need.INTERVAL)
+    if np.any(scorer.reference != scorer.model.mode):
+        needs |= Need.SIGN | (Need.NOTHING if scorer.uncertainty else Need.RATES)
+    return needs
 
 
 @dataclass(frozen=True)
@@ -90,18 +98,34 @@ class Scoring:
         needs = reduce(or_, (each.needs for each in self.outputs), Need.NOTHING)
         prepared = self._prepared(scorer, rows, needs)
         quicker = Scorer(tabulated(scorer.model, rows), scorer.reference, None, scorer.components)
-        is_exact = Need.CDF in needs or (Need.INTERVAL in needs and not scorer.uncertainty)
-        is_exact = is_exact or bool(np.any(scorer.reference != scorer.model.mode))
-        cost = max((scorer if is_exact else quicker).model.slab.cost, len(scorer.components))
+        costly = [each for each in self.outputs if each.needs & _needing_cdf(scorer)]
+        ready = {each.name: self._tabulated(each, scorer, rows) for each in costly}
+        is_exact = quicker.model.slab is scorer.model.slab or any(each is None for each in ready.values())
+        cost = max(scorer.model.slab.cost * rows.cost if is_exact else 1, len(scorer.components) * rows.cost)
 
         def fill(span: slice) -> Array:
             block = Block(quicker, self.options, prepared, rows, span)
             target = span if isinstance(places, slice) else places[span]
             for output in self.outputs:
-                columns[output.name][target] = output.formula(block)
+                columns[output.name][target] = (
+                    output.formula(block) if (column := ready.get(output.name)) is None else column[span]
+                )
             return keep(block.posterior.log_marginal)
 
         return map_blocks(fill, len(rows), cost)
+
+    def _tabulated(self, output: Output, scorer: Scorer, rows: Rows) -> Array | None:
+        """The column for all the rows, if tiles can give it sooner than blocks."""
+        model, is_quantile = scorer.model, bool(output.needs & (Need.QUANTILE | Need.INTERVAL))
+        if not (model.is_shared and is_worthwhile(model.slab, rows)) or (
+            is_quantile and len(model.slab.atoms)
+        ):
+            return None
+
+        def formula(some: Rows) -> Floats:
+            return output.formula(Block(scorer, self.options, Prepared(None, None, None), some, slice(None)))
+
+        return tabulated_column(formula, model, rows, is_quantile=is_quantile)
 
     def _prepared(self, scorer: Scorer, rows: Rows, needs: Need) -> Prepared:
         uncertainty, level = scorer.uncertainty, self.options.level

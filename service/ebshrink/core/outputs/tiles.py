@@ -8,53 +8,49 @@ chapter 8); every other row is worked out exactly.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebpts1, chebvander
-from numpy.random import Generator
+from numpy.polynomial.chebyshev import chebpts2, chebvander
 
-from ebshrink.core.arrays import Array, Indices, Mask, Values, lazy
-from ebshrink.core.distributions.base import Component, Posterior
-from ebshrink.core.distributions.mixture import signs_from
+from ebshrink.core.arrays import Array, Indices, Mask
 from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 
 Answers: TypeAlias = Callable[[Rows], Array]
 
-_WORTHWHILE_COST, _WORTHWHILE_ROWS, _ROWS_PER_NODE = 12, 4000, 1.5
+WORTHWHILE_ROWS, _ROWS_PER_NODE = 4000, 1.5
 # A tile's size in z/s and in log s, and the number of nodes along each.
 _SIZES, _NODES = (0.5, 0.3), (12, 10)
 # Where a series has not converged, tiles this much narrower in z/s get a second try.
 _NARROWER = 4
 _FURTHEST_TILE = 127
 _ROWS_AT_ONCE = 4096
-_MOMENT_TOLERANCE = 2e-8
-_LOG_TINY = -746.0
 
 
 def tabulate(function: Answers, rows: Rows, *, symmetric: bool, tolerance: float, cost: float = 32) -> Array:
     """`function(rows)`, of shape (answers, rows), to within an absolute `tolerance`.
 
     The function must have no parameters per row. With `symmetric`, each row gets the answers for |z|.
-    `cost` is about how many values the function needs at once for one row.
+    `cost` is about how many values the function needs at once for one row with normal noise.
     """
 
     def exactly(some: Rows) -> Array:
-        return np.concatenate(map_blocks(lambda block: function(some[block]), len(some), cost), axis=1)
+        return np.concatenate(
+            map_blocks(lambda block: function(some[block]), len(some), cost * rows.cost), axis=1
+        )
 
     return _refined(exactly, rows.at(np.abs(rows.z), rows.s) if symmetric else rows, tolerance, _SIZES[0])
 
 
 def _refined(exactly: Answers, rows: Rows, tolerance: float, width: float) -> Array:
-    if len(rows) < _WORTHWHILE_ROWS or width < _SIZES[0] / _NARROWER:
+    if len(rows) < WORTHWHILE_ROWS or width < _SIZES[0] / _NARROWER:
         return exactly(rows)
     least = rows.s.min()
     places = [rows.t / width, np.log(rows.s / least) / _SIZES[1]]
-    nodes = [chebpts1(n) if each.any() else np.array([-1.0]) for each, n in zip(places, _NODES, strict=True)]
+    # These nodes include a tile's edges, so that no kink can pass outside them.
+    nodes = [chebpts2(n) if each.any() else np.array([-1.0]) for each, n in zip(places, _NODES, strict=True)]
     corners, members = _crowded_tiles(places, _ROWS_PER_NODE * math.prod(map(len, nodes)))
     if not members:
         return exactly(rows)
@@ -107,81 +103,3 @@ def _sum_of(series: Array, places: Sequence[Array]) -> Array:
     *others, last = (chebvander(2 * x - 1, n - 1).T for x, n in zip(places, series.shape[1:], strict=True))
     terms = (series.reshape(-1, len(last)) @ last).reshape(*series.shape[:-1], -1)
     return reduce(lambda terms, basis: np.einsum("...kn,kn->...n", terms, basis), others[::-1], terms).T
-
-
-@dataclass(frozen=True, eq=False)
-class Tabulated(Component):
-    """A component with its posterior already worked out: `answers[:, i]` belongs to row i."""
-
-    inner: Component
-    answers: Array
-
-    def take(self, chosen: Indices | slice) -> "Tabulated":
-        return Tabulated(self.inner, self.answers[:, chosen])
-
-    def posterior(self, rows: Rows) -> Posterior:
-        return _TabulatedPosterior(self, rows)
-
-    def log_density(self, x: Array) -> Values:
-        return self.inner.log_density(x)
-
-    def cdf(self, x: Array) -> Values:
-        return self.inner.cdf(x)
-
-    def moments(self) -> tuple[Values, Values, Values, Values]:
-        return self.inner.moments()
-
-    def sample(self, rng: Generator, count: int) -> Values:
-        return self.inner.sample(rng, count)
-
-
-class _TabulatedPosterior(Posterior):
-    def __init__(self, component: Tabulated, rows: Rows) -> None:
-        super().__init__(component, rows)
-        self.inner = component.inner
-        log_evidence, log_ratio, mean, log_variance, *log_signs = component.answers
-        signs: tuple[Values, ...] = tuple(np.exp(np.minimum(each, 0.0)) for each in log_signs)
-        if self.inner.symmetric:
-            mean, signs = np.abs(mean) * np.sign(rows.z), signs_from(np.minimum(signs[0], 0.5), rows)
-        variance = np.exp(log_variance) * np.square(rows.s)
-        vars(self).update(
-            log_evidence=log_evidence, log_ratio=log_ratio, mean=mean * rows.s, variance=variance, signs=signs
-        )
-
-    @lazy
-    def _exact(self) -> Posterior:
-        return self.rows.posterior(self.inner)
-
-    def tail(self, x: Values, side: Values) -> Values:
-        return self._exact.tail(x, side)
-
-    def density(self, x: Values) -> Values:
-        return self._exact.density(x)
-
-    def quantile(self, level: Array, side: Values) -> Values:
-        return self._exact.quantile(level, side)
-
-
-def tabulated(model: Model, rows: Rows) -> Model:
-    """The model, or one that gives the same answers for these rows sooner."""
-    if np.ndim(model.mode) or model.slab.cost < _WORTHWHILE_COST or len(rows) < _WORTHWHILE_ROWS:
-        return model
-    slab = model.slab
-
-    def smooth_answers(some: Rows) -> Array:
-        posterior = some.posterior(slab)
-        positives = [
-            posterior.variance / np.square(some.s),
-            *([posterior.wrong_sign] if slab.symmetric else posterior.signs),
-        ]
-        logs = np.maximum(np.log(positives), _LOG_TINY)
-        return np.array([posterior.log_evidence, posterior.log_ratio, posterior.mean / some.s, *logs])
-
-    answers = tabulate(
-        smooth_answers,
-        rows.shifted(model.mode),
-        symmetric=slab.symmetric,
-        tolerance=_MOMENT_TOLERANCE,
-        cost=slab.cost,
-    )
-    return replace(model, slab=Tabulated(slab, answers))
