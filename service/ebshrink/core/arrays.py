@@ -31,7 +31,7 @@ quietly = np.errstate(all="ignore")
 def choose(mask: Mask, if_true: Floats, if_false: Floats) -> Array:
     """`np.where` for finite values, by arithmetic: several times faster when the mask has no pattern."""
     yes = mask.astype(float)
-    return yes * if_true + (1 - yes) * if_false
+    return np.asarray(yes * if_true + (1 - yes) * if_false)
 
 
 def is_just(values: Floats, number: float) -> bool:

@@ -90,4 +90,4 @@ class AffinePosterior(Posterior):
         return self.shift + self.stretch * self.inner.quantile(level, side)
 
     def draw(self, rng: Generator, rows: Indices) -> Floats:
-        return take(self.shift, rows) + take(self.stretch, rows) * self.inner.draw(rng, rows)
+        return np.asarray(take(self.shift, rows) + take(self.stretch, rows) * self.inner.draw(rng, rows))

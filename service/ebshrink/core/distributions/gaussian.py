@@ -25,7 +25,7 @@ class Normal(Component):
         return -0.5 * np.square(x / self.sigma) - np.log(self.sigma) - LOG_ROOT_TWO_PI
 
     def cdf(self, x: Array) -> Array:
-        return ndtr(x / self.sigma)
+        return np.asarray(ndtr(x / self.sigma))
 
     def moments(self) -> Moments:
         return 0.0, self.sigma**2, 0.0, 3 * self.sigma**4
@@ -72,7 +72,7 @@ class NormalPosterior(Posterior):
         return np.exp(-0.5 * np.square((x - self.mean) / self.sd)) / (ROOT_TWO_PI * self.sd)
 
     def quantile(self, level: Array, side: Floats) -> Array:
-        return self.mean - side * self.sd * ndtri(level)
+        return np.asarray(self.mean - side * self.sd * ndtri(level))
 
     def take(self, rows: Indices, members: Indices | None = None) -> Posterior:
         return NormalPosterior(
@@ -80,7 +80,7 @@ class NormalPosterior(Posterior):
         )
 
     def draw(self, rng: Generator, rows: Indices) -> Floats:
-        return take(self.mean, rows) + take(self.sd, rows) * rng.standard_normal(len(rows))
+        return np.asarray(take(self.mean, rows) + take(self.sd, rows) * rng.standard_normal(len(rows)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ class PointMass(Component):
         return np.full(np.shape(x - self.location), -np.inf)
 
     def cdf(self, x: Array) -> Array:
-        return 1.0 * (x >= self.location)
+        return np.where(x >= self.location, 1.0, 0.0)
 
     def moments(self) -> Moments:
         return self.location, 0.0, 0.0, 0.0

@@ -55,10 +55,12 @@ class Mixture(Component):
 
     def log_density(self, x: Array) -> Array:
         terms = [np.log(weights) + stack.log_density(x) for stack, weights in self._pairs()]
-        return logsumexp(np.concatenate(terms), axis=0)
+        return np.asarray(logsumexp(np.concatenate(terms), axis=0))
 
     def cdf(self, x: Array) -> Array:
-        return reduce(np.add, ((weights * stack.cdf(x)).sum(axis=0) for stack, weights in self._pairs()))
+        return np.asarray(
+            reduce(np.add, ((weights * stack.cdf(x)).sum(axis=0) for stack, weights in self._pairs()))
+        )
 
     def moments(self) -> Moments:
         table = [
@@ -124,11 +126,11 @@ class MixturePosterior(Posterior):
             np.einsum("k...,k...->...", weights, np.broadcast_to(answer(part), weights.shape))
             for weights, part in zip(self._weights, self.parts, strict=True)
         )
-        return reduce(np.add, sums) / self._total
+        return np.asarray(reduce(np.add, sums) / self._total)
 
     @lazy
     def log_ratio(self) -> Array:
-        return self._log_total + (self._offset - self.rows.log_null)
+        return np.asarray(self._log_total + (self._offset - self.rows.log_null))
 
     def mean_and_variance(self) -> tuple[Array, Array]:
         centre = mean = self._average(lambda part: part.mean)
@@ -160,4 +162,4 @@ class MixturePosterior(Posterior):
 
 
 def _greatest(stacks: Sequence[Array]) -> Array:
-    return reduce(np.maximum, (stack.max(axis=0) for stack in stacks))
+    return np.asarray(reduce(np.maximum, (stack.max(axis=0) for stack in stacks)))

@@ -87,7 +87,7 @@ class ScaleMixture(Component):
         def matters(y: Array, heights: Array) -> Mask:
             # The posterior variance weights the integrand by v, so the right counts for more.
             lift = np.maximum(np.minimum(y, shoulder) - peak, 0)
-            return heights + lift >= top - np.where(y < peak, _LEFT_DEPTH, _RIGHT_DEPTH)
+            return np.asarray(heights + lift >= top - np.where(y < peak, _LEFT_DEPTH, _RIGHT_DEPTH))
 
         kept = matters(marks, heights)
         ends = []

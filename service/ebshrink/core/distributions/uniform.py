@@ -65,7 +65,7 @@ class UniformPosterior(Posterior):
     @lazy
     def inwards(self) -> Array:
         """One standard error, pointing from the near end to the far end."""
-        return np.copysign(self.rows.s, self.lower_is_near - 0.5)
+        return np.asarray(np.copysign(self.rows.s, self.lower_is_near - 0.5))
 
     @lazy
     def near_end(self) -> Array:

@@ -43,7 +43,7 @@ class TruncatedNormal(Component):
 
     def cdf(self, x: Array) -> Array:
         below = ndtr((x - self.centre) / self.sd) - ndtr(-1 / self.ratio)
-        return np.clip(below / ndtr(1 / self.ratio), 0, 1)
+        return np.asarray(np.clip(below / ndtr(1 / self.ratio), 0, 1))
 
     def moments(self) -> Moments:
         start = -1 / self.ratio
@@ -59,7 +59,7 @@ class TruncatedNormal(Component):
         )
 
     def sample(self, rng: Generator, count: int) -> Array:
-        return self.centre - self.sd * ndtri((1 - rng.random(count)) * ndtr(1 / self.ratio))
+        return np.asarray(self.centre - self.sd * ndtri((1 - rng.random(count)) * ndtr(1 / self.ratio)))
 
 
 class TruncatedNormalPosterior(PositivePosterior):

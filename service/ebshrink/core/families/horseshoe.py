@@ -39,13 +39,13 @@ class LogHorseshoe(Horseshoe):
 
     def log_density(self, x: Array) -> Array:
         height = np.logaddexp(0, math.log(2) - 2 * np.log(np.abs(x) / self.scale))
-        return np.log(height / (2 * math.pi * math.sqrt(2) * self.scale))
+        return np.asarray(np.log(height / (2 * math.pi * math.sqrt(2) * self.scale)))
 
     def cdf(self, x: Array) -> Array:
         size = np.abs(x) / (self.scale * math.sqrt(2))
         area = np.where(size > 0, size * np.logaddexp(0, -2 * np.log(size)), 0.0)
         tail = (2 * np.arctan2(1, size) - area) / (2 * math.pi)
-        return np.where(x < 0, tail, 1 - tail)
+        return np.asarray(np.where(x < 0, tail, 1 - tail))
 
 
 SLAB = Slab(

@@ -56,7 +56,7 @@ class LaplacePosterior(Posterior):
 
     def _half(self, positive: bool | Mask) -> tuple[Array, Array, Array]:
         """The start, mass and probability of the positive half where `positive`, else of the negative."""
-        is_near, halves = positive == (self.rows.z >= 0), self.halves
+        is_near, halves = np.equal(positive, self.rows.z >= 0), self.halves
         return (
             choose(is_near, halves.near.start, halves.far_start),
             choose(is_near, halves.near.mass, halves.far_mass),
@@ -79,7 +79,7 @@ class LaplacePosterior(Posterior):
         is_positive = within == (side > 0)
         start, mass, chance = self._half(is_positive)
         distance = half_line.distance_with(start, mass, choose(within, level, 1 - level) / chance)
-        return np.copysign(distance, is_positive - 0.5) * self.rows.s
+        return np.asarray(np.copysign(distance, is_positive - 0.5) * self.rows.s)
 
 
 LAMBDA = Parameter("lambda", "The rate at which the slab's density falls: 1 over its mean size.", "rate")

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import PointMass
-from ebshrink.core.distributions.mixture import Mixture, Shifted
+from ebshrink.core.distributions.mixture import Mixture
 from ebshrink.core.families.family import Family
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
@@ -49,7 +50,7 @@ def listed_model(kinds: Mapping[str, Family], components: Sequence[Prior], mode:
     for (kind, is_shifted), members in groups.items():
         weight_column, shift_column, *parameters = np.array(members).T[..., None]
         bank = kind(*parameters)
-        banks.append(Shifted(bank, shift_column) if is_shifted else bank)
+        banks.append(Affine(bank, shift_column) if is_shifted else bank)
         weights.append(weight_column)
     rest = float(sum(each.sum() for each in weights))
     return Model(

@@ -22,7 +22,7 @@ class NormalGamma(ScaleMixture):
     shape: Floats
 
     def log_mixing(self, y: Array) -> Array:
-        return self.shape * y - 0.5 * np.exp(y) - (self.shape * math.log(2) + gammaln(self.shape))
+        return np.asarray(self.shape * y - 0.5 * np.exp(y) - (self.shape * math.log(2) + gammaln(self.shape)))
 
     def peaks(self, z2: Array, s2: Array) -> tuple[Floats, Floats, Floats]:
         # The peak solves power/v + z²/(s² + v)² = 1. Each pass solves it with the second term

@@ -23,7 +23,7 @@ class StudentT(ScaleMixture):
 
     def log_mixing(self, y: Array) -> Array:
         half = self.nu / 2
-        return (half * np.log(half) - gammaln(half)) - half * (y + np.exp(-y))
+        return np.asarray((half * np.log(half) - gammaln(half)) - half * (y + np.exp(-y)))
 
     def peaks(self, z2: Array, s2: Array) -> tuple[Floats, Floats, Floats]:
         # From below and from above, EM steps close in on the outermost peaks.

@@ -89,7 +89,7 @@ class Layout:
         if np.isinf(self.knee):
             return log_distance
         origin, spacing = np.log(self.knee / 2), self.step / self.knee
-        return origin + spacing * np.round((log_distance - origin) / spacing)
+        return np.asarray(origin + spacing * np.round((log_distance - origin) / spacing))
 
     def distance(self, across: Array) -> Array:
         """The t at this first coordinate."""

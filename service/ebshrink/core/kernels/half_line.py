@@ -93,7 +93,7 @@ def survival(start: Array, mass: Array, distance: Floats) -> Array:
     """P(X > start + distance | X > start), for distance ≥ 0."""
     end = start + distance
     drop = np.minimum(distance, np.maximum(end, 0.0)) * (np.maximum(start, 0.0) + np.maximum(end, 0.0))
-    return np.minimum(half_line(end).mass / mass * np.exp(-0.5 * drop), 1.0)
+    return np.asarray(np.minimum(half_line(end).mass / mass * np.exp(-0.5 * drop), 1.0))
 
 
 def density(start: Array, mass: Floats, distance: Floats) -> Array:
@@ -113,4 +113,4 @@ def distance_with(start: Array, mass: Array, level: Array) -> Array:
         for _ in range(_NEWTON_STEPS):
             guess += np.log(survival(start, mass, guess) / level) * outer_half(start + guess)[0]
         distance[far] = guess
-    return np.maximum(distance, 0.0)
+    return np.asarray(np.maximum(distance, 0.0))

@@ -105,6 +105,5 @@ def concatenate(parts: Sequence[R]) -> R:
             [each if np.ndim(each) else np.full(size, each) for each, size in zip(values, sizes, strict=True)]
         )
 
-    return type(parts[0])(
-        *[joined([getattr(part, field.name) for part in parts]) for field in fields(parts[0])]
-    )
+    names = [field.name for field in fields(parts[0])]
+    return replace(parts[0], **{name: joined([getattr(part, name) for part in parts]) for name in names})

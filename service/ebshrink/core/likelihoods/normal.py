@@ -23,4 +23,4 @@ class NormalRows(Rows):
 
     @property
     def p_value(self) -> Array:
-        return 2 * ndtr(-self.size)
+        return np.asarray(2 * ndtr(-self.size))

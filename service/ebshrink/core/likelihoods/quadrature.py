@@ -59,7 +59,7 @@ class QuadraturePosterior(Posterior):
 
     def tail(self, x: Floats, side: Floats) -> Array:
         nodes, log_mass = self._nodes(x)
-        return (np.exp(log_mass - self.log_evidence) * (side * (nodes - x) > 0)).sum(axis=0)
+        return np.asarray((np.exp(log_mass - self.log_evidence) * (side * (nodes - x) > 0)).sum(axis=0))
 
     def density(self, x: Floats) -> Array:
         return np.exp(self._log_joint(x + np.zeros_like(self._peak)) - self.log_evidence)

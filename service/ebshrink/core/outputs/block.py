@@ -97,7 +97,7 @@ class Block:
 
     def cutoff(self) -> Floats:
         assert self._prepared.cutoffs
-        return self._prepared.cutoffs(self.model, self.posterior.rows)
+        return self._prepared.cutoffs(self._span, self.posterior.rows)
 
     def interval_end(self, side: int) -> Floats:
         if self._prepared.interval is None:

@@ -35,7 +35,7 @@ def squared_cutoffs(model: Model, rows: Rows) -> Array:
     # The first Newton step from 0, where the slope is half the slab's posterior variance.
     start = np.minimum(2 * shortfall * np.square(s) / at_mode.variance, _LARGEST_SQUARE)
     if _is_linear(model):
-        return np.maximum(start, 0.0)
+        return np.asarray(np.maximum(start, 0.0))
 
     def equations(chosen: Indices) -> Equation:
         slab, noise, offset = model.slab.take(chosen), s[chosen], log_odds[chosen]
@@ -63,12 +63,10 @@ class Cutoffs:
     """z* for any s in a range. It is interpolated in log s wherever that is good to 1e-7."""
 
     def __init__(self, model: Model, rows: Rows) -> None:
-        s = rows.s
-        self.model = model
+        self.model, s = replace(model, mode=0.0), rows.s
         self.constant: float | None = None
         self.cubics: Array | None = None
-        self.is_shared = replace(model, mode=0.0).is_shared
-        if not self.is_shared:
+        if not self.model.is_shared:
             return
         if model.pi in (0, 1):
             self.constant = math.inf if model.pi else 0.0
@@ -88,9 +86,9 @@ class Cutoffs:
             )
             self.cubics = np.where(is_smooth, _CUBIC @ windows, np.nan)
 
-    def __call__(self, model: Model, rows: Rows) -> Array:
-        """`model` is these rows' own, which matters only where it has parameters per row."""
-        model = self.model if self.is_shared else model
+    def __call__(self, span: slice, rows: Rows) -> Array:
+        """For `rows`, which are this span of all the rows."""
+        model = self.model.take(span)
         if self.constant is not None:
             return self.constant * rows.s
         if self.cubics is None:
@@ -105,4 +103,4 @@ class Cutoffs:
         if np.isnan(squares.max()):
             rough = np.flatnonzero(np.isnan(squares))
             squares[rough] = squared_cutoffs(model, rows[rough])
-        return np.sqrt(squares, out=squares) * rows.s
+        return np.asarray(np.sqrt(squares, out=squares) * rows.s)

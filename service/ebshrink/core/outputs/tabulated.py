@@ -47,7 +47,7 @@ class _TabulatedPosterior(Posterior):
 
     @lazy
     def wrong_sign(self) -> Array:
-        return reduce(np.minimum, self._signs).clip(max=0.5)
+        return np.asarray(reduce(np.minimum, self._signs).clip(max=0.5))
 
     @lazy
     def _exact(self) -> Posterior:
@@ -105,7 +105,7 @@ def tabulated_column(
     def smooth_answers(centred: Rows) -> Array:
         some = centred.shifted(-model.mode)
         if not is_quantile:
-            return np.maximum(np.log([formula(some)]), _LOG_TINY)
+            return np.asarray(np.maximum(np.log(np.atleast_2d(formula(some))), _LOG_TINY))
         sd = np.sqrt(centred.posterior(model.slab).variance)
         return np.array([np.log(sd), (formula(some) - model.mode) / sd])
 
@@ -116,4 +116,4 @@ def tabulated_column(
         tolerance=_COLUMN_TOLERANCE,
         cost=model.slab.cost,
     )
-    return model.mode + np.exp(answers[0]) * answers[1] if is_quantile else np.exp(answers[0])
+    return np.asarray(model.mode + np.exp(answers[0]) * answers[1] if is_quantile else np.exp(answers[0]))

@@ -95,7 +95,7 @@ def _series(values: Array, nodes: Sequence[Array], tolerance: float) -> tuple[Ar
     error = np.zeros(values.shape[:2])
     for axis, each in enumerate(nodes, start=2):
         error += (len(each) > 1) * np.abs(values.take(-1, axis)).reshape(*error.shape, -1).sum(axis=2)
-    return values, (error < tolerance).all(axis=0)
+    return values, error.max(axis=0) < tolerance
 
 
 def _sum_of(series: Array, places: Sequence[Array]) -> Array:
