@@ -34,10 +34,16 @@ class Component(Broadcasting, ABC):
 
     # The kinds of rows for which `posterior` is written. All others are integrated numerically.
     conjugate_to: ClassVar[tuple[type["Rows"], ...]] = ()
-    # Whether it is built only of parts that are each symmetric about 0.
-    symmetric = True
-    # About how many values one row needs at once.
-    cost = 1
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether it is built only of parts that are each symmetric about 0."""
+        return True
+
+    @property
+    def cost(self) -> int:
+        """About how many values one row needs at once."""
+        return 1
 
     @property
     def atoms(self) -> Array:
@@ -70,9 +76,6 @@ class Component(Broadcasting, ABC):
 class Posterior(ABC):
     """A component's posterior for some rows. A fit needs only the evidence, so the rest waits until asked."""
 
-    # The log marginal density of each row, less the constant that `Rows.log_density` adds.
-    log_evidence: Array
-
     def __init__(self, component: Component, rows: "Rows") -> None:
         self.component = component
         self.rows = rows
@@ -87,6 +90,11 @@ class Posterior(ABC):
     @abstractmethod
     def density(self, x: Floats) -> Floats:
         """Of the continuous part."""
+
+    @lazy
+    def log_evidence(self) -> Array:
+        """The log marginal density of each row, less the constant that `Rows.log_density` adds."""
+        raise NotImplementedError
 
     @lazy
     def log_ratio(self) -> Array:

@@ -28,8 +28,8 @@ def _pieces(
     pieces: list[tuple[float, Component | None, float]] = []
     for component in components:
         model = component_model(kinds, component, mode)
-        pieces += [(component.weight * model.pi, None, model.mode - mode)]
-        pieces += [(component.weight * (1 - model.pi), model.slab, model.mode - mode)]
+        pieces += [(component.weight * model.pi, None, float(model.mode) - mode)]
+        pieces += [(component.weight * (1 - model.pi), model.slab, float(model.mode) - mode)]
     return [piece for piece in pieces if piece[0] > 0]
 
 

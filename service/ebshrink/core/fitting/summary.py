@@ -51,8 +51,8 @@ class Points:
         """A standard error that few rows go below."""
         return float(np.quantile(self.s, FRINGE, weights=self.weight, method="inverted_cdf"))
 
-    def quantiles(self, levels: Sequence[float] | Array) -> Array:
-        return np.quantile(self.z, levels, weights=self.weight, method="inverted_cdf")
+    def quantiles(self, levels: Sequence[float] | Floats) -> Array:
+        return np.quantile(self.z, np.asarray(levels), weights=self.weight, method="inverted_cdf")
 
 
 @dataclass(frozen=True)

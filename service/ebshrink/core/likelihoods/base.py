@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def concatenate(parts: Sequence[R]) -> R:
     """The rows of all these parts, which have one kind of noise. A number that differs becomes a column."""
     sizes = [len(part) for part in parts]
 
-    def joined(values: Sequence[Floats]) -> Floats:
+    def joined(values: Sequence[Any]) -> Any:
         if not isinstance(values[0], np.ndarray) and all(is_just(each, values[0]) for each in values):
             return values[0]
         return np.concatenate(

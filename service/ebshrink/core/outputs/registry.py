@@ -95,7 +95,7 @@ _OUTPUTS = [
         "sparse_estimate",
         "The mode where the null is at least as likely as not, and otherwise slab_mean.",
         formula=lambda block: block.placed(
-            block.posterior.slab.mean * (block.posterior.null_probability < 0.5)
+            np.multiply(block.posterior.slab.mean, block.posterior.null_probability < 0.5)
         ),
         exact=_itself,
     ),
