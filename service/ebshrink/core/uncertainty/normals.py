@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.arrays import Array
 from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.distributions.mixture import Mixture, Shifted
 from ebshrink.core.fitting.summary import Layout, Points, summarise
@@ -79,9 +79,6 @@ class NormalMixture(Mixture):
     def of(cls, table: Array) -> Self:
         weight, mean, sd = table
         return cls([Shifted(Normal(sd), mean)], [weight], table)
-
-    def take(self, chosen: Indices | slice) -> Self:
-        return self if self.table.shape[-1] == 1 else self.of(self.table[..., chosen])
 
 
 def stacked(tables: Sequence[Array], padding: Sequence[float]) -> Array:
