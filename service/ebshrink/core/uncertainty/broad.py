@@ -21,7 +21,7 @@ _MOST_TRUSTED = 3000
 # Each width comes centred, and moved by itself to either side, for effects that lean one way.
 _SIDES = np.array([0.0, 1.0, -1.0])
 # The log-likelihood that unshrunken intervals are worth, over intervals of no width.
-_WIDTH_REWARD = 12.0
+_WIDTH_REWARD = 10.5
 # Rows of credit, spread over the centred widths.
 _CREDIT = 1.0
 # Small effects may have any shape, and some shapes are covered less well than normal ones.
