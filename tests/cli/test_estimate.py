@@ -99,7 +99,7 @@ def test_a_report_names_the_file_and_its_top_row(command, rows, grouping):
     ("row", "message"),
     [
         ("1,-1,5", "line 5, column 'se'"),
-        ("inf,1,5", "line 5, column 'beta'"),
+        ("1e200,1,5", "line 5, column 'beta'"),
         ("1,1,-2", "line 5, column 'n'"),
     ],
 )

@@ -7,7 +7,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ebshrink.tables.columns import choose_columns
+from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.measurements import measure
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table

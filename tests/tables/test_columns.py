@@ -19,7 +19,7 @@ TOOLS = {
     "z beside s": ("z,s\n3,2", 3, 2),
     "a z-score beside an estimate": ("beta,se,z\n3,2,1.5", 3, 2),
     "DESeq2": (",baseMean,log2FoldChange,lfcSE,stat,pvalue,padj\ng,9,3,2,1.5,0.1,NA", 3, 2),
-    "limma": ("Gene logFC AveExpr t P.Value adj.P.Val B\ng -3 1 -2.6 0.05 0.2 7", -3, 3 / Q975),
+    "limma": ("Gene logFC AveExpr t P.Value adj.P.Val B\ng -3 1 -2.6 0.05 0.2 7", -3, 3 / 2.6),
     "GWAS-SSF": ("chromosome\tbeta\tstandard_error\tp_value\n1\t3\t2\t#NA", 3, 2),
     "GWAS-SSF odds": ("odds_ratio\tstandard_error\n3\t2", log(3), 2),
     "GWAS-SSF hazard": ("hazard_ratio\tstandard_error\n3\t2", log(3), 2),

@@ -30,7 +30,8 @@ def progress(stage: str, total: int | None = None, unit: str = " rows") -> Itera
 
 
 def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
-    say(f"Estimates: {used['z']}. Standard errors: {used['s']}.")
+    parts = {"sheet": "Sheet", "z": "Estimates", "s": "Standard errors", "df": "Degrees of freedom"}
+    say(" ".join(f"{title}: {used[part]}." for part, title in parts.items() if part in used))
     groups = summary.get("groups", [])
     if not groups:
         say(f"Prior: {_fit_in_words(summary)}.")

@@ -57,7 +57,7 @@ def shrink_files(
         (totals,) = runner.run("Writing", write_shard, shards, job.scoring, parts, merge_totals)
     reading = shards[0].reading
     summary = job.outcome(totals, options.group_by is not None).summary()
-    return ShrunkFiles(reading.columns.describe(reading.schema.names), summary, names, sum(filled.values()))
+    return ShrunkFiles(reading.used, summary, names, sum(filled.values()))
 
 
 def write_shard(shard: FileShard, scoring: ShardScoring, part: tuple[Path, int]) -> Totals:

@@ -4,10 +4,11 @@ import gzip
 import math
 import sys
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Protocol
@@ -15,15 +16,18 @@ from typing import Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ebshrink.tables.arrow_types import without_views
 from ebshrink.tables.decoding import decode
-from ebshrink.tables.delimited import parse_rows
+from ebshrink.tables.delimited import is_json, parse_rows, without_notes
 from ebshrink.tables.errors import TableError, unreadable
 from ebshrink.tables.layout import HEAD_BYTES, Layout, find_layout
+from ebshrink.tables.notes import is_row
 from ebshrink.tables.options import TableOptions
-from ebshrink.tables.reading import read_table
+from ebshrink.tables.reading import read_table, refuse_other_formats
 from ebshrink.tables.source import Source
 
 _LINES_SEARCHED = 1000
+_ROWS_A_SAMPLED_ROW, _BYTES_A_SAMPLED_ROW = 50, 4000
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Piece(Protocol):
         """Its share of the file's bytes."""
 
     def head(self, rows: int) -> Source:
-        """Up to this many rows from its start."""
+        """A block from its start, large enough to sample this many rows from."""
 
     def sources(self, names: Collection[str] | None) -> Iterator[tuple[Source, int]]:
         """The rows in order, each table with its part of `size`. Columns not in `names` may be absent."""
@@ -59,8 +63,10 @@ def cut(path: Path, options: TableOptions, sizes: Sizes) -> list[Piece]:
         head = file.read(HEAD_BYTES)
         is_all = not head or (len(head) < min(HEAD_BYTES, sizes.text))
         head += file.readline(HEAD_BYTES)
-    # Arrow, workbooks and UTF-16 cannot be cut at a byte that looks like the end of a line.
-    if is_all or b"\0" in head or b"\n" not in head:
+    refuse_other_formats(head)
+    # Arrow, workbooks and UTF-16 cannot be cut at a byte that looks like the end of a line. Any line of
+    # JSON may bring a new column.
+    if is_all or b"\0" in head or b"\n" not in head or is_json(head.removeprefix(BOM_UTF8)):
         return [_Whole(path, size, options)]
     layout = find_layout(decode(head, options.encoding)[0], options)
     body = sum(map(len, head.splitlines(keepends=True)[: layout.header_line]))
@@ -75,8 +81,7 @@ class _Whole:
     options: TableOptions
 
     def head(self, rows: int) -> Source:
-        source = read_table(self.path.read_bytes(), self.options)
-        return replace(source, table=source.table.slice(0, rows))
+        return read_table(self.path.read_bytes(), self.options)
 
     def sources(self, names: Collection[str] | None) -> Iterator[tuple[Source, int]]:
         yield read_table(self.path.read_bytes(), self.options), self.size
@@ -117,7 +122,7 @@ class _RowGroups:
     block: int
 
     def head(self, rows: int) -> Source:
-        return next(replace(self, block=rows).sources(None))[0]
+        return next(replace(self, block=min(self.block, rows * _ROWS_A_SAMPLED_ROW)).sources(None))[0]
 
     def sources(self, names: Collection[str] | None) -> Iterator[tuple[Source, int]]:
         start = self.rows.start
@@ -125,7 +130,9 @@ class _RowGroups:
             present = file.schema_arrow.names
             columns = None if names is None else [name for name in present if name in names]
             for batch in file.iter_batches(self.block, self.groups, columns, use_threads=False):
-                source = Source(pa.Table.from_batches([batch]), _RowsFrom(start), is_block=True)
+                source = Source(
+                    without_views(pa.Table.from_batches([batch])), _RowsFrom(start), is_block=True
+                )
                 yield source, self.size * len(batch) // len(self.rows)
                 start += len(batch)
 
@@ -139,7 +146,7 @@ class _RowsFrom:
 
 
 @contextmanager
-def _opened(path: Path, is_gzipped: bool) -> Iterator[tuple[BufferedIOBase, BufferedIOBase]]:
+def _opened(path: Path, is_gzipped: bool) -> Iterator[tuple[gzip.GzipFile | BufferedReader, BufferedReader]]:
     """The text, and the file under it."""
     with path.open("rb") as raw:
         try:
@@ -174,23 +181,23 @@ class _Text:
         ]
 
     def _is_whole_row(self, line: bytes) -> bool:
-        """Other lines may end inside a quoted cell."""
-        separator = self.layout.separator.encode()
-        fields = len(line.split(None if separator == b" " else separator))
-        return fields >= len(self.layout.names) and line.count(b'"') % 2 == 0
+        """Other lines may end inside a quoted cell, or among the notes below the table."""
+        cells, width = self.layout.cells(line), self.layout.width
+        return len(cells) == width and line.count(b'"') % 2 == 0 and is_row(cells, width)
 
     def _whole_rows(self, file: BufferedIOBase) -> bytes:
         """A block from the start of a row. A quotation mark that never closes is taken for plain text."""
-        lines = [file.read(self.block), file.readline()]
+        lines = [file.read(self.block), file.readline(), file.readline()]
         quotes = sum(line.count(b'"') for line in lines)
-        while quotes % 2 and len(lines) < _LINES_SEARCHED:
+        while lines[-1] and len(lines) < _LINES_SEARCHED:
+            if quotes % 2 == 0 and is_row(self.layout.cells(lines[-1]), self.layout.width):
+                break
             lines.append(file.readline())
             quotes += lines[-1].count(b'"')
         return b"".join(lines)
 
     def head(self, rows: int) -> Source:
-        source = next(replace(self, block=min(self.block, HEAD_BYTES // 4)).sources(None))[0]
-        return replace(source, table=source.table.slice(0, rows))
+        return next(replace(self, block=min(self.block, rows * _BYTES_A_SAMPLED_ROW)).sources(None))[0]
 
     def sources(self, names: Collection[str] | None) -> Iterator[tuple[Source, int]]:
         stop = self.stop or sys.maxsize
@@ -199,14 +206,16 @@ class _Text:
             while (offset := file.tell()) < stop:
                 before = raw.tell()
                 data = self._whole_rows(file)
-                source = self._parsed(data[: min(len(data), stop - offset)], offset)
+                is_last = not file.peek(1) and offset + len(data) <= stop
+                source = self._parsed(data[: min(len(data), stop - offset)], offset, is_last)
                 yield source, min(raw.tell(), stop) - before
                 if not data:
                     return
 
-    def _parsed(self, data: bytes, offset: int) -> Source:
+    def _parsed(self, data: bytes, offset: int, is_last: bool) -> Source:
         """Lines are counted only for an error, as that means reading all that comes before."""
         text, warnings = decode(data, self.encoding) if data else (b"", [])
+        text = without_notes(text, self.layout) if is_last else text
 
         def numbered() -> Source:
             return parse_rows(text, self.layout, self._lines_before(offset) + 1)

@@ -1,5 +1,6 @@
 """From files to shards that share their columns."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,8 +12,9 @@ from ebshrink.cluster.runner import Runner, report_read
 from ebshrink.core import request
 from ebshrink.core.errors import InputError
 from ebshrink.core.table import read_rows
-from ebshrink.tables.arrays import from_floats, is_text
-from ebshrink.tables.columns import Columns, choose_columns, column_or_number, find_column
+from ebshrink.tables.arrays import evenly_spaced, from_floats, is_text
+from ebshrink.tables.choosing import choose_columns
+from ebshrink.tables.columns import Columns, find_column
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.joining import arranged, common_schema, completed
@@ -21,9 +23,11 @@ from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
+from ebshrink.tables.witnesses import SAMPLE_ROWS
 
-# Columns are recognised from about this many rows, taken from the starts of all the files.
-_HEAD_ROWS = 20_000
+# A file's sample comes from all over the first block of each of this many pieces.
+_PIECES_SAMPLED = 4
+_FEWEST_SAMPLED = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Reading:
     columns: Columns
     schema: pa.Schema
     needed: frozenset[str]
+    used: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class FileShard:
     def _typed(self, source: Source, column: int) -> pa.ChunkedArray:
         cells, kind = source.table.column(column), self.reading.schema.field(column).type
         if is_text(cells.type) and pa.types.is_floating(kind):
-            return from_floats(read_numbers(source, column, self.reading.options.decimal))
+            return from_floats(read_numbers(source, column, self.reading.options))
         try:
             return cells.cast(kind)
         except pa.ArrowException as error:
@@ -90,9 +95,7 @@ class FileShard:
 class _Survey:
     file: InputFile
     pieces: list[Piece]
-    head: pa.Table
-    untyped: bool
-    separator: str | None
+    sample: Source
 
 
 def survey_file(file: InputFile, how: tuple[TableOptions, Sizes, int], _: object) -> _Survey | None:
@@ -101,46 +104,37 @@ def survey_file(file: InputFile, how: tuple[TableOptions, Sizes, int], _: object
     with file.blamed():
         pieces = cut(file.path, options, sizes)
         report_read(file.size)
-        head = next((head for piece in pieces if (head := piece.head(rows)).table.num_rows), None)
-    if head is None:
+        some = pieces[:: math.ceil(len(pieces) / _PIECES_SAMPLED) or 1]
+        heads = [head for piece in some if (head := piece.head(rows)).table.num_rows]
+    if not heads:
         return None
-    file = replace(file, keys={key: value for key, value in file.keys.items() if key not in head.names})
-    # A slice would keep all of its table alive.
-    table = completed(head, file).table.replace_schema_metadata()
-    table = pa.Table.from_arrays(
-        [pa.concat_arrays(each.chunks) for each in table.columns], table.schema.names
-    )
-    return _Survey(file, pieces, table, bool(head.untyped), head.separator)
+    first = heads[0]
+    table = evenly_spaced(pa.concat_tables(head.table for head in heads).replace_schema_metadata(), rows)
+    # Without `place`, which would keep a whole block alive.
+    sample = Source(table, untyped=first.untyped, separator=first.separator, sheet=first.sheet)
+    return _Survey(file, pieces, completed(sample, file))
 
 
 def plan_shards(
     runner: Runner, files: Sequence[InputFile], options: TableOptions, sizes: Sizes
 ) -> list[FileShard]:
-    how = options, sizes, max(10, _HEAD_ROWS // len(files))
+    how = options, sizes, max(_FEWEST_SAMPLED, SAMPLE_ROWS // len(files))
     surveys = [each for each in runner.run("Opening", survey_file, files, how) if each]
-    heads = _joined_heads(surveys)
+    schema = common_schema([(each.file, each.sample.table.schema) for each in surveys])
+    tables = (arranged(each.sample, schema.names).table.cast(schema, safe=False) for each in surveys)
+    sample = replace(surveys[0].sample, table=pa.concat_tables(tables))
     with surveys[0].file.blamed():
-        reading = _reading(Source(heads, separator=surveys[0].separator), options, surveys)
+        reading = _reading(sample, options, all(each.sample.untyped for each in surveys))
     return [FileShard(each.file, piece, reading) for each in surveys for piece in each.pieces]
 
 
-def _joined_heads(surveys: Sequence[_Survey]) -> pa.Table:
-    schema = common_schema([(each.file, each.head.schema) for each in surveys])
-    heads = (arranged(Source(each.head), schema.names).table for each in surveys)
-    return pa.concat_tables(head.cast(schema, safe=False) for head in heads)
-
-
-def _reading(heads: Source, options: TableOptions, surveys: Sequence[_Survey]) -> Reading:
-    columns, names, schema = choose_columns(heads, options), heads.names, heads.table.schema
-    used = [columns.z, *columns.spread.columns]
-    if all(each.untyped for each in surveys):
-        # A p-value may be too small for a double. The types of other columns could differ between parts.
-        for column in used[:1] if columns.spread.kind == "p" else used:
-            schema = schema.set(column, pa.field(names[column], pa.float64()))
-    if options.df is not None and isinstance(df := column_or_number(names, options.df, "--df"), int):
-        used.append(df)
+def _reading(sample: Source, options: TableOptions, is_untyped: bool) -> Reading:
+    columns, names, schema = choose_columns(sample, options), sample.names, sample.table.schema
+    # Only these become numbers, as the types of other columns could differ between parts.
+    for column in columns.measured if is_untyped else ():
+        schema = schema.set(column, pa.field(names[column], pa.float64()))
     group = None if options.group_by is None else find_column(names, options.group_by, "--group-by")
-    used += [] if group is None else [group]
-    refuse_mixed_tests(heads, group)  # each file may hold one
+    refuse_mixed_tests(sample, group)  # each file may hold one
+    needed = [names[column] for column in (*columns.read, group) if column is not None]
     tests = [name for name in names if plain_name(name) == "test"]
-    return Reading(options, columns, schema, frozenset([*tests, *(names[column] for column in used)]))
+    return Reading(options, columns, schema, frozenset([*tests, *needed]), columns.describe(sample))

@@ -4,6 +4,7 @@
 reading a million rows. These go through buffers instead.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,30 @@ def from_floats(values: Array) -> pa.Array:
 def from_mask(values: Mask) -> pa.Array:
     bits = pa.py_buffer(np.packbits(values, bitorder="little"))
     return pa.Array.from_buffers(pa.bool_(), len(values), [None, bits])
+
+
+def from_strings(cells: Sequence[str | None]) -> pa.Array:
+    encoded = [cell.encode() if cell else b"" for cell in cells]
+    offsets = np.cumsum([0, *map(len, encoded)])
+    validity = np.packbits(np.array([cell is not None for cell in cells], bool), bitorder="little")
+    buffers = [pa.py_buffer(each) for each in (validity, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(cells), buffers).cast(pa.string())
+
+
+def from_indices(rows: NDArray[np.intp]) -> pa.Array:
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))])
+
+
+def evenly_spaced(table: pa.Table, count: int) -> pa.Table:
+    """A copy of at most this many rows, from all over the table, since it may be sorted."""
+    rows = np.linspace(0, table.num_rows - 1, min(count, table.num_rows)).round().astype(np.intp)
+    # Taking from a whole table would first copy each column into one piece.
+    batches, start = [], 0
+    for batch in table.to_batches():
+        inside = rows[(rows >= start) & (rows < start + len(batch))]
+        batches.append(batch.take(from_indices(inside - start)))
+        start += len(batch)
+    return pa.Table.from_batches(batches, table.schema).combine_chunks()
 
 
 def to_floats(column: pa.ChunkedArray) -> Array:
@@ -76,8 +101,12 @@ def is_text(kind: pa.DataType) -> bool:
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Any column as strings, with null as the empty string."""
     try:
-        text = column.cast(pa.string())
+        # An extension type would be cast as what it is stored in, such as a UUID's bytes.
+        text = None if isinstance(column.type, pa.BaseExtensionType) else column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
-        cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
-        text = pa.chunked_array([cells], pa.string())
+        text = None
+    if text is None:
+        text = pa.chunked_array(
+            [from_strings([None if cell is None else str(cell) for cell in column.to_pylist()])]
+        )
     return text.fill_null(text_scalar("")) if text.null_count else text

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ebshrink.tables.arrow_types import without_views
 from ebshrink.tables.errors import unreadable
 from ebshrink.tables.limits import NO_LIMITS, Limits
 from ebshrink.tables.source import Source
@@ -25,7 +26,7 @@ def read_parquet(data: bytes, limits: Limits) -> Source:
         table.validate(full=True)
     except _DAMAGE as error:
         raise unreadable("Parquet file", error) from None
-    return Source(table)
+    return Source(without_views(table))
 
 
 def read_arrow(data: bytes, limits: Limits) -> Source:
@@ -41,7 +42,7 @@ def read_arrow(data: bytes, limits: Limits) -> Source:
             limits.check_bytes(sum(_plain_bytes(part) for column in table.columns for part in column.chunks))
     except _DAMAGE as error:
         raise unreadable("Arrow file", error) from None
-    return Source(table)
+    return Source(without_views(table))
 
 
 def _check_parquet(data: bytes, metadata: "pa.parquet.FileMetaData", limits: Limits) -> None:

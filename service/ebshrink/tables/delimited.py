@@ -18,24 +18,49 @@ from ebshrink.tables.errors import TableError
 from ebshrink.tables.header import is_comment
 from ebshrink.tables.layout import HEAD_BYTES, Layout, find_layout
 from ebshrink.tables.limits import NO_LIMITS, Limits
+from ebshrink.tables.notes import MOST_NOTES, count_notes
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import is_value
 
 _BLOCK_BYTES = 2**22
+_NOTE_BYTES = 2**17
 
 
-def read_delimited(data: bytes, options: TableOptions, limits: Limits) -> Source:
+def read_text(data: bytes, options: TableOptions, limits: Limits) -> Source:
+    """Delimited text, or JSON Lines."""
     _check_lines(data, 1, limits)
     text, warnings = decode(data, options.encoding)
+    if b"\0" in text:
+        raise TableError(
+            "the file is binary, and is not Parquet, Arrow, xlsx or gzipped text. "
+            "If it is UTF-16 without a byte-order mark, pass --encoding utf-16-le"
+        )
+    if is_json(text):
+        from ebshrink.tables.json_lines import read_json_lines
+
+        return replace(read_json_lines(text, limits), warnings=warnings)
     layout = find_layout(text, options)
-    source = parse_rows(text[layout.offset :], layout, layout.header_line + 1, limits)
-    return replace(source, warnings=warnings)
+    rows = without_notes(text[layout.offset :], layout)
+    return replace(parse_rows(rows, layout, layout.header_line + 1, limits), warnings=warnings)
+
+
+def is_json(text: bytes) -> bool:
+    return re.match(rb'\s*(\[\s*)?\{\s*"', text[:100]) is not None
+
+
+def without_notes(block: bytes, layout: Layout) -> bytes:
+    """The last lines of a table, up to the notes below it."""
+    lines = block[-_NOTE_BYTES:].splitlines(keepends=True)[len(block) > _NOTE_BYTES :][-MOST_NOTES:]
+    count = count_notes([layout.cells(line) for line in lines], layout.width)
+    notes = b"".join(lines[len(lines) - count :])
+    # With an odd quotation mark, they may be the end of a cell.
+    return block if notes.count(b'"') % 2 else block[: len(block) - len(notes)]
 
 
 def parse_rows(block: bytes, layout: Layout, first_line: int, limits: Limits = NO_LIMITS) -> Source:
     """The rows in whole lines of UTF-8 text from below the header, the first of which is `first_line`."""
-    width = len(layout.names) + layout.trailing_separator
+    width = layout.width
     _check_lines(block, width, limits)
     body = _prepare(block, layout, width, first_line)
     table = body.parse()

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.errors import InputError
 
 _MOST_LISTED = 30
+_LONGEST_NAME = 80
 
 
 class TableError(InputError):
@@ -16,8 +17,29 @@ class TableError(InputError):
 
 def listed(names: Sequence[str]) -> str:
     """A user's names, few and short enough to stand in a message."""
-    shown = ", ".join(quoted(name) for name in names[:_MOST_LISTED])
-    return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED:,} more"
+    return _joined([_shown(name) for name in names[:_MOST_LISTED]], len(names))
+
+
+def listed_columns(names: Sequence[str], columns: Sequence[int] | None = None) -> str:
+    """Some or all of a table's columns. One that its name cannot choose has its position too."""
+
+    def shown(column: int) -> str:
+        name = names[column]
+        is_enough = names.count(name) == 1 and len(name) <= _LONGEST_NAME
+        return _shown(name) if is_enough else f"{_shown(name)} (@{column + 1})"
+
+    columns = range(len(names)) if columns is None else columns
+    return _joined([shown(column) for column in columns[:_MOST_LISTED]], len(columns))
+
+
+def _shown(name: str) -> str:
+    """Long names tend to differ at one end, so the middle goes."""
+    half = _LONGEST_NAME // 2
+    return repr(name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}")
+
+
+def _joined(shown: list[str], count: int) -> str:
+    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
 
 
 def unreadable(kind: str, error: Exception) -> Exception:
@@ -25,3 +47,8 @@ def unreadable(kind: str, error: Exception) -> Exception:
         return error
     detail = str(error).partition("\n")[0][:120]
     return TableError(f"the {kind} is cut short or damaged ({detail})")
+
+
+def refusal(reason: str) -> TableError:
+    """For a table that can be read, but whose own numbers say that the answer would be wrong."""
+    return TableError(f"{reason}. To go on all the same, pass --as-given")

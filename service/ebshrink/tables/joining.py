@@ -8,7 +8,7 @@ from itertools import accumulate
 import pyarrow as pa
 
 from ebshrink.tables.arrays import text_scalar
-from ebshrink.tables.columns import choose_columns
+from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.measurements import measure

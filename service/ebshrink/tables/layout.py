@@ -33,6 +33,15 @@ class Layout:
     quoted_header: bool
     trailing_separator: bool
 
+    @property
+    def width(self) -> int:
+        return len(self.names) + self.trailing_separator
+
+    def cells(self, line: bytes) -> list[str]:
+        """One line on its own, for a look at it."""
+        text = as_plain(line.rstrip(b"\r\n"), self.separator, self.quoted_header).decode(errors="replace")
+        return next(csv.reader(io.StringIO(text, newline=""), delimiter=self.separator), [])
+
 
 def find_layout(head: bytes, options: TableOptions) -> Layout:
     """The separator and the header, from the first `HEAD_BYTES` of UTF-8 text."""

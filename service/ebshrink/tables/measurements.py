@@ -1,29 +1,31 @@
 """From a table's columns to z and s."""
 
-import math
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from scipy.special import ndtri, ndtri_exp
 
 from ebshrink.core.arrays import Array
-from ebshrink.core.errors import InputError
+from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.notices import Notice
-from ebshrink.tables.arrays import as_text, to_numpy
-from ebshrink.tables.columns import Columns, column_or_number, find_column
+from ebshrink.tables.arrays import as_text, from_indices, to_numpy
+from ebshrink.tables.arrow_types import readable
+from ebshrink.tables.columns import Columns, Freedom, Spread, find_column
 from ebshrink.tables.errors import TableError, listed
-from ebshrink.tables.numbers import number_text, read_numbers, refuse_mixed_marks
+from ebshrink.tables.formulas import inverse_df, on_scale, standard_errors
+from ebshrink.tables.numbers import number_text, numbers_or_nan, read_numbers, refuse_mixed_marks
 from ebshrink.tables.options import TableOptions
+from ebshrink.tables.p_values import read_p_values
+from ebshrink.tables.rounding import FEW_UNITS, bounds, written_zero
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
 
 _GENETIC_MODELS = ("ADD", "DOM", "REC", "HOM", "HET", "GENO_2DF")
 _TOTALS = ("total", "totals", "grand_total", "sum", "average", "mean")
-_SMALLEST_DOUBLE = float(np.finfo(np.float64).tiny)
+# Programs print an exact 0 with their usual six decimals.
+_SURELY_EXACT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +48,27 @@ class Measurements:
         return source.error(error.reason, error.row, self.origins[error.field], error.field)
 
 
+@np.errstate(all="ignore")
 def measure(source: Source, columns: Columns, options: TableOptions) -> Measurements:
-    reader = _Reader(source, options, columns.log, [])
-    origins = dict(zip(("z", "s"), (columns.z, *columns.spread.columns), strict=False))
-    z = reader.estimates(columns.z, "z")
-    s = reader.standard_errors(z, columns)
-    refuse_mixed_marks(source, (columns.z, *columns.spread.columns))
-    if columns.log:  # tools print a ratio of 0 or inf, with no usable error, for a fit that failed
-        z = np.where(np.isinf(z) & ~np.isfinite(s), np.nan, z)
+    reader, spread = _Reader(source, options, list(columns.notices)), columns.spread
+    origins = dict(zip(("z", "s"), (columns.z, *spread.columns), strict=False))
+    df = reader.freedom(columns.df) if columns.df else None
+    if columns.df and columns.df.column is not None:
+        origins["df"] = columns.df.column
 
-    df: Array | float | None = None
-    if options.df is not None:
-        if columns.spread.kind == "p":
-            raise TableError("--df: errors derived from p-values already allow for the degrees of freedom")
-        df = column_or_number(source.names, options.df, "--df")
-        if isinstance(df, int):
-            origins["df"] = df
-            df = reader.numbers(df, "df")
+    estimates = reader.estimates(columns.z, "z", columns.log)
+    s: Array | float = spread.constant
+    if spread.kind != "constant":
+        s = standard_errors(spread, estimates, reader.stated(spread, estimates, columns.log), columns.log, df)
+        if spread.kind == "s" and not options.as_given:
+            s = reader.unrounded(s, estimates, columns)
+    refuse_mixed_marks(source, (columns.z, *spread.columns))
+    z = on_scale(estimates, columns.log)
+    if (infinite := np.isinf(z)).any():
+        reader.warn(
+            "infinite_estimates", infinite, "infinite estimates, or ratios of 0, were read as missing."
+        )
+        z = np.where(infinite, np.nan, z)
 
     group = None
     if options.group_by is not None:
@@ -77,82 +83,96 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
 class _Reader:
     source: Source
     options: TableOptions
-    log: bool
     warnings: list[Notice]
 
     def numbers(self, column: int, field: str) -> Array:
-        return read_numbers(self.source, column, self.options.decimal, field)
+        return read_numbers(self.source, column, self.options, field)
 
     def refuse(self, wrong: NDArray[np.bool_], column: int, reason: str) -> None:
         if wrong.any():
             raise self.source.error(reason, int(wrong.argmax()), column)
 
-    def estimates(self, column: int, field: str) -> Array:
+    def warn(self, code: str, rows: NDArray[np.bool_], what: str) -> None:
+        self.warnings.append(Notice(code, f"{rows.sum():,} {what}"))
+
+    def estimates(self, column: int, field: str, log: bool) -> Array:
         values = self.numbers(column, field)
-        if not self.log:
-            return values
-        self.refuse(values < 0, column, "a ratio cannot be negative")
-        with np.errstate(divide="ignore"):
-            return np.log(values)
+        if log:
+            self.refuse(values < 0, column, "a ratio cannot be negative")
+        return values
 
-    def standard_errors(self, z: Array, columns: Columns) -> Array | float:
-        kind, origin = columns.spread.kind, columns.spread.columns
-        if kind == "constant":
-            return columns.spread.constant
-        if kind == "ci":
-            return self.from_interval(z, *origin)
-        values = self.numbers(origin[0], "s")
-        if kind == "s":
-            return values
-        if kind == "variance":
-            self.refuse(values < 0, origin[0], "a variance cannot be negative")
-            return np.sqrt(values)
-        statistic = values if kind == "t" else -ndtri_exp(self.log_p(values, origin[0]) - math.log(2))
-        # An estimate of 0 says nothing of its error, and s = 0 would call it exact.
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            return np.where(z == 0, np.nan, np.abs(z / statistic))
+    def stated(self, spread: Spread, estimates: Array, log: bool) -> list[Array]:
+        """The spread's columns, as `standard_errors` takes them."""
+        first = spread.columns[0]
+        if spread.kind == "p":
+            values, bounded = read_p_values(self.source, spread, self.options)
+            if bounded.any():
+                what = (
+                    "p-values that are only a bound, such as 0 or <0.001, were read as lying just below it."
+                )
+                self.warn("zero_p_values", bounded, what)
+            return [values]
+        if spread.kind == "ci":
+            lower, upper = (self.estimates(column, "s", log) for column in spread.columns)
+            self.refuse(lower > upper, first, "the interval's lower end is above its upper end")
+            self.refuse(
+                (estimates < lower) | (estimates > upper), first, "the interval does not hold the estimate"
+            )
+            return [lower, upper]
+        values = self.numbers(first, "s")
+        if spread.kind == "variance":
+            self.refuse(values < 0, first, "a variance cannot be negative")
+        return [values]
 
-    def from_interval(self, z: Array, lower_column: int, upper_column: int) -> Array:
-        level = self.options.ci_level
-        if not 0 < level < 1:
-            raise TableError("--ci-level must lie between 0 and 1, such as 0.95")
-        lower, upper = self.estimates(lower_column, "s"), self.estimates(upper_column, "s")
-        self.refuse(lower > upper, lower_column, "the interval's lower end is above its upper end")
-        self.refuse((z < lower) | (z > upper), lower_column, "the interval does not hold the estimate")
-        with np.errstate(invalid="ignore", over="ignore"):
-            return (upper - lower) / (2 * float(ndtri((1 + level) / 2)))
+    def unrounded(self, s: Array, estimates: Array, columns: Columns) -> Array:
+        """An error rounded to 0 is not exact. The backup tells where in its rounding each one lies."""
+        (column,), backup = columns.spread.columns, columns.backup
+        coarse = np.flatnonzero((s >= 0) & (s <= columns.coarse))
+        if not len(coarse):
+            return s
+        half = np.zeros(len(s))
+        half[coarse] = columns.coarse / (2 * FEW_UNITS)
+        zeros = np.flatnonzero(s == 0)
+        written = number_text(self.source, column, self.options).take(from_indices(zeros)).to_pylist()
+        shown = np.array([written_zero(text) for text in written])
+        half[zeros] = np.where(shown > _SURELY_EXACT, shown, columns.spread.zero)
+        if backup and half.any():
+            values = numbers_or_nan(self.source.table.column(backup.columns[0]), self.options)
+            values = np.log10(values) if backup.kind == "p" else values
+            derived = standard_errors(backup, estimates, [values], columns.log)
+            known = (half > 0) & np.isfinite(derived) & (derived > 0)
+            if known.any():
+                name = quoted(self.source.names[backup.columns[0]])
+                self.warn(
+                    "rounded_errors",
+                    known,
+                    f"standard errors had too few digits, and were derived from {name}.",
+                )
+            s = np.where(known, np.clip(derived, s - half, s + half), s)
+            # An estimate that was rounded away too has lost all that it said.
+            s = np.where((s == 0) & (half > 0) & np.isfinite(values), np.nan, s)
+        reason = (
+            "this standard error was rounded to 0, and would count as exact. Save the table with more "
+            "digits, or with its t statistics. If the row is exact, pass --as-given"
+        )
+        self.refuse((s == 0) & (half > 0) & (np.abs(on_scale(estimates, columns.log)) > 0), column, reason)
+        return s
 
-    def log_p(self, p: Array, column: int) -> Array:
-        self.refuse((p < 0) | (p > 1), column, "a p-value must lie between 0 and 1")
-        log_p = np.log(np.maximum(p, _SMALLEST_DOUBLE))
-        tiny = np.flatnonzero(p < _SMALLEST_DOUBLE)
-        if len(tiny):
-            written = number_text(self.source, column, self.options.decimal).take(tiny).to_pylist()
-            logs = {text: _log_of_tiny(text) for text in set(written)}
-            log_p[tiny] = [logs[text] for text in written]
-            if zeros := sum(_is_zero(text) for text in written):
-                message = f"{zeros:,} p-values of 0 were read as the largest value that is written that way."
-                self.warnings.append(Notice("zero_p_values", message))
-        return log_p
-
-
-def _is_zero(text: str) -> bool:
-    return not text.lower().partition("e")[0].strip("+-0.")
-
-
-def _log_of_tiny(text: str) -> float:
-    """The logarithm of 1e-400, of a rounded 0.000 (below 0.0005), or of a 0 that underflowed."""
-    digits, _, exponent = text.lower().partition("e")
-    if not _is_zero(text):
-        return float(Decimal(digits).ln()) + float(exponent or 0) * math.log(10)
-    decimals = len(digits.partition(".")[2])
-    if decimals > 1 and not exponent:
-        return math.log(0.5) - decimals * math.log(10)
-    return math.log(_SMALLEST_DOUBLE)
+    def freedom(self, df: Freedom) -> Array | float:
+        if df.column is not None:
+            values = self.numbers(df.column, "df")
+            # In a column that was not asked for, a gap marks the row of a normal test.
+            return values if self.options.df else np.where(values > 0, values, np.inf)
+        if not df.t_and_p:
+            return df.typical
+        t, p = (numbers_or_nan(self.source.table.column(column), self.options) for column in df.t_and_p)
+        # Each row has the typical df, unless its own digits rule that out.
+        inverse = np.clip(1 / df.typical, *inverse_df(bounds(np.abs(t)), bounds(p)))
+        return np.where((p > 0) & (t != 0) & (inverse <= 1), 1 / inverse, df.typical)
 
 
 def _labels(source: Source, column: int) -> NDArray[Any]:
-    text = pc.utf8_trim_whitespace(as_text(source.table.column(column)))
+    text = pc.utf8_trim_whitespace(as_text(readable(source.table.select([column])).column(0)))
     labels = text.unique()
     codes = to_numpy(pc.index_in(text, labels)).astype(np.intp)
     return np.array(labels.to_pylist(), dtype=object)[codes]

@@ -1,8 +1,11 @@
 """A column's cells as numbers."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import permutations
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,42 +13,72 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.tables.arrays import any_holds, as_text, first_true, is_text, to_floats
 from ebshrink.tables.errors import TableError
+from ebshrink.tables.options import TableOptions, as_number
 from ebshrink.tables.source import Source
-from ebshrink.tables.vocabulary import MISSING, NUMBER
+from ebshrink.tables.vocabulary import MISSING, NUMBER, WITHHELD
 
+_SPACE = r"[\s\p{Zs}]"
+_TYPESETTING = (
+    ("−", "−", "-"),
+    ("–", "^–", "-"),
+    ("*", rf"{_SPACE}*\*+$", ""),
+    ("%", f"{_SPACE}+%$", "%"),
+    ("<", f"^([pP]{_SPACE}*)?<=?{_SPACE}*", "<"),
+    ("≤", f"^≤{_SPACE}*", "<"),
+    (">", f"^>{_SPACE}*", ">"),
+)
 _LIKE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-# A number that a double gives back as it was written: not 007, 1.10, 1e5 or 1e-400.
-_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.(0|\d{0,20}[1-9]))?|-?[1-9](\.\d{1,17})?[eE][+-]([0-2]?\d?\d|30[0-7])"
 
 
-def read_numbers(source: Source, column: int, decimal: str | None = None, field: str | None = None) -> Array:
+def read_numbers(source: Source, column: int, options: TableOptions, field: str | None = None) -> Array:
     """NaN stands for a missing mark. Any other text is an error that names its place."""
     cells = source.table.column(column)
     if _is_numeric(cells.type):
-        return to_floats(cells)
-    if is_text(cells.type) and decimal is None:
-        try:
-            return to_floats(cells)
-        except pa.ArrowInvalid:
-            pass
-    text = number_text(source, column, decimal, field)
+        return _without_codes(to_floats(cells), options)
+    if is_text(cells.type) and options.decimal is None:
+        with suppress(pa.ArrowInvalid):
+            return _without_codes(to_floats(cells), options)
+    return parsed(number_text(source, column, options, field), source, column, options, field)
+
+
+def parsed(
+    text: pa.ChunkedArray, source: Source, column: int, options: TableOptions, field: str | None = None
+) -> Array:
+    """The numbers that `number_text` spells. Percentages stay percentages: 6.9% is 6.9."""
+    if any_holds(text, "%"):
+        bare = first_true(matches(text, r"[^%]*[1-9][^%]*"))
+        if bare is not None:
+            reason = f"{quoted(text[bare].as_py())} has no percent sign, but other cells have one"
+            raise source.error(reason, bare, column, field)
+        text = pc.replace_substring_regex(text, "%$", "")
     try:
-        return to_floats(text)
+        return _without_codes(to_floats(text), options)
     except pa.ArrowInvalid:
-        row = first_true(pc.invert(_matches(text, f"{NUMBER}|nan"))) or 0
-        reason = f"{quoted(as_text(cells[row : row + 1])[0].as_py())} is neither a number nor a missing mark"
+        row = first_true(pc.invert(matches(text, f"{NUMBER}|nan"))) or 0
+        cell = quoted(as_text(source.table.column(column)[row : row + 1])[0].as_py())
+        reason = f"{cell} is neither a number nor a missing mark. --missing adds such marks"
         raise source.error(reason, row, column, field) from None
 
 
+def numbers_or_nan(cells: pa.ChunkedArray, options: TableOptions) -> Array:
+    """For a look at any column, with no complaint. A bound such as <0.001 is 0."""
+    if not _is_numeric(cells.type):
+        text = pc.replace_substring_regex(_loosely(cells), "^<.*", "0")
+        cells = only(text, matches(text, NUMBER))
+    return _without_codes(to_floats(cells), options)
+
+
 def number_text(
-    source: Source, column: int, decimal: str | None, field: str | None = None
+    source: Source, column: int, options: TableOptions, field: str | None = None
 ) -> pa.ChunkedArray:
-    """The cells as Arrow spells numbers, with null for a missing mark."""
+    """The cells as Arrow spells numbers, but for % and <, with null for a missing mark."""
+    decimal = options.decimal
     if decimal not in (None, "point", "comma"):
         raise TableError(f"--decimal: {quoted(decimal)} is not point or comma")
     text = pc.utf8_trim_whitespace(as_text(source.table.column(column)))
-    text = pc.replace_substring(_without_missing(text), "−", "-")
-    row = first_true(_matches(text, r"[+-]?\d*,\d+(e[+-]?\d+)?"))
+    marks = "|".join([MISSING, WITHHELD, *map(re.escape, options.missing_marks())])
+    text = _tidied(only(text, pc.invert(matches(text, marks))))
+    row = first_true(matches(text, r"[<>+-]?\d*,\d+(e[+-]?\d+)?%?"))
     if decimal == "point" or (decimal is None and row is None):
         return text
     point = first_true(pc.match_substring(text, "."))
@@ -72,7 +105,7 @@ def refuse_mixed_marks(source: Source, columns: Sequence[int]) -> None:
     for (column, text), (other, beside) in permutations(texts.items(), 2):
         text = _without_missing(pc.utf8_trim_whitespace(text))
         for mark, rival in (".,", ",."):
-            if _could_mark_thousands(text, mark) and pc.any(_matches(beside, rf".*[{rival}]\d.*")).as_py():
+            if _could_mark_thousands(text, mark) and pc.any(matches(beside, rf".*[{rival}]\d.*")).as_py():
                 row = first_true(pc.match_substring(text, mark)) or 0
                 reason = (
                     f"{quoted(text[row].as_py())} and the numbers in {quoted(source.names[other])} have "
@@ -90,22 +123,41 @@ def holds_numbers(cells: pa.ChunkedArray) -> bool:
     """Whether any cell is a number."""
     if _is_numeric(cells.type):
         return bool(pc.any(pc.invert(pc.is_null(cells, nan_is_null=True))).as_py())
-    text = pc.replace_substring(pc.utf8_trim_whitespace(as_text(cells)), ",", ".")
-    return bool(pc.any(_matches(text, NUMBER)).as_py())
+    return bool(pc.any(matches(_loosely(cells), NUMBER)).as_py())
 
 
-def fractions_as_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column of plain fractions as doubles. Whatever could be an id, or would change, stays text."""
-    present = _without_missing(text)
-    plain = pc.all(pc.match_substring_regex(present, f"^({_PLAIN_NUMBER})$")).as_py()
-    return present.cast(pa.float64()) if plain and not pc.all(_matches(present, r"-?\d+")).as_py() else text
+def in_percent(cells: pa.ChunkedArray) -> bool:
+    return is_text(cells.type) and any_holds(as_text(cells), "%")
+
+
+def _tidied(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without a typesetter's minus, stars for significance, and spaces beside % and <."""
+    for mark, pattern, replacement in _TYPESETTING:
+        if any_holds(text, mark):
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def _loosely(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    text = _tidied(pc.utf8_trim_whitespace(as_text(cells)))
+    return pc.utf8_rtrim(pc.replace_substring(text, ",", "."), "%")
+
+
+def _without_codes(values: Array, options: TableOptions) -> Array:
+    """A mark such as -999 is matched by its value, however it is written."""
+    codes = [code for code in map(as_number, options.missing_marks()) if code is not None]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
 def _without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(_matches(text, MISSING), pa.nulls(1, text.type)[0], text)
+    return only(text, pc.invert(matches(text, MISSING)))
 
 
-def _matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+def only(text: pa.ChunkedArray, kept: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(kept, text, pa.nulls(1, text.type)[0])
+
+
+def matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     return pc.match_substring_regex(text, f"^({pattern})$", ignore_case=True)
 
 

@@ -35,6 +35,9 @@ class TableOptions(Options):
     decimal: str | None = _option("NAME", "The decimal mark: `point` or `comma`.")
     encoding: str | None = _option("NAME", "The encoding of text that is not Unicode or Windows-1252.")
 
+    def missing_marks(self) -> list[str]:
+        return [mark.strip() for mark in self.missing.split(",")] if self.missing else []
+
     def column_names(self) -> list[str]:
         """The names that these options give for the estimates and their standard errors."""
         given = (self.z, self.s, self.t, self.p, *(self.ci or "").split(","))

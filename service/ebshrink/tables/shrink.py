@@ -12,11 +12,13 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.results import GroupedEstimate
 from ebshrink.estimation import Estimate
 from ebshrink.tables.arrays import as_text, from_floats, from_mask, is_text
-from ebshrink.tables.columns import Columns, choose_columns, find_column
+from ebshrink.tables.arrow_types import readable
+from ebshrink.tables.choosing import choose_columns
+from ebshrink.tables.columns import Columns, find_column
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.limits import NO_LIMITS, Limits
 from ebshrink.tables.measurements import measure
-from ebshrink.tables.numbers import fractions_as_numbers, read_numbers
+from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table
 from ebshrink.tables.request import estimate_keywords
@@ -36,38 +38,43 @@ class Shrunk:
 
     @property
     def used(self) -> dict[str, str]:
-        return self.columns.describe(self.source.names)
+        return self.columns.describe(self.source)
 
     def summary(self) -> dict[str, Any]:
         return self.result.summary()
 
     def table(self, *, typed: bool) -> pa.Table:
-        """The input's columns, then the new ones. `typed` is for formats that tell numbers from text."""
+        """The input's columns, then the new ones. With `typed`, the measured ones are numbers."""
         table = self.source.table
-        if typed:
-            spread = self.columns.spread
-            measured = {self.columns.z, *(spread.columns if spread.kind != "p" else ())}
-            cells = table.columns
-            labels = {
-                column for column, name in enumerate(self.source.names) if plain_name(name) in (*IDS, "")
-            }
-            if self.options.group_by is not None:
-                labels.add(find_column(self.source.names, self.options.group_by, "--group-by"))
-            for column in set(self.source.untyped) - measured - labels:
-                cells[column] = fractions_as_numbers(cells[column])
-            for column in set(self.source.untyped) & measured:
-                cells[column] = from_floats(read_numbers(self.source, column, self.options.decimal))
-            table = pa.Table.from_arrays(cells, self.source.names) if self.source.untyped else table
+        for column in set(self.source.untyped) & set(self.columns.measured) if typed else ():
+            numbers = from_floats(read_numbers(self.source, column, self.options))
+            table = table.set_column(column, self.source.names[column], numbers)
         return with_posterior(table, self.result.posterior, self.options.prefix)
 
+    @property
+    def undecided(self) -> set[int]:
+        """The columns of text that may be numbers: neither measured, nor the names of rows or groups."""
+        names, options = self.source.names, self.options
+        labels = {column for column, name in enumerate(names) if plain_name(name) in (*IDS, "")}
+        labels |= {
+            find_column(names, name, "") for name in (options.group_by, options.label) if name is not None
+        }
+        return set(self.source.untyped) - set(self.columns.measured) - labels
+
     def names(self) -> list[str] | None:
-        """A label for each row, from the column that looks most like an id."""
+        """A label for each row, from `label` or else the column that looks most like an id."""
         table, spread = self.source.table, self.columns.spread
         names = [plain_name(name) for name in self.source.names]
         candidates = [names.index(name) for name in (*IDS, "") if name in names]
+        if self.options.label is not None:
+            candidates.insert(0, find_column(self.source.names, self.options.label, "--label"))
         if is_text(table.field(0).type) and 0 not in (self.columns.z, *spread.columns):
             candidates.append(0)
-        return list(as_text(table.column(candidates[0])).to_pylist()) if candidates else None
+        return (
+            list(as_text(readable(table.select(candidates[:1])).column(0)).to_pylist())
+            if candidates
+            else None
+        )
 
     def report(self, title: str) -> str:
         from ebshrink.report.page import report_html
@@ -88,6 +95,8 @@ def shrink_table(
     if rows == 0:
         raise TableError("the table has a header but no rows")
     columns = choose_columns(source, options)
+    if options.label is not None:
+        find_column(source.names, options.label, "--label")
     added = len(request["outputs"]) + len(request.get("quantiles", ()))
     limits.check_shape(rows, source.table.num_columns + added)
     measured = measure(source, columns, options)

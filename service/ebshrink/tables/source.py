@@ -25,6 +25,7 @@ class Source:
     warnings: Sequence[Notice] = ()
     # Whether it was cut from a longer table, so that its last row is like any other.
     is_block: bool = False
+    sheet: str | None = None
 
     @property
     def names(self) -> list[str]:

@@ -1,40 +1,50 @@
-"""What the common tools call their columns, and how they write a number or its absence."""
+"""What people call their columns, and how they write a number or its absence."""
 
 import re
 
 NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)"
-MISSING = r"(|\.|na|[+-]?nan|#na|#?n/a|null)"
-
-STANDARD_ERRORS = ("s", "se", "std_error", "stderr", "std_err", "standard_error")
-RATIOS = ("or", "odds_ratio", "hazard_ratio")
-IDS = ("rsid", "snp", "variant_id", "markername", "id", "name", "symbol", "gene", "gene_id")
-Z_SCORES = ("z", "zscore", "z_score")
-
-# Each estimate's name, with the columns that its own tool gives for s, best first.
-ESTIMATES: dict[str, tuple[tuple[str, str], ...]] = {
-    "x": (),
-    "estimate": (),
-    "beta": (),
-    "effect": (),
-    "coef": (),
-    "log2foldchange": (("s", "lfcse"),),
-    "logfc": (("p", "p_value"),),
-    "slope": (("s", "slope_se"),),
-    "yi": (("s", "sei"), ("variance", "vi")),
-    "or": (("s", "log(or)_se"),),
-    "odds_ratio": (),
-    "hazard_ratio": (),
-}
-
-# Elsewhere STAT may be a chi-square, so it is a t statistic only beside one of PLINK's other columns.
-PLINK_MARKERS = ("test", "nmiss", "obs_ct")
-PLINK_STATISTICS = ("stat", "t_stat", "z_stat")
-
-KNOWN_NAMES = frozenset(
-    (*ESTIMATES, *STANDARD_ERRORS, *Z_SCORES, *(name for own in ESTIMATES.values() for _, name in own))
+# As programs write it.
+MISSING = r"(|\.|na|[+-]?nan|#na|#?n/a|null|<na>)"
+# As people and statistical offices write it: dashes and footnote signs, (D), [c], n.d. and words.
+WITHHELD = (
+    r"[-–—−.…*†‡:/?^~]+|\([a-z]{1,2}\)|\[[a-z]{1,2}\]|n\.? ?[acder]\.?|k\.? ?a\.?|#nv|none|missing"
+    r"|supp\.?|suppressed|redacted|withheld|not (available|applicable|reported|estimable|estimated)"
 )
 
-_VALUE = re.compile(f"{NUMBER}|{MISSING}", re.IGNORECASE)
+ESTIMATES = (
+    *("x", "estimate", "beta", "effect", "coef", "log2foldchange", "logfc", "slope", "yi"),
+    *("or", "odds_ratio", "hazard_ratio"),
+)
+RATIOS = (
+    "or",
+    "odds_ratio",
+    "hazard_ratio",
+    "haz_ratio",
+    "risk_ratio",
+    "relative_risk",
+    "exp(coef)",
+    "exp(b)",
+)
+# Ratios only if their values say so too: HR is also a heart rate.
+SHORT_RATIOS = ("hr", "rr", "irr", "rrr", "aor", "ahr")
+# Taken for the estimates only where no column has a surer name.
+OTHER_ESTIMATES = ("b", "coefficient", "ratio", *RATIOS, *SHORT_RATIOS)
+STANDARD_ERRORS = ("s", "se", "s_e", "std_error", "stderr", "std_err", "standard_error")
+OWN_ERRORS = ("{}_se", "se_{}", "se({})")
+IDS = ("rsid", "rsids", "snp", "variant_id", "markername", "id", "name", "symbol", "gene", "gene_id")
+Z_SCORES = ("z", "zscore", "z_score")
+DEGREES_OF_FREEDOM = ("df", "d_f", "df_total", "df_error", "df_residual", "degrees_of_freedom")
+# Taken for them only where the p-values agree. The second is broom's.
+OTHER_DEGREES_OF_FREEDOM = ("dof", "parameter", "ddf", "dendf", "gl", "ddl")
+
+_P = r"p([_-]?(val|value|wert|valor|valeur)s?)?"
+P_VALUE = re.compile(rf"{_P}(_nominal)?|(valeur|valor)[_-]p|pr?_?\(?>.*|sig")
+LOG_P_VALUE = re.compile(rf"(neg|negative|minus|m|n|-|−)?[_-]?log_?(10|₁₀)?[_(-]*{_P}\)?|{_P}_m?log10|lp")
+ADJUSTED_P_VALUE = re.compile(r"(?<!un)(?<!non)(adj|corrected)|fdr|fwer|bonf|holm|(^|_)bh$|^q([_-]?val.*)?$")
+STATISTIC = re.compile(r"[tz]([_-]?(stat|statistic|value|ratio|score|wert))?|stat|statistic")
+SQUARED_STATISTIC = re.compile(r"chi_?sq(uare)?|chi2|f|lrt?")
+
+_VALUE = re.compile(f"{NUMBER}%?|{MISSING}", re.IGNORECASE)
 
 
 def plain_name(name: str) -> str:
@@ -42,7 +52,14 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s._]+", "_", name.strip().lstrip('#"').rstrip('"').casefold()).strip("_")
 
 
+def plain_names(names: list[str]) -> list[str]:
+    """R, pandas and we rename a second `beta` to `beta.1`. It is still a rival of the first."""
+    present = set(names)
+    bases = (re.sub(r"\.\d+$", "", name) for name in names)
+    return [plain_name(base if base in present else name) for name, base in zip(names, bases, strict=True)]
+
+
 def is_value(cell: str) -> bool:
     """Whether a cell holds a number or a mark for a missing one."""
     cell = cell.strip()
-    return 0 < len(cell) < 100 and _VALUE.fullmatch(cell.replace(",", ".")) is not None
+    return 0 < len(cell) < 100 and _VALUE.fullmatch(cell.replace(",", ".").replace("−", "-")) is not None

@@ -1,131 +1,92 @@
 """Reading xlsx."""
 
-import io
-import re
-import warnings
-import zipfile
-from collections.abc import Iterator, Sequence
-from datetime import datetime, time
-from itertools import islice
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import openpyxl
-import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, load_workbook
 
 from ebshrink.core.errors import quoted
+from ebshrink.tables.cells import as_table, cell_text
 from ebshrink.tables.errors import TableError, listed, unreadable
 from ebshrink.tables.header import LINES_SEARCHED, Header, find_header
 from ebshrink.tables.limits import Limits
+from ebshrink.tables.notes import MOST_NOTES, count_notes
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
+from ebshrink.tables.vocabulary import plain_name
+from ebshrink.tables.workbook_parts import refuse_bare_formulas, repack, unpack
 
-MOST_ROWS = 1_048_576
-_NO_VALUE = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+
+@dataclass(frozen=True)
+class _Table:
+    sheet: CalamineSheet
+    header: Header
 
 
 def read_workbook(data: bytes, options: TableOptions, limits: Limits) -> Source:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            limits.check_bytes(sum(member.file_size for member in archive.infolist()))
-            if "[Content_Types].xml" not in archive.namelist():
-                raise TableError("the file is a zip archive but not an xlsx workbook: unpack it first")
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            sheet, header = _choose_sheet(book.worksheets, options)
-            source = _read_sheet(sheet, header, limits)
-            _refuse_bare_formulas(sheet)
-            return source
+        parts = unpack(data, limits)
+        table = _choose_table(load_workbook(repack(parts)), options)
+        refuse_bare_formulas(parts, table.sheet.name)
     except TableError:
         raise
-    except Exception as error:  # openpyxl passes on whatever zip, XML or its own lookups raise
+    except Exception as error:  # zip, zlib, XML and the parser each have errors of their own
+        if isinstance(error, CalamineError) and "Cell limit" in str(error):
+            raise TableError("a sheet's cells lie too far apart: delete those outside its table") from None
         raise unreadable("xlsx workbook", error) from None
+    del parts
+    return _read_table(table, limits)
 
 
-def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
-    sheet.reset_dimensions()  # some writers declare too small a range
-    return islice(sheet.iter_rows(values_only=True), MOST_ROWS)
+def _rows(sheet: CalamineSheet, count: int | None = None) -> Sequence[Sequence[object]]:
+    return sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True, empty_as_none=True)
 
 
-def _header(sheet: Any, options: TableOptions) -> Header | None:
-    head = islice(_rows(sheet), LINES_SEARCHED + (options.header_line or 0))
-    rows = [[_cell_text(cell) for cell in row] for row in head]
+def _header(sheet: CalamineSheet, options: TableOptions) -> Header | None:
+    head = _rows(sheet, LINES_SEARCHED + max(options.header_line or 0, 0))
+    rows = [[cell_text(cell) for cell in row] for row in head]
     filled = [index for index, row in enumerate(rows) if any(row)]
-    width = max((column + 1 for row in rows for column, cell in enumerate(row) if cell), default=0)
-    return find_header(filled, lambda index, _: (rows[index] + [""] * width)[:width], ["\t"], options)
+    return find_header(filled, lambda index, _: rows[index], ["\t"], options)
 
 
-def _choose_sheet(sheets: Sequence[Any], options: TableOptions) -> tuple[Any, Header]:
-    titles = listed([sheet.title for sheet in sheets])
-    if options.sheet is not None:
-        sheets = [sheet for sheet in sheets if sheet.title.casefold() == options.sheet.casefold()]
-        if not sheets:
-            raise TableError(f"--sheet: there is no sheet {quoted(options.sheet)}. The sheets are {titles}")
-    tables = [(sheet, header) for sheet in sheets if (header := _header(sheet, options))]
-    tables = [(sheet, header) for sheet, header in tables if header.known] or tables
+def _choose_table(book: CalamineWorkbook, options: TableOptions) -> _Table:
+    """A table is not passed over for having unknown names, only for lacking those that were asked for."""
+    titles = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    wanted = [
+        title for title in titles if options.sheet is None or title.casefold() == options.sheet.casefold()
+    ]
+    if titles and not wanted:
+        raise TableError(
+            f"--sheet: there is no sheet {quoted(options.sheet)}. The sheets are {listed(titles)}"
+        )
+    sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in wanted)
+    tables = [_Table(sheet, header) for sheet in sheets if (header := _header(sheet, options))]
+    asked = set(map(plain_name, options.column_names()))
+    tables = [each for each in tables if asked <= set(map(plain_name, each.header.cells))] or tables
+    # A sheet of notes or of settings has one column of numbers at most.
+    tables = [each for each in tables if each.header.known or len(each.header.numeric) > 1] or tables
     if not tables:
         raise TableError("no header was found: a sheet needs a row of column names above rows of numbers")
     if len(tables) > 1:
-        raise TableError(f"several sheets hold a table: choose one with --sheet. The sheets are {titles}")
+        titles = [each.sheet.name for each in tables]
+        raise TableError(
+            f"several sheets hold a table: choose one with --sheet. The sheets are {listed(titles)}"
+        )
     return tables[0]
 
 
-def _read_sheet(sheet: Any, header: Header, limits: Limits) -> Source:
-    columns: list[list[Any]] = [[] for _ in range(header.width)]
-    lines: list[int] = []
-    size = 0
-    for line, row in islice(enumerate(_rows(sheet), 1), header.index + 1, None):
-        filled = [column for column, cell in enumerate(row) if cell not in (None, "")]
-        if not filled:
-            continue
-        size += sum(len(cell) for cell in row if isinstance(cell, str))  # a shared string is stored once
-        limits.check_bytes(size)
-        limits.check_shape(len(lines) + 1, max(len(columns), filled[-1] + 1))
-        columns += [[None] * len(lines) for _ in range(len(columns), filled[-1] + 1)]
-        for column, cells in enumerate(columns):
-            cells.append(row[column] if column < len(row) else None)
-        lines.append(line)
-
-    names = [*header.cells, *[""] * (len(columns) - header.width)]
-    kept = [pair for pair in zip(names, columns, strict=True) if pair[0] or _kinds(pair[1])]
-    table = pa.Table.from_arrays([_column(cells) for _, cells in kept], [name for name, _ in kept])
-    mixed = [column for column, (_, cells) in enumerate(kept) if _kinds(cells) > {str}]
-    title = quoted(sheet.title)
-    return Source(table, lambda row: f"sheet {title}, row {lines[row]}", mixed)
-
-
-def _refuse_bare_formulas(sheet: Any) -> None:
-    """A program may save formulas without their values, and openpyxl reads such cells as empty."""
-    with sheet._get_source() as file:
-        xml = file.read()
-    for before in _NO_VALUE.split(xml)[:-1]:
-        cell = before.rpartition(b"<c ")[2].partition(b">")[0]
-        if b't="str"' not in cell:  # the value is empty text
-            name = re.search(rb'\br="([A-Z]{1,3}\d{1,7})"', cell)
-            place = f", cell {name[1].decode()}" if name else ""
-            raise TableError(
-                f"sheet {quoted(sheet.title)}{place}: a formula was saved without its value. "
-                "Open the workbook in a spreadsheet program and save it again"
-            )
-
-
-def _kinds(cells: list[Any]) -> set[type]:
-    return {type(cell) for cell in cells if cell is not None}
-
-
-def _column(cells: list[Any]) -> pa.Array:
-    kinds = _kinds(cells)
-    if kinds == {bool}:
-        return pa.array(cells, pa.bool_())
-    if kinds == {int} and all(abs(cell or 0) < 2**63 for cell in cells):
-        return pa.array(cells, pa.int64())
-    if kinds in ({float}, {float, int}):
-        return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
-    if kinds == {datetime}:
-        if all(cell.time() == time() for cell in cells if cell):
-            return pa.array([cell and cell.date() for cell in cells], pa.date32())
-        return pa.array(cells, pa.timestamp("ms"))
-    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
-
-
-def _cell_text(cell: Any) -> str:
-    return "" if cell is None else str(cell)
+def _read_table(table: _Table, limits: Limits) -> Source:
+    header, title = table.header, table.sheet.name
+    rows = _rows(table.sheet)[header.index + 1 :]
+    last = [[cell_text(cell) for cell in row] for row in rows[-MOST_NOTES:]]
+    rows = rows[: len(rows) - count_notes(last, header.width)]
+    filled = [index for index, row in enumerate(rows) if any(row) or 0 in row]
+    columns = list(zip(*(rows[index] for index in filled), strict=True)) or [()] * header.width
+    kept = [
+        place for place, name in enumerate(header.cells) if name or columns[place].count(None) < len(filled)
+    ]
+    limits.check_shape(len(filled), len(kept))
+    cells, mixed = as_table([header.cells[place] for place in kept], [columns[place] for place in kept])
+    return Source(
+        cells, lambda row: f"sheet {quoted(title)}, row {header.index + filled[row] + 2}", mixed, sheet=title
+    )

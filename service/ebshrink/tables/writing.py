@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from ebshrink.core.notices import Notice
 from ebshrink.tables.arrays import as_text, to_floats
+from ebshrink.tables.arrow_types import for_parquet, readable
 from ebshrink.tables.shrink import Shrunk
 from ebshrink.tables.text_output import write_text
+from ebshrink.tables.typing_text import fractions_as_numbers
 
 
 def write_table(
@@ -20,7 +22,9 @@ def write_table(
     summary = shrunk.summary()
     if format.startswith(("csv", "tsv")):
         separator = "," if format.startswith("csv") else "\t"
-        guarded = write_text(shrunk.table(typed=False), sink, separator, format.endswith(".gz"), progress)
+        guarded = write_text(
+            readable(shrunk.table(typed=False)), sink, separator, format.endswith(".gz"), progress
+        )
         if guarded:
             cells = "1 cell" if guarded == 1 else f"{guarded:,} cells"
             message = f"{cells} that a spreadsheet would run as a formula got a leading apostrophe."
@@ -31,18 +35,20 @@ def write_table(
     if format == "xlsx":
         from ebshrink.tables.workbook_output import write_workbook
 
-        write_workbook(table, sink, progress)
+        write_workbook(readable(table), shrunk.undecided, sink, progress)
         return summary
 
+    for column in shrunk.undecided:
+        table = table.set_column(column, table.field(column).name, fractions_as_numbers(table.column(column)))
     table = with_distinct_names(table)
     if format == "json":
-        columns = dict(zip(table.schema.names, map(_json_column, table.columns), strict=True))
+        columns = dict(zip(table.schema.names, map(_json_column, readable(table).columns), strict=True))
         answer = summary | {"used": shrunk.used, "table": columns}
         sink.write(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))
     elif format == "parquet":
         import pyarrow.parquet as pq
 
-        pq.write_table(table, sink)
+        pq.write_table(for_parquet(table), sink)
     elif format == "arrow":
         with pa.ipc.new_file(sink, table.schema) as file:
             file.write_table(table.unify_dictionaries())

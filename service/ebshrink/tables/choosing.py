@@ -1,0 +1,78 @@
+"""One decision for a whole table: which columns to read, by their names, and how, by what they hold."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ebshrink.core.errors import quoted
+from ebshrink.core.notices import Notice
+from ebshrink.tables.agreement import Reading, check_errors, could_be_ratios
+from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, column_or_number
+from ebshrink.tables.errors import TableError
+from ebshrink.tables.freedom import find_freedom
+from ebshrink.tables.options import TableOptions
+from ebshrink.tables.p_checks import check_test
+from ebshrink.tables.recognition import named_columns
+from ebshrink.tables.source import Source
+from ebshrink.tables.vocabulary import SHORT_RATIOS
+from ebshrink.tables.witnesses import Sample
+
+
+@np.errstate(all="ignore")
+def choose_columns(source: Source, options: TableOptions) -> Columns:
+    columns = named_columns(source, options)
+    sample = Sample(source, columns, options)
+    if not options.as_given:
+        is_ratio = sample.plain[columns.z] in SHORT_RATIOS and could_be_ratios(sample[columns.z])
+        columns = _without_blank_errors(sample, replace(columns, log=columns.log or is_ratio))
+        sample = Sample(source, columns, options)
+    kind = columns.spread.kind
+    if options.df is not None:
+        if kind in P_VALUES:
+            raise TableError("--df: errors derived from p-values already allow for the degrees of freedom")
+        df = column_or_number(source.names, options.df, "--df")
+        columns = replace(columns, df=Freedom(column=df) if isinstance(df, int) else Freedom(df))
+
+    if kind in TESTS:
+        test = sample.witness(kind, columns.spread.columns[0])
+        columns = replace(columns, spread=test.spread) if test else columns
+        columns = columns if options.as_given else check_test(sample, columns)
+        return columns if kind in P_VALUES else _with_freedom(sample, columns)
+    if kind == "constant":
+        return columns
+    if kind == "ci":  # whose width depends on the degrees of freedom
+        columns = _with_freedom(sample, columns)
+    columns = columns if options.as_given else check_errors(sample, columns, options.log)
+    return columns if kind == "ci" else _with_freedom(sample, columns)
+
+
+def _without_blank_errors(sample: Sample, columns: Columns) -> Columns:
+    """Formats that demand a column of standard errors get an empty one from those who have none."""
+    if columns.spread.kind != "s":
+        return columns
+    estimated = ~np.isnan(sample[columns.z])
+    stated = (estimated & ~np.isnan(sample[columns.spread.columns[0]])).sum()
+    for test in sample.named if 2 * stated < estimated.sum() else ():
+        if test.kind != "squared" and (estimated & ~np.isnan(test.values)).sum() > 2 * stated:
+            blank, name = (
+                quoted(sample.names[column]) for column in (columns.spread.columns[0], test.column)
+            )
+            message = f"Column {blank} is mostly empty, so the standard errors were derived from {name}."
+            return replace(columns, spread=test.spread, notices=(Notice("reinterpreted", message),))
+    return columns
+
+
+def _with_freedom(sample: Sample, columns: Columns) -> Columns:
+    if columns.df:
+        return columns
+    spread = columns.spread
+    if spread.kind in TESTS:
+        return replace(
+            columns, df=find_freedom(sample, columns, sample.witness(spread.kind, spread.columns[0]))
+        )
+    reading = Reading(sample, columns)
+    statistics = [each for each in sample.named if each.kind == "t"]
+    if spread.kind == "ci":
+        return replace(columns, df=find_freedom(sample, columns, next(iter(statistics), None)))
+    own = next((each for each in statistics if reading.agrees(each, any_df=False)), reading.size)
+    return replace(columns, df=find_freedom(sample, columns, own))

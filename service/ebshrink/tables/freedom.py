@@ -1,0 +1,107 @@
+"""The degrees of freedom of a table's standard errors: stated in a column, or implied by its p-values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ebshrink.core.arrays import Array
+from ebshrink.tables import vocabulary
+from ebshrink.tables.columns import P_VALUES, Columns, Freedom
+from ebshrink.tables.formulas import inverse_df
+from ebshrink.tables.witnesses import FEWEST_ROWS, Sample, Witness, gaps, rank_correlation
+
+# From here on a t is as good as normal.
+_MOST_DF = 1000
+# One df serves a table if this share of the rows have it, to within this factor.
+_SHARED, _ALIKE = 0.8, 1.02
+_ROWS_TO_VARY = 10
+
+
+@dataclass(frozen=True)
+class _Implied:
+    """For the `rows` that have both numbers, the range of 1/df that rounding allows."""
+
+    rows: Array
+    size: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, size: Array, p: Array) -> "_Implied":
+        low, high = inverse_df(size[0], p[0]), inverse_df(size[1], p[1])
+        rows = np.flatnonzero(~np.isnan(low + high) & (p[0] > 0) & (p[1] < 1) & np.isfinite(size[1]))
+        rows = rows[np.argsort((high - low)[rows], kind="stable")]  # the most telling first
+        return cls(rows, size[0, rows], low[rows], high[rows])
+
+    @property
+    def telling(self) -> slice:
+        return slice(max(len(self.rows) // 4, FEWEST_ROWS))
+
+    @property
+    def typical(self) -> float:
+        """To three digits, or whole if that fits as well."""
+        df = float(f"{1 / np.median((self.low + self.high)[self.telling] / 2):.3g}")
+        return float(np.round(df)) if self.share(np.round(df), 1) >= self.share(df, 1) > 0 else df
+
+    def share(self, df: Array | float, factor: float = _ALIKE) -> float:
+        inverse = 1 / np.asarray(df)
+        return float(((self.low <= inverse * factor) & (inverse <= self.high * factor)).mean())
+
+    @property
+    def is_heavy(self) -> bool:
+        return (self.low[self.telling] > 0).mean() > 0.5 and 1 <= self.typical < _MOST_DF
+
+    @property
+    def varies_by_row(self) -> bool:
+        """As Welch's do. Corrected p-values of a normal test would imply a df that follows the statistic."""
+        is_t = (self.low <= 1) & (self.high > 0.1 / _MOST_DF)
+        if len(self.rows) < _ROWS_TO_VARY or is_t.mean() < 0.95 or (self.size < 2).mean() < 0.25:
+            return False
+        sharp = self.high < 2 * self.low
+        return abs(rank_correlation(self.size[sharp], self.low[sharp])) < 0.5
+
+
+def misfit_of_one_df(size: Array, p: Array) -> float:
+    """The median gap between statistics and those that their p-values give with the best single df."""
+    implied = _Implied.of(size, p)
+    if len(implied.rows) < _ROWS_TO_VARY:
+        return np.nan
+    found = gaps(size, np.abs(stdtrit(max(implied.typical, 1), np.minimum(p[::-1], 1) / 2)))
+    return float(np.median(np.abs(found[~np.isnan(found)])))
+
+
+def find_freedom(sample: Sample, columns: Columns, statistic: Witness | Array | None) -> Freedom | None:
+    """`statistic` is the table's own, or the range of |z/s|."""
+    size = statistic.size if isinstance(statistic, Witness) else statistic
+    named = [each for each in sample.named if each.kind in P_VALUES]
+    tests = [] if size is None else named or [each for each in sample.unnamed if each.kind == "p"]
+    implied = [(p, _Implied.of(size, p.p)) for p in tests if size is not None]
+    implied = [
+        (p, each) for p, each in implied if len(each.rows) >= (1 if columns.moderated else FEWEST_ROWS)
+    ]
+    stated = _stated(sample, [each for _, each in implied])
+    if stated is not None:
+        return Freedom(column=stated) if np.nanmin(sample[stated]) < _MOST_DF else None
+    for p, each in implied:
+        if each.is_heavy and each.share(each.typical) >= _SHARED:
+            return Freedom(each.typical, is_implied=True)
+        if each.is_heavy and named and (columns.moderated or each.varies_by_row):
+            is_by_row = isinstance(statistic, Witness) and (statistic.kind, p.kind) == ("t", "p")
+            t_and_p = (statistic.column, p.column) if isinstance(statistic, Witness) and is_by_row else ()
+            return Freedom(each.typical, t_and_p=t_and_p, is_implied=True)
+    return None
+
+
+def _stated(sample: Sample, implied: list[_Implied]) -> int | None:
+    """The column of the errors' degrees of freedom. SAS and SPSS also call a test's own 1 its df."""
+    names = (*vocabulary.DEGREES_OF_FREEDOM, *vocabulary.OTHER_DEGREES_OF_FREEDOM)
+    is_known = any(max(each.share(np.inf), each.share(each.typical)) >= _SHARED for each in implied)
+    for name in (name for name in names if name in sample.plain):
+        df = sample[sample.plain.index(name)]
+        is_confirmed = any(
+            each.share(np.nan_to_num(df[each.rows], nan=np.inf), 1.1) >= _SHARED for each in implied
+        )
+        if (df > 1).any() and (is_confirmed or (name in vocabulary.DEGREES_OF_FREEDOM and not is_known)):
+            return sample.plain.index(name)
+    return None

@@ -1,0 +1,103 @@
+"""Checking a test that standard errors are to be derived from: it must test each estimate against 0."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.errors import quoted
+from ebshrink.tables import vocabulary
+from ebshrink.tables.agreement import RELATED, ROWS_TO_REFUSE, could_be_ratios, reinterpreted
+from ebshrink.tables.columns import P_VALUES, Columns
+from ebshrink.tables.errors import refusal
+from ebshrink.tables.freedom import misfit_of_one_df
+from ebshrink.tables.producers import producers_of
+from ebshrink.tables.rounding import bounds
+from ebshrink.tables.witnesses import Sample, Witness, gaps, rank_correlation
+
+_NOTHING = 0.002
+# The median gap between a p-value and its statistic, past which they are of different tests.
+_DIFFERENT = 0.15
+
+
+def check_test(sample: Sample, columns: Columns) -> Columns:
+    test = sample.witness(columns.spread.kind, columns.spread.columns[0])
+    if test is None:
+        return columns
+    if test.kind in P_VALUES:
+        _refuse_adjusted(sample, test)
+    _refuse_other_tests(sample, test)
+    if not columns.log and _tests_against_one(sample[columns.z], test):
+        return reinterpreted(sample, columns, replace(columns, log=True), test.column)
+    return columns
+
+
+def _tests_against_one(z: Array, test: Witness) -> bool:
+    """Whether evidence grows as the estimates fall from 1 towards 0, as it does for ratios."""
+    if not could_be_ratios(z):
+        return False
+    below = (z < 1) & ~np.isnan(test.values)
+    if test.kind == "t" and (test.values < 0).any():
+        return not (np.sign(z - 1) * test.values < 0).any()
+    correlation = rank_correlation(z[below], test.size[0, below])
+    return bool(correlation < -max(0.4, 2 / np.sqrt(below.sum())))
+
+
+def _refuse_adjusted(sample: Sample, test: Witness) -> None:
+    name, z = sample.plain[test.column], sample[sample.own[0]]
+    raw = [each for each in sample.named if each.kind in P_VALUES]
+    is_raw = any(each.error == name for each in producers_of(sample.plain[sample.own[0]], sample.plain))
+    if vocabulary.ADJUSTED_P_VALUE.search(name) or (
+        test.kind == "p" and not is_raw and _has_plateaus(test.values, z)
+    ):
+        advice = f"--p {sample.names[raw[0].column]}" if raw else "the unadjusted p-values"
+        raise refusal(
+            f"{quoted(sample.names[test.column])} holds p-values that were adjusted for multiple testing, "
+            f"which make every error far too large. Use {advice}"
+        )
+
+
+def _has_plateaus(p: Array, z: Array) -> bool:
+    """Bonferroni's method sends most rows to 1, and Benjamini and Hochberg's gives runs of rows one value."""
+    rows = ~np.isnan(p + z) & (z != 0)
+    p = np.unique(np.array([p[rows], z[rows]]), axis=1)[0]
+    if len(p) < 2 * ROWS_TO_REFUSE:
+        return False
+    if (p == 1).any():  # as the p-values of exact tests may be, which repeat too
+        return bool((p == 1).mean() > 0.5)
+    values, counts = np.unique(p, return_counts=True)
+    # Rounding and permutations put p-values on a lattice, where some ties are expected.
+    step = np.maximum(np.diff(values).min(initial=1), np.ptp(bounds(values), axis=0))
+    is_plateau = (counts > 2 + 5 * len(p) * step) & (values > 0.05)
+    return bool(counts[is_plateau].sum() > len(p) / 5)
+
+
+def _refuse_other_tests(sample: Sample, test: Witness) -> None:
+    tests = [test, *([] if sample.has_rivals else sample.named)]
+    t = next((each for each in tests if each.kind == "t"), None)
+    p = next((each for each in tests if each.kind == "p"), None)
+    name = quoted(sample.names[(p or test).column])
+    # Only edgeR's glmTreat writes that column.
+    if "unshrunk_logfc" in sample.plain or (t and p and _tests_a_threshold(t, p, "logfc" in sample.plain)):
+        raise refusal(
+            f"the p-values in {name} test a threshold, as those of limma's treat do, so no standard errors "
+            "follow from them. Use the results of a test against 0"
+        )
+    if t is None or test is not p:
+        return
+    found = np.abs(gaps(t.size, test.size_with_any_df))
+    is_related = (~np.isnan(found)).sum() >= ROWS_TO_REFUSE and rank_correlation(
+        t.size[0], test.size[0]
+    ) > RELATED
+    if is_related and np.nanmedian(found) > _DIFFERENT:
+        raise refusal(
+            f"the p-values in {name} are not the two-sided ones of {quoted(sample.names[t.column])}: they "
+            f"were adjusted, or test something else. Use --t {sample.names[t.column]}"
+        )
+
+
+def _tests_a_threshold(t: Witness, p: Witness, is_limma: bool) -> bool:
+    """treat sets the statistic to 0 inside its threshold, and outside it the p-value is nearly one tail."""
+    if ((t.values == 0) & (p.values < 0.9)).mean() > 0.05:
+        return True
+    return is_limma and 2 * misfit_of_one_df(t.size, 2 * p.p) + _NOTHING < misfit_of_one_df(t.size, p.p)
