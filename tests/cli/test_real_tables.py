@@ -7,6 +7,12 @@ import pytest
 
 FITS = json.loads((Path(__file__).parents[1] / "reference" / "real_fits.json").read_text())
 NEED_COLUMNS = {"econ_chetty_hendren_cz.csv", "eight_schools.csv"}
+# The optima are those of normal noise about 0, which these tables do not get by default.
+AS_NORMAL = {
+    "limma_zebrafish_toptable.tsv": ["--p", "P.Value"],
+    "eqtl_gtex_fastqtl.tsv.gz": ["--df", "inf"],
+    "baseball_woba.csv": ["--mode", "0"],
+}
 
 
 @pytest.mark.parametrize("expected", FITS, ids=lambda fit: fit["file"])
@@ -17,7 +23,7 @@ def test_a_real_table_reaches_its_optimum(command, data_folder, tmp_path, expect
         assert code == 1
         assert all(word in said for word in ["--z", "--s", expected["z"], expected["s"]])
         arguments += ["--z", expected["z"], "--s", expected["s"]]
-    code, output, _ = command(*arguments)
+    code, output, _ = command(*arguments, *AS_NORMAL.get(expected["file"], ()))
     fit = json.loads((tmp_path / "fit.json").read_text())["fit"]
     assert (code, output.count("\n") - 1) == (0, expected["n"])
     assert (fit["n"], fit["n_used"]) == (expected["n"], expected["n_used"])

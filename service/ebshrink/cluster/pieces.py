@@ -21,7 +21,7 @@ from ebshrink.tables.decoding import decode
 from ebshrink.tables.delimited import is_json, parse_rows, without_notes
 from ebshrink.tables.errors import TableError, unreadable
 from ebshrink.tables.layout import HEAD_BYTES, Layout, find_layout
-from ebshrink.tables.notes import is_row
+from ebshrink.tables.notes import MOST_NOTES, is_row
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table, refuse_other_formats
 from ebshrink.tables.source import Source
@@ -190,7 +190,9 @@ class _Text:
         lines = [file.read(self.block), file.readline(), file.readline()]
         quotes = sum(line.count(b'"') for line in lines)
         while lines[-1] and len(lines) < _LINES_SEARCHED:
-            if quotes % 2 == 0 and is_row(self.layout.cells(lines[-1]), self.layout.width):
+            # The notes below the table stay together in its last block.
+            is_clear = len(lines) > MOST_NOTES or is_row(self.layout.cells(lines[-1]), self.layout.width)
+            if is_clear and quotes % 2 == 0:
                 break
             lines.append(file.readline())
             quotes += lines[-1].count(b'"')
