@@ -17,11 +17,12 @@ Index: TypeAlias = Indices | Mask | slice | tuple[slice | None, ...] | None
 Floats: TypeAlias = float | Array
 Values: TypeAlias = Any
 
+# Keeps a divisor from being 0.
+TINY = 1e-300
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 LOG_ROOT_TWO_PI = math.log(ROOT_TWO_PI)
 
-# Limits on the size of the data and of a prior's widths, which keep every square of a ratio finite.
-LARGEST = 1e60
+# A limit on a prior's widths, which keeps every square of a ratio finite.
 WIDEST = 1e76
 
 # Overflow to infinity and log(0) are part of the formulas here, so NumPy need not report them.

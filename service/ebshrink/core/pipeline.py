@@ -170,7 +170,7 @@ class _Uncertainties:
 def _fit_record(plan: Plan, selected: Selected) -> Fit:
     fitted, count, intervals = selected.fitted, selected.data.count, None
     if plan.options.parameter_intervals:
-        limits = parameter_limits(selected.asked.prior, fitted, selected.data, plan.options.level)
+        limits = parameter_limits(selected.asked.prior, selected.data, plan.options.level)
         intervals = [ParameterInterval(*each) for each in limits]
     return Fit(fitted.log_likelihood, bool(fitted.converged), list(selected.free), count, count, intervals)
 

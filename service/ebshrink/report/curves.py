@@ -7,7 +7,8 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
 from ebshrink.catalogue import density
-from ebshrink.core.arrays import LARGEST, WIDEST, Array
+from ebshrink.core.arrays import WIDEST, Array
+from ebshrink.core.request import LARGEST
 from ebshrink.report.findings import Findings
 
 _S_STRATA = 24

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ebshrink.core.arrays import LARGEST, WIDEST
-from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
+from ebshrink.core.arrays import WIDEST
+from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.model import Model
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
-
-ESTIMATE = "estimate"
+from ebshrink.core.request import ESTIMATE, LARGEST
 
 
 @dataclass(frozen=True)
@@ -49,13 +48,16 @@ class Fitted:
 
 
 class Family(ABC):
-    """Its methods take checked priors, which hold every parameter, with None for a free one."""
+    """A family is two functions, `model` and `fit`, and what it declares of its priors.
+
+    The other methods have defaults. All take checked priors, which hold every parameter, with None
+    for a free one.
+    """
 
     name: str
     description: str
     parameters: Sequence[Parameter]
     symmetric = True
-    has_null = False
     can_estimate_mode = True
     peaks_at_mode = True
     # Whether one far row can change how all the others are treated.
@@ -69,9 +71,10 @@ class Family(ABC):
         """For a prior with nothing left to fit."""
 
     @abstractmethod
-    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted: ...
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
+        """The maximum over the free parameters, kept off its boundaries if `guarded`."""
 
-    def fit_each(self, prior: Prior, datasets: Sequence[ArrayDataset], guarded: bool = True) -> list[Fitted]:
+    def fit_each(self, prior: Prior, datasets: Sequence[Dataset], guarded: bool = True) -> list[Fitted]:
         return [self.fit(prior, data, guarded) for data in datasets]
 
     def free(self, prior: Prior) -> list[str]:
@@ -86,4 +89,4 @@ class Family(ABC):
         return self.symmetric
 
     def has_point_mass(self, prior: Prior) -> bool:
-        return self.has_null
+        return "pi" in prior

@@ -1,7 +1,9 @@
 """What the families that list their components have in common."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,11 +11,57 @@ from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import PointMass
 from ebshrink.core.distributions.mixture import Mixture
-from ebshrink.core.families.family import Family
+from ebshrink.core.errors import InputError
+from ebshrink.core.families.family import MODE, Family, Parameter
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
+from ebshrink.core.request import ESTIMATE
 
-MOST_COMPONENTS = 2000
+MOST_COMPONENTS, MOST_FREE = 2000, 12
+# How far given weights may be from their stated sum.
+WEIGHT_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class FreeParameter:
+    """A parameter to fit, of the component at `index`, or of the mixture itself."""
+
+    index: int | None
+    parameter: Parameter
+
+    @property
+    def label(self) -> str:
+        return (
+            self.parameter.name if self.index is None else f"components[{self.index}].{self.parameter.name}"
+        )
+
+
+def free_parameters(kinds: Mapping[str, Family], prior: Prior) -> list[FreeParameter]:
+    free = [FreeParameter(None, MODE)] if prior.mode == ESTIMATE else []
+    for index, component in enumerate(prior.components):
+        kind = kinds[component.family]
+        names = kind.free(component)
+        free += [FreeParameter(index, each) for each in kind.parameters if each.name in names]
+    return free
+
+
+def free_in_list(kinds: Mapping[str, Family], prior: Prior) -> list[str]:
+    weights = ["weights"] if any(each.weight is None for each in prior.components) else []
+    return weights + [each.label for each in free_parameters(kinds, prior)]
+
+
+def check_list(kinds: Mapping[str, Family], prior: Prior, place: str) -> None:
+    given = [each.weight for each in prior.components if each.weight is not None]
+    total, is_complete = math.fsum(given), len(given) == len(prior.components)
+    if total > 1 + WEIGHT_ROUNDING or (is_complete and total < 1 - WEIGHT_ROUNDING):
+        raise InputError(f"the weights must sum to 1, not {total:.7g}", f"{place}.components")
+    if len(free_parameters(kinds, prior)) > MOST_FREE:
+        reason = f"at most {MOST_FREE} parameters besides the weights can be fitted"
+        raise InputError(reason, f"{place}.components")
+
+
+def is_at_mode(component: Prior, prior: Prior) -> bool:
+    return "mode" not in component or component.mode == prior.mode != ESTIMATE
 
 
 def component_model(kinds: Mapping[str, Family], component: Prior, mode: float) -> Model:
@@ -46,15 +94,17 @@ def listed_model(kinds: Mapping[str, Family], components: Sequence[Prior], mode:
             groups[type(slab), shift != 0].append((weight, shift, *slab.parameters))
     if not groups:
         return Model.null(mode)
-    banks, weights = [], []
+    stacks, weights = [], []
     for (kind, is_shifted), members in groups.items():
         weight_column, shift_column, *parameters = np.array(members).T[..., None]
-        bank = kind(*parameters)
-        banks.append(Affine(bank, shift_column) if is_shifted else bank)
+        stack = kind(*parameters)
+        stacks.append(Affine(stack, shift_column) if is_shifted else stack)
         weights.append(weight_column)
     rest = float(sum(each.sum() for each in weights))
     return Model(
-        min(null / (null + rest), 1 - 1e-16), Mixture(banks, [each / rest for each in weights]), mode
+        min(null / (null + rest), math.nextafter(1, 0)),
+        Mixture(stacks, [each / rest for each in weights]),
+        mode,
     )
 
 

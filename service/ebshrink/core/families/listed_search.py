@@ -2,47 +2,35 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from ebshrink.core.arrays import Array, Values
-from ebshrink.core.families.family import ESTIMATE, MODE, Family, Fitted, Parameter
-from ebshrink.core.families.listed import component_model
+from ebshrink.core.arrays import TINY, Array
+from ebshrink.core.families.family import Family, Fitted, Parameter
+from ebshrink.core.families.listed import component_model, free_parameters, is_at_mode
 from ebshrink.core.fitting.climb import Bounded, climb
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.modes import candidate_modes, typical_spread
-from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT
+from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT, RANKING_TOLERANCE, SCAN_STEP
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.fitting.weights import best_weights, scaled
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
+from ebshrink.core.request import ESTIMATE
 
-MOST_FREE = 12
-
-
-@dataclass(frozen=True)
-class Free:
-    """A parameter to fit, of the component at `index`, or of the mixture itself."""
-
-    index: int | None
-    parameter: Parameter
-
-    @property
-    def label(self) -> str:
-        return (
-            self.parameter.name if self.index is None else f"components[{self.index}].{self.parameter.name}"
-        )
-
-
-def free_parameters(kinds: Mapping[str, Family], prior: Prior) -> list[Free]:
-    free = [Free(None, MODE)] if prior.mode == ESTIMATE else []
-    for index, component in enumerate(prior.components):
-        kind = kinds[component.family]
-        names = kind.free(component)
-        free += [Free(index, each) for each in kind.parameters if each.name in names]
-    return free
+# Starts for a search over several parameters, and the sweeps of each parameter from each.
+_STARTS, _SWEEPS = 4, 2
+# Tolerances in log-likelihood: for the last climb, and for the weights inside any climb.
+_CLIMB_TOLERANCE, _WEIGHT_TOLERANCE = 1e-5, 1e-7
+# The first climbs use the sample if the summary is this many times larger.
+_LARGE_SUMMARY = 4
+# Values to sweep: quantiles for a location, coordinates for a bounded number, and at most so many scales.
+_LEVELS, _BOUNDED_CHOICES, _MOST_SCALES = np.linspace(0, 1, 13), np.linspace(-2.8, 2.8, 5), 30
+# The narrowest scale swept, over the median s.
+_FINEST = 1 / 8
+_LOGIT_LIMIT = 30
+_CACHED_COLUMNS = 300
 
 
 class ListedSearch:
@@ -90,23 +78,25 @@ class ListedSearch:
         if parameter.kind == "location":
             return float(np.clip(self.centre + self.unit * coordinate, parameter.minimum, parameter.maximum))
         if parameter.kind == "probability":
-            return float(expit(np.clip(coordinate, -30, 30)))
+            return float(expit(np.clip(coordinate, -_LOGIT_LIMIT, _LOGIT_LIMIT)))
         if parameter.kind == "shape":
             bounds = Bounded(parameter.minimum, parameter.maximum)
             return bounds.snapped(float(bounds.value(coordinate)))
         log_scale = float(np.clip(coordinate, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT))
         return math.exp(-log_scale if parameter.kind == "rate" else log_scale)
 
-    def _choices(self, parameter: Parameter) -> Values:
+    def _choices(self, parameter: Parameter) -> Array:
         """Coordinates that span what the data could support."""
         if parameter.kind == "location":
-            spaced = self.sample.quantiles(np.linspace(0, 1, 13))
-            return (np.union1d(spaced, candidate_modes(self.sample, True)) - self.centre) / self.unit
+            spaced = self.sample.quantiles(_LEVELS)
+            return (
+                np.union1d(spaced, candidate_modes(self.sample, symmetric=True)) - self.centre
+            ) / self.unit
         if parameter.kind in ("probability", "shape"):
-            return np.linspace(-2.8, 2.8, 5)
-        low = math.log(np.median(self.sample.s) / 8)
+            return _BOUNDED_CHOICES
+        low = math.log(_FINEST * np.median(self.sample.s))
         high = max(math.log(np.abs(self.all_points.z).max() + self.unit), low + 2)
-        return np.linspace(low, high, int(min(30, 2 + (high - low) / 0.6)))
+        return np.linspace(low, high, int(min(_MOST_SCALES, 2 + (high - low) / SCAN_STEP)))
 
     def _prior_at(self, place: Array) -> Prior:
         prior, components = self.prior, list(self.prior.components)
@@ -121,7 +111,7 @@ class ListedSearch:
     def _column(self, component: Prior, mode: float) -> Array:
         key = (*component.items(), component.get("mode", mode))
         if key not in self.columns:
-            if len(self.columns) > 300 + len(self.given):
+            if len(self.columns) > _CACHED_COLUMNS + len(self.given):
                 self.columns.clear()
             model = component_model(self.kinds, component, mode)
             rows = self.points.rows.shifted(model.mode - self.centre)
@@ -140,21 +130,21 @@ class ListedSearch:
         if not is_open.any() or room == 0:
             value = constant + float(self.points.weight @ np.log(held))
             return weights, value, value, True
-        is_null = [
-            each.family == "point_mass" and each.get("mode", prior.mode) == prior.mode
-            for each in prior.components
-        ]
+        is_null = [each.family == "point_mass" and is_at_mode(each, prior) for each in prior.components]
         counts = np.zeros(len(weights))
         counts[np.flatnonzero(is_null & is_open)[:1]] += prior.get("null_weight", 1.0) - 1
         solved = best_weights(
-            held + room * likelihood[is_open], self.points.weight, counts[is_open], tolerance=1e-7
+            held + room * likelihood[is_open],
+            self.points.weight,
+            counts[is_open],
+            tolerance=_WEIGHT_TOLERANCE,
         )
         weights[is_open] = room * solved.weights
         value = constant + solved.value
         return (
             weights,
             value,
-            value + float(counts[counts > 0] @ np.log(weights[counts > 0] + 1e-300)),
+            value + float(counts[counts > 0] @ np.log(weights[counts > 0] + TINY)),
             solved.converged,
         )
 
@@ -164,20 +154,19 @@ class ListedSearch:
     def _search(self) -> tuple[Array, bool]:
         """From several spread-out starts, sweep each parameter over its whole range, then climb."""
         choices = [self._choices(each.parameter) for each in self.free]
-        differences = np.full(len(choices), 2e-3)
-        if len(self.all_points) > 4 * len(self.sample):
+        if len(self.all_points) > _LARGE_SUMMARY * len(self.sample):
             self._use(self.sample.shifted(self.centre))
-        summits = []
-        for attempt in range(1 if len(choices) == 1 else 4):
+        tops = []
+        for attempt in range(1 if len(choices) == 1 else _STARTS):
             parts = ((np.arange(len(choices)) + 1) * (0.618 + 0.2 * attempt) + 0.41 * attempt) % 1
             place = np.array([each[int(part * len(each))] for each, part in zip(choices, parts, strict=True)])
-            for _ in range(min(2, len(choices))):
+            for _ in range(min(_SWEEPS, len(choices))):
                 place = self._swept(place, choices)
-            summits.append(climb(self._objective, place, differences, 1e-3))
+            tops.append(climb(self._objective, place, tolerance=RANKING_TOLERANCE))
         self._use(self.all_points)
-        best = max(summits, key=lambda summit: summit.value)
-        summit = climb(self._objective, self._swept(best.place, choices), differences, 1e-5)
-        return summit.place, summit.converged
+        best = max(tops, key=lambda top: top.value)
+        top = climb(self._objective, self._swept(best.place, choices), tolerance=_CLIMB_TOLERANCE)
+        return top.place, top.converged
 
     def _swept(self, place: Array, choices: list[Array]) -> Array:
         for axis, values in enumerate(choices):

@@ -1,4 +1,4 @@
-"""A point mass plus centred normals of any widths."""
+"""A point mass plus centred normals of any widths (Stephens 2017, Biostatistics 18)."""
 
 import math
 
@@ -7,9 +7,12 @@ import numpy as np
 from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.families.grid import CentredGridFamily
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.grid_search import Ladder, log_widths
+from ebshrink.core.fitting.grid_search import Grid, log_widths
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.prior import Prior
+
+# The first grid: its narrowest over the least s, its step in log width, and its widest over the largest z.
+_FINEST, _STEP, _HEADROOM = 0.1, 0.45, 1.2
 
 
 class NormalScaleMixture(CentredGridFamily):
@@ -23,11 +26,13 @@ class NormalScaleMixture(CentredGridFamily):
     def layout(self, data: Dataset, mode: float) -> Layout:
         return Layout(mode, data.step, folded=True)
 
-    def ladders(self, points: Points, layout: Layout) -> list[Ladder]:
+    def grids(self, points: Points, layout: Layout) -> list[Grid]:
         return [
-            Ladder(
-                log_widths(points, 1.2 * np.abs(points.z).max()),
-                lambda log_width: Normal(np.exp(log_width)),
-                lambda log_width: Prior("normal", sigma=math.exp(log_width)),
+            Grid(
+                positions=log_widths(
+                    points, widest=_HEADROOM * np.abs(points.z).max(), finest=_FINEST, step=_STEP
+                ),
+                build=lambda log_width: Normal(np.exp(log_width)),
+                describe=lambda log_width: Prior("normal", sigma=math.exp(log_width)),
             )
         ]

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.families.family import ESTIMATE, MODE, WEIGHT, Family, Parameter
+from ebshrink.core.families.family import MODE, WEIGHT, Family, Parameter
 from ebshrink.core.families.listed import MOST_COMPONENTS
 from ebshrink.core.families.registry import AUTO, DEFAULT_FAMILY, FAMILIES, KINDS, PARAMETERS
 from ebshrink.core.inputs import number_in, suggestion
 from ebshrink.core.prior import Prior
+from ebshrink.core.request import ESTIMATE
 
 # The fields of a prior that belong to no family.
 COMMON_FIELDS = ("reference", "uncertainty", "uncertainty_omitted")

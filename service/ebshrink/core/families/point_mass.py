@@ -1,11 +1,12 @@
 """Everything at the mode."""
 
-from ebshrink.core.families.family import ESTIMATE, MODE, Family, Fitted
+from ebshrink.core.families.family import MODE, Family, Fitted
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.modes import weighted_mean
 from ebshrink.core.fitting.summary import Layout
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
+from ebshrink.core.request import ESTIMATE
 
 
 def fit_point_mass(prior: Prior, data: Dataset) -> Fitted:
@@ -23,7 +24,9 @@ class PointMassFamily(Family):
     name = "point_mass"
     description = "Every effect is at the mode."
     parameters = (MODE,)
-    has_null = True
+
+    def has_point_mass(self, prior: Prior) -> bool:
+        return True
 
     def model(self, prior: Prior) -> Model:
         return Model.null(prior.mode)

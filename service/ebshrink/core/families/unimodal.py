@@ -1,4 +1,7 @@
-"""Any density that falls away from the mode: a point mass plus uniforms that reach out from it."""
+"""Any density that falls away from the mode: a point mass plus uniforms that reach out from it.
+
+Every such density is a mixture of these (Khintchine 1938; Stephens 2017, Biostatistics 18).
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,33 +10,36 @@ import numpy as np
 
 from ebshrink.core.distributions.uniform import Uniform
 from ebshrink.core.families.family import Family
-from ebshrink.core.families.grid import CentredGridFamily
+from ebshrink.core.families.grid import EDGE_CELLS, CentredGridFamily
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.grid_search import Ladder, log_widths
+from ebshrink.core.fitting.grid_search import Grid, log_widths
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.prior import Prior
 
 # A uniform's ends, as multiples of its reach.
 _BELOW, _ABOVE, _BOTH = (-1.0, 0.0), (0.0, 1.0), (-1.0, 1.0)
+# The first grid: its narrowest over the least s, its step in log width, and its widest over the largest z.
+_FINEST, _STEP, _HEADROOM = 0.2, 0.35, 1.5
 
 
-def uniform_ladders(
+def uniform_grids(
     points: Points, layout: Layout, ends: Sequence[tuple[float, float]] = (_BELOW, _ABOVE), **placed: float
-) -> list[Ladder]:
-    def ladder(lower: float, upper: float) -> Ladder:
+) -> list[Grid]:
+    def grid(lower: float, upper: float) -> Grid:
         # A stand-in may fall short of the outermost row in its cell, so the widest has room to spare.
         reach = np.maximum(lower * points.z, upper * points.z)
-        widths = log_widths(points, 1.5 * reach.max() + 3 * points.s[reach.argmax()], 0.2, 0.35)
-        return Ladder(
-            np.unique(layout.nearest_edges(widths)),
-            lambda log_reach: Uniform(lower * np.exp(log_reach), upper * np.exp(log_reach)),
-            lambda log_reach: Prior(
+        widest = _HEADROOM * (reach.max() + 2 * points.s[reach.argmax()])
+        widths = log_widths(points, widest=widest, finest=_FINEST, step=_STEP)
+        return Grid(
+            positions=np.unique(layout.nearest_edges(widths)),
+            build=lambda log_reach: Uniform(lower * np.exp(log_reach), upper * np.exp(log_reach)),
+            describe=lambda log_reach: Prior(
                 "uniform", lower=lower * math.exp(log_reach), upper=upper * math.exp(log_reach), **placed
             ),
-            layout.nearest_edges,
+            snap=layout.nearest_edges,
         )
 
-    return [ladder(lower, upper) for lower, upper in ends]
+    return [grid(lower, upper) for lower, upper in ends]
 
 
 class Unimodal(CentredGridFamily):
@@ -45,23 +51,17 @@ class Unimodal(CentredGridFamily):
         self.symmetric = list(ends) == [_BOTH]
         self.side = int(sum(map(sum, ends)))
 
-    def _ladder_of(self, component: Prior) -> int | None:
-        if component.family != "uniform":
-            return None
-        reach = max(-component.lower, component.upper)
-        ends = (component.lower / reach, component.upper / reach)
-        return self.ends.index(ends) if ends in self.ends else None
-
     def admits(self, component: Prior) -> bool:
-        return "mode" not in component and (
-            component.family == "point_mass" or self._ladder_of(component) is not None
-        )
+        if "mode" in component or component.family != "uniform":
+            return "mode" not in component and component.family == "point_mass"
+        reach = max(-component.lower, component.upper)
+        return (component.lower / reach, component.upper / reach) in self.ends
 
     def layout(self, data: Dataset, mode: float) -> Layout:
-        return data.level_layout(mode, 1.5 * data.step)
+        return data.level_layout(mode, EDGE_CELLS * data.step)
 
-    def ladders(self, points: Points, layout: Layout) -> list[Ladder]:
-        return uniform_ladders(points, layout, self.ends)
+    def grids(self, points: Points, layout: Layout) -> list[Grid]:
+        return uniform_grids(points, layout, self.ends)
 
 
 def families(kinds: Mapping[str, Family]) -> list[Unimodal]:

@@ -1,15 +1,31 @@
-"""A local maximum over several parameters, by SciPy's trust-region Newton method."""
+"""A local maximum over several parameters, by SciPy's trust-region Newton method.
+
+Derivatives are finite differences along the axes of the last Hessian, so that a ridge does no harm.
+See Nocedal and Wright (2006), Numerical Optimization, chapters 4 and 8.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
-from ebshrink.core.arrays import Array, Values
+from ebshrink.core.arrays import TINY, Array, Floats
 
-_LONGEST_DIFFERENCE = 0.02
+# Steps for finite differences: the first, the limits of later ones, and their size in standard errors.
+FIRST_DIFFERENCE = 2e-3
+_DIFFERENCE_LIMITS = 1e-13, 0.02
+DIFFERENCE_IN_ERRORS = 0.05
+# Where there is no curvature, a slope is taken to last for this distance.
+_LONGEST_STEP = 100
+# Rounding can stall a climb. It has converged if at most this many tolerances are left to gain.
+_STALL_TOLERANCES = 500
+# The size of the gradient says little about what is left to gain, so SciPy's own test is off.
+_OPTIONS = {"gtol": TINY, "maxiter": 200, "initial_trust_radius": 0.5, "max_trust_radius": 50}
+# A bounded parameter starts this part of its range inside, and counts as at a bound within this ratio.
+_START_INSIDE, _AT_BOUND = 0.01, 1e-3
 
 
 @dataclass(frozen=True)
@@ -19,84 +35,96 @@ class Bounded:
     low: float
     high: float
 
-    def value(self, angle: Values) -> Values:
+    def value(self, angle: Floats) -> Array:
         part = (1 + np.sin(angle / 2)) / 2
-        inside = self.low * (self.high / self.low) ** part
-        return np.where(part < 1e-9, self.low, np.where(part > 1 - 1e-9, self.high, inside))
+        return np.asarray(self.low * (self.high / self.low) ** part)
 
     def angle(self, value: float) -> float:
         part = np.log(value / self.low) / np.log(self.high / self.low)
-        return float(2 * np.arcsin(2 * np.clip(part, 0.01, 0.99) - 1))
+        return float(2 * np.arcsin(2 * np.clip(part, _START_INSIDE, 1 - _START_INSIDE) - 1))
 
     def snapped(self, value: float) -> float:
         """The bound itself, where the climb has all but reached it."""
-        return next((bound for bound in (self.low, self.high) if abs(value / bound - 1) < 1e-3), value)
+        return next((bound for bound in (self.low, self.high) if abs(value / bound - 1) < _AT_BOUND), value)
 
 
 @dataclass(frozen=True)
-class Summit:
+class LocalMaximum:
     place: Array
     value: float
     converged: bool
 
 
 def climb(
-    objective: Callable[[Array], Array], start: Array, differences: Array, tolerance: float = 1e-6
-) -> Summit:
+    objective: Callable[[Array], Array],
+    start: Array,
+    *,
+    tolerance: float,
+    differences: Floats = FIRST_DIFFERENCE,
+) -> LocalMaximum:
     """Climbs from `start` until under `tolerance` is left to gain.
 
     `objective` takes one place per row, in coordinates where 1 is a long step. `differences` are the
-    first steps for numerical derivatives; later ones follow the curvature, so ridges do no harm.
+    first steps for numerical derivatives.
     """
-    local = _LocalModels(objective, differences, tolerance)
-    result = minimize(
-        lambda place: local.at(place)[:2],
+    at = _Expansions(objective, differences * np.ones(len(start))).at
+
+    def stop_at_the_top(intermediate_result: OptimizeResult) -> None:
+        if at(intermediate_result.x).left_to_gain < tolerance:
+            raise StopIteration
+
+    place = minimize(
+        lambda place: at(place).loss,
         start,
-        jac=True,
-        hess=lambda place: local.at(place)[2],
+        jac=lambda place: at(place).gradient,
+        hess=lambda place: at(place).hessian,
         method="trust-exact",
-        options={"gtol": 1e-300, "maxiter": 200, "initial_trust_radius": 0.5, "max_trust_radius": 50},
-    )
-    value, _, _, left = local.at(result.x)
-    return Summit(result.x, -value, left < 500 * tolerance)
+        callback=stop_at_the_top,
+        options=_OPTIONS,
+    ).x
+    return LocalMaximum(place, -at(place).loss, at(place).left_to_gain < _STALL_TOLERANCES * tolerance)
 
 
-class _LocalModels:
-    """The negated objective with its gradient and Hessian, from one batch of evaluations a place."""
+class _Quadratic(NamedTuple):
+    """The negated objective about one place, and what a Newton step from there promises."""
 
-    def __init__(self, objective: Callable[[Array], Array], differences: Array, tolerance: float) -> None:
-        self.objective, self.tolerance = objective, tolerance
+    loss: float
+    gradient: Array
+    hessian: Array
+    left_to_gain: float
+
+
+class _Expansions:
+    """Quadratic expansions of the objective, each from one batch of evaluations."""
+
+    def __init__(self, objective: Callable[[Array], Array], differences: Array) -> None:
+        self.objective = objective
         self.basis = np.diag(differences)
         unit = np.eye(len(differences))
         self.pairs = list(combinations(range(len(unit)), 2))
         self.stencil = np.array([0 * unit[0], *unit, *-unit, *(unit[i] + unit[j] for i, j in self.pairs)])
-        self.known: dict[bytes, tuple[float, Array, Array, float]] = {}
+        self.known: dict[bytes, _Quadratic] = {}
 
-    def at(self, place: Array) -> tuple[float, Array, Array, float]:
-        """Those three, and the gain that a Newton step promises."""
+    def at(self, place: Array) -> _Quadratic:
         if place.tobytes() not in self.known:
             self.known[place.tobytes()] = self._measure(place)
         return self.known[place.tobytes()]
 
-    def _measure(self, place: Array) -> tuple[float, Array, Array, float]:
+    def _measure(self, place: Array) -> _Quadratic:
         size = len(place)
-        values = -self.objective(place + self.stencil @ self.basis.T)
-        if not np.isfinite(values).all():
-            return np.inf, np.zeros(size), np.eye(size), np.inf
-        rise = values[1:] - values[0]
+        losses = -self.objective(place + self.stencil @ self.basis.T)
+        if not np.isfinite(losses).all():
+            return _Quadratic(np.inf, np.zeros(size), np.eye(size), np.inf)
+        rise = losses[1:] - losses[0]
         ahead, behind = rise[:size], rise[size : 2 * size]
-        slope, bend = (ahead - behind) / 2, np.diag(ahead + behind)
+        slope, curvature = (ahead - behind) / 2, np.diag(ahead + behind)
         for (i, j), both in zip(self.pairs, rise[2 * size :], strict=True):
-            bend[i, j] = bend[j, i] = both - ahead[i] - ahead[j]
-        bends, axes = np.linalg.eigh(bend)
-        along = axes.T @ slope
-        left = float(np.sum(along**2 / (2 * np.maximum(bends, 0.01 * np.abs(along)) + 1e-300)))
+            curvature[i, j] = curvature[j, i] = both - ahead[i] - ahead[j]
+        curvatures, axes = np.linalg.eigh(curvature)
+        along = np.abs(axes.T @ slope)
+        left_to_gain = np.sum(along**2 / (2 * np.maximum(curvatures, along / _LONGEST_STEP) + TINY))
         inverse = np.linalg.inv(self.basis)
-        gradient, hessian = inverse.T @ slope, inverse.T @ bend @ inverse
-        bends, axes = np.linalg.eigh(hessian)
-        self.basis = axes * np.clip(0.05 / np.sqrt(np.abs(bends)), 1e-13, _LONGEST_DIFFERENCE)
-        finished = left < self.tolerance and len(self.known) > 0
-        if rise.min() >= 0 and self.known:
-            # At a kink the quadratic model can promise a gain that no nearby place delivers.
-            left = min(left, 100 * self.tolerance) if left < 0.01 else left
-        return float(values[0]), np.zeros(size) if finished else gradient, hessian, left
+        gradient, hessian = inverse.T @ slope, inverse.T @ curvature @ inverse
+        curvatures, axes = np.linalg.eigh(hessian)
+        self.basis = axes * np.clip(DIFFERENCE_IN_ERRORS / np.sqrt(np.abs(curvatures)), *_DIFFERENCE_LIMITS)
+        return _Quadratic(float(losses[0]), gradient, hessian, float(left_to_gain))

@@ -1,4 +1,8 @@
-"""Weights on a grid of components that is chosen from the data and refined where that pays."""
+"""Weights on a grid of components that is chosen from the data and refined where that pays.
+
+The slope of the likelihood towards a component says whether it is missed (Lindsay 1983, Annals of
+Statistics 11). The grid of widths and the null's pseudo-count follow Stephens (2017), Biostatistics 18.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,22 +10,33 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Values
+from ebshrink.core.arrays import WIDEST, Array, Indices
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.fitting.weights import Weights, best_weights, log_evidences, scaled
 from ebshrink.core.prior import Prior
 
-_MOST_VALUES = 12_000_000
+# The grid is refined until no component could gain this much by moving.
+GRID_TOLERANCE = 2e-3
+# The last solution for the weights is this much tighter.
+_POLISH = 0.01
+# Refining may add components until the table has this many values, within these limits.
+_MOST_VALUES, _NEW_COMPONENT_LIMITS = 12_000_000, (250, 1000)
 _MOST_ROUNDS = 24
+# The weight that a component not yet in use is assumed to win.
+_NEWCOMER_WEIGHT = 0.01
+# Short steps leave dust on components that are on their way out: under this part of one row.
+_DUST = 1e-7
+# Further than this many steps from any row's size, a grid of widths keeps one step in so many.
+_SPARSE_STEPS = 6
 
 
-@dataclass(frozen=True)
-class Ladder:
-    """Components that differ in one number. `bank` builds them from a column of those positions."""
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    """Components that differ in one number. `build` stacks them from a column of those positions."""
 
     positions: Array
-    bank: Callable[[Array], Component]
+    build: Callable[[Array], Component]
     describe: Callable[[float], Prior]
     # The nearest positions that the points can judge fairly.
     snap: Callable[[Array], Array] = lambda positions: positions
@@ -29,7 +44,7 @@ class Ladder:
 
 @dataclass(frozen=True)
 class GridFit:
-    """Weights are shares of the whole prior, so they and `pi` sum to 1."""
+    """Weights are parts of the whole prior, so they and `pi` sum to 1."""
 
     pi: float
     components: list[Prior]
@@ -37,21 +52,20 @@ class GridFit:
     log_likelihood: float
     objective: float
     converged: bool
-    # The search's ladders, with only the rungs that are in use.
-    ladders: list[Ladder]
+    # The search's grids, with only the positions that are in use.
+    grids: list[Grid]
 
 
-def log_widths(points: Points, reach: float, finest: float = 0.1, step: float = 0.45) -> Values:
-    """Widths from well under the noise up to `reach`, leaving out those that suit no row."""
-    low = max(math.log(finest * points.s.min()), -170)
-    high = max(math.log(max(reach, points.s.min())), low + 1)
-    count = math.ceil((high - low) / step)
-    grid = high - step * np.arange(count, -1, -1)
+def log_widths(points: Points, *, widest: float, finest: float, step: float) -> Array:
+    """Log widths from `finest` times the least s up to `widest`, leaving out those that suit no row."""
+    low = math.log(max(finest * points.s.min(), 1 / WIDEST))
+    high = max(math.log(max(widest, points.s.min())), low + 1)
+    steps_down = np.arange(math.ceil((high - low) / step), -1, -1)
     # Between the bulk and a far outlier nothing is needed, so there the grid thins out.
     sizes = np.unique(np.round((high - np.log(np.maximum(np.abs(points.z), points.s))) / step))
-    rung = np.arange(count, -1, -1)
-    above = np.abs(rung[:, None] - sizes).min(axis=1)
-    return grid[(above <= 6) | (rung % 6 == 0) | (rung == count)]
+    is_near = np.abs(steps_down[:, None] - sizes).min(axis=1) <= _SPARSE_STEPS
+    kept = steps_down[is_near | (steps_down % _SPARSE_STEPS == 0) | (steps_down == steps_down[0])]
+    return np.asarray(high - step * kept)
 
 
 class GridSearch:
@@ -59,36 +73,35 @@ class GridSearch:
 
     def __init__(
         self,
-        ladders: Sequence[Ladder],
+        grids: Sequence[Grid],
         points: Points,
+        *,
         null_weight: float | None,
         pi: float | None = None,
         mode: float = 0.0,
     ) -> None:
-        self.ladders, self.points, self.pi = ladders, points, pi
-        self.null_column = null_weight is not None and pi is None
-        self.pull = null_weight - 1 if null_weight is not None and pi is None else 0.0
-        self.ladder = np.concatenate(
-            [np.full(len(each.positions), index) for index, each in enumerate(ladders)]
-        )
-        self.position = np.concatenate([each.positions for each in ladders])
+        self.grids, self.points, self.pi = grids, points, pi
+        # A null whose weight is fitted is the first row of the likelihood.
+        self.first = int(null_weight is not None and pi is None)
+        self.null_count = ((null_weight or 1) - 1) * self.first
+        self.grid = np.repeat(np.arange(len(grids)), [len(each.positions) for each in grids])
+        self.position = np.concatenate([each.positions for each in grids])
         rows = points.rows.shifted(mode)
-        table = self._log_evidences(self.ladder, self.position)
+        table = self._log_evidences(self.grid, self.position)
         self.reference = table.max(axis=0)
-        if self.null_column or pi:
+        if self.first or pi:
             self.reference = np.maximum(self.reference, rows.log_null)
         self.constant = float(points.weight @ rows.log_density(self.reference))
         self.null = scaled(rows.log_null, self.reference)
         self.likelihood = self._likelihood(table)
-        if self.null_column:
+        if self.first:
             self.likelihood = np.vstack([self.null, self.likelihood])
 
-    def _log_evidences(self, ladder: Values, position: Array) -> Array:
-        chosen = [(each, position[ladder == index]) for index, each in enumerate(self.ladders)]
-        tables = [
-            log_evidences(each.bank(at[:, None]), len(at), self.points) for each, at in chosen if len(at)
-        ]
-        return np.concatenate(tables)
+    def _log_evidences(self, grid: Indices, position: Array) -> Array:
+        chosen = [(each, position[grid == index, None]) for index, each in enumerate(self.grids)]
+        return np.concatenate(
+            [log_evidences(each.build(at), len(at), self.points) for each, at in chosen if len(at)]
+        )
 
     def _likelihood(self, table: Array) -> Array:
         likelihood = scaled(table, self.reference)
@@ -96,67 +109,74 @@ class GridSearch:
 
     def _solve(self, start: Array | None, tolerance: float) -> Weights:
         pseudo_counts = np.zeros(len(self.likelihood))
-        pseudo_counts[0] = self.pull
+        pseudo_counts[0] = self.null_count
         return best_weights(self.likelihood, self.points.weight, pseudo_counts, start, tolerance)
 
-    def run(self, precision: float = 2e-3) -> GridFit:
-        """Refines until no component could gain `precision` by moving."""
-        solved = self._solve(None, precision)
-        most = len(self.position) + min(1000, max(250, _MOST_VALUES // len(self.points)))
+    def run(self, tolerance: float = GRID_TOLERANCE) -> GridFit:
+        solved = self._solve(None, tolerance)
+        most = len(self.position) + int(np.clip(_MOST_VALUES // len(self.points), *_NEW_COMPONENT_LIMITS))
         before = -math.inf
         for _ in range(_MOST_ROUNDS):
-            is_paying, before = self._objective(solved) > before + precision, self._objective(solved)
-            ladder, position = self._new_rungs(solved, precision, is_paying, most - len(self.position))
-            if not len(position):
+            is_improving, before = self._objective(solved) > before + tolerance, self._objective(solved)
+            grid, position, worth = self._midpoints(solved, is_improving)
+            count = min(most - len(self.position), int(np.count_nonzero(worth > tolerance)))
+            if not count:
                 break
-            self.likelihood = np.vstack(
-                [self.likelihood, self._likelihood(self._log_evidences(ladder, position))]
+            new = np.sort(np.argsort(-worth)[:count])
+            added = self._likelihood(self._log_evidences(grid[new], position[new]))
+            self.likelihood = np.vstack([self.likelihood, added])
+            self.grid, self.position = (
+                np.append(self.grid, grid[new]),
+                np.append(self.position, position[new]),
             )
-            self.ladder, self.position = np.append(self.ladder, ladder), np.append(self.position, position)
-            solved = self._solve(np.append(solved.weights, np.zeros(len(position))), precision)
-        solved = self._solve(solved.weights, precision / 100)
-        # Short steps leave dust on components that are on their way out.
-        kept = solved.weights * (solved.weights > 1e-7 / self.points.weight.sum())
+            solved = self._solve(np.append(solved.weights, np.zeros(count)), tolerance)
+        solved = self._solve(solved.weights, _POLISH * tolerance)
+        kept = solved.weights * (solved.weights > _DUST / self.points.weight.sum())
         return self.fit_of(replace(solved, weights=kept / kept.sum()))
 
-    def _new_rungs(
-        self, solved: Weights, precision: float, is_paying: bool, room: int
-    ) -> tuple[Values, Array]:
-        """Midpoints on both sides of each peak of the gain that could hide a better component."""
-        order = np.lexsort((self.position, self.ladder))
-        ladder, position = self.ladder[order], self.position[order]
-        gain, weight = (each[int(self.null_column) :][order] for each in (solved.gain, solved.weights))
-        joined = ladder[1:] == ladder[:-1]
-        left = np.append(gain[0], np.where(joined, gain[:-1], gain[1:]))
-        right = np.append(np.where(joined, gain[1:], gain[:-1]), gain[-1])
-        is_peak = (weight > 0) | (gain >= np.maximum(left, right))
-        hope = (gain + (gain - np.minimum(left, right)) / 4) * np.where(weight > 0, weight, 0.01) * is_peak
-        worth = np.where(joined, np.maximum(hope[1:], hope[:-1]), 0.0)
-        if is_paying:
-            # Between two components in use the gain is 0 at both ends, which says nothing of the middle.
-            worth = np.maximum(worth, joined * np.minimum(weight[1:], weight[:-1]) * self.points.weight.sum())
+    def _midpoints(self, solved: Weights, is_improving: bool) -> tuple[Indices, Array, Array]:
+        """The grid and position halfway between each two neighbours, and what a component there may gain."""
+        order = np.lexsort((self.position, self.grid))
+        grid, position = self.grid[order], self.position[order]
+        slope, weight = solved.gain[self.first :][order], solved.weights[self.first :][order]
+        joined = grid[1:] == grid[:-1]
+        left = np.append(slope[0], np.where(joined, slope[:-1], slope[1:]))
+        right = np.append(np.where(joined, slope[1:], slope[:-1]), slope[-1])
+        # A parabola's top is above its highest node by at most a quarter of the fall to a neighbour.
+        top_slope = slope + (slope - np.minimum(left, right)) / 4
+        is_peak = slope >= np.maximum(left, right)
+        gain = top_slope * np.where(weight > 0, weight, _NEWCOMER_WEIGHT * is_peak)
+        worth = np.maximum(gain[1:], gain[:-1])
+        if is_improving:
+            # Between two components in use the slope is 0 at both ends, which says nothing of the middle.
+            worth = np.maximum(worth, np.minimum(weight[1:], weight[:-1]) * self.points.weight.sum())
         middle = (position[1:] + position[:-1]) / 2
-        for index, each in enumerate(self.ladders):
-            middle[ladder[1:] == index] = each.snap(middle[ladder[1:] == index])
-        worth *= (middle > position[:-1]) & (middle < position[1:])
-        split = np.sort(np.argsort(-worth)[: min(max(room, 0), np.count_nonzero(worth > precision))])
-        return ladder[split], middle[split]
+        for index, each in enumerate(self.grids):
+            middle[grid[1:] == index] = each.snap(middle[grid[1:] == index])
+        return (
+            grid[1:],
+            middle,
+            np.where(joined & (middle > position[:-1]) & (middle < position[1:]), worth, 0.0),
+        )
 
     def _objective(self, solved: Weights) -> float:
-        return solved.value + (self.pull * math.log(solved.weights[0]) if self.pull else 0.0) + self.constant
+        penalty = self.null_count * math.log(solved.weights[0]) if self.null_count else 0.0
+        return solved.value + self.constant + penalty
 
     def fit_of(self, solved: Weights) -> GridFit:
-        x = solved.weights
-        pi = float(x[0]) if self.null_column else self.pi or 0.0
-        weights = x[1:] if self.null_column else x * (1 - pi)
-        order = np.lexsort((self.position, self.ladder))
+        pi = float(solved.weights[0]) if self.first else self.pi or 0.0
+        weights = solved.weights[self.first :] * (1 - (self.pi or 0.0))
+        order = np.lexsort((self.position, self.grid))
         kept = order[weights[order] > 0]
-        components = [self.ladders[self.ladder[each]].describe(float(self.position[each])) for each in kept]
-        value = solved.value + self.constant
-        in_use = [
-            replace(each, positions=self.position[kept[self.ladder[kept] == index]])
-            for index, each in enumerate(self.ladders)
-        ]
         return GridFit(
-            pi, components, weights[kept], value, self._objective(solved), solved.converged, in_use
+            pi=pi,
+            components=[self.grids[self.grid[each]].describe(float(self.position[each])) for each in kept],
+            weights=weights[kept],
+            log_likelihood=solved.value + self.constant,
+            objective=self._objective(solved),
+            converged=solved.converged,
+            grids=[
+                replace(each, positions=self.position[kept[self.grid[kept] == index]])
+                for index, each in enumerate(self.grids)
+            ],
         )

@@ -1,4 +1,9 @@
-"""The likelihood of a spike and slab at given slab parameters, with the best π put in."""
+"""The profile likelihood of a spike and slab: its value at a given slab, with the best π put in.
+
+With Bᵢ a row's Bayes factor for the slab against the null and w = 1 − π the slab's weight, the
+log-likelihood is the null's plus Σ log(1 − w + w Bᵢ). That is concave in w.
+See Johnstone and Silverman (2004), Annals of Statistics 32.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,28 +11,39 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices, Values, lazy
+from ebshrink.core.arrays import TINY, Array, Floats, Indices, Mask
 from ebshrink.core.distributions.base import Component
-from ebshrink.core.fitting.summary import Points
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
+# The largest log Bayes factor whose square is still finite, with room for sums.
 _LOG_CAP = 300.0
+# Past this z/s, a row's −t²/2 takes digits that the comparison of two slabs needs.
+_FAR = 1e3
+_FIRST_WEIGHT, _MOST_STEPS = 0.3, 200
+# Newton's method must start strictly inside (0, 1).
+_START_LIMITS = 1e-9, 0.99
+# What a slab that is integrated numerically counts for, when work is cut into blocks.
+_QUADRATURE_COST = 8
 
 
 @dataclass(frozen=True)
 class SlabForm:
     """What a search must know of a slab. `build(scale, shape)` broadcasts, like any component."""
 
-    build: Callable[[Values, Values], Component]
+    build: Callable[[Floats, Floats], Component]
     symmetric: bool = True
     # The density falls like |μ|^-(1 + power).
-    tail_power: Callable[[Values], Values] = lambda shape: math.inf
+    tail_power: Callable[[Floats], Floats] = lambda shape: math.inf
     # How far its body reaches at scale 1, and the width of its sharpest feature over that reach.
-    spread: Callable[[Values], Values] = lambda shape: 1.0
-    sharpness: Callable[[Values], Values] = lambda shape: 1.0
+    spread: Callable[[Floats], Floats] = lambda shape: 1.0
+    sharpness: Callable[[Floats], Floats] = lambda shape: 1.0
     # Whether it is integrated numerically, at dozens of times the cost.
     costly: bool = False
+
+    def log_reach(self, shape: Array) -> Array:
+        """What to add to a log scale to get the log of a typical effect."""
+        return np.log(np.maximum(self.spread(shape), np.ones(len(shape))))
 
 
 @dataclass(frozen=True)
@@ -50,25 +66,18 @@ class Trials:
         )
 
 
+@dataclass(frozen=True, eq=False)
 class Profile:
-    """Log-likelihoods, less a constant, on tables of points of shape (tables, points)."""
+    """The objective, less a constant, on rows and weights of shape (tables, points).
 
-    def __init__(
-        self, form: SlabForm, rows: Rows, weight: Array, pi: float | None, null_weight: float
-    ) -> None:
-        self.form = form
-        self.rows = rows
-        self.weight = weight
-        self.pi = pi
-        self.pull = null_weight - 1 if pi is None else 0.0
+    A `pi` of None is free, and then `null_count` · log π is added.
+    """
 
-    def on(self, points: Points) -> "Profile":
-        """The same objective on other points."""
-        return Profile(self.form, points.rows[None], points.weight[None], self.pi, self.pull + 1)
-
-    @lazy
-    def count(self) -> Values:
-        return self.weight.sum(axis=1)
+    form: SlabForm
+    rows: Rows
+    weight: Array
+    pi: float | None
+    null_count: float
 
     def view(self, trials: Trials) -> tuple[Rows, Array]:
         """The rows and weights that these trials see."""
@@ -79,34 +88,30 @@ class Profile:
             rows = rows.shifted(trials.shift[:, None])
         return rows, weight
 
-    def _unreachable(self, rows: Rows, trials: Trials) -> Values:
-        """Rows so far on the side with no slab that their constant would swamp every difference."""
-        if self.form.symmetric or trials.shift is not None or rows.t.min() > -1e3:
+    def _far_behind(self, rows: Rows, trials: Trials) -> Mask | None:
+        """Any rows far on the side with no slab. Their null likelihood is moved into the constant."""
+        if self.form.symmetric or trials.shift is not None or rows.t.min() > -_FAR:
             return None
-        return rows.t < -1e3
+        return rows.t < -_FAR
 
-    def null_value(self, trials: Trials) -> Values:
+    def null_value(self, trials: Trials) -> Array:
         """The value of the point mass alone."""
         rows, weight = self.view(trials)
-        left_out = self._unreachable(rows, trials)
-        terms = rows.log_null if left_out is None else np.where(left_out, 0.0, rows.log_null)
-        return np.vecdot(terms, weight) + np.zeros(len(trials))
+        behind = self._far_behind(rows, trials)
+        terms = rows.log_null if behind is None else np.where(behind, 0.0, rows.log_null)
+        return np.full(len(trials), np.vecdot(terms, weight))
 
-    def constant(self, trials: Trials) -> Values:
-        """What to add to a value to get a log-likelihood."""
+    def constant(self, trials: Trials) -> Array:
+        """What to add to a value to get a penalised log-likelihood."""
         rows, weight = self.view(trials)
-        left_out = self._unreachable(rows, trials)
-        terms = np.zeros(1) if left_out is None else np.where(left_out, rows.log_null, 0.0)
-        return np.vecdot(rows.log_density(terms), weight)
+        behind = self._far_behind(rows, trials)
+        terms = np.zeros(1) if behind is None else np.where(behind, rows.log_null, 0.0)
+        return np.asarray(np.vecdot(rows.log_density(terms), weight))
 
-    def evidence(self, trials: Trials, log_scale: Array) -> tuple[Array, Array, Array]:
-        """A base value for each trial, and each point's Bayes factor and weight.
-
-        A trial's value at any π is its base plus `mixing_gain`. With π held at 0 it is the base alone.
-        """
+    def _bayes_factors(self, trials: Trials, log_scale: Array) -> tuple[Array, Array, Array]:
+        """For each trial the part of its value that is free of π, then each point's factor and weight."""
         rows, weight = self.view(trials)
         slab = rows.posterior(self.form.build(np.exp(log_scale)[:, None], trials.shape[:, None]))
-        left_out = self._unreachable(rows, trials)
         if self.pi == 0:
             base, factor = slab.log_evidence, np.ones(1)
         else:
@@ -114,69 +119,65 @@ class Profile:
             is_capped = slab.log_ratio.max() > _LOG_CAP
             base = np.maximum(slab.log_evidence - _LOG_CAP, rows.log_null) if is_capped else rows.log_null
             factor = np.exp(np.minimum(slab.log_ratio, _LOG_CAP))
-        if left_out is not None:
-            base = np.where(left_out, slab.log_ratio if self.pi == 0 else 0.0, base)
+        if (behind := self._far_behind(rows, trials)) is not None:
+            base = np.where(behind, slab.log_ratio if self.pi == 0 else 0.0, base)
         return np.vecdot(base, weight), factor, weight
 
     def __call__(
-        self, trials: Trials, log_scale: Array, start: Array | None = None, tolerance: float = 1e-7
+        self, trials: Trials, log_scale: Array, *, start: Array | None = None, tolerance: float = 1e-7
     ) -> tuple[Array, Array]:
-        """Each trial's value and slab weight 1 − π.
-
-        Where the null alone is best, the value is a little below the null's, by as much as the slab
-        falls short, so that a search can still find its way uphill.
-        """
+        """Each trial's value and slab weight, which is sought from `start` to within `tolerance` in value."""
 
         def evaluate(block: slice) -> tuple[Array, Array]:
-            base, factor, weight = self.evidence(trials[block], log_scale[block])
+            size = block.stop - block.start
+            base, factor, weight = self._bayes_factors(trials[block], log_scale[block])
             if self.pi is not None:
                 gain = np.vecdot(np.log(self.pi + (1 - self.pi) * factor), weight) if self.pi else 0.0
-                return base + gain, np.full(block.stop - block.start, 1 - self.pi)
-            first = np.full(len(factor), 0.3) if start is None else start[block].copy()
-            share, shortfall = _best_share(factor - 1, weight, self.pull, first, tolerance)
-            return base + mixing_gain(factor, weight, share, self.pull) - shortfall, share
+                return base + gain, np.full(size, 1 - self.pi)
+            if self.null_count:
+                # A pseudo-count is a row whose Bayes factor is 0.
+                factor, weight = _appended(factor, 0.0), _appended(weight, self.null_count)
+            first = np.full(size, _FIRST_WEIGHT) if start is None else start[block].clip(*_START_LIMITS)
+            gain, slab_weight = _best_slab_weight(factor, weight, first, tolerance)
+            return base + gain, slab_weight
 
-        blocks = map_blocks(evaluate, len(trials), self.weight.shape[1] * (8 if self.form.costly else 1))
+        cost = self.weight.shape[1] * (_QUADRATURE_COST if self.form.costly else 1)
+        blocks = map_blocks(evaluate, len(trials), cost)
         if len(blocks) == 1:
             return blocks[0]
-        values, shares = zip(*blocks, strict=True)
-        return np.concatenate(values), np.concatenate(shares)
+        values, slab_weights = zip(*blocks, strict=True)
+        return np.concatenate(values), np.concatenate(slab_weights)
 
 
-def mixing_gain(factor: Array, weight: Array, share: Array, pull: float) -> Values:
-    """The objective at this slab weight, less that of the null alone."""
-    mixed = share[..., None] * factor
-    mixed += 1 - share[..., None]
-    gain = np.vecdot(np.log(mixed, out=mixed), weight)
-    return gain + pull * np.log1p(-share) if pull else gain
+def _appended(table: Array, *columns: Floats) -> Array:
+    return np.column_stack([table, *(np.full(len(table), column) for column in columns)])
 
 
-def _best_share(
-    excess: Array, weight: Array, pull: float, share: Array, tolerance: float
-) -> tuple[Array, Values]:
-    """The best slab weight, from a start inside (0, 1), and how far the slab falls short where that is 0.
+def _best_slab_weight(factor: Array, weight: Array, w: Array, tolerance: float) -> tuple[Array, Array]:
+    """The greatest gain on the null, and the slab weight that has it, from a start `w`.
 
-    `excess` is each Bayes factor less 1.
+    Where the null alone is best, the gain is a little below 0, by as much as the slab falls short, so
+    that a search over slabs can still find its way uphill.
     """
-    slope_at_none = np.vecdot(excess, weight) - pull
-    pole = np.reciprocal(excess)
-    none = slope_at_none <= 0
-    whole = (np.vecdot(excess / (excess + 1), weight) >= 0) > (none | (pull > 0))
-    inside = ~(none | whole)
-    allowed = np.where(inside, tolerance, np.inf)
-    for _ in range(200 if inside.any() else 0):
-        terms = np.reciprocal(pole + share[:, None])
+    excess = factor - 1
+    slope_at_zero = np.vecdot(excess, weight)
+    is_zero = slope_at_zero <= 0
+    is_one = (np.vecdot(excess / factor, weight) >= 0) & ~is_zero
+    is_inside = ~(is_zero | is_one)
+    pole, allowed = np.reciprocal(excess), np.where(is_inside, tolerance, np.inf)
+    for _ in range(_MOST_STEPS if is_inside.any() else 0):
+        terms = np.reciprocal(pole + w[:, None])
         slope = np.vecdot(terms, weight)
         curvature = np.vecdot(np.square(terms, out=terms), weight)
-        if pull:
-            slope -= pull / (1 - share)
-            curvature += pull / np.square(1 - share)
         # Newton's method on slope × distance to the end ahead, which is concave: it cannot overshoot.
-        share += slope / (curvature + slope / ((slope > 0) - share))
+        w += slope / (curvature + slope / ((slope > 0) - w))
         if not np.count_nonzero(slope * slope > allowed * curvature):
             break
-    share = np.where(inside, share, whole)
-    if not none.any():
-        return share, 0.0
-    curvature = np.vecdot(np.square(excess), weight) + pull + 1e-300
-    return share, np.where(none, 0.5 * np.square(slope_at_none) / curvature, 0.0)
+    w = np.where(is_inside, w, is_one)
+    mixed = w[:, None] * factor
+    mixed += 1 - w[:, None]
+    gain = np.vecdot(np.log(mixed, out=mixed), weight)
+    if is_zero.any():
+        shortfall = 0.5 * np.square(slope_at_zero) / (np.vecdot(np.square(excess), weight) + TINY)
+        gain -= np.where(is_zero, shortfall, 0.0)
+    return gain, w

@@ -1,200 +1,217 @@
-"""The best scale for a slab: scan the whole range, then refine every peak that could win."""
+"""The best scale for a slab, for many trials at once.
+
+`profile(trials, log_scale)` gives the log-likelihood at a scale, with π already at its best. That
+curve can have several peaks, such as one for many small effects and one for a few large ones, and
+it is flat wherever the null alone is best. A climb from one start is therefore not safe. Instead:
+
+1. Scan a grid of log scales, from too narrow to matter up to wider than any estimate.
+2. Keep each scanned peak that could overtake the best value, were its top between two grid points.
+3. Refine those by Newton's method, bracketed by their neighbours on the grid. The derivatives come
+   from a quartic through five close values, whose own top usually ends the search in one round.
+4. Take the highest.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.optimize.elementwise import find_root
 
-from ebshrink.core.arrays import Array, Indices, Mask, Values
+from ebshrink.core.arrays import TINY, Array, Indices, Mask
 from ebshrink.core.fitting.profile import Profile, Trials
+from ebshrink.core.roots import Equation, solve_increasing
 
-# Half the 95% point of χ² with one degree of freedom.
-SUPPORT = 1.920729410347062
 LOG_SCALE_LIMIT = math.log(1e75)
+# Tolerances in log-likelihood: for a scan, for a search that only ranks its trials, and for an answer.
+_SCAN_TOLERANCE, RANKING_TOLERANCE, SCALE_TOLERANCE = 3e-3, 1e-3, 1e-5
+# A slab must gain this much on the point mass alone, so that rounding cannot decide.
+LEAST_GAIN = 1e-7
 
-_SCAN_STEP = 0.6
-_NEIGHBOURS = np.arange(-1, 2)
+# The grid's step in log scale, and the most for a slab with a sharp feature, in widths of that feature.
+SCAN_STEP, _SHARP_STEP = 0.6, 0.9
+# Below half the least s the curve has one smooth hump at most. Point k down lies (k / this)² lower.
+_THINNING = 1.6
+# The narrowest slab departs from the null by this many standard errors, and gains under 1e-4 on it.
+_NEGLIGIBLE = 0.003
+# How far past the largest estimate the grid goes, in log scale. Slabs with a pole need more.
+_HEADROOM, _COSTLY_HEADROOM = 0.7, 2.5
+# How far a scan of coarsened points can be off: in all, and for each row.
+_ROUGH_ERROR, _ROUGH_ERROR_PER_ROW = 0.5, 5e-5
+
 _STENCIL = np.arange(-2.0, 3.0)
 _POWERS = np.arange(5)
 # From values on the stencil to the coefficients of the quartic through them.
 _QUARTIC = np.linalg.inv(np.vander(_STENCIL, increasing=True)).T
+# The stencil's spacing in log scale: its limits, and its part of the bracket and of the last step.
 _NARROWEST, _WIDEST = 2e-5, 0.05
+_PART_OF_BRACKET, _PART_OF_STEP = 1 / 24, 1 / 8
+# A step in log scale, or a slope, that is as good as none.
+_STILL = 1e-6
 
 
 @dataclass(frozen=True)
-class Best:
-    """For each trial, its best slab and the value there."""
+class ScaleFits:
+    """For each trial, its best slab and the profile's value there."""
 
     log_scale: Array
-    share: Array
+    slab_weight: Array
     value: Array
     converged: Mask
-    # Roughly how wide a range of π the data allow.
-    pi_range: Array
-
-
-def scan_grid(profile: Profile, trials: Trials) -> Values:
-    """Log scales, a row for each trial, from too narrow to matter up to wider than any estimate."""
-    form, shape = profile.form, trials.shape
-    rows, weight = profile.view(trials)
-    finest = rows.s.min(axis=1)
-    closeness = np.square(finest[:, None] / rows.s)
-    # A narrower slab than this gains under 1e-4 on the null. A one-sided one acts through its mean.
-    information = np.vecdot(np.square(closeness) if form.symmetric else closeness, weight).max()
-    lowest = math.log(0.003 / math.sqrt(information)) / (2 if form.symmetric else 1)
-    if form.costly and (power := float(np.min(form.tail_power(shape)))) < 2:
-        lowest = min(lowest, math.log(0.003 / np.vecdot(closeness ** (power / 2), weight).max()) / power)
-    highest = math.log((np.abs(rows.z).max(axis=1) / finest).max() + 1) + (2.5 if form.costly else 0.7)
-    step = _SCAN_STEP * min(1.0, 1.5 * form.sharpness(shape[0]))
-    # Below half the least s the likelihood has a single smooth hump at most, so the steps can grow.
-    offsets = [-((depth / 1.6) ** 2) for depth in range(math.ceil(math.sqrt(-0.7 - lowest) * 1.6), 0, -1)]
-    offsets += [step * rung for rung in range(int((highest + 0.7) / step) + 2)]
-    anchor = np.log(0.5 * finest / np.maximum(form.spread(shape), np.ones(len(shape))))
-    return (anchor[:, None] + offsets).clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
-
-
-def scan(profile: Profile, trials: Trials, grid: Array, tolerance: float = 3e-3) -> tuple[Array, Array]:
-    each = np.arange(len(trials)).repeat(grid.shape[1])
-    value, share = profile(trials[each], grid.ravel(), tolerance=tolerance)
-    return value.reshape(grid.shape), share.reshape(grid.shape)
 
 
 def best_scales(
-    profile: Profile, trials: Trials, rough: Profile | None = None, precision: float = 1e-5
-) -> Best:
+    profile: Profile, trials: Trials, *, rough: Profile | None = None, tolerance: float = SCALE_TOLERANCE
+) -> ScaleFits:
     """The global maximum for each trial.
 
     For a single trial, `rough` can be the same objective on fewer points, to scan with.
     """
-    grid, null = scan_grid(profile, trials), profile.null_value(trials)
-    value, share = scan(rough or profile, trials, grid)
-    if rough is not None and rough is not profile:
-        slack = 0.5 + 5e-5 * profile.count[0]
-        near = (_hope(value)[0] >= value.max() - slack).nonzero()[0]
-        if near[-1] - near[0] < 2 and near[0] > 0 and near[-1] < grid.shape[1] - 1:
-            return _from_scan(profile, trials, grid, value, share, null, precision, is_rough=True)
-        # The rough points cannot tell these scales apart.
-        grid = grid[:, max(near[0] - 2, 0) : near[-1] + 3]
-        value, share = scan(profile, trials, grid)
-    return _from_scan(profile, trials, grid, value, share, null, precision)
+    grid = scan_grid(profile, trials)
+    scan = _Scan.of(rough or profile, trials, grid)
+    if rough is not None:
+        error = _ROUGH_ERROR + _ROUGH_ERROR_PER_ROW * profile.weight.sum()
+        first, last = np.flatnonzero(scan.ceiling() >= scan.value.max() - error)[[0, -1]]
+        if last - first < 2 and first > 0 and last < grid.shape[1] - 1:
+            # One peak stands out. Its rough value says nothing about the true one, so it is replaced.
+            around = scan.value.argmax() + np.arange(-1, 2)
+            return _Refinement(profile, trials, scan[:, around], tolerance).run()
+        scan = _Scan.of(profile, trials, grid[:, max(first - 2, 0) : last + 3])
+    return _best_of(scan, profile, trials, tolerance)
 
 
-def _hope(value: Array) -> Array:
-    """The most that refining each scanned point could plausibly reach."""
-    left, centre, right = value[:, :-2], value[:, 1:-1], value[:, 2:]
-    hope = value.copy()
-    hope[:, 1:-1] += (centre - np.minimum(left, right)) * ((centre > left) & (centre >= right))
-    return hope
+def scan_grid(profile: Profile, trials: Trials) -> Array:
+    """Log scales, a row for each trial. They are laid out from half the least s."""
+    form = profile.form
+    rows, weight = profile.view(trials)
+    least_s = rows.s.min(axis=1)
+
+    # A narrow slab acts through its variance, or its mean if it is one-sided, or else a heavy tail.
+    precision = np.square(least_s[:, None] / rows.s)
+    order = 2 if form.symmetric else 1
+    lowest = math.log(_NEGLIGIBLE / math.sqrt(np.vecdot(precision**order, weight).max())) / order
+    if form.costly and (power := float(np.min(form.tail_power(trials.shape)))) < 2:
+        exposure = np.vecdot(precision ** (power / 2), weight).max()
+        lowest = min(lowest, math.log(_NEGLIGIBLE / exposure) / power)
+    depth = math.ceil(_THINNING * math.sqrt(-lowest - math.log(2)))
+    below = -np.square(np.arange(depth, 0, -1) / _THINNING)
+
+    largest = (np.abs(rows.z).max(axis=1) / least_s).max() + 1
+    highest = math.log(2 * largest) + (_COSTLY_HEADROOM if form.costly else _HEADROOM)
+    step = min(SCAN_STEP, _SHARP_STEP * float(form.sharpness(trials.shape[0])))
+    above = step * np.arange(int(highest / step) + 2)
+
+    origin = np.log(least_s / 2) - form.log_reach(trials.shape)
+    grid: Array = origin[:, None] + np.concatenate([below, above])
+    return grid.clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
 
 
-def _from_scan(
-    profile: Profile,
-    trials: Trials,
-    grid: Array,
-    value: Array,
-    share: Array,
-    null: Array,
-    precision: float,
-    is_rough: bool = False,
-) -> Best:
-    top = np.arange(len(trials)), value.argmax(axis=1)
-    log_scale, best_share, best = grid[top], share[top], value[top]
-    hope, floor = _hope(value), best if is_rough else np.maximum(best, null + 1e-7)
-    trial, peak = ((hope > value) & (hope >= floor[:, None])).nonzero()
-    converged = (top[1] < grid.shape[1] - 1) | (best <= null)
-    scanned_best = best.copy()
+@dataclass(frozen=True)
+class _Scan:
+    """The profile on a grid. Each array has a row for each trial."""
+
+    log_scale: Array
+    value: Array
+    slab_weight: Array
+
+    @classmethod
+    def of(cls, profile: Profile, trials: Trials, grid: Array) -> "_Scan":
+        each = np.arange(len(trials)).repeat(grid.shape[1])
+        value, slab_weight = profile(trials[each], grid.ravel(), tolerance=_SCAN_TOLERANCE)
+        return cls(grid, value.reshape(grid.shape), slab_weight.reshape(grid.shape))
+
+    def __getitem__(self, index: tuple[Indices | slice, Indices]) -> "_Scan":
+        return _Scan(self.log_scale[index], self.value[index], self.slab_weight[index])
+
+    def ceiling(self) -> Array:
+        """The most that refining could reach: a peak may rise again by its lead on its lower neighbour."""
+        left, centre, right = self.value[:, :-2], self.value[:, 1:-1], self.value[:, 2:]
+        ceiling = self.value.copy()
+        ceiling[:, 1:-1] += (centre - np.minimum(left, right)) * ((centre > left) & (centre >= right))
+        return ceiling
+
+
+def _best_of(scan: _Scan, profile: Profile, trials: Trials, tolerance: float) -> ScaleFits:
+    """Each trial's highest scanned point, unless a refined peak is as high."""
+    null, top = profile.null_value(trials), scan.value.argmax(axis=1)
+    best = scan[np.arange(len(trials)), top]
+    converged = (top < scan.value.shape[1] - 1) | (best.value <= null)
+    ceiling, to_beat = scan.ceiling(), np.maximum(best.value, null + LEAST_GAIN)
+    trial, column = ((ceiling > scan.value) & (ceiling >= to_beat[:, None])).nonzero()
     if len(trial):
-        around = trial[:, None], peak[:, None] + _NEIGHBOURS
-        peaks = _Refinement(profile, trials[trial], grid[around], value[around], share[around], precision)
-        peaks.run()
+        brackets = scan[trial[:, None], column[:, None] + np.arange(-1, 2)]
+        peaks = _Refinement(profile, trials[trial], brackets, tolerance).run()
+        # In rising order, so that of a trial's several peaks the highest is written last.
         order = peaks.value.argsort()
-        if not is_rough:
-            order = order[peaks.value[order] >= best[trial[order]] - precision]
-        # Where a trial has several peaks, the last and highest is the one that stays.
-        winner = trial[order]
-        log_scale[winner], best_share[winner] = peaks.log_scale[order], peaks.share[order]
-        best[winner], converged[winner] = peaks.value[order], peaks.settled[order]
-    drop = (scanned_best if is_rough else best)[:, None] - value
-    allowed = (share - best_share[:, None]) * np.sqrt(SUPPORT / np.maximum(drop, SUPPORT))
-    pi_range = np.maximum(best - null < SUPPORT, allowed.max(axis=1) - allowed.min(axis=1))
-    return Best(log_scale, best_share, best, converged, pi_range)
+        order = order[peaks.value[order] >= best.value[trial[order]] - tolerance]
+        owner = trial[order]
+        best.log_scale[owner], best.slab_weight[owner] = peaks.log_scale[order], peaks.slab_weight[order]
+        best.value[owner], converged[owner] = peaks.value[order], peaks.converged[order]
+    return ScaleFits(best.log_scale, best.slab_weight, best.value, converged)
 
 
 class _Refinement:
-    """Between each peak's scanned neighbours, SciPy finds where the step to the local maximum is zero.
+    """Newton's method on several peaks, each given as three scanned points with the highest in the middle."""
 
-    That step comes from a quartic through five nearby values, so one or two rounds are usually enough.
-    """
-
-    def __init__(
-        self, profile: Profile, trials: Trials, grid: Array, value: Array, share: Array, precision: float
-    ) -> None:
-        self.profile, self.trials, self.precision = profile, trials, precision
-        self.low, middle, self.high = grid.T
-        left, centre, right = value.T
+    def __init__(self, profile: Profile, trials: Trials, brackets: _Scan, tolerance: float) -> None:
+        self.profile, self.trials, self.tolerance = profile, trials, tolerance
+        self.low, middle, self.high = brackets.log_scale.T
+        left, centre, right = brackets.value.T
         rise, fall = (centre - left) / (middle - self.low), (centre - right) / (self.high - middle)
-        self.guess = (self.low + middle + (self.high - self.low) * np.fmin(rise / (rise + fall), 1)) / 2
-        self.log_scale, self.value, self.share = middle.copy(), centre.copy(), share[:, 1].copy()
-        self.width = np.minimum((self.high - self.low) / 24, _WIDEST)
-        self.settled = np.zeros(len(trials), bool)
+        # The first guess is the top of the parabola through the three.
+        self.log_scale = (self.low + middle + (self.high - self.low) * np.fmin(rise / (rise + fall), 1)) / 2
+        self.value, self.slab_weight = centre.copy(), brackets.slab_weight[:, 1].copy()
+        self.spacing = np.minimum((self.high - self.low) * _PART_OF_BRACKET, _WIDEST)
+        self.is_done = np.zeros(len(trials), bool)
 
-    def _around(self, log_scale: Array, peaks: Indices) -> Array:
-        """Values and slab weights on each peak's stencil."""
-        each, places = peaks.repeat(5), log_scale[:, None] + self.width[peaks, None] * _STENCIL
-        found = np.array(self.profile(self.trials[each], places.ravel(), self.share[each].clip(1e-9, 0.99)))
-        found = found.reshape(2, -1, 5)
+    def run(self) -> ScaleFits:
+        def equations(peaks: Indices) -> Equation:
+            def overshoot(above_low: Array) -> tuple[Array, Array]:
+                is_open, step = ~self.is_done[peaks], np.zeros(len(peaks))
+                step[is_open] = self._step(peaks[is_open], (self.low[peaks] + above_low)[is_open])
+                return -step, np.ones(len(peaks))
+
+            return overshoot
+
+        first_step = self._step(np.arange(len(self.trials)), self.log_scale.copy())
+        if not self.is_done.all():
+            width = self.high - self.low
+            start = np.where(self.is_done, np.nan, (self.log_scale + first_step - self.low).clip(0, width))
+            solve_increasing(equations, start, 0.0, width, _STILL)
+        is_inside = (self.log_scale > self.low + _STILL) & (self.log_scale < self.high - _STILL)
+        return ScaleFits(self.log_scale, self.slab_weight, self.value, self.is_done | is_inside)
+
+    def _on_stencil(self, peaks: Indices, log_scale: Array) -> Array:
+        """Values and slab weights, of shape (2, peaks, 5)."""
+        each, places = peaks.repeat(5), log_scale[:, None] + self.spacing[peaks, None] * _STENCIL
+        found = self.profile(self.trials[each], places.ravel(), start=self.slab_weight[each])
+        table = np.reshape(found, (2, -1, 5))
         # The curve bends sharply where π reaches 0 or 1, and a stencil across that can point the wrong way.
-        at_end = np.count_nonzero(found[1] % 1 == 0, axis=1)
-        kinked = (at_end % 5 * (self.width[peaks] > _NARROWEST)).nonzero()[0]
-        if len(kinked):
-            self.width[peaks[kinked]] = _NARROWEST
-            found[:, kinked] = self._around(log_scale[kinked], peaks[kinked])
-        return found
+        at_bound = np.count_nonzero(table[1] % 1 == 0, axis=1)
+        straddles = (at_bound % 5 > 0) & (self.spacing[peaks] > _NARROWEST)
+        if straddles.any():
+            self.spacing[peaks[straddles]] = _NARROWEST
+            table[:, straddles] = self._on_stencil(peaks[straddles], log_scale[straddles])
+        return table
 
-    def step(self, log_scale: Array, peaks: Indices) -> Values:
-        found = self._around(log_scale, peaks)
-        width, here = self.width[peaks], found[:, :, 2]
-        quartics = (found - here[..., None]) @ _QUARTIC
-        _, slope, bend, third, fourth = quartics[0].T
-        newton = slope / np.maximum(-2 * bend, np.abs(slope) * width + 1e-300)
-        k = newton
+    def _step(self, peaks: Indices, log_scale: Array) -> Array:
+        """Records the best that is known of these peaks, and returns Newton's step, or 0 for one done."""
+        table = self._on_stencil(peaks, log_scale)
+        spacing, here = self.spacing[peaks], table[:, :, 2]
+        # Quartics for the value and for the slab weight, in k, the distance in spacings.
+        quartics = (table - here[..., None]) @ _QUARTIC
+        _, c1, c2, c3, c4 = quartics[0].T
+        # Where the curve is not concave, the step is 1 in log scale, uphill.
+        k = newton = c1 / np.maximum(-2 * c2, np.abs(c1) * spacing + TINY)
         for _ in range(2):
-            rise = slope + k * (2 * bend + k * (3 * third + 4 * fourth * k))
-            k = k - rise / (2 * bend + k * (6 * third + 12 * fourth * k))
-        # The term after the quartic's last is smaller again by about the width.
-        error = fourth * (2 + k * k * np.abs(k)) * width
-        share = here[1] + np.vecdot(quartics[1], k[:, None] ** _POWERS)
-        is_exact = (
-            (np.abs(k - newton) < 0.5) & (np.abs(k) < 2.5) & (4 * error * error < -bend * self.precision)
-        )
-        is_exact &= (share >= 0) & (share <= 1)
-        k = np.where(is_exact, k, 0.0)
-        self.value[peaks], self.share[peaks] = here + np.vecdot(quartics, k[:, None] ** _POWERS)
-        self.log_scale[peaks] = log_scale + k * width
-        self.settled[peaks] = settled = is_exact | (np.abs(slope) < 1e-6 * width + 1e-16 * np.abs(here[0]))
-        self.width[peaks] = (np.abs(newton) * width / 8).clip(_NARROWEST, _WIDEST)
-        return newton * width * ~settled
-
-    def run(self) -> None:
-        # The scan has already shown which way the ends point, so they cost no evaluation.
-        if len(self.trials) == 1:
-            low, high, guess, only = self.low[0], self.high[0], self.guess[0], np.zeros(1, np.intp)
-
-            def one_step(x: float) -> float:
-                return float(guess - x if x in (low, high) else self.step(np.array([x]), only)[0])
-
-            closed: Values = brentq(one_step, low, high, xtol=1e-7, disp=False, full_output=True)[1].converged
-        else:
-
-            def steps(x: Array, peaks: Indices) -> Values:
-                if np.all((x == self.low[peaks]) | (x == self.high[peaks])):
-                    return self.guess[peaks] - x
-                return self.step(x, peaks)
-
-            every = np.arange(len(self.trials))
-            closed = find_root(
-                steps, (self.low, self.high), args=(every,), tolerances={"xatol": 1e-7}
-            ).success
-        self.settled |= closed & (self.log_scale > self.low + 1e-6) & (self.log_scale < self.high - 1e-6)
+            k = k - (c1 + k * (2 * c2 + k * (3 * c3 + 4 * c4 * k))) / (2 * c2 + k * (6 * c3 + 12 * c4 * k))
+        # The quartic's top is trusted if it is on the stencil, near Newton's, and accurate. The first
+        # term left out is smaller than the last one kept by about the spacing.
+        slope_error = c4 * (2 + np.abs(k) ** 3) * spacing
+        slab_weight = here[1] + np.vecdot(quartics[1], k[:, None] ** _POWERS)
+        is_top = (np.abs(k) < len(_STENCIL) / 2) & (np.abs(k - newton) < 1 / 2)
+        is_top &= (4 * slope_error**2 < -c2 * self.tolerance) & (slab_weight >= 0) & (slab_weight <= 1)
+        k = np.where(is_top, k, 0.0)
+        self.value[peaks], self.slab_weight[peaks] = here + np.vecdot(quartics, k[:, None] ** _POWERS)
+        self.log_scale[peaks] = log_scale + k * spacing
+        self.is_done[peaks] = is_top | (np.abs(c1) < _STILL * spacing + np.spacing(np.abs(here[0])))
+        self.spacing[peaks] = (np.abs(newton) * spacing * _PART_OF_STEP).clip(_NARROWEST, _WIDEST)
+        return np.where(self.is_done[peaks], 0.0, newton * spacing)

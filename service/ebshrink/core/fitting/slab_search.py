@@ -1,13 +1,13 @@
-"""The global maximum for a spike and slab, over whichever of π, scale, shape and mode are free."""
+"""The global maximum for a spike and slab at a given mode, over whichever of π, scale and shape are free."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Values
-from ebshrink.core.fitting.climb import Bounded, climb
+from ebshrink.core.arrays import Array
+from ebshrink.core.fitting.climb import DIFFERENCE_IN_ERRORS, FIRST_DIFFERENCE, Bounded, climb
 from ebshrink.core.fitting.dataset import Dataset, coarsened
 from ebshrink.core.fitting.modes import (
     candidate_modes,
@@ -17,17 +17,34 @@ from ebshrink.core.fitting.modes import (
     weighted_mean,
 )
 from ebshrink.core.fitting.profile import Profile, SlabForm, Trials
-from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT, Best, best_scales, scan_grid
+from ebshrink.core.fitting.scale_search import (
+    LEAST_GAIN,
+    LOG_SCALE_LIMIT,
+    RANKING_TOLERANCE,
+    SCALE_TOLERANCE,
+    ScaleFits,
+    best_scales,
+    scan_grid,
+)
 from ebshrink.core.fitting.summary import Layout, Points
-from ebshrink.core.likelihoods.base import Rows
 
-# A slab must gain this much on the point mass alone, so that rounding cannot decide.
-_LEAST_GAIN = 1e-8
+# A free shape is tried at so many values, and climbed from the best few.
+_SHAPES, _SHAPE_STARTS = 7, 2
+# Tolerances in log-likelihood for a climb on coarsened points, and on the summary itself.
+_ROUGH_TOLERANCE, _CLIMB_TOLERANCE = 1e-2, 1e-6
+# A peak on coarsened points is climbed again if it trails by less than this, in all and for each row.
+_ROUGH_MARGIN, _ROUGH_MARGIN_PER_ROW = 3.0, 2e-5
+# Cell sizes, over the dataset's own: a sharp slab needs finer cells, and a costly one is smooth.
+_SHARP_CELLS, _COSTLY_CELLS = 0.6, 1.6
+# The sizes of coarsened cells.
+_ROUGH_STEP, _COSTLY_ROUGH_STEP = 0.7, 1.0
+# A slab this far under the scanned log scales is the point mass, to every digit that matters.
+_VANISHING = 12
 
 
 @dataclass(frozen=True)
 class SlabFit:
-    """`scale` is None where no slab beats the point mass. `objective` includes the null's penalty."""
+    """`scale` is None where no slab beats the point mass. `objective` includes any penalty."""
 
     pi: float
     scale: float | None
@@ -35,10 +52,13 @@ class SlabFit:
     mode: float
     objective: float
     converged: bool
-    pi_range: float
 
 
-@dataclass(frozen=True)
+def best_of(fits: Iterable[SlabFit]) -> SlabFit:
+    return max(fits, key=lambda fit: fit.objective)
+
+
+@dataclass(frozen=True, kw_only=True)
 class SlabSearch:
     """A parameter that is None is free, as is a shape given as bounds."""
 
@@ -46,52 +66,59 @@ class SlabSearch:
     pi: float | None
     scale: float | None
     shape: float | Bounded
-    null_weight: float
+    null_count: float
 
     @property
     def shapes(self) -> Array:
         if isinstance(self.shape, Bounded):
-            return np.geomspace(self.shape.low, self.shape.high, 7)
+            return np.geomspace(self.shape.low, self.shape.high, _SHAPES)
         return np.array([self.shape])
 
-    def layout(self, data: Dataset, centre: float, folded: bool) -> Layout:
+    @property
+    def may_vanish(self) -> bool:
+        """Whether the point mass alone is among the priors searched."""
+        return self.scale is None or self.pi is None
+
+    def layout(self, data: Dataset, centre: float, *, folded: bool) -> Layout:
         sharpness = float(self.form.sharpness(self.shapes[0]))
         if sharpness < 1:
-            return Layout(centre, 0.6 * data.step, 1 / sharpness, level=True)
-        step = data.step * (1.6 if self.form.costly else 1)
+            return Layout(centre, _SHARP_CELLS * data.step, knee=1 / sharpness, level=True)
+        step = data.step * (_COSTLY_CELLS if self.form.costly else 1)
         return Layout(centre, step, folded=folded and self.form.symmetric)
 
     def profile(self, points: Points) -> Profile:
-        return Profile(self.form, points.rows[None], points.weight[None], self.pi, self.null_weight)
+        """On one table of points, or on several along a first axis."""
+        rows = points.rows[None] if points.weight.ndim == 1 else points.rows
+        return Profile(self.form, rows, np.atleast_2d(points.weight), self.pi, self.null_count)
 
-    def rough_points(self, points: Points, layout: Layout) -> Points:
-        return coarsened(points, layout, 1.0 if self.form.costly else 0.7)
-
-    def at_mode(self, data: Dataset, mode: float, folded: bool = True) -> SlabFit:
-        """The best fit with the mode held."""
-        layout = self.layout(data, mode, folded)
-        points = data.points(layout)
-        profile, trials = self.profile(points), Trials(self.shapes)
+    def at_mode(self, data: Dataset, mode: float, *, folded: bool = True) -> SlabFit:
+        layout = self.layout(data, mode, folded=folded)
+        points = rough = data.points(layout)
         # With no π to solve for, scanning a small table costs less than summarising it.
-        is_quick = self.pi == 0 and data.is_small and not self.form.costly
-        rough_points = points if is_quick else self.rough_points(points, layout)
-        rough = profile if rough_points is points else profile.on(rough_points)
+        if self.pi != 0 or not data.is_small or self.form.costly:
+            rough = coarsened(points, layout, _COSTLY_ROUGH_STEP if self.form.costly else _ROUGH_STEP)
+        profile, trials = self.profile(points), Trials(self.shapes)
         if len(trials) == 1:
-            return self._fits(profile, trials, self._best(profile, trials, rough), mode)[0]
-        starts = self._fits(rough, trials, self._best(rough, trials, precision=1e-3), mode, keep_scale=True)
-        starts = [starts[index] for index in local_maxima(np.array([each.objective for each in starts]))[:2]]
-        if rough is not profile:
-            starts = [self._climbed(rough_points, start, False, 1e-2) for start in starts]
-            starts = [
-                start for start in starts if start.objective >= _top(starts).objective - 3 - 2e-5 * data.count
-            ]
-        return self._or_null(points, _top([self._climbed(points, start, False) for start in starts]), False)
+            best = self._best(profile, trials, rough=None if rough is points else self.profile(rough))
+            return self._fits(profile, trials, best, mode, may_vanish=self.may_vanish)[0]
+        starts = self.starts(self.profile(rough), trials, mode)
+        peaks = local_maxima(np.array([each.objective for each in starts]))
+        starts = [starts[index] for index in peaks[:_SHAPE_STARTS]]
+        if rough is not points:
+            starts = [self.climbed(rough, start, tolerance=_ROUGH_TOLERANCE) for start in starts]
+            least = best_of(starts).objective - _ROUGH_MARGIN - _ROUGH_MARGIN_PER_ROW * data.count
+            starts = [start for start in starts if start.objective >= least]
+        return self.or_point_mass(best_of(self.climbed(points, start) for start in starts), points, mode)
 
-    def in_batch(self, rows: Rows, weight: Array, mode: float) -> list[SlabFit]:
-        """The best fit to each padded table of rows. The shape and the mode must be held."""
-        profile = Profile(self.form, rows.shifted(mode), weight, self.pi, self.null_weight)
-        trials = Trials(self.shapes.repeat(len(rows)), table=np.arange(len(rows)))
-        return self._fits(profile, trials, self._best(profile, trials), mode)
+    def in_batch(self, tables: Points, mode: float) -> list[SlabFit]:
+        """The best fit to each table of points, which are measured from the mode. The shape must be held."""
+        profile = self.profile(tables)
+        trials = Trials(self.shapes.repeat(len(tables)), table=np.arange(len(tables)))
+        return self._fits(profile, trials, self._best(profile, trials), mode, may_vanish=self.may_vanish)
+
+    def starts(self, profile: Profile, trials: Trials, centre: float) -> list[SlabFit]:
+        """A rough fit for each trial. Each keeps its slab, for a climb to start from."""
+        return self._fits(profile, trials, self._best(profile, trials, tolerance=RANKING_TOLERANCE), centre)
 
     def over_modes(self, data: Dataset) -> SlabFit:
         """The best fit with the mode free: search a sample widely, then follow its best peaks."""
@@ -101,9 +128,7 @@ class SlabSearch:
         shapes = self.shapes[1::2] if isinstance(self.shape, Bounded) else self.shapes
         trials = Trials(np.tile(shapes, len(modes)), (modes - centre).repeat(len(shapes)))
         profile = self.profile(sample.shifted(centre))
-        starts = self._fits(
-            profile, trials, self._best(profile, trials, precision=1e-3), centre, keep_scale=True
-        )
+        starts = self.starts(profile, trials, centre)
         starts.sort(key=lambda start: -start.objective)
         margin = 3 + math.sqrt(len(sample)) / 2
         starts = [
@@ -112,20 +137,20 @@ class SlabSearch:
         peaks: list[SlabFit] = []
         for start in starts:
             if all(abs(start.mode - peak.mode) > 0.4 * sample.s.min() for peak in peaks):
-                peak = self._climbed(sample.shifted(start.mode), start, True, 1e-3)
+                peak = self.climbed(sample.shifted(start.mode), start, free_mode=True, tolerance=1e-3)
                 if all(abs(peak.objective - other.objective) > 0.01 for other in peaks):
                     peaks.append(peak)
-        peaks = [peak for peak in peaks if peak.objective >= _top(peaks).objective - margin]
+        peaks = [peak for peak in peaks if peak.objective >= best_of(peaks).objective - margin]
         if data.is_small:
-            peaks = [peak for peak in peaks if peak.objective >= _top(peaks).objective - 1]
-        best = _top([self._followed(data, peak.mode) for peak in peaks])
-        best = _top([best, *(self._followed(data, mode) for mode in self._rivals(data, best, peaks))])
+            peaks = [peak for peak in peaks if peak.objective >= best_of(peaks).objective - 1]
+        best = best_of([self._followed(data, peak.mode) for peak in peaks])
+        best = best_of([best, *(self._followed(data, mode) for mode in self._rivals(data, best, peaks))])
         if not (self.form.symmetric or data.is_small):
             # One row far below a one-sided prior can pull its mode down, and the sample may not hold it.
             points = data.points(self.layout(data, peaks[0].mode, folded=False))
             lowest = peaks[0].mode + float(np.min(points.z + 6 * points.s))
             if lowest < best.mode:
-                return _top([best, self._followed(data, lowest)])
+                return best_of([best, self._followed(data, lowest)])
         return best
 
     def _rivals(self, data: Dataset, best: SlabFit, peaks: Sequence[SlabFit]) -> list[float]:
@@ -151,13 +176,13 @@ class SlabSearch:
             points = data.points(self.layout(data, mode, folded=False))
             fit = self.at_mode(data, mode, folded=False)
             if fit.scale is not None:
-                fit = self._climbed(points, fit, True)
+                fit = self.climbed(points, fit, free_mode=True)
             elif not self.form.symmetric:
                 # A narrow one-sided slab adds spread only if the mode steps back by the slab's mean.
                 width = self.scale or 1.5 * float(points.weight @ points.s**-4.0) ** -0.25
                 start = replace(fit, pi=0.0, scale=width, mode=mode - width)
-                fit = self._climbed(points.shifted(-width), start, True)
-            fit = self._or_null(points, fit, True, mode)
+                fit = self.climbed(points.shifted(-width), start, free_mode=True)
+            fit = self.or_point_mass(fit, points.shifted(weighted_mean(points)), mode + weighted_mean(points))
             moved, mode = abs(fit.mode - mode), fit.mode
             resolution = float(np.quantile(points.s, 0.02, weights=points.weight, method="inverted_cdf"))
             # A slab that did not help at the old mode may help at the new one.
@@ -166,76 +191,73 @@ class SlabSearch:
         return fit
 
     def _best(
-        self, profile: Profile, trials: Trials, rough: Profile | None = None, precision: float = 1e-5
-    ) -> Best:
+        self,
+        profile: Profile,
+        trials: Trials,
+        rough: Profile | None = None,
+        tolerance: float = SCALE_TOLERANCE,
+    ) -> ScaleFits:
         if self.scale is None:
-            return best_scales(profile, trials, rough, precision)
+            return best_scales(profile, trials, rough=rough, tolerance=tolerance)
         log_scale = np.full(len(trials), math.log(self.scale))
-        value, share = profile(trials, log_scale)
-        return Best(log_scale, share, value, np.ones(len(trials), bool), np.zeros(len(trials)))
+        value, slab_weight = profile(trials, log_scale)
+        return ScaleFits(log_scale, slab_weight, value, converged=np.ones(len(trials), bool))
 
     def _fits(
-        self, profile: Profile, trials: Trials, best: Best, centre: float, keep_scale: bool = False
+        self, profile: Profile, trials: Trials, best: ScaleFits, centre: float, *, may_vanish: bool = False
     ) -> list[SlabFit]:
         null = profile.null_value(trials)
-        may_vanish = (self.scale is None or self.pi is None) and not keep_scale
-        is_null = (best.value <= null + _LEAST_GAIN) & may_vanish
-        columns: list[Values] = [
-            np.where(is_null, 1.0, 1 - best.share),
-            np.where(is_null, None, np.exp(best.log_scale)),  # type: ignore[call-overload]
+        is_null = (best.value <= null + LEAST_GAIN) & may_vanish
+        columns = (
+            np.where(is_null, 1.0, 1 - best.slab_weight),
+            np.where(is_null, np.array(None), np.exp(best.log_scale)),
             trials.shape,
             np.full(len(trials), centre) if trials.shift is None else centre + trials.shift,
             np.where(is_null, null, best.value) + profile.constant(trials),
             best.converged | is_null,
-            best.pi_range,
-        ]
+        )
         return [SlabFit(*fields) for fields in zip(*(column.tolist() for column in columns), strict=True)]
 
-    def _climbed(self, points: Points, start: SlabFit, free_mode: bool, tolerance: float = 1e-6) -> SlabFit:
+    def climbed(
+        self, points: Points, start: SlabFit, *, free_mode: bool = False, tolerance: float = _CLIMB_TOLERANCE
+    ) -> SlabFit:
         """The local maximum from `start`, on points measured from its mode."""
         assert start.scale is not None
         profile, bounds = self.profile(points), self.shape if isinstance(self.shape, Bounded) else None
         unit = typical_spread(points) if free_mode else 1.0
+        # The coordinates are the log scale, the shape's angle and the mode in those units.
         origin = np.array([math.log(start.scale), bounds.angle(start.shape) if bounds else 0.0, 0.0])
         free = np.array([self.scale is None, bounds is not None, free_mode])
-        warm = np.array([np.clip(1 - start.pi, 1e-6, 0.99)])
 
         def unpacked(places: Array) -> tuple[Trials, Array]:
             full = np.tile(origin, (len(places), 1))
             full[:, free] = places
             shape = bounds.value(full[:, 1]) if bounds else np.full(len(full), start.shape)
             log_scale = np.clip(full[:, 0], -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
-            return Trials(shape, unit * full[:, 2] if free_mode else None), log_scale
+            return Trials(shape, shift=unit * full[:, 2] if free_mode else None), log_scale
 
         def objective(places: Array) -> Array:
-            return profile(*unpacked(places), warm.repeat(len(places)))[0]
+            return profile(*unpacked(places), start=np.full(len(places), 1 - start.pi))[0]
 
-        differences = np.array([2e-3, 2e-3, min(2e-3, 0.05 * points.s.min() / unit)])
-        summit = climb(objective, origin[free], differences[free], tolerance)
-        trials, log_scale = unpacked(summit.place[None])
+        differences = np.minimum(FIRST_DIFFERENCE, [1, 1, DIFFERENCE_IN_ERRORS * points.s.min() / unit])
+        top = climb(objective, origin[free], tolerance=tolerance, differences=differences[free])
+        trials, log_scale = unpacked(top.place[None])
         if bounds:
             trials = replace(trials, shape=np.array([bounds.snapped(trials.shape[0])]))
-        value, share = profile(trials, log_scale, warm)
-        best = Best(log_scale, share, value, np.array([summit.converged]), np.array([start.pi_range]))
-        return self._fits(profile, trials, best, start.mode, keep_scale=True)[0]
+        value, slab_weight = profile(trials, log_scale, start=np.array([1 - start.pi]))
+        best = ScaleFits(log_scale, slab_weight, value, converged=np.array([top.converged]))
+        return self._fits(profile, trials, best, start.mode)[0]
 
-    def _or_null(self, points: Points, fit: SlabFit, free_mode: bool, centre: float | None = None) -> SlabFit:
-        """The fit, or the point mass alone if that is as good. `points` are measured from `centre`."""
-        if self.scale is not None and self.pi is not None:
+    def or_point_mass(self, fit: SlabFit, points: Points, mode: float) -> SlabFit:
+        """The fit, or a point mass at `mode` if that is as good. `points` are measured from there."""
+        null = points.null_log_likelihood()
+        if not self.may_vanish or (
+            fit.scale is not None and fit.pi < 1 and fit.objective > null + LEAST_GAIN
+        ):
             return fit
-        shift = weighted_mean(points) if free_mode else 0.0
-        null = points.shifted(shift).null_log_likelihood()
-        if fit.scale is not None and fit.pi < 1 and fit.objective > null + _LEAST_GAIN:
-            return fit
-        return SlabFit(
-            1.0, None, fit.shape, (fit.mode if centre is None else centre) + shift, null, True, 1.0
-        )
+        return replace(fit, pi=1.0, scale=None, mode=mode, objective=null, converged=True)
 
     def vanishing_scale(self, points: Points, shape: float) -> float:
         """A scale at which the slab cannot be told from the point mass."""
         lowest = scan_grid(self.profile(points), Trials(np.array([shape])))[0, 0]
-        return math.exp(max(lowest - 12, -LOG_SCALE_LIMIT))
-
-
-def _top(fits: Sequence[SlabFit]) -> SlabFit:
-    return max(fits, key=lambda fit: fit.objective)
+        return math.exp(max(lowest - _VANISHING, -LOG_SCALE_LIMIT))

@@ -1,4 +1,7 @@
-"""The best weights for fixed components: a concave problem, solved by Newton steps through `nnls`."""
+"""The best weights for fixed components: a concave problem, solved by Newton steps through `nnls`.
+
+See Wang (2007), JRSS B 69, and Kim, Carbonetto, Stephens and Anitescu (2020), JCGS 29.
+"""
 
 from dataclasses import dataclass
 
@@ -6,10 +9,23 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from ebshrink.core.arrays import Array, Values
+from ebshrink.core.arrays import TINY, Array
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.parallel import map_blocks
+
+# Relative log-likelihoods are kept in this range, as subnormals are slow and squares must be finite.
+_LOG_FLOOR, _LOG_CEILING = -300.0, 100.0
+# The relative error of a sum over the points.
+_ROUNDING = 1e-11
+_LEAST_CURVATURE = 1e-30
+_EM_STEPS, _MOST_STEPS, _NNLS_STEPS_PER_WEIGHT = 3, 300, 50
+# Rounding can stall the search. It has converged if at most this many tolerances are left to gain.
+_STALL_TOLERANCES = 100
+# A step must gain this part of what its slope promises (Armijo's rule).
+_SUFFICIENT_GAIN, _SHORTEST_STEP = 0.1, 1e-10
+# The quadratic model would let a light point's likelihood collapse, and it recovers only slowly.
+_MOST_FALL = 0.95
 
 
 @dataclass(frozen=True)
@@ -23,21 +39,21 @@ class Weights:
     converged: bool
 
 
-def log_evidences(bank: Component, size: int, points: Points) -> Array:
-    """A row for each of the bank's `size` members, and a column for each point."""
+def log_evidences(components: Component, size: int, points: Points) -> Array:
+    """A row for each of a stack of `size` components, and a column for each point."""
     table = np.empty((size, len(points)))
 
     def fill(block: slice) -> None:
-        table[:, block] = points.rows[block].posterior(bank).log_evidence
+        table[:, block] = points.rows[block].posterior(components).log_evidence
 
-    map_blocks(fill, len(points), size * bank.cost)
+    map_blocks(fill, len(points), size * components.cost)
     return table
 
 
 def scaled(log_evidence: Array, reference: Array) -> Array:
-    """Likelihoods relative to each point's reference. Negligible ones become 0, as subnormals are slow."""
-    relative = np.minimum(log_evidence - reference, 100.0)
-    relative[relative < -300] = -np.inf
+    """Likelihoods relative to each point's reference. Negligible ones become 0."""
+    relative = np.minimum(log_evidence - reference, _LOG_CEILING)
+    relative[relative < _LOG_FLOOR] = -np.inf
     return np.exp(relative, out=relative)
 
 
@@ -50,9 +66,9 @@ def best_weights(
 ) -> Weights:
     """Maximises Σᵢ weightᵢ log(Σₖ xₖ likelihoodₖᵢ) + Σₖ pseudo_countsₖ log xₖ over the simplex."""
     total = weight.sum() + pseudo_counts.sum()
-    tolerance += 1e-11 * total
+    tolerance += _ROUNDING * total
     x = _first_guess(likelihood, weight, pseudo_counts) if start is None else start.copy()
-    for _ in range(300):
+    for _ in range(_MOST_STEPS):
         support = np.flatnonzero(x)
         mixed = x[support] @ likelihood[support]
         prior_slope = np.where(pseudo_counts > 0, pseudo_counts / x, 0.0)
@@ -71,34 +87,34 @@ def best_weights(
             break
         x[active] = np.maximum(current + step * direction, 0.0)
         x /= x.sum()
-    return Weights(x, gain, float(weight @ np.log(mixed)), bool(gain.max() <= 100 * tolerance))
+    return Weights(x, gain, float(weight @ np.log(mixed)), bool(gain.max() <= _STALL_TOLERANCES * tolerance))
 
 
-def _first_guess(likelihood: Array, weight: Array, pseudo_counts: Array) -> Values:
+def _first_guess(likelihood: Array, weight: Array, pseudo_counts: Array) -> Array:
     """Each point votes for its likeliest component, so that none starts out unexplained."""
-    x = np.bincount(likelihood.argmax(axis=0), weight, len(likelihood)) + pseudo_counts
-    for _ in range(3):
+    x: Array = np.bincount(likelihood.argmax(axis=0), weight, len(likelihood)) + pseudo_counts
+    for _ in range(_EM_STEPS):
         x = x * (likelihood @ (weight / (x @ likelihood))) + pseudo_counts
-    return x / x.sum()
+    x /= x.sum()
+    return x
 
 
-def _newton_target(hessian: Array, gain: Array, current: Array) -> Values:
+def _newton_target(hessian: Array, gain: Array, current: Array) -> Array:
     """The non-negative maximum of the quadratic model."""
-    unit = 1 / np.sqrt(np.diag(hessian) + 1e-30)
+    unit = 1 / np.sqrt(np.diag(hessian) + _LEAST_CURVATURE)
     # Neighbouring components are nearly alike. A little damping keeps the system solvable.
-    factor = np.linalg.cholesky(hessian * unit * unit[:, None] + 1e-11 * np.eye(len(unit)))
-    target = solve_triangular(factor, gain * unit, lower=True, check_finite=False) + factor.T @ (
-        current / unit
-    )
-    return nnls(factor.T, target, maxiter=50 * len(unit))[0] * unit
+    factor = np.linalg.cholesky(hessian * unit * unit[:, None] + _ROUNDING * np.eye(len(unit)))
+    newton = solve_triangular(factor, gain * unit, lower=True, check_finite=False)
+    target = newton + factor.T @ (current / unit)
+    best: Array = nnls(factor.T, target, maxiter=_NNLS_STEPS_PER_WEIGHT * len(unit))[0]
+    return best * unit
 
 
 def _step_length(changes: Array, weight: Array, cost: float) -> float:
-    # The quadratic model would let a light point's likelihood collapse, and it recovers only slowly.
-    step = min(1.0, 0.95 / max(-changes.min(), 1e-9))
+    step = min(1.0, _MOST_FALL / max(-changes.min(), TINY))
     slope = weight @ changes - cost
-    while slope > 0 and step > 1e-10:
-        if weight @ np.log1p(step * changes) - step * cost >= 0.1 * step * slope:
+    while slope > 0 and step > _SHORTEST_STEP:
+        if weight @ np.log1p(step * changes) - step * cost >= _SUFFICIENT_GAIN * step * slope:
             return float(step)
         step /= 2
     return 0.0
