@@ -44,5 +44,5 @@ def test_auto_does_not_call_true_nulls_discoveries():
 def test_auto_on_pure_noise_says_that_all_is_null():
     noise = 0.9 * np.random.default_rng(0).standard_normal(300)
     result = ebshrink.estimate(noise - noise.mean(), 1, prior="auto")
-    assert result.prior.family == "point_mass"
+    assert result.prior.pi > 0.95
     assert "all_null" in [each.code for each in result.warnings]

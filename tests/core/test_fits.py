@@ -25,7 +25,7 @@ def rows(effects, n, seed=0, spread=0.5):
 
 
 def fit(z, s, family, **given):
-    result = ebshrink.estimate(z, s, prior={"family": family, **given}, outputs=[])
+    result = ebshrink.estimate(z, s, prior={"family": family, **given}, outputs=[], plain_maximum=True)
     assert result.fit.converged
     return result
 
@@ -200,7 +200,7 @@ def test_nesting_holds_when_rows_are_too_precise_for_point_masses():
 
 def test_npmle_meets_the_optimality_condition_between_its_atoms():
     z, s = rows("clusters", 500)
-    result = ebshrink.estimate(z, s, prior="npmle", outputs=["log_marginal"])
+    result = ebshrink.estimate(z, s, prior="npmle", outputs=["log_marginal"], plain_maximum=True)
     places = np.linspace(z.min(), z.max(), 4000)[:, None]
     ratios = np.exp(oracle.log_slab("normal", z - places, s, 0) - result.posterior["log_marginal"])
     # No distribution at all can beat the fit by more than this.

@@ -123,18 +123,23 @@ def test_the_stated_limits_are_themselves_allowed():
 
 
 def test_an_all_null_fit():
-    result = ebshrink.estimate(NOISE, 1)
-    assert result.prior == {"family": "point_laplace", "pi": 1, "lambda": None, "mode": 0}
+    result = ebshrink.estimate(NOISE, 1, plain_maximum=True)
+    assert {name: result.prior[name] for name in ("family", "pi", "lambda", "mode")} == {
+        "family": "point_laplace",
+        "pi": 1,
+        "lambda": None,
+        "mode": 0,
+    }
     assert np.all(result.posterior["z_star"] == np.inf) and not result.posterior["mean"].any()
     assert [each.code for each in result.warnings] == ["all_null", "few_rows"]
     again = ebshrink.estimate([9.0], 1, prior=result.prior)
     assert (again.fit.fitted, [each.code for each in again.warnings]) == ([], ["all_null"])
-    assert ebshrink.estimate(NOISE, 1, prior="horseshoe").prior == {"family": "point_mass", "mode": 0}
-    assert ebshrink.estimate(NOISE, 1, prior="unimodal").prior.pi == 1
+    assert ebshrink.estimate(NOISE, 1, prior="horseshoe", plain_maximum=True).prior.family == "point_mass"
+    assert ebshrink.estimate(NOISE, 1, prior="unimodal", plain_maximum=True).prior.pi == 1
 
 
 def test_a_held_pi_stays_held_when_the_slab_vanishes():
-    result = ebshrink.estimate(NOISE, 1, prior={"pi": 0.9})
+    result = ebshrink.estimate(NOISE, 1, prior={"pi": 0.9}, plain_maximum=True)
     assert result.prior.pi == 0.9 and "all_null" in [each.code for each in result.warnings]
     assert result.fit.log_likelihood == pytest.approx(-(5 * np.log(2 * np.pi) + 0.55) / 2, abs=1e-6)
 

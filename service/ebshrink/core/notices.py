@@ -9,7 +9,7 @@ MEANINGS = {
     "their outputs are empty.",
     "exact_rows": "Rows with a standard error of 0 were left out of the fit and returned unshrunken.",
     "all_null": "The data show no more spread than their standard errors explain, so every effect is "
-    "estimated at the mode. This does not prove that the effects are zero.",
+    "estimated at or very near the mode. This does not prove that the effects are zero.",
     "weak_signal": "The data cannot tell a few real effects from many tiny ones, so pi and "
     "null_probability are uncertain. The intervals, s_value and q_value allow for that.",
     "off_centre": "The data sit to one side of the mode that they are shrunk towards. Try `mode=estimate`.",

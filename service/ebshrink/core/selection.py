@@ -85,14 +85,17 @@ def select(
         for each in candidates(asked)
         if serves(each.prior) and not FAMILIES[each.prior.family].side
     ]
-    winners = (
-        max(fits, key=lambda each: each.criterion(each.fitted.log_likelihood))
-        for fits in zip(*rivals, strict=True)
-    )
+    winners = (max(fits, key=_rank) for fits in zip(*rivals, strict=True))
     return [
         best.led_by(notice("auto_prior", f"{best.family.name} ranked first of {len(rivals)}."))
         for best in winners
     ]
+
+
+def _rank(fit: Selected) -> tuple[bool, float]:
+    """A prior with no point mass keeps every row, so it cannot win where all of them may be null."""
+    is_eligible = not fit.fitted.may_be_null or fit.family.has_point_mass(fit.prior)
+    return is_eligible, fit.criterion(fit.fitted.log_likelihood)
 
 
 def candidates(asked: AskedPrior) -> list[AskedPrior]:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from ebshrink.core.arrays import TINY, Array, Mask
 from ebshrink.core.families.family import MODE, Fitted, Parameter
 from ebshrink.core.families.grid import weighted
-from ebshrink.core.families.npmle import Npmle, centred_layout, located
+from ebshrink.core.families.npmle import Npmle, located
 from ebshrink.core.fitting.climb import climb
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import Grid, GridSearch
@@ -41,7 +41,7 @@ class Deconvolver(Npmle):
     )
 
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
-        layout = centred_layout(data, prior.mode)
+        layout = self.layout(data, prior.mode)
         points = data.points(layout)
         typical_s = data.typical_s(points)
         grid, is_near = _even_grid(layout, points, typical_s)

@@ -45,6 +45,8 @@ class Fitted:
     converged: bool
     dimension: float
     notices: list[Notice] = field(default_factory=list)
+    # Whether the guard found that the point mass alone might do.
+    may_be_null: bool = False
 
 
 class Family(ABC):

@@ -5,14 +5,18 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from ebshrink.core.arrays import Indices
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.family import MODE, PI, Family, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.listed import WEIGHT_ROUNDING, check_list, free_in_list, listed_model
-from ebshrink.core.families.listed_search import ListedSearch
+from ebshrink.core.families.listed_search import fit_list
 from ebshrink.core.families.point_mass import fit_point_mass
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GRID_TOLERANCE, Grid, GridFit, GridSearch
-from ebshrink.core.fitting.modes import promising_modes
+from ebshrink.core.fitting.guard import Determination, Guard, refitted
+from ebshrink.core.fitting.modes import best_null_log_likelihood, promising_modes
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
@@ -21,6 +25,8 @@ from ebshrink.core.request import ESTIMATE
 NULL = Prior("point_mass")
 # Cells for components with edges, over the dataset's own: a grid is rougher than any summary.
 EDGE_CELLS = 1.5
+# Tails are this many times as wide as the largest effect could be, with noise reaching so many s.
+_TAIL_WIDTH, _NOISE_REACH = 4, 3
 
 
 def weighted(found: GridFit) -> list[Prior]:
@@ -32,6 +38,11 @@ def weighted(found: GridFit) -> list[Prior]:
 class GridFamily(Family):
     symmetric = False
     takes_components = True
+    # Rows' worth of weight that a guarded fit always keeps in its tails. Without it a prior of atoms or
+    # uniforms would end at the last row, and rule out anything beyond.
+    least_tail_count = 0.02
+    # The same just past the noise, for a family that fits each side apart and so could leave one empty.
+    side_count = 0.0
 
     def __init__(self, kinds: Mapping[str, Family]) -> None:
         self.kinds = kinds
@@ -44,7 +55,15 @@ class GridFamily(Family):
         """Whether a listed component belongs to the family."""
 
     @abstractmethod
-    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted: ...
+    def layout(self, data: Dataset, mode: float) -> Layout: ...
+
+    @abstractmethod
+    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
+        """The plain maximum."""
+
+    @abstractmethod
+    def tails(self, width: float, centre: float) -> list[Prior]:
+        """Components that between them reach this far from the centre, on each side that the family can."""
 
     def check(self, prior: Prior, place: str) -> Prior:
         if prior.components is None:
@@ -63,8 +82,50 @@ class GridFamily(Family):
 
     def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
         if prior.components is not None:
-            return ListedSearch(self.kinds, prior, data).fit()
-        return self.fit_grid(prior, data)
+            return fit_list(self.kinds, prior, data, guarded)
+        plain = self.fit_grid(prior, data)
+        mode, has_null = plain.prior.mode, self.has_point_mass(prior)
+        layout = self.layout(data, mode)
+        points = data.points(layout)
+        if has_null and prior.mode != ESTIMATE:
+            null = points.shifted(mode - layout.centre).null_log_likelihood()
+        else:
+            null = best_null_log_likelihood(data.survey(layout.centre))
+        pi_is_free = has_null and prior.get("pi") is None
+        known = Determination.by_gain(plain.log_likelihood - null, pi_is_free=pi_is_free)
+        is_null = plain.prior.components == (NULL.replace(weight=1.0),)
+        plain = replace(plain, notices=known.notices(0, is_null=is_null, guarded=guarded))
+        if not guarded:
+            return plain
+
+        def refit(tables: Indices, guard: Guard) -> list[Fitted]:
+            null_weight = 1 + float(guard.null_count[0])
+            # The family's own null_weight may lean far enough already.
+            if null_weight <= prior.null_weight:
+                return [plain]
+            fit = self.fit_grid(prior.replace(mode=mode, null_weight=null_weight), data)
+            leaning = plain.prior.replace(components=fit.prior.components)
+            return [replace(plain, prior=leaning, log_likelihood=fit.log_likelihood)]
+
+        [fitted] = refitted([plain], known.guard(points), refit)
+        tail_count = max(float(known.effect_count[0]), self.least_tail_count)
+        return self._with_tails(fitted, points, layout.centre, tail_count) if tail_count else fitted
+
+    def _with_tails(self, fitted: Fitted, points: Points, centre: float, tail_count: float) -> Fitted:
+        """So many rows' worth of the weight that was fitted goes to components far wider than the rows."""
+        prior, held_pi = fitted.prior, fitted.prior.get("pi") or 0.0
+        near = _NOISE_REACH * math.exp(np.average(points.rows.log_s, weights=points.weight))
+        far = _TAIL_WIDTH * (near + float(np.max(np.abs(points.z) - _NOISE_REACH * points.s, initial=0)))
+        rows, first = float(points.weight.sum()) + 1, int(held_pi > 0)
+        kept = 1 - (tail_count + self.side_count) / rows
+        components = [*prior.components[:first]]
+        components += [each.replace(weight=kept * each.weight) for each in prior.components[first:]]
+        for width, count in ((near, self.side_count), (far, tail_count)):
+            tails = self.tails(width, centre) if count else []
+            components += [each.replace(weight=(1 - held_pi) * count / rows / len(tails)) for each in tails]
+        prior = prior.replace(components=components)
+        log_marginal = replace(self.model(prior), mode=prior.mode - centre).given(points.rows).log_marginal
+        return replace(fitted, prior=prior, log_likelihood=float(points.weight @ log_marginal))
 
 
 class CentredGridFamily(GridFamily):
@@ -74,9 +135,6 @@ class CentredGridFamily(GridFamily):
 
     @abstractmethod
     def grids(self, points: Points, layout: Layout) -> list[Grid]: ...
-
-    @abstractmethod
-    def layout(self, data: Dataset, mode: float) -> Layout: ...
 
     def check(self, prior: Prior, place: str) -> Prior:
         if prior.components is None:

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_expit, xlogy
 
-from ebshrink.core.arrays import TINY, Array
+from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.families.family import Family, Fitted, Parameter
-from ebshrink.core.families.listed import component_model, free_parameters, is_at_mode
+from ebshrink.core.families.listed import component_model, free_parameters, is_at_mode, listed_model
 from ebshrink.core.fitting.climb import Bounded, climb
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.modes import candidate_modes, typical_spread
+from ebshrink.core.fitting.guard import Determination, Guard, refitted
+from ebshrink.core.fitting.modes import best_null_log_likelihood, candidate_modes, typical_spread
 from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT, RANKING_TOLERANCE, SCAN_STEP
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.fitting.weights import best_weights, scaled
@@ -33,11 +36,41 @@ _LOGIT_LIMIT = 30
 _CACHED_COLUMNS = 300
 
 
-class ListedSearch:
-    def __init__(self, kinds: Mapping[str, Family], prior: Prior, data: Dataset) -> None:
-        self.kinds, self.prior = kinds, prior
+def fit_list(kinds: Mapping[str, Family], prior: Prior, data: Dataset, guarded: bool) -> Fitted:
+    plain = _ListSearch(kinds, prior, data).fit()
+    if not guarded:
+        return plain
+    points = data.survey(plain.prior.mode)
+    null = best_null_log_likelihood(points) if prior.mode == ESTIMATE else points.null_log_likelihood()
+    known = Determination.by_gain(plain.log_likelihood - null, pi_is_free=True, scale_is_free=True)
+
+    def refit(tables: Indices, guard: Guard) -> list[Fitted]:
+        return [_ListSearch(kinds, prior.replace(mode=plain.prior.mode), data, guard).fit()]
+
+    fit = refitted([plain], known.guard(points), refit)[0]
+    was_null, is_null = (
+        listed_model(kinds, each.prior.components, each.prior.mode).pi == 1 for each in (plain, fit)
+    )
+    notices = [notice("all_null")] if was_null and not is_null else []
+    return replace(fit, dimension=plain.dimension, notices=notices + fit.notices)
+
+
+class _Weighted(NamedTuple):
+    weights: Array
+    log_likelihood: float
+    objective: float
+    converged: bool
+
+
+class _ListSearch:
+    """Its coordinates are log scales, logits, the angles of shapes, and locations in units of the spread."""
+
+    def __init__(
+        self, kinds: Mapping[str, Family], prior: Prior, data: Dataset, guard: Guard | None = None
+    ) -> None:
+        self.kinds, self.prior, self.data, self.guard = kinds, prior, data, guard
         self.free = free_parameters(kinds, prior)
-        self.sample, self.count = data.sample, data.count
+        self.sample = data.sample
         self.centre = float(np.median(self.sample.z)) if prior.mode == ESTIMATE else prior.mode
         self.unit = typical_spread(self.sample)
         is_plain = prior.mode != ESTIMATE and all(
@@ -118,38 +151,41 @@ class ListedSearch:
             self.columns[key] = rows.posterior(model.whole()).log_evidence
         return self.columns[key]
 
-    def _weighted(self, prior: Prior) -> tuple[Array, float, float, bool]:
-        """The best weights, with the log-likelihood, the objective, and whether they converged."""
+    def _weighted(self, prior: Prior) -> _Weighted:
         table = np.array([self._column(each, prior.mode) for each in prior.components])
         is_open, weights = np.isnan(self.given), np.nan_to_num(self.given)
+        is_null = np.array(
+            [each.family == "point_mass" and is_at_mode(each, prior) for each in prior.components]
+        )
+        counts = np.zeros(len(weights))
+        counts[np.flatnonzero(is_null & is_open)[:1]] = prior.get("null_weight", 1.0) - 1
         room = max(0.0, 1 - weights.sum())
+        if self.guard and (is_effect := is_open & ~is_null).any():
+            # A floor under each weight serves as the effects' pseudo-count, at no cost to a long list.
+            weights[is_effect] = room * self.guard.effect_count / self.data.count / is_effect.sum()
+            room = max(0.0, 1 - weights.sum())
+            counts[np.flatnonzero(is_null & is_open)[:1]] += self.guard.null_count
         reference = table[(weights > 0) | is_open & (room > 0)].max(axis=0)
         likelihood = scaled(table, reference)
-        constant = float(self.points.weight @ self.points.rows.log_density(reference))
-        held = weights @ likelihood
-        if not is_open.any() or room == 0:
-            value = constant + float(self.points.weight @ np.log(held))
-            return weights, value, value, True
-        is_null = [each.family == "point_mass" and is_at_mode(each, prior) for each in prior.components]
-        counts = np.zeros(len(weights))
-        counts[np.flatnonzero(is_null & is_open)[:1]] += prior.get("null_weight", 1.0) - 1
-        solved = best_weights(
-            held + room * likelihood[is_open],
-            self.points.weight,
-            counts[is_open],
-            tolerance=_WEIGHT_TOLERANCE,
-        )
-        weights[is_open] = room * solved.weights
-        value = constant + solved.value
-        return (
-            weights,
-            value,
-            value + float(counts[counts > 0] @ np.log(weights[counts > 0] + TINY)),
-            solved.converged,
-        )
+        penalty, converged = 0.0, True
+        if is_open.any() and room > 0:
+            completed = weights @ likelihood + room * likelihood[is_open]
+            solved = best_weights(completed, self.points.weight, counts[is_open], tolerance=_WEIGHT_TOLERANCE)
+            weights[is_open] += room * solved.weights
+            penalty, converged = xlogy(counts, weights).sum(), solved.converged
+        value = self.points.weight @ self.points.rows.log_density(reference + np.log(weights @ likelihood))
+        return _Weighted(weights, float(value), float(value + penalty), converged)
 
     def _objective(self, places: Array) -> Array:
-        return np.array([self._weighted(self._prior_at(place))[2] for place in places])
+        values = np.array([self._weighted(self._prior_at(place)).objective for place in places])
+        for each, coordinate in zip(self.free, places.T, strict=True):
+            if self.guard and each.parameter.kind in ("scale", "rate"):
+                values += self.guard.scale_penalty(coordinate)
+            elif self.guard and each.parameter.kind == "probability":
+                values += self.guard.null_count * log_expit(coordinate) + self.guard.effect_count * log_expit(
+                    -coordinate
+                )
+        return values
 
     def _search(self) -> tuple[Array, bool]:
         """From several spread-out starts, sweep each parameter over its whole range, then climb."""

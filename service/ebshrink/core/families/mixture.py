@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.family import MODE, Family, Fitted, null_weight_parameter
 from ebshrink.core.families.listed import check_list, free_in_list, is_at_mode, is_mirrored, listed_model
-from ebshrink.core.families.listed_search import ListedSearch
+from ebshrink.core.families.listed_search import fit_list
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
@@ -26,7 +26,7 @@ class MixtureFamily(Family):
         return listed_model(self.kinds, prior.components, prior.mode)
 
     def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
-        return ListedSearch(self.kinds, prior, data).fit()
+        return fit_list(self.kinds, prior, data, guarded)
 
     def free(self, prior: Prior) -> list[str]:
         return free_in_list(self.kinds, prior)

@@ -19,12 +19,16 @@ class NormalScaleMixture(CentredGridFamily):
     name = "normal_scale_mixture"
     description = "A point mass plus centred normals of any widths."
     symmetric = True
+    least_tail_count = 0.0
 
     def admits(self, component: Prior) -> bool:
         return component.family in ("point_mass", "normal") and "mode" not in component
 
     def layout(self, data: Dataset, mode: float) -> Layout:
         return Layout(mode, data.step, folded=True)
+
+    def tails(self, width: float, centre: float) -> list[Prior]:
+        return [Prior("normal", sigma=width)]
 
     def grids(self, points: Points, layout: Layout) -> list[Grid]:
         return [

@@ -31,10 +31,6 @@ _FINEST = 0.01
 _UNIFORM_TOLERANCE = 0.02
 
 
-def centred_layout(data: Dataset, mode: float) -> Layout:
-    return data.level_layout(data.middle(mode), EDGE_CELLS * data.step)
-
-
 def places_near(points: Points, blur: float) -> tuple[Array, float]:
     """Lattice points on both sides of every z, within its own s or `blur` × its size.
 
@@ -77,6 +73,12 @@ class Npmle(GridFamily):
     def has_point_mass(self, prior: Prior) -> bool:
         return bool(prior.get("null_weight", 1) > 1)
 
+    def layout(self, data: Dataset, mode: float) -> Layout:
+        return data.level_layout(data.middle(mode), EDGE_CELLS * data.step)
+
+    def tails(self, width: float, centre: float) -> list[Prior]:
+        return [Prior("normal", sigma=width, mode=centre)]
+
     def _grids(self, layout: Layout, points: Points) -> list[Grid]:
         places, blur = places_near(points, blur=1 / layout.knee)
         if blur * np.max(np.abs(points.z) / points.s) < 0.5:
@@ -88,7 +90,7 @@ class Npmle(GridFamily):
         return [normals, *uniforms.run(_UNIFORM_TOLERANCE).grids]
 
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
-        layout = centred_layout(data, prior.mode)
+        layout = self.layout(data, prior.mode)
         points = data.points(layout)
         # The plain maximum has no reason to put anything exactly at the mode.
         null_weight = prior.null_weight if prior.null_weight > 1 else None

@@ -1,17 +1,20 @@
 """Turns a slab into its two families: alone, and beside a point mass."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, replace
 
-from ebshrink.core.arrays import TINY
+from ebshrink.core.arrays import Indices
 from ebshrink.core.families.family import MODE, PI, Family, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.point_mass import fit_point_mass
 from ebshrink.core.fitting.batches import padded_batches
 from ebshrink.core.fitting.climb import Bounded
 from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.guard import CLEAR_GAIN, Guard, refitted
+from ebshrink.core.fitting.modes import best_null_log_likelihood
 from ebshrink.core.fitting.profile import SlabForm
+from ebshrink.core.fitting.slab_guard import determination
 from ebshrink.core.fitting.slab_search import SlabFit, SlabSearch
+from ebshrink.core.fitting.summary import Points
 from ebshrink.core.model import Model
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
@@ -76,37 +79,79 @@ class SlabFamily(Family):
         if prior.get("pi") == 1:
             return fit_point_mass(prior, data)
         search = self._search(prior)
-        found = search.over_modes(data) if prior.mode == ESTIMATE else search.at_mode(data, prior.mode)
-        return self._fitted(prior, self.free(prior), found, data)
+        if prior.mode == ESTIMATE:
+            plain = search.over_modes(data)
+            points = data.survey(plain.mode)
+            plain = replace(plain, gain=plain.log_likelihood - best_null_log_likelihood(points))
+        else:
+            plain = search.at_mode(data, prior.mode)
+            points = data.points(search.layout(data, prior.mode, folded=True))
+
+        def refit(tables: Indices, guard: Guard) -> list[SlabFit]:
+            return [replace(search, guard=guard).at_mode(data, plain.mode)]
+
+        return self._finished(prior, [data], [plain], points, refit if guarded else None)[0]
 
     def fit_each(self, prior: Prior, datasets: Sequence[Dataset], guarded: bool = True) -> list[Fitted]:
         """Small datasets of similar size are searched together."""
-        free, small = self.free(prior), [data for data in datasets if data.is_small]
-        fits = {}
-        if len(small) > 1 and set(free) <= {"pi", self.slab.scale.name}:
+        small = [data for data in datasets if data.is_small]
+        fits: dict[Dataset, Fitted] = {}
+        if len(small) > 1 and set(self.free(prior)) <= {"pi", self.slab.scale.name}:
             for batch, tables in padded_batches(small):
-                found = self._search(prior).in_batch(tables.shifted(prior.mode), prior.mode)
-                for data, each in zip(batch, found, strict=True):
-                    fits[data] = self._fitted(prior, free, each, data)
+                fits |= zip(
+                    batch, self._fit_batch(prior, batch, tables.shifted(prior.mode), guarded), strict=True
+                )
         return [fits.get(data) or self.fit(prior, data, guarded) for data in datasets]
 
-    def _fitted(self, prior: Prior, free: list[str], found: SlabFit, data: Dataset) -> Fitted:
-        notices = []
-        scale, shape = found.scale, self.slab.shape
-        log_likelihood = found.objective
-        if "pi" in free:
-            log_likelihood -= (prior.null_weight - 1) * math.log(max(found.pi, TINY))
-        if scale is None and "pi" not in prior:
-            return Fitted(
-                Prior("point_mass", mode=found.mode), log_likelihood, converged=True, dimension=len(free)
+    def _fit_batch(self, prior: Prior, batch: list[Dataset], tables: Points, guarded: bool) -> list[Fitted]:
+        search = self._search(prior)
+
+        def refit(chosen: Indices, guard: Guard) -> list[SlabFit]:
+            return replace(search, guard=guard).in_batch(
+                Points(tables.rows[chosen], tables.weight[chosen]), prior.mode
             )
-        if scale is None and "pi" not in free:
-            scale = self._search(prior).vanishing_scale(data.any_points(found.mode), found.shape)
-            notices.append(notice("all_null", "With pi held, the slab shrank onto the mode."))
-        elif scale and shape and shape.name in free and found.shape in (shape.minimum, shape.maximum):
-            notices.append(notice("at_bound", f"{shape.name} is {found.shape:g}."))
-        values = {"pi": found.pi, self.slab.scale.name: self._flipped(scale), "mode": found.mode}
-        if shape:
-            values[shape.name] = None if scale is None else found.shape
-        fitted = prior.replace(**{name: values[name] for name in free})
-        return Fitted(fitted, log_likelihood, found.converged, len(free), notices)
+
+        return self._finished(
+            prior, batch, search.in_batch(tables, prior.mode), tables, refit if guarded else None
+        )
+
+    def _finished(
+        self,
+        prior: Prior,
+        datasets: Sequence[Dataset],
+        plain: Sequence[SlabFit],
+        tables: Points,
+        refit: Callable[[Indices, Guard], list[SlabFit]] | None,
+    ) -> list[Fitted]:
+        """The plain fits to these tables as priors, after the guard if there is a way to `refit`."""
+        free, search = self.free(prior), self._search(prior)
+        known = determination(search, plain, tables)
+        fits = refitted(plain, known.guard(tables), refit) if refit else plain
+        finished = []
+        for table, (data, first, fit) in enumerate(zip(datasets, plain, fits, strict=True)):
+            notices = known.notices(table, is_null=first.scale is None, guarded=bool(refit))
+            if fit.scale is None and search.pi:
+                fit = replace(fit, scale=search.vanishing_scale(data.any_points(fit.mode), fit.shape))
+                notices.append(notice("all_null", "With pi held, the slab shrank onto the mode."))
+            elif fit.scale and isinstance(search.shape, Bounded) and fit.shape in astuple(search.shape):
+                assert self.slab.shape
+                notices.append(notice("at_bound", f"{self.slab.shape.name} is {fit.shape:g}."))
+            finished.append(
+                Fitted(
+                    self._prior_of(prior, free, fit),
+                    fit.log_likelihood,
+                    converged=first.converged and fit.converged,
+                    dimension=len(free),
+                    notices=notices,
+                    may_be_null=bool(refit) and first.gain < CLEAR_GAIN,
+                )
+            )
+        return finished
+
+    def _prior_of(self, asked: Prior, free: list[str], fit: SlabFit) -> Prior:
+        if fit.scale is None and "pi" not in asked:
+            return Prior("point_mass", mode=fit.mode)
+        values = {"pi": fit.pi, self.slab.scale.name: self._flipped(fit.scale), "mode": fit.mode}
+        if self.slab.shape:
+            values[self.slab.shape.name] = None if fit.scale is None else fit.shape
+        return asked.replace(**{name: values[name] for name in free})

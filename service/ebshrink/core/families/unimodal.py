@@ -20,6 +20,7 @@ from ebshrink.core.prior import Prior
 _BELOW, _ABOVE, _BOTH = (-1.0, 0.0), (0.0, 1.0), (-1.0, 1.0)
 # The first grid: its narrowest over the least s, its step in log width, and its widest over the largest z.
 _FINEST, _STEP, _HEADROOM = 0.2, 0.35, 1.5
+_SIDE_COUNT = 0.7
 
 
 def uniform_grids(
@@ -49,6 +50,7 @@ class Unimodal(CentredGridFamily):
         super().__init__(kinds)
         self.name, self.description, self.ends = name, description, ends
         self.symmetric = list(ends) == [_BOTH]
+        self.side_count = _SIDE_COUNT * (len(ends) > 1)
         self.side = int(sum(map(sum, ends)))
 
     def admits(self, component: Prior) -> bool:
@@ -59,6 +61,9 @@ class Unimodal(CentredGridFamily):
 
     def layout(self, data: Dataset, mode: float) -> Layout:
         return data.level_layout(mode, EDGE_CELLS * data.step)
+
+    def tails(self, width: float, centre: float) -> list[Prior]:
+        return [Prior("uniform", lower=lower * width, upper=upper * width) for lower, upper in self.ends]
 
     def grids(self, points: Points, layout: Layout) -> list[Grid]:
         return uniform_grids(points, layout, self.ends)

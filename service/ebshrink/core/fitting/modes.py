@@ -26,6 +26,10 @@ def weighted_mean(points: Points) -> float:
     return float(reference + precision @ (points.z - reference) / precision.sum())
 
 
+def best_null_log_likelihood(points: Points) -> float:
+    return points.shifted(weighted_mean(points)).null_log_likelihood()
+
+
 def typical_spread(points: Points) -> float:
     """A length on which the bulk of the rows vary."""
     return float(np.ptp(points.quantiles([0.25, 0.75])) / 2 + np.median(points.s))

@@ -10,14 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import xlogy
 
 from ebshrink.core.arrays import TINY, Array, Floats, Indices, Mask
 from ebshrink.core.distributions.base import Component
+from ebshrink.core.fitting.guard import Guard
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
 # The largest log Bayes factor whose square is still finite, with room for sums.
-_LOG_CAP = 300.0
+LOG_CAP = 300.0
 # Past this z/s, a row's −t²/2 takes digits that the comparison of two slabs needs.
 _FAR = 1e3
 _FIRST_WEIGHT, _MOST_STEPS = 0.3, 200
@@ -70,7 +72,7 @@ class Trials:
 class Profile:
     """The objective, less a constant, on rows and weights of shape (tables, points).
 
-    A `pi` of None is free, and then `null_count` · log π is added.
+    A `pi` of None is free, and then `null_count` · log π is added. A `guard` adds its own terms.
     """
 
     form: SlabForm
@@ -78,6 +80,23 @@ class Profile:
     weight: Array
     pi: float | None
     null_count: float
+    guard: Guard | None
+
+    @property
+    def cost(self) -> int:
+        """About how many values one trial needs at once."""
+        return int(self.weight.shape[1]) * (_QUADRATURE_COST if self.form.costly else 1)
+
+    def _guard_of(self, trials: Trials) -> Guard | None:
+        return self.guard if self.guard is None or trials.table is None else self.guard[trials.table]
+
+    def penalty(self, trials: Trials, log_scale: Array, slab_weight: Array) -> Array:
+        """The part of a value that is no likelihood."""
+        penalty: Array = xlogy(self.null_count, 1 - slab_weight)
+        if guard := self._guard_of(trials):
+            penalty += xlogy(guard.null_count, 1 - slab_weight) + xlogy(guard.effect_count, slab_weight)
+            penalty += guard.scale_penalty(log_scale + self.form.log_reach(trials.shape))
+        return penalty
 
     def view(self, trials: Trials) -> tuple[Rows, Array]:
         """The rows and weights that these trials see."""
@@ -95,7 +114,9 @@ class Profile:
         return rows.t < -_FAR
 
     def null_value(self, trials: Trials) -> Array:
-        """The value of the point mass alone."""
+        """The value of the point mass alone, which a guard rules out."""
+        if self.guard:
+            return np.full(len(trials), -np.inf)
         rows, weight = self.view(trials)
         behind = self._far_behind(rows, trials)
         terms = rows.log_null if behind is None else np.where(behind, 0.0, rows.log_null)
@@ -116,9 +137,9 @@ class Profile:
             base, factor = slab.log_evidence, np.ones(1)
         else:
             # What a Bayes factor has beyond the cap moves into the base.
-            is_capped = slab.log_ratio.max() > _LOG_CAP
-            base = np.maximum(slab.log_evidence - _LOG_CAP, rows.log_null) if is_capped else rows.log_null
-            factor = np.exp(np.minimum(slab.log_ratio, _LOG_CAP))
+            is_capped = slab.log_ratio.max() > LOG_CAP
+            base = np.maximum(slab.log_evidence - LOG_CAP, rows.log_null) if is_capped else rows.log_null
+            factor = np.exp(np.minimum(slab.log_ratio, LOG_CAP))
         if (behind := self._far_behind(rows, trials)) is not None:
             base = np.where(behind, slab.log_ratio if self.pi == 0 else 0.0, base)
         return np.vecdot(base, weight), factor, weight
@@ -131,18 +152,23 @@ class Profile:
         def evaluate(block: slice) -> tuple[Array, Array]:
             size = block.stop - block.start
             base, factor, weight = self._bayes_factors(trials[block], log_scale[block])
+            if guard := self._guard_of(trials[block]):
+                base = base + guard.scale_penalty(log_scale[block] + self.form.log_reach(trials.shape[block]))
             if self.pi is not None:
                 gain = np.vecdot(np.log(self.pi + (1 - self.pi) * factor), weight) if self.pi else 0.0
                 return base + gain, np.full(size, 1 - self.pi)
-            if self.null_count:
-                # A pseudo-count is a row whose Bayes factor is 0.
+            # Pseudo-counts are rows whose Bayes factor is 0, or as large as any can be.
+            if guard:
+                factor = _appended(factor, 0.0, math.exp(LOG_CAP))
+                weight = _appended(weight, self.null_count + guard.null_count, guard.effect_count)
+                base = base - LOG_CAP * guard.effect_count
+            elif self.null_count:
                 factor, weight = _appended(factor, 0.0), _appended(weight, self.null_count)
             first = np.full(size, _FIRST_WEIGHT) if start is None else start[block].clip(*_START_LIMITS)
             gain, slab_weight = _best_slab_weight(factor, weight, first, tolerance)
             return base + gain, slab_weight
 
-        cost = self.weight.shape[1] * (_QUADRATURE_COST if self.form.costly else 1)
-        blocks = map_blocks(evaluate, len(trials), cost)
+        blocks = map_blocks(evaluate, len(trials), self.cost)
         if len(blocks) == 1:
             return blocks[0]
         values, slab_weights = zip(*blocks, strict=True)

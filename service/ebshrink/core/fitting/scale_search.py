@@ -34,6 +34,8 @@ _THINNING = 1.6
 _NEGLIGIBLE = 0.003
 # How far past the largest estimate the grid goes, in log scale. Slabs with a pole need more.
 _HEADROOM, _COSTLY_HEADROOM = 0.7, 2.5
+# A guard can draw the slab out to this many times the scale that it favours.
+_GUARD_HEADROOM = 4
 # How far a scan of coarsened points can be off: in all, and for each row.
 _ROUGH_ERROR, _ROUGH_ERROR_PER_ROW = 0.5, 5e-5
 
@@ -94,7 +96,10 @@ def scan_grid(profile: Profile, trials: Trials) -> Array:
     depth = math.ceil(_THINNING * math.sqrt(-lowest - math.log(2)))
     below = -np.square(np.arange(depth, 0, -1) / _THINNING)
 
-    largest = (np.abs(rows.z).max(axis=1) / least_s).max() + 1
+    widest = np.abs(rows.z).max(axis=1)
+    if profile.guard:
+        widest = np.maximum(widest, _GUARD_HEADROOM * np.exp(profile.guard.log_favoured_scale))
+    largest = (widest / least_s).max() + 1
     highest = math.log(2 * largest) + (_COSTLY_HEADROOM if form.costly else _HEADROOM)
     step = min(SCAN_STEP, _SHARP_STEP * float(form.sharpness(trials.shape[0])))
     above = step * np.arange(int(highest / step) + 2)

@@ -9,6 +9,7 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.climb import DIFFERENCE_IN_ERRORS, FIRST_DIFFERENCE, Bounded, climb
 from ebshrink.core.fitting.dataset import Dataset, coarsened
+from ebshrink.core.fitting.guard import Guard
 from ebshrink.core.fitting.modes import (
     candidate_modes,
     local_maxima,
@@ -51,6 +52,9 @@ class SlabFit:
     shape: float
     mode: float
     objective: float
+    log_likelihood: float
+    # The log-likelihood over that of a point mass at the mode.
+    gain: float
     converged: bool
 
 
@@ -67,6 +71,7 @@ class SlabSearch:
     scale: float | None
     shape: float | Bounded
     null_count: float
+    guard: Guard | None = None
 
     @property
     def shapes(self) -> Array:
@@ -77,7 +82,7 @@ class SlabSearch:
     @property
     def may_vanish(self) -> bool:
         """Whether the point mass alone is among the priors searched."""
-        return self.scale is None or self.pi is None
+        return (self.scale is None or self.pi is None) and not self.guard
 
     def layout(self, data: Dataset, centre: float, *, folded: bool) -> Layout:
         sharpness = float(self.form.sharpness(self.shapes[0]))
@@ -89,7 +94,7 @@ class SlabSearch:
     def profile(self, points: Points) -> Profile:
         """On one table of points, or on several along a first axis."""
         rows = points.rows[None] if points.weight.ndim == 1 else points.rows
-        return Profile(self.form, rows, np.atleast_2d(points.weight), self.pi, self.null_count)
+        return Profile(self.form, rows, np.atleast_2d(points.weight), self.pi, self.null_count, self.guard)
 
     def at_mode(self, data: Dataset, mode: float, *, folded: bool = True) -> SlabFit:
         layout = self.layout(data, mode, folded=folded)
@@ -208,12 +213,16 @@ class SlabSearch:
     ) -> list[SlabFit]:
         null = profile.null_value(trials)
         is_null = (best.value <= null + LEAST_GAIN) & may_vanish
+        value, constant = np.where(is_null, null, best.value), profile.constant(trials)
+        penalty = np.where(is_null, 0.0, profile.penalty(trials, best.log_scale, best.slab_weight))
         columns = (
             np.where(is_null, 1.0, 1 - best.slab_weight),
             np.where(is_null, np.array(None), np.exp(best.log_scale)),
             trials.shape,
             np.full(len(trials), centre) if trials.shift is None else centre + trials.shift,
-            np.where(is_null, null, best.value) + profile.constant(trials),
+            value + constant,
+            value + constant - penalty,
+            value - penalty - null,
             best.converged | is_null,
         )
         return [SlabFit(*fields) for fields in zip(*(column.tolist() for column in columns), strict=True)]
@@ -255,7 +264,9 @@ class SlabSearch:
             fit.scale is not None and fit.pi < 1 and fit.objective > null + LEAST_GAIN
         ):
             return fit
-        return replace(fit, pi=1.0, scale=None, mode=mode, objective=null, converged=True)
+        return replace(
+            fit, pi=1.0, scale=None, mode=mode, objective=null, log_likelihood=null, gain=0.0, converged=True
+        )
 
     def vanishing_scale(self, points: Points, shape: float) -> float:
         """A scale at which the slab cannot be told from the point mass."""

@@ -5,9 +5,10 @@ from dataclasses import fields
 
 import numpy as np
 
-from ebshrink.core.arrays import LARGEST, Array
+from ebshrink.core.arrays import Array
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import number_in, whole_number_in
+from ebshrink.core.request import LARGEST
 from ebshrink.core.uncertainty.scoring import VERSION, Uncertainty
 
 _NAMES = ("version", *(each.name for each in fields(Uncertainty)))
