@@ -332,3 +332,17 @@ def test_quantiles_and_tails_are_the_same_among_many_rows_as_among_few(name):
     many, few = (ebshrink.estimate(z[:n], s[:n], **options).posterior for n in (None, 3000))
     for key, column in few.items():
         assert_allclose(many[key][:3000], column, rtol=1e-6, atol=1e-6 * (key in LENGTHS), err_msg=key)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_expected_loss_is_the_integral_of_the_cdf(name):
+    def at(threshold):
+        outputs = ["mean", "expected_loss", "probability_below"]
+        prior = member(name) | {"mode": 0.25}
+        return ebshrink.estimate(Z, S, prior=prior, outputs=outputs, threshold=threshold).posterior
+
+    for x in (-0.8137, 1.3571):
+        slope = (at(x + 1e-4)["expected_loss"] - at(x - 1e-4)["expected_loss"]) / 2e-4
+        assert_allclose(slope, at(x)["probability_below"], atol=1e-5)
+    assert_allclose(at(-100)["expected_loss"], 0, atol=1e-12)
+    assert_allclose(at(100)["expected_loss"], 100 - at(100)["mean"], rtol=1e-8)

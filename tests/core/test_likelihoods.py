@@ -46,6 +46,8 @@ def test_quadrature_agrees_with_the_closed_forms(component):
     assert_allclose(found.log_evidence, wanted.log_evidence, rtol=0, atol=1e-6)
     assert_allclose((found.mean - wanted.mean) / sd, 0, atol=1e-6)
     assert_allclose(found.variance, wanted.variance, rtol=1e-6)
+    for x in (wanted.mean - sd, wanted.mean + 0.5 * sd):
+        assert_allclose((found.expected_loss(x) - wanted.expected_loss(x)) / sd, 0, atol=1e-6)
     assert_allclose(found.wrong_sign, wanted.wrong_sign, atol=1e-6)
     assert_allclose((found.quantile(level, 1) - wanted.quantile(level, 1)) / sd, 0, atol=1e-5)
 

@@ -82,9 +82,9 @@ class Shrinkage:
     def variance(self) -> Array:
         return self._moments[1]
 
-    def tail(self, x: Floats, side: int) -> Array:
-        """P(μ beyond x on this side), for an x on that side of the mode."""
-        return self.slab_probability * self.slab.tail(x, side)
+    def expected_loss(self, x: Floats) -> Array:
+        """E[max(x − μ, 0)]."""
+        return self.null_probability * np.maximum(x, 0.0) + self.slab_probability * self.slab.expected_loss(x)
 
     def quantile(self, level: float, side: int) -> Array:
         """The x whose tail on this side is `level`: the mode itself where the null covers that level."""

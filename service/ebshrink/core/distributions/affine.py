@@ -86,6 +86,9 @@ class AffinePosterior(Posterior):
     def density(self, x: Floats) -> Floats:
         return self.stretched(self.inner.density(self.stretched(x - self.shift, -1)), -1)
 
+    def expected_loss(self, x: Floats) -> Array:
+        return self.stretch * self.inner.expected_loss(self.stretched(x - self.shift, -1))
+
     def quantile(self, level: Array, side: Floats) -> Array:
         return self.shift + self.stretch * self.inner.quantile(level, side)
 

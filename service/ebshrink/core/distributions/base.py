@@ -91,6 +91,10 @@ class Posterior(ABC):
     def density(self, x: Floats) -> Floats:
         """Of the continuous part."""
 
+    @abstractmethod
+    def expected_loss(self, x: Floats) -> Array:
+        """E[max(x − μ, 0)]."""
+
     @lazy
     def log_evidence(self) -> Array:
         """The log marginal density of each row, less the constant that `Rows.log_density` adds."""

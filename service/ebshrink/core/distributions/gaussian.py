@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from ebshrink.core.arrays import LOG_ROOT_TWO_PI, ROOT_TWO_PI, Array, Floats, Indices, lazy, take
 from ebshrink.core.distributions.base import Component, Moments, Posterior
-from ebshrink.core.kernels.half_line import outer_tail, upper_tail
+from ebshrink.core.kernels.half_line import outer_half, outer_tail, upper_tail
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.normal import NormalRows
 
@@ -70,6 +70,10 @@ class NormalPosterior(Posterior):
 
     def density(self, x: Floats) -> Array:
         return np.exp(-0.5 * np.square((x - self.mean) / self.sd)) / (ROOT_TWO_PI * self.sd)
+
+    def expected_loss(self, x: Floats) -> Array:
+        size = np.abs(x - self.mean) / self.sd
+        return np.maximum(x - self.mean, 0.0) + self.sd * outer_tail(size) * outer_half(size)[1]
 
     def quantile(self, level: Array, side: Floats) -> Array:
         return np.asarray(self.mean - side * self.sd * ndtri(level))
@@ -134,6 +138,9 @@ class PointPosterior(Posterior):
 
     def density(self, x: Floats) -> Floats:
         return 0.0
+
+    def expected_loss(self, x: Floats) -> Array:
+        return np.maximum(x - self.location, 0.0)
 
     def quantile(self, level: Array, side: Floats) -> Array:
         return self.location + 0 * level

@@ -154,6 +154,9 @@ class MixturePosterior(Posterior):
     def density(self, x: Floats) -> Array:
         return self._average(lambda part: part.density(x))
 
+    def expected_loss(self, x: Floats) -> Array:
+        return self._average(lambda part: part.expected_loss(x))
+
     def draw(self, rng: Generator, rows: Indices) -> Array:
         draws = np.empty(len(rows))
         for part, (here, members) in zip(self.parts, _chosen_members(rng, self._weights, rows), strict=True):

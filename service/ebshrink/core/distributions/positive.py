@@ -28,6 +28,10 @@ class PositivePosterior(Posterior):
     def density(self, x: Floats) -> Array:
         return np.where(x < 0, 0.0, half_line.density(self.line.start, self.line.mass, x / self.sd) / self.sd)
 
+    def expected_loss(self, x: Floats) -> Array:
+        gain = self.sd * half_line.overshoot(self.line.start, self.line.mass, np.maximum(x, 0.0) / self.sd)
+        return np.where(x > 0, np.maximum(x - self.mean + gain, 0.0), 0.0)
+
     def quantile(self, level: Array, side: Floats) -> Array:
         above = np.where(side > 0, level, 1 - level)
         return self.sd * half_line.distance_with(self.line.start, self.line.mass, above)

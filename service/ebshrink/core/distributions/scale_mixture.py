@@ -162,5 +162,8 @@ class ScaleMixturePosterior(MixturePosterior):
     def density(self, x: Floats) -> Array:
         return MixturePosterior.density(self._detailed, x)
 
+    def expected_loss(self, x: Floats) -> Array:
+        return MixturePosterior.expected_loss(self._detailed, x)
+
     def draw(self, rng: Generator, rows: Indices) -> Array:
         return MixturePosterior.draw(self._detailed, rng, rows)

@@ -90,6 +90,10 @@ class UniformPosterior(Posterior):
         density = half_line.density(cut.near.start, cut.height * cut.width, distance) / self.rows.s
         return np.where((distance >= 0) & (distance <= cut.width), density, 0.0)
 
+    def expected_loss(self, x: Floats) -> Array:
+        below = UniformPosterior(Uniform(self.lower, np.clip(x, self.lower, self.upper)), self.rows)
+        return np.where(x > self.lower, self.tail(x, -1) * (x - below.mean), 0.0)
+
     def draw(self, rng: Generator, rows: Indices) -> Array:
         cut, level = self.cut, 1 - rng.random(len(rows))
         lost, width = cut.lost[rows], cut.width[rows]

@@ -73,6 +73,11 @@ class LaplacePosterior(Posterior):
         start, mass, chance = self._half(x > 0)
         return chance * half_line.density(start, mass, np.abs(x) / self.rows.s) / self.rows.s
 
+    def expected_loss(self, x: Floats) -> Array:
+        start, mass, chance = self._half(x > 0)
+        outer = chance * self.rows.s * half_line.overshoot(start, mass, np.abs(x) / self.rows.s)
+        return np.where(x > 0, np.maximum(x - self.mean + outer, 0.0), outer)
+
     def quantile(self, level: Array, side: Floats) -> Array:
         negative, positive = self.signs
         within = level < choose(np.greater(side, 0), positive, negative)

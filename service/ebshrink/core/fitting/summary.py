@@ -159,7 +159,7 @@ def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summar
 
 
 def combine(summaries: list[Summary]) -> Summary:
-    """The summary of all the rows behind these summaries, which part a layout."""
+    """The summary of all the rows behind these summaries, which share a layout."""
     if len(summaries) == 1:
         return summaries[0]
     across, height = np.concatenate([each.corners for each in summaries], axis=1)

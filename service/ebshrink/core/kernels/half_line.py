@@ -96,6 +96,12 @@ def survival(start: Array, mass: Array, distance: Floats) -> Array:
     return np.asarray(np.minimum(half_line(end).mass / mass * np.exp(-0.5 * drop), 1.0))
 
 
+def overshoot(start: Array, mass: Array, distance: Floats) -> Array:
+    """E[max(X − start − distance, 0) | X > start], for distance ≥ 0."""
+    beyond = half_line(start + distance)
+    return survival(start, mass, distance) * (beyond.depth + moments(beyond)[0])
+
+
 def density(start: Array, mass: Floats, distance: Floats) -> Array:
     """The density of X at start + distance, given X > start."""
     end = start + distance

@@ -61,5 +61,9 @@ class QuadraturePosterior(Posterior):
         nodes, log_mass = self._nodes(x)
         return np.asarray((np.exp(log_mass - self.log_evidence) * (side * (nodes - x) > 0)).sum(axis=0))
 
+    def expected_loss(self, x: Floats) -> Array:
+        nodes, log_mass = self._nodes(x)
+        return np.asarray((np.exp(log_mass - self.log_evidence) * np.maximum(x - nodes, 0.0)).sum(axis=0))
+
     def density(self, x: Floats) -> Array:
         return np.exp(self._log_joint(x + np.zeros_like(self._peak)) - self.log_evidence)

@@ -141,6 +141,13 @@ _OUTPUTS = [
         needs=Need.CDF,
     ),
     Output(
+        "expected_loss",
+        "How far the effect is expected to fall short of the threshold: the cost of acting on the row.",
+        formula=lambda block: block.posterior.expected_loss(block.threshold - block.model.mode),
+        exact=lambda rows: rows.known(np.maximum(rows.threshold - rows.z, 0.0)),
+        needs=Need.CDF,
+    ),
+    Output(
         "exceedance",
         "The probability that the effect is further than the threshold from the reference.",
         formula=_exceedance,

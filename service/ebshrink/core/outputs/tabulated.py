@@ -59,6 +59,9 @@ class _TabulatedPosterior(Posterior):
     def density(self, x: Floats) -> Floats:
         return self._exact.density(x)
 
+    def expected_loss(self, x: Floats) -> Array:
+        return self._exact.expected_loss(x)
+
     def quantile(self, level: Array, side: Floats) -> Array:
         return self._exact.quantile(level, side)
 
