@@ -1,0 +1,49 @@
+"""The correlation of the errors between conditions."""
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.joint.cells import Cells
+
+# An estimate's eigenvalues are kept above this, and a first guess's above the second.
+_LEAST_ESTIMATED, _LEAST_GUESSED = 1e-4, 0.05
+_MOST_ACCELERATION = 3.0
+
+
+def first_guess(cells: Cells) -> Array:
+    """From the characteristic function of each pair's z-scores, to which large effects add nothing.
+
+    For noise, E cos(a − b) / E cos(a + b) = exp(2ρ). Small shared effects make the guess too large, which
+    is the safe side to start from: too small a correlation is soon mistaken for shared effects.
+    """
+    seen = (cells.s < np.inf) * np.sqrt(cells.weight / cells.weight.mean())[:, None]
+    scores = cells.z / cells.s
+    cosines, sines = np.cos(scores) * seen, np.sin(scores) * seen
+    even, odd = cosines.T @ cosines, sines.T @ sines
+    # Where there are few rows, or few without large effects, this pulls the guess to 0.
+    doubt = np.sqrt(seen.T @ seen) + cells.conditions / 2
+    guess = 0.5 * np.log((np.maximum(even + odd, 0) + doubt) / (np.maximum(even - odd, 0) + doubt))
+    np.fill_diagonal(guess, 1.0)
+    return _as_correlation(guess, _LEAST_GUESSED)
+
+
+def stepped(correlation: Array, squares: Array, information: Array, rows: float) -> Array:
+    """An EM step, from the rows' means of S T⁻¹zzᵀT⁻¹ S and S T⁻¹ S, for T the covariance of z.
+
+    The penalty is one uncorrelated row for each condition. EM is slow by as much as the effects and the
+    missing cells hide the errors, so the step is lengthened by that.
+    """
+    size = len(correlation)
+    step = correlation @ (squares - information) @ correlation + (np.eye(size) - correlation) * size / rows
+    visible = np.sum(information * correlation) / size
+    acceleration = min(1 / (visible + size / rows), _MOST_ACCELERATION)
+    return _as_correlation(correlation + acceleration * step, _LEAST_ESTIMATED)
+
+
+def _as_correlation(matrix: Array, least_eigenvalue: float) -> Array:
+    eigenvalues, vectors = np.linalg.eigh(matrix)
+    root = vectors * np.sqrt(np.maximum(eigenvalues, least_eigenvalue))
+    root /= np.linalg.norm(root, axis=1, keepdims=True)
+    correlation: Array = root @ root.T
+    np.fill_diagonal(correlation, 1.0)
+    return correlation

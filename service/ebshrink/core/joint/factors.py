@@ -1,0 +1,157 @@
+"""The penalised estimate of one pattern: a few common factors, plus a variance specific to each condition.
+
+A factor is kept only if it stands clear of the eigenvalues that sampling alone would give, and is then
+shrunk (Donoho, Gavish and Johnstone 2018, Annals of Statistics 46). A condition that shows no effect is set
+to exactly 0: under a low-rank pattern, the faintest loading would inherit the others' certainty of sign.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.special import chdtri
+
+from ebshrink.core.arrays import Array
+
+# The p-value at which a condition's loadings count as real.
+_LOADING_LEVEL = 1e-3
+# The same for a difference between two conditions' loadings, of which there are many more.
+_FUSING_LEVEL = 1e-4
+# The standard errors by which a specific variance must exceed 0.
+_SPECIFIC_ERRORS = 2.5
+# Loadings are too vague to be called 0 if their sampling variance is over this share of a typical square.
+_VAGUE = 0.1
+_LEAST_EIGENVALUE = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """A learnt covariance FFᵀ + diag(specific), with the number of parameters and of rows behind it."""
+
+    common: Array
+    specific: Array
+    parameters: float
+    rows: float
+    # The sampling variance of each condition's loadings.
+    loading_variance: Array
+
+    @property
+    def covariance(self) -> Array:
+        return self.common @ self.common.T + np.diag(self.specific)
+
+    def times(self, scale: float) -> "Factors":
+        return replace(self, common=self.common * np.sqrt(scale), specific=self.specific * scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """Like the covariance of `rows` rows with equal errors: `total` estimates pattern + `noise`."""
+
+    total: Array
+    noise: Array
+    rows: float
+    # How many rows each condition's own variance is worth.
+    variance_rows: Array
+
+
+def matrix_roots(matrix: Array) -> tuple[Array, Array]:
+    """R with RRᵀ = matrix, and R⁻¹. Of all such roots, R mixes the conditions least."""
+    sd = np.sqrt(np.diag(matrix))
+    eigenvalues, vectors = np.linalg.eigh(matrix / sd / sd[:, None])
+    root = np.sqrt(np.maximum(eigenvalues, _LEAST_EIGENVALUE))
+    return sd[:, None] * (vectors * root) @ vectors.T, (vectors / root) @ vectors.T / sd
+
+
+def improved(scatter: Scatter, specific: Array) -> Factors:
+    """The best common factors given these specific variances, and then a step in those."""
+    base = scatter.noise + np.diag(specific)
+    root, inverse_root = matrix_roots(base)
+    eigenvalues, vectors = np.linalg.eigh(inverse_root @ scatter.total @ inverse_root.T)
+    spikes = _shrunken_spikes(eigenvalues, len(base) / scatter.rows)
+    kept = spikes > 0
+    rank = int(np.count_nonzero(kept))
+    common = root @ vectors[:, kept] * np.sqrt(spikes[kept])
+
+    directions = inverse_root.T @ vectors
+    precision = directions / (1 + spikes) @ directions.T
+    # The factors take some of these rows' noise with them, and will miss some of a new row's signal.
+    unexplained = np.where(kept, 0.0, eigenvalues * (1 + 2 * rank / scatter.rows) - 1)
+    specific, free_variances = _specific_variances(
+        specific, np.square(directions) @ unexplained, precision, scatter.variance_rows
+    )
+
+    loading_variance = np.diag(base) / scatter.rows
+    if rank:
+        evidence = np.square(common) @ (spikes / (1 + spikes))[kept] / loading_variance
+        is_clear = loading_variance < _VAGUE * np.square(common).sum(axis=1).max()
+        common[(evidence < chdtri(rank, _LOADING_LEVEL)) & is_clear & (specific == 0)] = 0.0
+    loaded = np.count_nonzero(common.any(axis=1))
+    parameters = max(rank * loaded - rank * (rank - 1) / 2, loaded) + free_variances
+    return Factors(common, specific, parameters, scatter.rows, loading_variance)
+
+
+def factors_near(covariance: Array, noise: Array, rows: float) -> Factors:
+    """What this many rows would show of a covariance."""
+    floor = np.full(len(noise), max(np.linalg.eigvalsh(covariance)[0], 0.0))
+    return improved(Scatter(covariance + noise, noise, rows, np.full(len(noise), rows)), floor)
+
+
+def _shrunken_spikes(eigenvalues: Array, ratio: float) -> Array:
+    """The signal to expect along each sample eigenvector, given noise of 1 and `ratio` conditions a row."""
+    middle = eigenvalues - 1 - ratio
+    spike = (middle + np.sqrt(np.square(middle) - 4 * ratio)) / 2
+    squared_cosine = (1 - ratio / np.square(spike)) / (1 + ratio / spike)
+    return np.where(eigenvalues > (1 + np.sqrt(ratio)) ** 2, spike * squared_cosine, 0.0)
+
+
+def _specific_variances(current: Array, score: Array, precision: Array, rows: Array) -> tuple[Array, float]:
+    """A step of Fisher scoring, shrunk towards the conditions' mean, and its degrees of freedom."""
+    diagonal = np.diag(precision)
+    overlap = np.square(precision) @ (1 / diagonal) * diagonal
+    raw = current + score / overlap
+    variance = 2 / (rows * np.square(diagonal))
+    mean = np.average(raw, weights=1 / variance)
+    excess = np.sum(np.square(raw - mean) / variance) - len(raw) - 2 * np.sqrt(2 * len(raw))
+    spread = max(excess, 0.0) / np.sum(1 / variance)
+    trust = spread / (spread + variance)
+    shrunken = mean + trust * (raw - mean)
+    error = np.sqrt(trust * variance + np.square(1 - trust) / np.sum(1 / variance))
+    is_real = shrunken > np.minimum(_SPECIFIC_ERRORS * error, abs(mean) if spread else np.inf)
+    return np.where(is_real, shrunken, 0.0), float(is_real.any() + trust[is_real].sum())
+
+
+def final_forms(factors: Factors, units: Array) -> list[Factors]:
+    """The pattern as new rows should meet it, and also with nearly equal effects made equal, if any are.
+
+    Without the second, a difference between equal effects would be tiny but certain of its sign.
+    """
+    variances = np.diag(factors.covariance)
+    # A condition that was hardly observed may have effects as large as the others', in any direction.
+    is_vague = factors.loading_variance > _VAGUE * variances.max()
+    typical = variances[~is_vague].mean() if not is_vague.all() else variances.mean()
+    doubt = is_vague * factors.loading_variance / (factors.loading_variance + typical)
+    factors = replace(
+        factors,
+        common=factors.common * (1 - doubt[:, None]),
+        specific=np.maximum(factors.specific, doubt * typical),
+    )
+    return [each for each in (factors, _fused(factors, units)) if each]
+
+
+def _fused(factors: Factors, units: Array) -> Factors | None:
+    rank = factors.common.shape[1]
+    loaded = np.flatnonzero(factors.common.any(axis=1) & (factors.specific == 0))
+    if len(loaded) < 2:
+        return None
+    loadings = factors.common[loaded] * units[loaded, None]
+    variance = factors.loading_variance[loaded] * np.square(units[loaded])
+    first, second = np.triu_indices(len(loaded), 1)
+    gaps = np.square(loadings[first] - loadings[second]).sum(axis=1) / (variance[first] + variance[second])
+    group = fcluster(linkage(gaps, "average"), chdtri(rank, _FUSING_LEVEL), "distance")
+    if group.max() == len(loaded):
+        return None
+    shares = (group == group[:, None]) / variance
+    common = factors.common.copy()
+    common[loaded] = shares @ loadings / (shares.sum(axis=1) * units[loaded])[:, None]
+    saved = rank * (len(loaded) - group.max())
+    return replace(factors, common=common, parameters=max(factors.parameters - saved, 1.0))

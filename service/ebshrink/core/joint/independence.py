@@ -1,0 +1,65 @@
+"""The prior under which the conditions have nothing to do with each other.
+
+If each of R conditions is null or not by a toss of its own, a mixture of normals needs 2ᴿ components to say
+so, and with fewer it does worse than fitting each condition alone. So that fit competes with the mixture.
+"""
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.families.parsing import parse_prior
+from ebshrink.core.families.registry import FAMILIES
+from ebshrink.core.fitting.dataset import ArrayDataset
+from ebshrink.core.joint.cells import Cells, observed
+from ebshrink.core.joint.model import JointModel
+from ebshrink.core.likelihoods.normal import NormalRows
+
+# Conditions whose z-scores, or their sizes, are typically more correlated than this are not worth trying.
+_PLAINLY_DEPENDENT = 0.07
+_CLIPPED_AT = 4.0
+# Rows' worth of weight for wide effects, so that evidence can move a condition that showed none.
+_RESERVE_ROWS, _RESERVE_SCALE = 0.02, 64.0
+
+
+def may_be_independent(cells: Cells) -> bool:
+    seen = cells.s < np.inf
+    scores = np.clip(cells.z / cells.s, -_CLIPPED_AT, _CLIPPED_AT)
+    sizes = (np.abs(scores) - cells.weight @ np.abs(scores) / (cells.weight @ seen)) * seen
+    pairs = np.triu_indices(cells.conditions, 1)
+    for values in (scores, sizes):
+        products = (values.T * cells.weight) @ values
+        chance = (np.square(values).T * np.square(cells.weight)) @ np.square(values)
+        excess = (np.square(products) - 2 * chance) / np.outer(np.diag(products), np.diag(products))
+        if np.nan_to_num(excess[pairs]).mean() > _PLAINLY_DEPENDENT**2:
+            return False
+    return True
+
+
+def fit_alone(z: Array, s: Array, units: Array, null_weight: float) -> tuple[JointModel, int, bool]:
+    """A normal_scale_mixture for each condition; the number of parameters; and whether all converged."""
+    asked = parse_prior({"family": "normal_scale_mixture", "null_weight": null_weight})
+    priors, parameters, converged = [], 0, True
+    for estimates, errors, unit in zip(z.T, s.T, units, strict=True):
+        seen = observed(estimates, errors)
+        components = [(_RESERVE_SCALE * unit**2, _RESERVE_ROWS)]
+        if count := np.count_nonzero(seen):
+            fitted = FAMILIES[asked.family].fit(
+                asked, ArrayDataset(NormalRows(estimates[seen], errors[seen]))
+            )
+            components += [
+                (each.get("sigma", 0.0) ** 2, each.weight * count) for each in fitted.prior.components
+            ]
+            parameters, converged = parameters + fitted.dimension, converged and fitted.converged
+        priors.append(np.array(sorted(components)).T)
+    return _with_common_weights(priors), parameters, converged
+
+
+def _with_common_weights(priors: list[Array]) -> JointModel:
+    """One list of diagonal components that gives each condition its own (variances, weights)."""
+    ends = [weights.cumsum() / weights.cumsum()[-1] for _, weights in priors]
+    cuts = np.unique(np.concatenate(ends))
+    variances = np.stack(
+        [own[np.searchsorted(end, cuts)] for (own, _), end in zip(priors, ends, strict=True)], 1
+    )
+    identity = np.eye(len(priors))
+    return JointModel(np.diff(cuts, prepend=0.0), variances[:, None] * identity, identity, len(priors) > 1)

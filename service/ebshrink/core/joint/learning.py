@@ -1,0 +1,137 @@
+"""Learns patterns, and the errors' correlation, by EM.
+
+With equal errors the M-step is that of Yang, Carbonetto and Stephens (2024): the rows' weighted covariance,
+less the noise. Unequal errors and missing cells have no such step, and extreme deconvolution creeps. So a
+step of Fisher scoring finds the covariance that rows with equal errors would have shown.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.joint import correlation
+from ebshrink.core.joint.cells import Cells
+from ebshrink.core.joint.factors import Scatter, improved, matrix_roots
+from ebshrink.core.joint.likelihood import Block, map_cells
+from ebshrink.core.joint.mixture import Mixture, Pattern, loadings_of, with_weights
+from ebshrink.core.joint.stacks import weighted_gram, weighted_sum
+
+# A row that is less likely than this to come from a component is left out of its sums.
+_LEAST_RESPONSIBILITY = 1e-3
+# A component that holds fewer rows than this is dropped, and a pattern is not learnt from fewer than that.
+_FEWEST_HELD, _FEWEST_LEARNT_FROM = 0.1, 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """Over rows, weighted by responsibility. W = ωT⁻¹ is a row's precision about its pattern."""
+
+    log_likelihood: float
+    # For each component, Σ weight and Σ weight².
+    counts: Array
+    # For each pattern, Σ ωT⁻¹zzᵀT⁻¹, Σ W and Σ diag(W) diag(W)ᵀ. They are 0 unless it is learnt.
+    patterns: Array
+    # Σ S T⁻¹zzᵀT⁻¹ S and Σ S T⁻¹ S.
+    errors: Array
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums(
+            self.log_likelihood + other.log_likelihood,
+            self.counts + other.counts,
+            self.patterns + other.patterns,
+            self.errors + other.errors,
+        )
+
+
+def _of_rows(stack: Array, rows: slice | Indices) -> Array:
+    return stack if isinstance(rows, slice) else stack.take(rows, -1)
+
+
+def _expectations(block: Block, patterns: list[Pattern], with_errors: bool) -> _Sums:
+    posteriors = [block.under(each.loadings, each.scales) for each in patterns]
+    log_weights = np.concatenate([np.log(each.weights) - each.optimism for each in patterns])
+    joint = np.concatenate([each.log_evidence for each in posteriors]) + log_weights[:, None]
+    largest = joint.max(axis=0)
+    responsibility = np.exp(np.maximum(joint - largest, -100.0))
+    total = responsibility.sum(axis=0)
+    responsibility /= total
+
+    size = len(block.score)
+    sums, errors = np.zeros((len(patterns), 3, size, size)), np.zeros((2, size, size))
+    diagonal = np.einsum("aan->an", block.precision)
+    components = [(index, scale) for index, each in enumerate(patterns) for scale in range(len(each.scales))]
+    for (index, scale), shares in zip(components, responsibility, strict=True):
+        if not (with_errors or patterns[index].learnt):
+            continue
+        held = shares > _LEAST_RESPONSIBILITY
+        if not held.any():
+            continue
+        residuals = posteriors[index].residuals(scale, np.flatnonzero(held))
+        rows, score, explained = residuals.rows, residuals.score[None], residuals.explained
+        weight = shares * held * block.weight
+        if with_errors:
+            s = _of_rows(block.s, rows)
+            errors[0] += weighted_gram(score * s, weight[rows])
+            errors[1] -= weighted_gram(explained * s, weight[rows])
+        if patterns[index].learnt:
+            omega = patterns[index].scales[scale]
+            own = _of_rows(diagonal, rows) - np.einsum("kan,kan->an", explained, explained)
+            precision = weighted_sum(block.precision, weight) - weighted_gram(explained, weight[rows])
+            sums[index, 0] += omega * weighted_gram(score, weight[rows])
+            sums[index, 1] += omega * precision
+            sums[index, 2] += omega**2 * weighted_gram(own[None], weight[rows])
+    if with_errors:
+        counted = (responsibility * (responsibility > _LEAST_RESPONSIBILITY)).sum(axis=0)
+        errors[1] += weighted_sum(block.inverse_correlation, block.weight * counted)
+    counts = np.stack([responsibility @ block.weight, responsibility @ np.square(block.weight)])
+    return _Sums(float(block.weight @ (largest + np.log(total) + block.log_null)), counts, sums, errors)
+
+
+def _scatter(covariance: Array, sums: Array, count: float, rows: float) -> Scatter:
+    """One step of Fisher scoring from `covariance`, for rows of total weight `count` that are worth `rows`."""
+    identity = np.eye(len(covariance))
+    # One more row, which agrees with the pattern as it is, keeps an unobserved condition in place.
+    anchor = np.linalg.inv(covariance + np.diag(1 + 1e-9 * np.diag(covariance)))
+    squares, precision, products = sums / count
+    mean_precision = (precision * rows + anchor) / (rows + 1)
+    products = (products * rows + np.outer(np.diag(anchor), np.diag(anchor))) / (rows + 1)
+    # The information is E[W ⊗ W], which exceeds E[W] ⊗ E[W] by about this where the rows differ.
+    unevenness = np.maximum(products / np.outer(np.diag(mean_precision), np.diag(mean_precision)), 1.0)
+    _, root = matrix_roots(mean_precision)
+    step = root @ (squares - precision) @ root.T / unevenness
+    noise = root.T @ root - covariance
+    np.fill_diagonal(noise, np.maximum(np.diag(noise), 1e-9 * np.diag(covariance)))
+    typical = float(np.median(unevenness))
+    return Scatter(root.T @ (identity + step) @ root, noise, rows / typical, rows / np.diag(unevenness))
+
+
+def em_step(cells: Cells, mixture: Mixture, *, null_weight: float, with_correlation: bool) -> Mixture:
+    """The next mixture. Its `log_likelihood` is that of the one that was given."""
+    first, *others = map_cells(
+        lambda block: _expectations(block, mixture.patterns, with_correlation), cells, mixture.correlation
+    )
+    sums = sum(others, first)
+    ends = np.cumsum([len(each.scales) for each in mixture.patterns])
+    patterns, counts = [], []
+    for pattern, own, (held, squares) in zip(
+        mixture.patterns, sums.patterns, np.split(sums.counts, ends[:-1], axis=1), strict=True
+    ):
+        if pattern.learnt:
+            rows = held.sum() ** 2 / squares.sum()
+            if not rows >= _FEWEST_LEARNT_FROM:
+                continue
+            scatter = _scatter(pattern.learnt.covariance, own, held.sum(), rows)
+            factors = improved(scatter, pattern.learnt.specific)
+            pattern = replace(pattern, loadings=loadings_of(factors.covariance), learnt=factors)
+            if not pattern.rank:
+                continue
+        patterns.append(pattern)
+        counts.append(held + (null_weight - 1) * (pattern.rank == 0))
+    weights = np.concatenate(counts)
+    patterns = with_weights(patterns, weights / weights.sum(), _FEWEST_HELD / weights.sum())
+    errors = mixture.correlation
+    if with_correlation:
+        squares, information = sums.errors / cells.weight.sum()
+        errors = correlation.stepped(errors, squares, information, len(cells))
+    return Mixture(patterns, errors, sums.log_likelihood)

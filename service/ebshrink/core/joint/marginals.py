@@ -1,0 +1,90 @@
+"""The posterior of one cell or contrast is a mixture of normals. These are its summaries."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ebshrink.core.arrays import ROOT_TWO_PI, Array, Indices
+from ebshrink.core.roots import Equation, solve_increasing
+
+# Of a quantile, relative to its tail's probability. One more Newton step follows, which squares it.
+_TAIL_TOLERANCE = 1e-5
+_BRACKET_SDS = 9.0
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """Each array is (components, targets, rows), or broadcasts to it. A variance of 0 is a point mass at 0."""
+
+    weights: Array
+    means: Array
+    variances: Array
+
+    def _average(self, values: Array) -> Array:
+        average: Array = np.einsum("ktn,ktn->tn", self.weights, values)
+        return average
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._average(self.means) + 0.0
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.sqrt(self._average(self.variances + np.square(self.means - self.mean)))
+
+    @cached_property
+    def null_probability(self) -> Array:
+        return np.minimum(self._average(self.variances == 0), 1.0)
+
+    @cached_property
+    def lfsr(self) -> Array:
+        # The tail beyond 0 is worked out directly, so that small rates keep their digits.
+        is_slab = np.broadcast_to(self.variances > 0, self.means.shape)
+        against = np.zeros(self.means.shape)
+        scores = self.means * np.where(self.mean < 0, 1.0, -1.0) / np.sqrt(self.variances)
+        against[is_slab] = ndtr(scores[is_slab])
+        wrong = self._average(against) + self.null_probability
+        # The mean can have the less likely sign.
+        return np.clip(np.minimum(wrong, 1 + self.null_probability - wrong), self.null_probability, 1.0)
+
+    def widened(self, variance: Array) -> "Marginals":
+        return Marginals(self.weights, self.means, self.variances + variance)
+
+    def mirrored(self) -> "Marginals":
+        return Marginals(self.weights, -self.means, self.variances)
+
+    def lower_quantile(self, tail: float) -> Array:
+        """The inverse of the CDF, point mass included."""
+        weights, means, variances = (
+            np.broadcast_to(each, self.means.shape).reshape(len(self.means), -1)
+            for each in (self.weights, self.means, self.variances)
+        )
+        weights = np.where(variances > 0, weights, 0.0)
+        sds = np.sqrt(np.where(variances > 0, variances, variances.max(axis=0)))
+        null = np.broadcast_to(self.null_probability, self.mean.shape).ravel()
+        negative = np.nan_to_num(np.einsum("kn,kn->n", weights, ndtr(-means / sds)))
+        is_below, is_above = negative > tail, negative + null < tail
+        # What the normals must add up to.
+        goal = np.where(is_below, tail, tail - null)
+        low = np.where(is_below, (means - _BRACKET_SDS * sds).min(axis=0), 0.0)
+        high = np.where(is_below, 0.0, (means + _BRACKET_SDS * sds).max(axis=0))
+
+        def equations(cells: Indices) -> Equation:
+            weight, mean, sd = (each.take(cells, axis=1) for each in (weights, means, sds))
+
+            def excess(x: Array) -> tuple[Array, Array]:
+                scores = (x - mean) / sd
+                density = np.exp(-0.5 * np.minimum(np.square(scores), 400.0)) / sd
+                mass = np.einsum("kn,kn->n", weight, ndtr(scores))
+                slope = np.einsum("kn,kn->n", weight, density) / ROOT_TWO_PI
+                return np.log(mass / goal[cells]), slope / mass
+
+            return excess
+
+        guess = np.clip((self.mean + ndtri(tail) * self.sd).ravel(), low, high)
+        roots = solve_increasing(
+            equations, np.where(is_below | is_above, guess, np.nan), low, high, _TAIL_TOLERANCE
+        )
+        return np.where(is_below | is_above, roots, 0.0).reshape(self.mean.shape)

@@ -1,0 +1,72 @@
+"""Merges patterns that hold the same rows.
+
+EM gladly covers one broad pattern with several narrow ones, and cannot undo that by small steps (Ueda et al.
+2000, Neural Computation 12).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.fitting.weights import best_weights, scaled
+from ebshrink.core.joint.cells import Cells
+from ebshrink.core.joint.factors import factors_near
+from ebshrink.core.joint.mixture import Mixture, Pattern, log_likelihoods, with_weights
+
+# A merged pattern has had no EM step yet, so it is accepted at this small a loss of log-likelihood.
+_HEAD_START = 3.0
+_PARTNERS = 2
+
+
+def merged(cells: Cells, mixture: Mixture, scales: Array) -> Mixture:
+    """Tries each learnt pattern with those that it overlaps most, and keeps the merges that pay."""
+    patterns = mixture.patterns
+    table = log_likelihoods(cells, patterns, mixture.correlation)
+    table += np.log(np.concatenate([each.weights for each in patterns]))[:, None]
+    reference = table.max(axis=0)
+    starts = np.cumsum([0] + [len(each.scales) for each in patterns[:-1]])
+    parts = np.add.reduceat(scaled(table, reference), starts)
+    pairs = _overlapping(patterns, parts / parts.sum(axis=0), cells.weight)
+    if not pairs:
+        return mixture
+    unions = [_union(patterns[a], patterns[b], mixture.correlation, len(cells)).at(scales) for a, b in pairs]
+    tables = np.split(scaled(log_likelihoods(cells, unions, mixture.correlation), reference), len(pairs))
+
+    offers = []
+    current = cells.weight @ np.log(parts.sum(axis=0))
+    for pair, union, own in zip(pairs, unions, tables, strict=True):
+        left = 1 - sum(patterns[each].weights.sum() for each in pair)
+        others = np.delete(parts, pair, axis=0).sum(axis=0) / max(left, 1e-12) + 1e-100
+        solved = best_weights(
+            np.vstack([others, own]), cells.weight, np.zeros(len(scales) + 1), tolerance=0.1
+        )
+        offers.append((solved.value - current, pair, with_weights([union], solved.weights[1:])))
+    gone: set[int] = set()
+    new = []
+    for gain, pair, replacement in sorted(offers, key=lambda offer: -offer[0]):
+        if gain > -_HEAD_START and gone.isdisjoint(pair) and any(each.rank for each in replacement):
+            gone.update(pair)
+            new += replacement
+    return replace(mixture, patterns=[each for index, each in enumerate(patterns) if index not in gone] + new)
+
+
+def _overlapping(patterns: list[Pattern], shares: Array, weight: Array) -> list[tuple[int, int]]:
+    """A partner is learnt too, or is built in and of full rank."""
+    overlap = (shares * weight) @ shares.T
+    overlap /= np.sqrt(np.outer(np.diag(overlap), np.diag(overlap)))
+    partners = [index for index, each in enumerate(patterns) if each.learnt or each.rank > 1]
+    pairs = {
+        (min(index, other), max(index, other))
+        for index, pattern in enumerate(patterns)
+        if pattern.learnt
+        for other in sorted(set(partners) - {index}, key=lambda each: -overlap[index, each])[:_PARTNERS]
+    }
+    return sorted(pairs)
+
+
+def _union(first: Pattern, second: Pattern, noise: Array, count: int) -> Pattern:
+    shares = [each.weights.sum() for each in (first, second)]
+    covariance = np.average([first.mean_covariance, second.mean_covariance], axis=0, weights=shares)
+    rows = sum(each.learnt.rows if each.learnt else count * each.weights.sum() for each in (first, second))
+    return Pattern.learnt_as(factors_near(covariance, noise, rows))

@@ -1,0 +1,113 @@
+"""A mixture of patterns at several scales, and the fit of its weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.fitting.weights import best_weights, scaled
+from ebshrink.core.joint.cells import Cells
+from ebshrink.core.joint.factors import Factors
+from ebshrink.core.joint.likelihood import Block, map_cells
+
+# An eigenvalue of a pattern's correlation that is smaller than this is rounding.
+_RANK_TOLERANCE = 1e-12
+# A component that is expected to hold fewer rows than this is dropped.
+_DUST = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The components N(0, scale · FFᵀ), for `loadings` F of shape (conditions, rank)."""
+
+    loadings: Array
+    scales: Array
+    weights: Array
+    learnt: Factors | None = None
+
+    @classmethod
+    def of(cls, covariance: Array) -> "Pattern":
+        return cls(loadings_of(covariance), np.ones(1), np.ones(1))
+
+    @classmethod
+    def learnt_as(cls, factors: Factors) -> "Pattern":
+        return replace(cls.of(factors.covariance), learnt=factors)
+
+    @property
+    def rank(self) -> int:
+        return int(self.loadings.shape[1])
+
+    @property
+    def optimism(self) -> float:
+        """How much better than a new row a row fits because the pattern was learnt from it (Akaike)."""
+        return self.learnt.parameters / self.learnt.rows if self.learnt else 0.0
+
+    @property
+    def mean_covariance(self) -> Array:
+        return self.loadings @ self.loadings.T * float(np.average(self.scales, weights=self.weights))
+
+    def at(self, scales: Array) -> "Pattern":
+        return replace(self, scales=scales, weights=np.zeros(len(scales)))
+
+
+def loadings_of(covariance: Array) -> Array:
+    """F with FFᵀ = covariance, as few columns as can be, and exact zeros where a variance is 0."""
+    sd = np.sqrt(np.diag(covariance))
+    support = np.flatnonzero(sd)
+    eigenvalues, vectors = np.linalg.eigh(covariance[support][:, support] / sd[support] / sd[support, None])
+    kept = eigenvalues > _RANK_TOLERANCE * len(support)
+    loadings = np.zeros((len(sd), np.count_nonzero(kept)))
+    loadings[support] = sd[support, None] * vectors[:, kept] * np.sqrt(eigenvalues[kept])
+    return loadings
+
+
+def with_weights(patterns: Sequence[Pattern], weights: Array, least: float = 0.0) -> list[Pattern]:
+    """The patterns with these weights laid end to end, less the components that have no more than `least`."""
+    ends = np.cumsum([len(each.scales) for each in patterns])
+    return [
+        replace(each, scales=each.scales[own > least], weights=own[own > least])
+        for each, own in zip(patterns, np.split(weights, ends[:-1]), strict=True)
+        if own.max() > least
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """The point mass is a pattern of rank 0. `log_likelihood` is that of the last fit, less its optimism."""
+
+    patterns: list[Pattern]
+    correlation: Array
+    log_likelihood: float = np.nan
+    converged: bool = True
+
+    @property
+    def learnt(self) -> list[Factors]:
+        return [each.learnt for each in self.patterns if each.learnt and each.rank]
+
+
+def log_likelihoods(cells: Cells, patterns: Sequence[Pattern], correlation: Array) -> Array:
+    """Of each row under each component, less the optimism of learnt ones, as (components, rows)."""
+
+    def of_block(block: Block) -> Array:
+        table = [block.under(each.loadings, each.scales).log_evidence - each.optimism for each in patterns]
+        return np.concatenate(table) + block.log_null
+
+    return np.hstack(map_cells(of_block, cells, correlation))
+
+
+def fit_weights(
+    cells: Cells, candidates: Sequence[Pattern], correlation: Array, pseudo_counts: Array, tolerance: float
+) -> Mixture:
+    """The best weights for the candidates' components, which is a concave problem."""
+    table = log_likelihoods(cells, candidates, correlation)
+    largest = table.max(axis=0)
+    solved = best_weights(scaled(table, largest), cells.weight, pseudo_counts, tolerance=tolerance)
+    patterns = with_weights(candidates, solved.weights, _DUST / cells.weight.sum())
+    return Mixture(patterns, correlation, solved.value + float(cells.weight @ largest), solved.converged)
+
+
+def null_counts(candidates: Sequence[Pattern], null_weight: float) -> Array:
+    """Pseudo-counts that favour the point mass, as ashr's and mashr's penalty does."""
+    is_null = np.concatenate([np.full(len(each.scales), each.rank == 0) for each in candidates])
+    return (null_weight - 1) * is_null / max(np.count_nonzero(is_null), 1)

@@ -1,0 +1,115 @@
+"""The patterns that a fit starts from. Each condition is in units of its median error."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.joint.cells import Cells
+from ebshrink.core.joint.factors import Scatter, factors_near, improved
+from ebshrink.core.joint.mixture import Pattern
+
+# The ratio of neighbouring variances on the first grid.
+GRID_STEP = 4.0
+_EQUAL_CORRELATIONS = (0.0, 0.5, 0.9)
+# Conditions share a unit if their errors are within the first ratio, and do not if they are beyond the second.
+_SAME_UNITS, _OTHER_UNITS = 1.25, 100.0
+# Beyond this signal-to-noise ratio, rounding swamps any pattern but a diagonal one.
+_WIDEST_SHARED = 1e11
+_MOST_SEEDS, _FEWEST_ROWS_A_SEED = 12, 15
+_STRONG_LEVEL = 0.01
+_CLUSTERING_ROUNDS = 6
+
+
+def grid(cells: Cells) -> Array:
+    """Variances from well under the noise to the largest estimate, without those that suit no row."""
+    sizes = np.where(cells.s < np.inf, np.maximum(np.abs(cells.z), cells.s), np.nan)
+    ends = np.concatenate([np.nanmin(sizes, axis=1), np.nanmax(sizes, axis=1)])
+    steps = np.unique(np.floor(2 * np.log(ends) / math.log(GRID_STEP)))
+    lowest = round(2 * math.log(np.quantile(cells.s[cells.s < np.inf], 0.1), GRID_STEP)) - 2
+    steps = np.union1d(steps, steps - 1)
+    return GRID_STEP ** np.union1d(steps[steps > lowest], [lowest, lowest + 1, lowest + 2])
+
+
+def built_in(units: Array, scales: Array) -> list[Pattern]:
+    """No effect; each condition alone; and all of them, independent, equally correlated or equal."""
+    identity = np.eye(len(units))
+    own_units = np.exp(np.log(units).mean()) / units
+    spread = units.max() / units.min()
+    bases = [own_units] * bool(spread < _OTHER_UNITS) + [np.ones(len(units))] * bool(spread > _SAME_UNITS)
+    patterns = [Pattern.of(0 * identity)]
+    # Fainter effects in one condition would only take the point mass's weight by chance.
+    patterns += [
+        Pattern.of(np.diag(column)).at(scales[scales >= GRID_STEP**2 * scales[0]]) for column in identity
+    ]
+    for base in bases:
+        for correlation in (*_EQUAL_CORRELATIONS, 1.0):
+            covariance = np.outer(base, base) * (correlation + (1 - correlation) * identity)
+            patterns.append(Pattern.of(covariance).at(scales[(scales < _WIDEST_SHARED) | (correlation == 0)]))
+    return patterns
+
+
+def seeds(cells: Cells, correlation: Array) -> list[Pattern]:
+    """A pattern for all of the strong rows, and one for each cluster of their directions."""
+    seen = cells.s < np.inf
+    scores = cells.z / cells.s
+    squares = np.square(scores)
+    # A row that is strong in only one condition has a built-in pattern.
+    others = squares.sum(axis=1) - squares.max(axis=1)
+    is_strong = others > chdtri(np.maximum(seen.sum(axis=1) - 1, 1), 10 * _STRONG_LEVEL)
+    is_strong &= squares.sum(axis=1) > chdtri(seen.sum(axis=1), _STRONG_LEVEL)
+    strong = np.flatnonzero(is_strong & (squares.max(axis=1) < _WIDEST_SHARED))
+    count = min(len(strong) // _FEWEST_ROWS_A_SEED, _MOST_SEEDS, 2 * cells.conditions)
+    if not count:
+        return []
+    effects = cells.z[strong] / np.maximum(cells.s[strong], 1.0)
+    lengths = np.linalg.norm(effects, axis=1, keepdims=True)
+    directions = effects / lengths
+    cluster = _clusters(directions, count)
+    members = [np.flatnonzero(cluster == each) for each in range(count)] + [np.arange(len(strong))] * (
+        count > 1
+    )
+    found = (
+        _seed(directions[rows] * np.median(lengths[rows]), seen[strong[rows]].astype(float), correlation)
+        for rows in members
+        if len(rows) >= _FEWEST_ROWS_A_SEED / 2
+    )
+    return [each for each in found if each.rank]
+
+
+def _clusters(directions: Array, count: int) -> Indices:
+    """k-means++ on axes, where a direction and its opposite are the same."""
+    generator = np.random.default_rng(0)
+    centres = directions[:1].repeat(count, axis=0)
+    distance = np.ones(len(directions))
+    for centre in centres:
+        centre[:] = directions[generator.choice(len(distance), p=distance / distance.sum())]
+        distance = np.minimum(distance, np.square(1 - np.square(directions @ centre)) + 1e-12)
+    for _ in range(_CLUSTERING_ROUNDS):
+        cosines = centres @ directions.T
+        nearest: Indices = np.abs(cosines).argmax(axis=0)
+        centres = (cosines * (nearest == np.arange(count)[:, None])) @ directions + 1e-9 * centres
+        centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+    return nearest
+
+
+def _seed(effects: Array, seen: Array, correlation: Array) -> Pattern:
+    counts = seen.sum(axis=0) + 1
+    total = (effects.T @ effects + correlation) / np.sqrt(np.outer(counts, counts))
+    floor = max(float(np.linalg.eigvalsh(total - correlation)[:-1].mean()), 0.0)
+    factors = improved(Scatter(total, correlation, len(effects), counts), np.full(len(total), floor))
+    return Pattern.learnt_as(factors)
+
+
+def freed(pattern: Pattern, noise: Array, count: int) -> Pattern:
+    """A built-in pattern of rank 2 or more as one to learn, if it holds enough of `count` rows."""
+    rows = count * pattern.weights.sum()
+    if pattern.learnt or pattern.rank < 2 or rows < _FEWEST_ROWS_A_SEED:
+        return pattern
+    middle = float(np.exp(np.average(np.log(pattern.scales), weights=pattern.weights)))
+    learnt = Pattern.learnt_as(factors_near(pattern.loadings @ pattern.loadings.T * middle, noise, rows))
+    return (
+        replace(learnt, scales=pattern.scales / middle, weights=pattern.weights) if learnt.rank else pattern
+    )

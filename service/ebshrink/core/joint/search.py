@@ -1,0 +1,124 @@
+"""Chooses the patterns, their scales and the errors' correlation: first on a pilot sample, then on more rows.
+
+Three moves alternate. EM improves the learnt patterns. Refitting the weights drops those that do not pay
+for their parameters. Merging undoes the splits that EM cannot.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.joint.cells import Cells
+from ebshrink.core.joint.correlation import first_guess
+from ebshrink.core.joint.factors import final_forms
+from ebshrink.core.joint.learning import em_step
+from ebshrink.core.joint.merging import merged
+from ebshrink.core.joint.mixture import Mixture, Pattern, fit_weights, null_counts
+from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, seeds
+
+_PILOT_ROWS, _LEARNING_ROWS = 2_500, 20_000
+# The most EM steps between one refit of the weights and the next.
+_PILOT_STEPS, _LEARNING_STEPS, _RIVAL_STEPS = (5, 4, 4), (6, 6, 6), 3
+# EM stops sooner if a step gains less log-likelihood than this for each cell.
+_STEP_GAIN = 5e-5
+# A pattern is learnt at three scales, so that its rows may differ in size. Far larger rows get a copy of it.
+_LEARNING_SCALES, _COPY_SCALE = GRID_STEP ** np.arange(-1.0, 2.0), GRID_STEP**3
+_FINAL_SCALES, _NEIGHBOURS = GRID_STEP ** np.arange(-2.0, 5.0), np.array([0.5, 1.0, 2.0])
+# Independent effects of these variances share half a row's credit. Then evidence can move any row, in any
+# direction, whatever the fitted rows were like.
+_RESERVE_SCALES, _RESERVE_ROWS = np.array([1.0, 16.0, 256.0]), 0.5
+# In log-likelihood, how far from the best the weights may be while patterns are chosen, and at the end.
+_ROUGH, _FINE = 0.5, 1e-2
+
+
+class Search:
+    """`cells` are in `units`, their conditions' median errors."""
+
+    def __init__(self, cells: Cells, units: Array, null_weight: float) -> None:
+        self.cells, self.units, self.null_weight = cells, units, null_weight
+        self.pilot = cells.sample(_PILOT_ROWS)
+        self.scales = grid(self.pilot)
+        self.built_in = built_in(units, self.scales)
+
+    def run(self, correlation: Array | None) -> Mixture:
+        """The fitted mixture. A correlation of None is estimated."""
+        is_free = correlation is None
+        mixture = self._seeded(first_guess(self.pilot) if correlation is None else correlation)
+        mixture = self._rounds(self.pilot, mixture, self.built_in, _PILOT_STEPS, is_free)
+        if is_free and (uncorrelated := self._uncorrelated(mixture)):
+            mixture, is_free = uncorrelated, False
+        cells = self.cells.sample(_LEARNING_ROWS)
+        in_use = [each for each in mixture.patterns if not each.learnt]
+        # A built-in pattern of full rank may only be the nearest to one that more rows can show.
+        patterns = [freed(each, mixture.correlation, len(cells)) for each in mixture.patterns]
+        mixture = self._rounds(cells, replace(mixture, patterns=patterns), in_use, _LEARNING_STEPS, is_free)
+        return self._finished(mixture)
+
+    def _weighted(self, cells: Cells, candidates: list[Pattern], correlation: Array) -> Mixture:
+        return fit_weights(cells, candidates, correlation, null_counts(candidates, self.null_weight), _ROUGH)
+
+    def _seeded(self, correlation: Array) -> Mixture:
+        """The built-in patterns at their best weights, and seeds that share as much again."""
+        known = self._weighted(self.pilot, self.built_in, correlation).patterns
+        new = seeds(self.pilot, correlation)
+        share = sum(each.weights.sum() for each in known if each.rank) + 1 / len(self.pilot)
+        new = [replace(each, weights=np.array([share / len(new)])) for each in new]
+        return Mixture(known + new, correlation)
+
+    def _rounds(
+        self, cells: Cells, mixture: Mixture, known: list[Pattern], steps: tuple[int, ...], is_free: bool
+    ) -> Mixture:
+        for round_, most in enumerate(steps):
+            if round_:
+                mixture = merged(cells, self._reweighted(cells, mixture, known), _LEARNING_SCALES)
+            mixture = self._improved(cells, mixture, most, is_free)
+            if not (is_free or mixture.learnt):
+                break
+        return mixture
+
+    def _reweighted(self, cells: Cells, mixture: Mixture, known: list[Pattern]) -> Mixture:
+        learnt = mixture.learnt
+        room = self.scales[-1] * GRID_STEP / _COPY_SCALE
+        learnt += [each.times(_COPY_SCALE) for each in learnt if np.trace(each.covariance) < room]
+        candidates = [Pattern.learnt_as(each).at(_LEARNING_SCALES) for each in learnt]
+        return self._weighted(cells, known + candidates, mixture.correlation)
+
+    def _improved(self, cells: Cells, mixture: Mixture, steps: int, is_free: bool) -> Mixture:
+        before = -math.inf
+        for _ in range(steps if is_free or mixture.learnt else 0):
+            mixture = em_step(cells, mixture, null_weight=self.null_weight, with_correlation=is_free)
+            if abs(mixture.log_likelihood - before) < _STEP_GAIN * cells.weight.sum() * cells.conditions:
+                break
+            before = mixture.log_likelihood
+        return mixture
+
+    def _uncorrelated(self, mixture: Mixture) -> Mixture | None:
+        """The fit with uncorrelated errors, unless a likelihood-ratio test rejects it.
+
+        Without null rows, shared errors and shared effects can look the same. This then settles for effects.
+        """
+        size = len(self.units)
+        rival = self._reweighted(self.pilot, replace(mixture, correlation=np.eye(size)), self.built_in)
+        rival = self._improved(self.pilot, rival, _RIVAL_STEPS, False)
+        pairs = math.comb(size, 2)
+        is_rejected = 2 * (mixture.log_likelihood - rival.log_likelihood) > pairs + 2 * math.sqrt(2 * pairs)
+        return None if is_rejected else rival
+
+    def _finished(self, mixture: Mixture) -> Mixture:
+        """The pilot finds which scales are of use, and all of the rows weigh those and their neighbours."""
+        forms = [form for each in mixture.learnt for form in final_forms(each, self.units)]
+        learnt = [Pattern.learnt_as(each).at(_FINAL_SCALES) for each in forms]
+        null, *others = self.built_in
+        useful = self._weighted(self.pilot, [null, *others, *learnt], mixture.correlation).patterns
+        useful += [each for each in mixture.patterns if not each.learnt]
+        candidates = [null]
+        for pattern in others + learnt:
+            scales = [each.scales for each in useful if each.loadings is pattern.loadings]
+            if scales := scales + [np.ones(1)] * bool(pattern.learnt):
+                candidates.append(pattern.at(np.unique(np.outer(np.concatenate(scales), _NEIGHBOURS))))
+        reserve = Pattern.of(np.eye(len(self.units))).at(_RESERVE_SCALES)
+        credit = np.full(len(_RESERVE_SCALES), _RESERVE_ROWS / len(_RESERVE_SCALES))
+        counts = np.append(null_counts(candidates, self.null_weight), credit)
+        return fit_weights(self.cells, [*candidates, reserve], mixture.correlation, counts, _FINE)
