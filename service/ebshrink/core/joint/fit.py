@@ -10,9 +10,11 @@ from ebshrink.core.joint.independence import fit_alone, may_be_independent
 from ebshrink.core.joint.mixture import Mixture, Pattern
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.search import Search
+from ebshrink.core.joint.sparsity import fit_null_shares
 
 # Longer tables are fitted on a sample of about this many cells, but never of fewer rows than the second.
 _SAMPLE_CELLS, _FEWEST_SAMPLED = 500_000, 10_000
+_SPARSITY_ROWS = 10_000
 
 
 def sample_size(conditions: int) -> int:
@@ -36,6 +38,8 @@ def fit_model(z: Array, s: Array, correlation: Array | None, null_weight: float)
             model.weights
         ):
             model, converged = alone, is_solved
+    if not model.independent:
+        model = replace(model, null_shares=fit_null_shares(model, cells.sample(_SPARSITY_ROWS)))
     return replace(model, unseen_variance=_unseen_variance(cells, units)), converged
 
 
@@ -53,7 +57,7 @@ def _covariances(pattern: Pattern, units: Array) -> Array:
 
 
 def _unseen_variance(cells: Cells, units: Array) -> Array:
-    """The standard error of a variance that all of a condition's effects share, with one row's worth at least."""
+    """The standard error of a variance that all of a condition's effects share."""
     information = np.sum(np.minimum(units / cells.s, 10.0) ** 4, axis=0) + 1
     variance: Array = np.square(units) * np.sqrt(2 / information)
     return variance

@@ -89,7 +89,7 @@ def _expectations(block: Block, patterns: list[Pattern], with_errors: bool) -> _
 
 
 def _scatter(covariance: Array, sums: Array, count: float, rows: float) -> Scatter:
-    """One step of Fisher scoring from `covariance`, for rows of total weight `count` that are worth `rows`."""
+    """A step of Fisher scoring from `covariance`, for a total weight `count` that is worth `rows` rows."""
     identity = np.eye(len(covariance))
     # One more row, which agrees with the pattern as it is, keeps an unobserved condition in place.
     anchor = np.linalg.inv(covariance + np.diag(1 + 1e-9 * np.diag(covariance)))

@@ -40,6 +40,9 @@ class Posteriors(Protocol):
     # log p(z | scale) − log p(z | μ = 0), as (scales, rows).
     log_evidence: Array
 
+    def root(self, scale: int, targets: Array) -> Array:
+        """X with XᵀX the posterior covariance of `targets` · μ, as (rank, targets, rows or 1)."""
+
     def moments(self, scale: int, targets: Array) -> tuple[Array, Array]:
         """The mean and variance of `targets` · μ, each as (targets, rows or 1)."""
 
@@ -82,7 +85,7 @@ def _inverse_where_seen(correlation: Array, seen: Array) -> tuple[Array, Array]:
 
 
 def _loadings_of(targets: Array, loadings: Array) -> Array:
-    """The targets' loadings. What is left of a difference between equal effects is rounding, and becomes 0."""
+    """The targets' loadings. Of a difference between equal effects only rounding is left: it becomes 0."""
     combined: Array = targets @ loadings
     terms = np.abs(targets) @ np.abs(loadings).sum(axis=1)
     combined[np.abs(combined).sum(axis=1) < 1e-7 * terms] = 0.0
@@ -102,6 +105,10 @@ class _EqualErrors:
         self.variances = scales[:, None] / (1 + signal)
         self.log_evidence: Array = np.dot(0.5 * self.variances, np.square(self.projected))
         self.log_evidence -= 0.5 * np.log1p(signal).sum(axis=1, keepdims=True)
+
+    def root(self, scale: int, targets: Array) -> Array:
+        root: Array = _loadings_of(targets, self.loadings) * np.sqrt(self.variances[scale])
+        return root.T[..., None]
 
     def moments(self, scale: int, targets: Array) -> tuple[Array, Array]:
         loadings, variances = _loadings_of(targets, self.loadings), self.variances[scale]
@@ -136,8 +143,11 @@ class _UnequalErrors:
             self.factors.append(factors)
             self.whitened.append(whitened)
 
+    def root(self, scale: int, targets: Array) -> Array:
+        return solve_lower(self.factors[scale], _loadings_of(targets, self.loadings).T[..., None])
+
     def moments(self, scale: int, targets: Array) -> tuple[Array, Array]:
-        root = solve_lower(self.factors[scale], _loadings_of(targets, self.loadings).T[..., None])
+        root = self.root(scale, targets)
         return np.einsum("ktn,kn->tn", root, self.whitened[scale]), np.einsum("ktn,ktn->tn", root, root)
 
     def residuals(self, scale: int, rows: Indices) -> Residuals:
@@ -147,7 +157,7 @@ class _UnequalErrors:
 
 
 def map_rows(work: Callable[[slice], T], shape: tuple[int, ...], is_equal: bool) -> list[T]:
-    """`work` on blocks of a (rows, conditions) table that are small enough for their stacks to stay cached."""
+    """`work` on blocks of a (rows, conditions) table so small that their stacks stay in the cache."""
     count, conditions = shape
     rows = _STACK_VALUES // (16 * conditions if is_equal else conditions**2)
     return map_blocks(work, count, BLOCK_VALUES / min(max(rows, _FEWEST_ROWS), _MOST_ROWS))

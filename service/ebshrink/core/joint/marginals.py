@@ -16,7 +16,7 @@ _BRACKET_SDS = 9.0
 
 @dataclass(frozen=True, eq=False)
 class Marginals:
-    """Each array is (components, targets, rows), or broadcasts to it. A variance of 0 is a point mass at 0."""
+    """The arrays broadcast to (components, targets, rows). A variance of 0 is a point mass at 0."""
 
     weights: Array
     means: Array
@@ -39,13 +39,17 @@ class Marginals:
         return np.minimum(self._average(self.variances == 0), 1.0)
 
     @cached_property
-    def lfsr(self) -> Array:
-        # The tail beyond 0 is worked out directly, so that small rates keep their digits.
+    def wrong_sign(self) -> Array:
+        """Under each component, the probability that the effect lacks the sign of `mean`."""
         is_slab = np.broadcast_to(self.variances > 0, self.means.shape)
-        against = np.zeros(self.means.shape)
         scores = self.means * np.where(self.mean < 0, 1.0, -1.0) / np.sqrt(self.variances)
-        against[is_slab] = ndtr(scores[is_slab])
-        wrong = self._average(against) + self.null_probability
+        wrong = np.ones(self.means.shape)
+        wrong[is_slab] = ndtr(scores[is_slab])
+        return wrong
+
+    @cached_property
+    def lfsr(self) -> Array:
+        wrong = self._average(self.wrong_sign)
         # The mean can have the less likely sign.
         return np.clip(np.minimum(wrong, 1 + self.null_probability - wrong), self.null_probability, 1.0)
 

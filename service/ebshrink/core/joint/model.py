@@ -26,6 +26,8 @@ class JointModel:
     independent: bool = False
     # For each condition, the variance of effects too small for the fit to have seen. Intervals allow for it.
     unseen_variance: Array | None = None
+    # For each component and condition, the share of rows that have no effect there. s-values allow for it.
+    null_shares: Array | None = None
 
     @cached_property
     def variances(self) -> Array:
@@ -39,7 +41,7 @@ class JointModel:
         return np.nan_to_num(LEAST_RELATIVE_ERROR * np.exp(logs / 2))
 
     @cached_property
-    def _loadings(self) -> list[Array]:
+    def loadings(self) -> list[Array]:
         return [loadings_of(each) for each in self.covariances]
 
     @cached_property
@@ -60,7 +62,7 @@ class JointModel:
         shape = (len(self.weights), len(targets))
         means, variances = np.zeros((*shape, len(cells))), np.zeros((*shape, block.s.shape[1]))
         joint = np.log(self.weights)[:, None].repeat(len(cells), axis=1)
-        for index, loadings in enumerate(self._loadings):
+        for index, loadings in enumerate(self.loadings):
             posteriors = block.under(loadings, np.ones(1))
             joint[index] += posteriors.log_evidence[0]
             if len(targets):

@@ -14,7 +14,7 @@ from ebshrink.core.joint.mixture import Pattern
 # The ratio of neighbouring variances on the first grid.
 GRID_STEP = 4.0
 _EQUAL_CORRELATIONS = (0.0, 0.5, 0.9)
-# Conditions share a unit if their errors are within the first ratio, and do not if they are beyond the second.
+# Conditions share a unit if their errors are within the first ratio, and do not if beyond the second.
 _SAME_UNITS, _OTHER_UNITS = 1.25, 100.0
 # Beyond this signal-to-noise ratio, rounding swamps any pattern but a diagonal one.
 _WIDEST_SHARED = 1e11
