@@ -35,7 +35,7 @@ LAYERS = [
     ["core.outputs", "core.selection"],
     ["core.diagnostics"],
     ["core.pipeline"],
-    ["core.in_memory"],
+    ["core.in_memory", "core.joint"],
     ["catalogue"],
     ["report"],
     ["estimation"],

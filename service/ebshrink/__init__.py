@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from ebshrink.client import Client
     from ebshrink.core.errors import EbshrinkError, InputError
     from ebshrink.core.prior import Prior
-    from ebshrink.core.results import GroupedEstimate
-    from ebshrink.estimation import Estimate, compare, draws, estimate, estimate_grouped
+    from ebshrink.core.results import GroupedEstimate, JointEstimate
+    from ebshrink.estimation import Estimate, compare, draws, estimate, estimate_grouped, estimate_joint
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,12 +18,14 @@ __all__ = [
     "Estimate",
     "GroupedEstimate",
     "InputError",
+    "JointEstimate",
     "Prior",
     "compare",
     "density",
     "draws",
     "estimate",
     "estimate_grouped",
+    "estimate_joint",
     "penalty",
     "priors",
     "sample",
@@ -35,8 +37,8 @@ _HOMES = {
     "client": ("Client",),
     "core.errors": ("EbshrinkError", "InputError"),
     "core.prior": ("Prior",),
-    "core.results": ("GroupedEstimate",),
-    "estimation": ("Estimate", "compare", "draws", "estimate", "estimate_grouped"),
+    "core.results": ("GroupedEstimate", "JointEstimate"),
+    "estimation": ("Estimate", "compare", "draws", "estimate", "estimate_grouped", "estimate_joint"),
 }
 
 if not TYPE_CHECKING:

@@ -90,6 +90,7 @@ class Client:
 
     estimate = _remote(estimation.estimate, "estimate")
     estimate_grouped = _remote(estimation.estimate_grouped, "estimate/grouped")
+    estimate_joint = _remote(estimation.estimate_joint, "estimate/joint")
     compare = _remote(estimation.compare, "compare")
     draws = _remote(estimation.draws, "draws")
     penalty = _remote(catalogue.penalty, "penalty")

@@ -19,10 +19,18 @@ from ebshrink.core.request import (
     DrawsRequest,
     EstimateRequest,
     GroupedRequest,
+    JointRequest,
     Options,
     restated,
 )
-from ebshrink.core.results import Comparison, Draws, GroupedEstimate, RankedPrior, UngroupedEstimate
+from ebshrink.core.results import (
+    Comparison,
+    Draws,
+    GroupedEstimate,
+    JointEstimate,
+    RankedPrior,
+    UngroupedEstimate,
+)
 from ebshrink.core.selection import candidates
 from ebshrink.core.table import read_rows, require_usable
 
@@ -67,6 +75,19 @@ def estimate_grouped(request: GroupedRequest) -> GroupedEstimate:
     if request.group is None:
         raise InputError("must be a flat list with a label for each row", "group")
     return shrink_groups(request)
+
+
+@takes(JointRequest)
+def estimate_joint(request: JointRequest) -> JointEstimate:
+    """Shrink the same rows in many conditions at once, so that each condition borrows from the others.
+
+    It learns the errors' correlation and the patterns in which effects are shared. A missing cell still
+    gets a posterior. `z` and `s` may be lists of rows, arrays, or pandas or Polars data frames.
+    """
+    # Its clustering takes a while to load.
+    from ebshrink.core.joint.pipeline import shrink_jointly
+
+    return shrink_jointly(request)
 
 
 @takes(CompareRequest)

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from ebshrink.core.arrays import Column
-from ebshrink.core.inputs import numbers
+from ebshrink.core.inputs import matrix, numbers
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import Kind, declared
 from ebshrink.core.results import Record, answer_fields
@@ -23,6 +23,7 @@ from ebshrink.tables.arrays import from_mask
 
 ARROW = "application/vnd.apache.arrow.stream"
 FIELDS_KEY = b"ebshrink"
+CONTRAST_PREFIX = "contrasts."
 
 
 class Pieces(io.RawIOBase):
@@ -61,6 +62,14 @@ def request_pieces(request: object) -> list[Any]:
                 fields[name] = column[0]
             else:
                 columns[name] = column
+        elif entry.kind is Kind.CELLS:
+            cells = matrix(value, name, next((each.shape for each in columns.values()), None))
+            if columns and cells.size and not any(cells.strides):
+                fields[name] = cells[0, 0]
+            elif cells.size:
+                columns[name] = cells
+            else:  # Arrow has no lists of size 0
+                fields[name] = cells
         elif value is not entry.default:
             fields[name] = value
     return arrow_pieces(columns, _json(fields))
@@ -68,9 +77,12 @@ def request_pieces(request: object) -> list[Any]:
 
 def result_pieces(result: Mapping[str, Any]) -> list[Any]:
     """A result's `to_dict()` as a stream."""
-    columns = {name: value for name, value in result.items() if isinstance(value, np.ndarray)}
-    fields = {name: value for name, value in result.items() if name not in (*columns, "posterior")}
-    return arrow_pieces(result.get("posterior", columns), _json(fields))
+    if "posterior" not in result:
+        columns = {name: value for name, value in result.items() if isinstance(value, np.ndarray)}
+        return arrow_pieces(columns, _json({name: result[name] for name in result if name not in columns}))
+    contrasts = {CONTRAST_PREFIX + name: values for name, values in result.get("contrasts", {}).items()}
+    fields = {name: value for name, value in result.items() if name not in ("posterior", "contrasts")}
+    return arrow_pieces(result["posterior"] | contrasts, _json(fields))
 
 
 def read_result(stream: memoryview, result_type: type) -> dict[str, Any]:
@@ -78,6 +90,9 @@ def read_result(stream: memoryview, result_type: type) -> dict[str, Any]:
     batch = pa.ipc.open_stream(pa.py_buffer(stream)).read_next_batch()
     columns = {name: _view(batch[name], stream) for name in batch.schema.names}
     fields: dict[str, Any] = json.loads(batch.schema.metadata[FIELDS_KEY])
+    if "contrast_names" in fields:
+        own = [name for name in columns if name.startswith(CONTRAST_PREFIX)]
+        fields["contrasts"] = {name.removeprefix(CONTRAST_PREFIX): columns.pop(name) for name in own}
     return fields | ({"posterior": columns} if "posterior" in answer_fields(result_type) else columns)
 
 

@@ -54,7 +54,24 @@ def checked(request: R) -> R:
     values = {
         name: _checked(getattr(request, name), name, entry) for name, entry in declared(type(request)).items()
     }
-    return type(request)(**vars(request) | values)
+    return type(request)(**vars(request) | values | _column_names(request))
+
+
+def _column_names(request: Any) -> dict[str, list[str]]:
+    """The names that a data frame of estimates gives the conditions, unless the request has its own.
+
+    Columns are paired by position, so no other frame may have the same ones in another order.
+    """
+    entries = declared(type(request))
+    if not any(entry.kind is Kind.CONDITIONS for entry in entries.values()):
+        return {}
+    names = {name: list(map(str, getattr(getattr(request, name), "columns", ()))) for name in entries}
+    for name, own in names.items():
+        for other in (names["z"], request.conditions):
+            order = list(map(str, other)) if isinstance(other, list | tuple) else own
+            if own != order and sorted(own) == sorted(order):
+                raise InputError("has the conditions in another order: put its columns in theirs", name)
+    return {"conditions": names["z"]} if names["z"] and request.conditions is None else {}
 
 
 def _checked(value: object, name: str, entry: Declared) -> object:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from difflib import get_close_matches
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
@@ -68,6 +69,43 @@ def numbers(values: object, field: str, count: int | None = None) -> Array:
     return np.array([_cell(value, field, row) for row, value in enumerate(column.tolist())], float)
 
 
+def matrix(values: object, field: str, shape: tuple[int, ...] | None = None) -> Array:
+    """Rows of floats, with NaN for what is missing. With `shape`, one number stands for every cell."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    table = _from_rows(values, field) if isinstance(values, list | tuple) else np.asarray(values)
+    if table.ndim == 0 and shape is not None and _is_number(table.item()):
+        return np.broadcast_to(_as_float(table.item()), shape)
+    if table.ndim != 2:
+        raise InputError(f"must be {'a number or ' * (shape is not None)}a list of rows of numbers", field)
+    if shape is not None and table.shape != shape:
+        raise InputError("is {:,} × {:,} but z is {:,} × {:,}".format(*table.shape, *shape), field)
+    if table.dtype.kind in "fiu":
+        return table.astype(float, copy=False)
+    try:
+        return numbers(table.ravel(), field).reshape(table.shape)
+    except InputError as error:
+        raise in_matrix(error, table.shape[1]) from None
+
+
+def in_matrix(error: InputError, width: int, first_row: int = 0) -> InputError:
+    """An error about a place in a flattened matrix, told by row and column."""
+    row, column = divmod(error.row or 0, width)
+    return InputError(f"in column {column}: {error.reason}", error.field, first_row + row)
+
+
+def _from_rows(rows: Sequence[Any], field: str) -> Any:
+    for place, row in enumerate(rows):
+        if not (isinstance(row, list | tuple) or np.ndim(row) == 1):
+            raise InputError("must be a row: a list with a number for each condition", field, place)
+        if len(row) != len(rows[0]):
+            reason = (
+                f"has {len(row):,} values but the first row has {len(rows[0]):,}; use null for a missing one"
+            )
+            raise InputError(reason, field, place)
+    return _from_list(list(chain.from_iterable(rows))).reshape(len(rows), len(rows[0]) if rows else 0)
+
+
 def _from_list(values: Sequence[Any]) -> Any:
     """Floats, if NumPy cannot mistake any of the values for a number, and otherwise objects."""
     if set(map(type, values)) <= {float, int, type(None)}:
@@ -115,7 +153,7 @@ def read_labels(group: Any, count: int) -> tuple[list[str], Indices]:
         group = (group.astype("datetime64[us]") if group.dtype.kind == "M" else group).tolist()
     require_length(len(group), count, "group")
     if not set(map(type, group)) <= {str, int}:
-        group = [_label(label, row) for row, label in enumerate(group)]
+        group = [read_label(label, "group", row) for row, label in enumerate(group)]
     places: dict[str, int] = {}
     place_of = {label: places.setdefault(str(label), len(places)) for label in dict.fromkeys(group)}
     return list(places), np.fromiter(map(place_of.__getitem__, group), np.intp, count)
@@ -132,8 +170,8 @@ def label_text(label: Any) -> str | None:
     return str(int(label)) if _is_number(label) and _as_float(label).is_integer() else None
 
 
-def _label(label: object, row: int) -> str:
+def read_label(label: object, field: str, row: int) -> str:
     if (text := label_text(label)) is None:
         reason = "a label must be text, a whole number, a boolean or a date, and cannot be missing"
-        raise InputError(reason, "group", row)
+        raise InputError(reason, field, row)
     return text

@@ -8,6 +8,10 @@ MEANINGS = {
     "missing_rows": "Rows without an estimate or a finite standard error were left out of the fit, and "
     "their outputs are empty.",
     "exact_rows": "Rows with a standard error of 0 were left out of the fit and returned unshrunken.",
+    "missing_cells": "Cells without an estimate or a finite standard error were estimated from the rest of "
+    "their rows.",
+    "exact_cells": "Cells with a standard error of 0 were left out of the fit and returned unshrunken. "
+    "Their contrasts are empty.",
     "all_null": "The data show no more spread than their standard errors explain, so every effect is "
     "estimated at or very near the mode. This does not prove that the effects are zero.",
     "weak_signal": "The data cannot tell a few real effects from many tiny ones, so pi and "

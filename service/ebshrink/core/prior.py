@@ -40,7 +40,7 @@ class Prior(Mapping[str, Any]):
 
     def to_dict(self) -> dict[str, Any]:
         """The prior's JSON object."""
-        fields = dict(self)
+        fields = {name: list(value) if isinstance(value, tuple) else value for name, value in self.items()}
         if fields.get("components") is not None:
             fields["components"] = [dict(component) for component in fields["components"]]
         return fields

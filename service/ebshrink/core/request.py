@@ -27,6 +27,8 @@ REQUIRED = object()
 # Limits on the size of the data, which keep every square of a ratio finite.
 SMALLEST, LARGEST = 1e-60, 1e60
 MOST_DRAWS = 100_000_000
+JOINT_FAMILY = "covariance_mixture"
+JOINT_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "s_value")
 _LEVELS = (1e-6, 1 - 1e-6)
 _GROUP = "A label for each row: text, a whole number, a boolean or a date."
 _SEED = "The same seed gives the same numbers."
@@ -40,6 +42,7 @@ class DefaultOutputs(tuple[str, ...]):
 class Kind(Enum):
     COLUMN = auto()  # a number for each row
     LABELS = auto()  # a label for each row
+    CELLS = auto()  # a number for each row and condition
     FLAG = auto()
     NUMBER = auto()
     WHOLE_NUMBER = auto()
@@ -49,6 +52,10 @@ class Kind(Enum):
     PRIOR = auto()
     PRIORS = auto()
     GROUPS = auto()
+    CONDITIONS = auto()
+    CORRELATION = auto()
+    CONTRASTS = auto()
+    JOINT_PRIOR = auto()
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,7 @@ class Declared:
 
     @property
     def is_per_row(self) -> bool:
-        return self.kind in (Kind.COLUMN, Kind.LABELS)
+        return self.kind in (Kind.COLUMN, Kind.LABELS, Kind.CELLS)
 
 
 def option(kind: Kind, description: str, *, kw_only: bool = True, **details: Any) -> Any:
@@ -149,12 +156,7 @@ class SavedGroups:
 
 
 @request_class
-class Options(PriorOptions):
-    """Which prior, and what to work out under it."""
-
-    outputs: Iterable[str] | None = option(
-        Kind.OUTPUTS, "The posterior columns. An empty list only fits.", default=None, metavar="A,B"
-    )
+class Level:
     level: float = option(
         Kind.NUMBER,
         "The level of intervals and of discoveries.",
@@ -162,6 +164,15 @@ class Options(PriorOptions):
         metavar="LEVEL",
         within=_LEVELS,
         hint=", such as 0.95, and not 0 or 1",
+    )
+
+
+@request_class
+class Options(Level, PriorOptions):
+    """Which prior, and what to work out under it."""
+
+    outputs: Iterable[str] | None = option(
+        Kind.OUTPUTS, "The posterior columns. An empty list only fits.", default=None, metavar="A,B"
     )
     threshold: float | None = option(
         Kind.NUMBER,
@@ -202,6 +213,49 @@ class DrawsRequest(SavedGroups, PriorOptions, Columns):
     count: int = option(Kind.WHOLE_NUMBER, "The draws for each row.", within=(1, MOST_DRAWS))
     seed: int = option(Kind.WHOLE_NUMBER, _SEED, default=0, within=_SEEDS)
     group: "ArrayLike | None" = option(Kind.LABELS, _GROUP, default=None)
+
+
+@request_class
+class BetweenConditions:
+    """The options that only many conditions have."""
+
+    correlation: "ArrayLike | None" = option(
+        Kind.CORRELATION,
+        "Of the errors between conditions: a matrix, `none`, or by default `estimate`. A prior may hold it.",
+        default=None,
+        metavar="CORRELATION",
+    )
+    contrasts: "ArrayLike | Mapping[str, ArrayLike] | None" = option(
+        Kind.CONTRASTS,
+        "Differences to estimate too. Each is a pair of conditions, or a coefficient for every condition.",
+        default=None,
+        metavar="A-B,A-C",
+    )
+
+
+@request_class
+class JointOptions(Level, BetweenConditions):
+    prior: PriorLike | None = option(
+        Kind.JOINT_PRIOR,
+        "An earlier answer's prior, or components to weigh. Default: learn them.",
+        default=None,
+    )
+    outputs: Iterable[str] | None = option(
+        Kind.OUTPUTS, f"Any of {', '.join(JOINT_OUTPUTS)} (the default), lower and upper.", default=None
+    )
+
+
+@request_class
+class JointRequest(JointOptions):
+    z: "ArrayLike" = option(
+        Kind.CELLS, "The estimates, as rows × conditions. Null or NaN is a missing cell.", kw_only=False
+    )
+    s: "ArrayLike" = option(
+        Kind.CELLS, "Their standard errors. One number may stand for all: 1 for z-scores.", kw_only=False
+    )
+    conditions: Sequence[str] | None = option(
+        Kind.CONDITIONS, "A name for each column. Default: a data frame's, or 0, 1, …", default=None
+    )
 
 
 @request_class

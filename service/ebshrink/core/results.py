@@ -6,17 +6,18 @@ from functools import cache
 from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, get_args, get_origin, get_type_hints
 
+import numpy as np
+
 from ebshrink.core.arrays import Array, Column
 from ebshrink.core.calls import shared_index
 from ebshrink.core.inputs import numbers
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.request import Columns, DrawsRequest, EstimateRequest, GroupedRequest
+from ebshrink.core.request import Columns, DrawsRequest, EstimateRequest, GroupedRequest, JointRequest
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# Its rows are those of the input.
 Matrix: TypeAlias = Annotated[Array, "matrix"]
 
 
@@ -42,7 +43,9 @@ def _plain(value: Any) -> Any:
 
 def _typed(hint: Any, value: Any) -> Any:
     """The inverse of `_plain`, for a value of this type."""
-    if isinstance(value, Mapping) and hint is Prior:
+    if isinstance(value, list) and hint == Matrix:
+        return np.array(value, float)
+    if isinstance(value, Mapping) and hint is Prior and "family" in value:
         listed = value.get("components")
         return Prior(**{**value, "components": _typed(list[Prior], listed)} if listed else value)
     if isinstance(value, Mapping) and isinstance(hint, type) and is_dataclass(hint):
@@ -100,7 +103,7 @@ class ScoredRows(Summarised):
         return data_frame(self.posterior, self.request)
 
 
-def data_frame(columns: Mapping[str, Column] | Array, request: object) -> "DataFrame":
+def data_frame(columns: Mapping[Any, Column] | Array, request: object) -> "DataFrame":
     from pandas import DataFrame
 
     return DataFrame(columns, index=shared_index(request))
@@ -143,6 +146,50 @@ class GroupedEstimate(ScoredRows):
     posterior: dict[str, Column]
     warnings: list[Notice]
     request: GroupedRequest = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JointFit(Summarised):
+    """What a fit of many conditions leaves when its rows are elsewhere."""
+
+    prior: Prior
+    fit: Fit
+    sharing: Matrix
+    contrast_names: list[str] | None = None
+    warnings: list[Notice]
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(self.prior.conditions)
+
+    def summary(self) -> dict[str, Any]:
+        sharing = np.where(np.isnan(self.sharing), np.array(None), self.sharing).tolist()
+        return {name: value for name, value in super().summary().items() if name != "contrasts"} | {
+            "sharing": sharing
+        }
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JointEstimate(JointFit):
+    """A prior, and each output as rows × conditions. `contrasts` has them as rows × `contrast_names`.
+
+    `sharing[a][b]` is the share of the effects found in a or b that agree in sign and within a factor of 2.
+    """
+
+    posterior: dict[str, Matrix]
+    contrasts: dict[str, Matrix] | None = None
+    request: JointRequest = field(repr=False)
+
+    def to_pandas(self) -> "DataFrame":
+        """With the input's index, and two levels of columns: the output, then the condition or contrast."""
+        names = [*self.conditions, *(self.contrast_names or ())]
+        tables = [self.posterior, *filter(None, [self.contrasts])]
+        columns = {
+            (output, name): values
+            for output in self.posterior
+            for name, values in zip(names, (row for each in tables for row in each[output].T), strict=True)
+        }
+        return data_frame(columns, self.request)
 
 
 @dataclass(frozen=True)

@@ -48,9 +48,10 @@ class Cells:
     def take(self, rows: slice | Indices) -> "Cells":
         return Cells(self.z[rows], self.s[rows], self.weight[rows])
 
-    def units(self) -> Array:
-        """Each condition's median error. One that was never observed takes the median of the others'."""
-        medians = np.array([np.median(s[s < np.inf]) if s.min() < np.inf else np.nan for s in self.s.T])
+    def medians(self, values: Array) -> Array:
+        """Over each condition's observed cells. One that has none takes the median of the others'."""
+        columns = (each[seen] for each, seen in zip(values.T, np.inf > self.s.T, strict=True))
+        medians = np.array([np.median(each) if len(each) else np.nan for each in columns])
         return np.where(np.isnan(medians), np.nanmedian(medians), medians)
 
     def in_units(self, units: Array) -> "Cells":

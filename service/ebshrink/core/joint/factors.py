@@ -21,6 +21,9 @@ _FUSING_LEVEL = 1e-4
 _SPECIFIC_ERRORS = 2.5
 # Loadings are too vague to be called 0 if their sampling variance is over this share of a typical square.
 _VAGUE = 0.1
+# A condition is thinly observed if its loadings have this many times the least sampling variance. That
+# variance takes the rows' patterns and factors as known, and the true one is larger by about the second.
+_THIN, _MISFIT = 3.0, 4.0
 _LEAST_EIGENVALUE = 1e-14
 
 
@@ -127,9 +130,10 @@ def final_forms(factors: Factors, units: Array) -> list[Factors]:
     """
     variances = np.diag(factors.covariance)
     # A condition that was hardly observed may have effects as large as the others', in any direction.
-    is_vague = factors.loading_variance > _VAGUE * variances.max()
-    typical = variances[~is_vague].mean() if not is_vague.all() else variances.mean()
-    doubt = is_vague * factors.loading_variance / (factors.loading_variance + typical)
+    error = _MISFIT * max(factors.common.shape[1], 1) * factors.loading_variance
+    is_vague = (error > _VAGUE * variances.max()) & (error > _THIN * error.min())
+    typical = variances[~is_vague].mean()
+    doubt = is_vague * error / (error + typical)
     factors = replace(
         factors,
         common=factors.common * (1 - doubt[:, None]),

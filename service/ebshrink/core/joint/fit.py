@@ -1,49 +1,90 @@
 """Fits whatever a joint prior leaves free."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
 from ebshrink.core.arrays import Array
+from ebshrink.core.errors import InputError
+from ebshrink.core.fitting.weights import best_weights, scaled
 from ebshrink.core.joint.cells import Cells, sample_of
 from ebshrink.core.joint.independence import fit_alone, may_be_independent
-from ebshrink.core.joint.mixture import Mixture, Pattern
+from ebshrink.core.joint.mixture import Mixture, Pattern, log_likelihoods, null_counts
 from ebshrink.core.joint.model import JointModel
+from ebshrink.core.joint.prior import JointPrior
 from ebshrink.core.joint.search import Search
 from ebshrink.core.joint.sparsity import fit_null_shares
 
 # Longer tables are fitted on a sample of about this many cells, but never of fewer rows than the second.
 _SAMPLE_CELLS, _FEWEST_SAMPLED = 500_000, 10_000
+# The most likelihoods of given components to hold at once.
+_MOST_LIKELIHOODS = 20_000_000
 _SPARSITY_ROWS = 10_000
+# Rows' worth of weight for the widest of the given components, so that evidence can always move a row.
+_RESERVE_ROWS = 1e-3
+# Intervals allow for effects whose variance is this many standard errors from being seen.
+_UNSEEN_ERRORS = 2.0
+# The median of a squared standard normal.
+_MEDIAN_SQUARE = 0.455
+# In squared median errors. It keeps a few very precise cells from speaking for all.
+_LEAST_SPREAD = 0.1
 
 
-def sample_size(conditions: int) -> int:
-    return max(_SAMPLE_CELLS // conditions, _FEWEST_SAMPLED)
+def fit_prior(asked: JointPrior, z: Array, s: Array) -> tuple[JointPrior, bool]:
+    """The prior with nothing left free, and whether its fit converged."""
+    if not asked.free:
+        return asked, True
+    size = max(_SAMPLE_CELLS // z.shape[1], _FEWEST_SAMPLED)
+    cells = sample_of(z, s, size)
+    if not len(cells):
+        raise InputError("no usable cell: a cell needs a number for z, and a finite s above 0", "z")
+    units = cells.medians(cells.s)
+    if asked.covariances is None:
+        model, converged = _learnt(asked, cells, units, z, s)
+        fitted = replace(asked, **{each.name: getattr(model, each.name) for each in fields(model)})
+    else:
+        correlation = asked.correlation
+        if correlation is None:
+            correlation = _learnt(asked, cells, units, z, s)[0].correlation
+        if asked.weights is not None:
+            return replace(asked, correlation=correlation), True
+        weights, converged = _weights(cells, asked.covariances, correlation, asked.null_weight)
+        fitted = replace(asked, correlation=correlation, weights=weights)
+    return replace(fitted, unseen_variance=_unseen_variance(cells, units)), converged
 
 
-def fit_model(z: Array, s: Array, correlation: Array | None, null_weight: float) -> tuple[JointModel, bool]:
-    """The model with learnt components, and whether its fit converged. A correlation of None is estimated."""
-    cells = sample_of(z, s, sample_size(z.shape[1]))
-    units = cells.units()
+def _learnt(asked: JointPrior, cells: Cells, units: Array, z: Array, s: Array) -> tuple[JointModel, bool]:
+    """The mixture, unless each condition alone does better by Akaike's criterion."""
     if cells.conditions == 1:
-        model, _, converged = fit_alone(z, s, units, null_weight)
-        return replace(model, unseen_variance=_unseen_variance(cells, units)), converged
-    mixture = Search(cells.in_units(units), units, null_weight).run(correlation)
-    model, converged = _as_model(mixture, units), mixture.converged
-    is_uncorrelated = correlation is None or np.count_nonzero(correlation) == len(correlation)
+        alone, _, converged = fit_alone(z, s, units, asked.null_weight)
+        return alone, converged
+    mixture = Search(cells.in_units(units), units, asked.null_weight).run(asked.correlation)
+    model = _as_model(mixture, units)
+    is_uncorrelated = asked.correlation is None or np.count_nonzero(asked.correlation) == len(units)
     if is_uncorrelated and may_be_independent(cells):
-        alone, parameters, is_solved = fit_alone(z, s, units, null_weight)
-        learnt = sum(each.optimism * each.weights.sum() for each in mixture.patterns) * cells.weight.sum()
-        if alone.log_likelihood(cells) - parameters > model.log_likelihood(cells) - learnt - len(
+        alone, parameters, converged = fit_alone(z, s, units, asked.null_weight)
+        optimism = sum(each.optimism * each.weights.sum() for each in mixture.patterns) * cells.weight.sum()
+        if alone.log_likelihood(cells) - parameters > model.log_likelihood(cells) - optimism - len(
             model.weights
         ):
-            model, converged = alone, is_solved
-    if not model.independent:
-        model = replace(model, null_shares=fit_null_shares(model, cells.sample(_SPARSITY_ROWS)))
-    return replace(model, unseen_variance=_unseen_variance(cells, units)), converged
+            return alone, converged
+    shares = fit_null_shares(model, cells.sample(_SPARSITY_ROWS))
+    return replace(model, null_shares=shares if shares.any() else None), mixture.converged
+
+
+def _weights(cells: Cells, covariances: Array, correlation: Array, null_weight: float) -> tuple[Array, bool]:
+    candidates = [Pattern.of(each) for each in covariances]
+    if len(cells) * len(candidates) > _MOST_LIKELIHOODS:
+        cells = cells.sample(_MOST_LIKELIHOODS // len(candidates))
+    counts = null_counts(candidates, null_weight)
+    counts[np.trace(covariances, axis1=1, axis2=2).argmax()] += _RESERVE_ROWS
+    table = log_likelihoods(cells, candidates, correlation)
+    solved = best_weights(scaled(table, table.max(axis=0)), cells.weight, counts)
+    return solved.weights, solved.converged
 
 
 def _as_model(mixture: Mixture, units: Array) -> JointModel:
+    """With the heaviest component first."""
     weights = np.concatenate([each.weights for each in mixture.patterns])
     covariances = np.concatenate([_covariances(each, units) for each in mixture.patterns])
     order = np.argsort(-weights, kind="stable")
@@ -57,7 +98,13 @@ def _covariances(pattern: Pattern, units: Array) -> Array:
 
 
 def _unseen_variance(cells: Cells, units: Array) -> Array:
-    """The standard error of a variance that all of a condition's effects share."""
-    information = np.sum(np.minimum(units / cells.s, 10.0) ** 4, axis=0) + 1
-    variance: Array = np.square(units) * np.sqrt(2 / information)
+    """For each condition, a variance that all of its effects could have without the fit noticing.
+
+    It grows with the effects' own spread, which is taken to be no less than in the median condition.
+    """
+    spreads = cells.medians(np.square(cells.z / units))
+    spreads = np.maximum(np.maximum(spreads, np.median(spreads)) / _MEDIAN_SQUARE - 1, _LEAST_SPREAD)
+    precision = 1 / (np.square(cells.s / units) + spreads)
+    information = np.square(precision).sum(axis=0) + np.square(1 / (1 + spreads))
+    variance: Array = _UNSEEN_ERRORS * np.square(units) * np.sqrt(2 / information)
     return variance

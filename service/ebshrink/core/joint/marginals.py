@@ -53,8 +53,8 @@ class Marginals:
         # The mean can have the less likely sign.
         return np.clip(np.minimum(wrong, 1 + self.null_probability - wrong), self.null_probability, 1.0)
 
-    def widened(self, variance: Array) -> "Marginals":
-        return Marginals(self.weights, self.means, self.variances + variance)
+    def widened(self, shift: Array, variance: Array) -> "Marginals":
+        return Marginals(self.weights, self.means + shift, self.variances + variance)
 
     def mirrored(self) -> "Marginals":
         return Marginals(self.weights, -self.means, self.variances)

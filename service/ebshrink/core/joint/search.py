@@ -18,7 +18,7 @@ from ebshrink.core.joint.merging import merged
 from ebshrink.core.joint.mixture import Mixture, Pattern, fit_weights, null_counts
 from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, seeds
 
-_PILOT_ROWS, _LEARNING_ROWS = 2_500, 20_000
+_PILOT_ROWS, _LEARNING_ROWS, _LEARNING_CELLS = 2_500, 30_000, 400_000
 # The most EM steps between one refit of the weights and the next.
 _PILOT_STEPS, _LEARNING_STEPS, _RIVAL_STEPS = (5, 4, 4), (6, 6, 6), 3
 # EM stops sooner if a step gains less log-likelihood than this for each cell.
@@ -49,7 +49,7 @@ class Search:
         mixture = self._rounds(self.pilot, mixture, self.built_in, _PILOT_STEPS, is_free)
         if is_free and (uncorrelated := self._uncorrelated(mixture)):
             mixture, is_free = uncorrelated, False
-        cells = self.cells.sample(_LEARNING_ROWS)
+        cells = self.cells.sample(min(_LEARNING_ROWS, _LEARNING_CELLS // len(self.units)))
         in_use = [each for each in mixture.patterns if not each.learnt]
         # A built-in pattern of full rank may only be the nearest to one that more rows can show.
         patterns = [freed(each, mixture.correlation, len(cells)) for each in mixture.patterns]
@@ -89,7 +89,7 @@ class Search:
         before = -math.inf
         for _ in range(steps if is_free or mixture.learnt else 0):
             mixture = em_step(cells, mixture, null_weight=self.null_weight, with_correlation=is_free)
-            if abs(mixture.log_likelihood - before) < _STEP_GAIN * cells.weight.sum() * cells.conditions:
+            if mixture.log_likelihood - before < _STEP_GAIN * cells.weight.sum() * cells.conditions:
                 break
             before = mixture.log_likelihood
         return mixture

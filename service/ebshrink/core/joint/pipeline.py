@@ -1,0 +1,105 @@
+"""From a request to its answer. Dask takes the same steps, with the scoring spread out."""
+
+from dataclasses import dataclass
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.errors import InputError
+from ebshrink.core.inputs import in_matrix, matrix
+from ebshrink.core.joint.conditions import (
+    Contrasts,
+    default_names,
+    read_contrasts,
+    read_names,
+    require_few_conditions,
+)
+from ebshrink.core.joint.fit import fit_prior
+from ebshrink.core.joint.prior import JointPrior, read_prior
+from ebshrink.core.joint.scoring import JointScorer, Tally, ranked, read_outputs
+from ebshrink.core.notices import Notice, notice
+from ebshrink.core.parallel import announce_answer, map_blocks
+from ebshrink.core.request import Columns, JointOptions, JointRequest
+from ebshrink.core.results import Fit, JointEstimate, JointFit
+from ebshrink.core.table import read_rows
+
+_FEW_ROWS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class JointPlan:
+    """A request's checked options, for conditions of known names."""
+
+    asked: JointPrior
+    contrasts: Contrasts
+    outputs: tuple[str, ...]
+    level: float
+
+    @classmethod
+    def of(cls, options: JointOptions, names: list[str]) -> "JointPlan":
+        asked = read_prior(options.prior, names, options.correlation)
+        contrasts = read_contrasts([] if options.contrasts is None else options.contrasts, asked.conditions)
+        return cls(asked, contrasts, read_outputs(options.outputs), options.level)
+
+    def scorer(self, fitted: JointPrior) -> JointScorer:
+        return JointScorer(fitted.model(), self.outputs, self.level, self.contrasts.coefficients)
+
+    def summary(self, fitted: JointPrior, converged: bool, tally: Tally) -> JointFit:
+        fit = Fit(tally.log_likelihood, converged, self.asked.free, tally.rows, tally.used_rows)
+        return JointFit(
+            prior=fitted.presented(),
+            fit=fit,
+            sharing=tally.sharing,
+            contrast_names=self.contrasts.names or None,
+            warnings=_warnings(fit, tally),
+        )
+
+
+def _warnings(fit: Fit, tally: Tally) -> list[Notice]:
+    counts = {"missing_cells": tally.missing_cells, "exact_cells": tally.exact_cells}
+    found = [notice(code, f"{count:,} cell{'s' * (count > 1)}.") for code, count in counts.items() if count]
+    doubts = {"few_rows": fit.fitted and fit.n_used < _FEW_ROWS, "not_converged": not fit.converged}
+    return found + [notice(code) for code, holds in doubts.items() if holds]
+
+
+def read_cells(z: object, s: object) -> tuple[Array, Array]:
+    """The two as checked (rows, conditions) arrays, which are views of the input where they can be."""
+    estimates = matrix(z, "z")
+    if not len(estimates):
+        raise InputError("has no rows", "z")
+    conditions = estimates.shape[1]
+    require_few_conditions(conditions, "z")
+    errors = matrix(s, "s", estimates.shape)
+
+    def check(rows: slice) -> InputError | None:
+        try:
+            read_rows(Columns(estimates[rows].ravel(), errors[rows].ravel()))
+        except InputError as error:
+            return in_matrix(error, conditions, rows.start)
+        return None
+
+    for fault in filter(None, map_blocks(check, len(estimates), conditions)):
+        raise fault
+    return estimates, errors
+
+
+def shrink_jointly(request: JointRequest) -> JointEstimate:
+    z, s = read_cells(request.z, request.s)
+    conditions = z.shape[1]
+    given = request.conditions
+    names = default_names(conditions) if given is None else read_names(given, "conditions")
+    if len(names) != conditions:
+        raise InputError(f"has {len(names)} names, but z has {conditions} columns", "conditions")
+    plan = JointPlan.of(request, names)
+    fitted, converged = fit_prior(plan.asked, z, s)
+    announce_answer(len(z) * (conditions + len(plan.contrasts.names)) * len(plan.outputs))
+    columns, tally = plan.scorer(fitted).score(z, s)
+    posterior, contrasts = (
+        {name: values[:, part] for name, values in columns.items()}
+        for part in (slice(conditions), slice(conditions, None))
+    )
+    ranked(columns)
+    return JointEstimate(
+        **vars(plan.summary(fitted, converged, tally)),
+        posterior=posterior,
+        contrasts=contrasts if plan.contrasts.names else None,
+        request=request,
+    )

@@ -1,0 +1,220 @@
+"""A joint prior as users write and save it, and the same as arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ebshrink.core.arrays import WIDEST, Array, Indices
+from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.inputs import matrix, number_in, numbers, suggestion
+from ebshrink.core.joint.conditions import default_names, read_names
+from ebshrink.core.joint.likelihood import LEAST_EIGENVALUE
+from ebshrink.core.joint.model import JointModel
+from ebshrink.core.prior import Prior
+from ebshrink.core.request import ESTIMATE, JOINT_FAMILY
+
+MOST_COMPONENTS = 5_000
+DEFAULT_NULL_WEIGHT = 10.0
+_FIELDS = ("family", "conditions", "correlation", "null_weight", "independent", "components", "uncertainty")
+# Matrices and weights may have been rounded to about seven digits.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class JointPrior:
+    """Whatever is None is still to be fitted. The fields are those of `JointModel`."""
+
+    conditions: list[str]
+    null_weight: float = DEFAULT_NULL_WEIGHT
+    correlation: Array | None = None
+    covariances: Array | None = None
+    weights: Array | None = None
+    independent: bool = False
+    unseen_variance: Array | None = None
+    null_shares: Array | None = None
+
+    @property
+    def free(self) -> list[str]:
+        given = {"correlation": self.correlation, "components": self.covariances, "weights": self.weights}
+        return [name for name, value in given.items() if value is None]
+
+    def model(self) -> JointModel:
+        assert self.weights is not None and self.covariances is not None and self.correlation is not None
+        used = self.weights > 0
+        return JointModel(
+            self.weights[used] / self.weights.sum(),
+            self.covariances[used],
+            self.correlation,
+            self.independent,
+            self.unseen_variance,
+            None if self.null_shares is None else self.null_shares[used],
+        )
+
+    def presented(self) -> Prior:
+        """Of a prior with nothing left to fit. Sent back, it means the same."""
+        assert self.weights is not None and self.covariances is not None and self.correlation is not None
+        pairs = zip(self.weights.tolist(), self.covariances.tolist(), strict=True)
+        saved = {"unseen_variance": self.unseen_variance, "null_shares": self.null_shares}
+        optional = {
+            "independent": self.independent,
+            "uncertainty": {name: values.tolist() for name, values in saved.items() if values is not None},
+        }
+        return Prior(
+            JOINT_FAMILY,
+            conditions=self.conditions,
+            correlation=self.correlation.tolist(),
+            components=[{"weight": weight, "covariance": covariance} for weight, covariance in pairs],
+            **{name: value for name, value in optional.items() if value},
+        )
+
+    def of_conditions(self, places: Indices) -> "JointPrior":
+        """The marginal prior of the conditions at these places."""
+        rows, columns = np.ix_(places, places)
+        return replace(
+            self,
+            conditions=[self.conditions[each] for each in places],
+            correlation=None if self.correlation is None else self.correlation[rows, columns],
+            covariances=None if self.covariances is None else self.covariances[:, rows, columns],
+            unseen_variance=None if self.unseen_variance is None else self.unseen_variance[places],
+            null_shares=None if self.null_shares is None else self.null_shares[:, places],
+        )
+
+
+def read_prior(given: object, names: list[str], correlation: object = None) -> JointPrior:
+    """The prior for conditions with these names. `correlation` takes the place of the prior's own."""
+    fields = _fields(given)
+    own = read_names(fields["conditions"], "prior.conditions") if "conditions" in fields else names
+    prior = JointPrior(
+        own, number_in(fields.get("null_weight", DEFAULT_NULL_WEIGHT), "prior.null_weight", 1, 1e9)
+    )
+    if "correlation" in fields:
+        prior = replace(prior, correlation=_correlation(fields["correlation"], len(own), "prior.correlation"))
+    if "components" in fields:
+        prior = _with_components(prior, fields["components"])
+    if "uncertainty" in fields:
+        prior = _with_uncertainty(prior, fields["uncertainty"])
+    prior = _matched(prior, names)
+    if correlation is not None:
+        prior = replace(prior, correlation=_correlation(correlation, len(names), "correlation"))
+    return _as_independent(prior, fields.get("independent", False))
+
+
+def _fields(given: object) -> dict[str, object]:
+    fields = {"family": given} if given is None or isinstance(given, str) else given
+    if not isinstance(fields, Mapping):
+        raise InputError("must be an object, such as the prior of an earlier answer", "prior")
+    fields = {name: value for name, value in fields.items() if value is not None}
+    if not isinstance(family := fields.get("family", JOINT_FAMILY), str) or family != JOINT_FAMILY:
+        raise InputError(
+            f"the prior of many conditions is {JOINT_FAMILY}, not {quoted(family)}", "prior.family"
+        )
+    for name in fields:
+        if name not in _FIELDS:
+            raise InputError(
+                f"{JOINT_FAMILY} has no field {quoted(name)}; {suggestion(name, _FIELDS)}", "prior"
+            )
+    return fields
+
+
+def _matched(prior: JointPrior, names: list[str]) -> JointPrior:
+    """By name if both the prior and the columns have names, and otherwise by position."""
+    own = prior.conditions
+    if names == default_names(len(names)) or own == default_names(len(own)):
+        if len(own) == len(names):
+            return prior if names == default_names(len(names)) else replace(prior, conditions=names)
+        if not set(names) <= set(own) or names == default_names(len(names)):
+            raise InputError(f"is for {len(own)} conditions, but the estimates have {len(names)}", "prior")
+    for name in names:
+        if name not in own:
+            raise InputError(f"has no condition {quoted(name)}; {suggestion(name, own)}", "prior")
+    return prior.of_conditions(np.array([own.index(name) for name in names]))
+
+
+def _symmetric(given: object, size: int, field: str) -> Array:
+    values = matrix(given, field)
+    if values.shape != (size, size):
+        raise InputError(f"must be {size} × {size}, with a row and a column for each condition", field)
+    if not (np.abs(values) <= WIDEST**2).all():
+        raise InputError(f"must hold only numbers, of at most {WIDEST**2:g} in size", field)
+    sd = np.sqrt(np.abs(np.diag(values)))
+    if (np.abs(values - values.T) > _ROUNDING * np.outer(sd, sd)).any():
+        raise InputError("must be symmetric", field)
+    return (values + values.T) / 2
+
+
+def _correlation(given: object, size: int, field: str) -> Array | None:
+    if isinstance(given, str):
+        if given not in ("none", ESTIMATE):
+            raise InputError(f'must be a matrix, "none" or "{ESTIMATE}"', field)
+        return None if given == ESTIMATE else np.eye(size)
+    values = _symmetric(given, size, field)
+    if np.abs(np.diag(values) - 1).max() > _ROUNDING:
+        raise InputError(
+            "must have 1 on its diagonal: it is a correlation, and s holds the errors' sizes", field
+        )
+    if (least := np.linalg.eigvalsh(values)[0]) < LEAST_EIGENVALUE:
+        raise InputError(f"must be positive definite, but its smallest eigenvalue is {least:.3g}", field)
+    return values
+
+
+def _covariance(given: object, size: int, field: str) -> Array:
+    values = _symmetric(given, size, field)
+    sd = np.sqrt(np.abs(np.diag(values)))
+    scale = np.where(sd > 0, sd, 1.0)
+    scaled = np.clip(values / scale / scale[:, None], -2, 2)
+    if values[sd == 0].any() or np.linalg.eigvalsh(scaled)[0] < -_ROUNDING * size:
+        raise InputError("must be positive semi-definite", field)
+    return values
+
+
+def _with_components(prior: JointPrior, given: object) -> JointPrior:
+    if not isinstance(given, Sequence) or isinstance(given, str) or not 1 <= len(given) <= MOST_COMPONENTS:
+        raise InputError(f"must be a list of 1 to {MOST_COMPONENTS:,} components", "prior.components")
+    covariances, weights = [], []
+    for index, each in enumerate(given):
+        place = f"prior.components[{index}]"
+        if not isinstance(each, Mapping) or set(each) - {"weight"} != {"covariance"}:
+            raise InputError("must be an object with a covariance, and perhaps a weight", place)
+        covariances.append(_covariance(each["covariance"], len(prior.conditions), f"{place}.covariance"))
+        if each.get("weight") is not None:
+            weights.append(number_in(each["weight"], f"{place}.weight", 0, 1))
+    if 0 < len(weights) < len(given):
+        raise InputError("give a weight to every component, or to none", "prior.components")
+    if weights and abs(sum(weights) - 1) > _ROUNDING * len(weights):
+        raise InputError(f"the weights must sum to 1, not {sum(weights):.7g}", "prior.components")
+    return replace(prior, covariances=np.array(covariances), weights=np.array(weights) if weights else None)
+
+
+def _with_uncertainty(prior: JointPrior, given: object) -> JointPrior:
+    place, size = "prior.uncertainty", len(prior.conditions)
+    fault = InputError("must be as it was returned; leave it out if the prior has been changed", place)
+    if not isinstance(given, Mapping) or set(given) - {"unseen_variance", "null_shares"}:
+        raise fault
+    if prior.weights is None:
+        return prior  # it belongs to an earlier fit
+    variance = numbers(given.get("unseen_variance"), f"{place}.unseen_variance")
+    if len(variance) != size or not ((variance >= 0) & (variance <= WIDEST**2)).all():
+        raise fault
+    if given.get("null_shares") is None:
+        return replace(prior, unseen_variance=variance)
+    shares = matrix(given["null_shares"], f"{place}.null_shares")
+    if shares.shape != (len(prior.weights), size) or not ((shares >= 0) & (shares < 1)).all():
+        raise fault
+    return replace(prior, unseen_variance=variance, null_shares=shares)
+
+
+def _as_independent(prior: JointPrior, independent: object) -> JointPrior:
+    if not isinstance(independent, bool):
+        raise InputError("must be true or false", "prior.independent")
+    if not independent:
+        return prior
+    identity = np.eye(len(prior.conditions))
+    correlation = identity if prior.correlation is None else prior.correlation
+    if prior.weights is None or prior.covariances is None or (prior.covariances * (1 - identity)).any():
+        raise InputError("needs components that have weights and diagonal covariances", "prior.independent")
+    if (correlation * (1 - identity)).any():
+        raise InputError(
+            "cannot go with correlated errors: fit again with that correlation", "prior.independent"
+        )
+    return replace(prior, independent=True, correlation=correlation, null_shares=None)

@@ -1,0 +1,80 @@
+"""Tables of many conditions whose true effects and true prior are known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Simulated:
+    effects: np.ndarray
+    z: np.ndarray
+    s: np.ndarray
+    prior: dict
+
+    def rmse(self, means):
+        return float(np.sqrt(np.mean(np.square(means - self.effects))))
+
+    def wrong_signs(self, posterior):
+        """The share that is wrong at an s-value of 0.05. A null effect has no right sign."""
+        found = posterior["s_value"] <= 0.05
+        return float(np.mean(np.sign(posterior["mean"][found]) != np.sign(self.effects[found])))
+
+    def coverage(self, posterior):
+        return float(np.mean((posterior["lower"] <= self.effects) & (self.effects <= posterior["upper"])))
+
+
+def patterns(name, conditions, rng):
+    """Pairs of a weight and loadings, whose product with their transpose is the covariance."""
+    place = np.arange(conditions)
+    null, identity = np.zeros((conditions, 1)), np.eye(conditions)
+    half = (place < conditions // 2)[:, None] * 1.0
+
+    def random(rank):
+        return rng.normal(size=(conditions, rank)) / np.sqrt(rank)
+
+    match name:
+        case "built_in":
+            return [(0.25, each) for each in (null, identity, null + 1, identity[:, :1])]
+        case "blocks":
+            opposed = (1 - half) * (-1) ** place[:, None]
+            return [(0.55, null), (0.15, 2 * half), (0.15, 2 * opposed), (0.15, 1.7 * random(1))]
+        case "factors":
+            return [(0.4, null), *((0.2, 1.7 * random(rank)) for rank in (2, 3, conditions))]
+        case "neighbours":
+            chain = np.linalg.cholesky(0.8 ** np.abs(place - place[:, None]))
+            loose = np.hstack([1.8 * half, 0.9 * identity * half])
+            return [(0.7, null), (0.1, 2 * chain), (0.1, loose), (0.1, 3 * (1 - half))]
+        case "subsets":
+            return [(0.6, null), *((0.05, 2.0 * (rng.random((conditions, 1)) < 0.5)) for _ in range(8))]
+        case "heavy_tails":
+            shapes = (half, np.hstack([random(1), 0.3 * identity]))
+            sizes = {0.5: 0.1, 1.5: 0.08, 3.5: 0.05, 10: 0.015, 50: 0.005}
+            return [(0.5, null), *((share, size * each) for each in shapes for size, share in sizes.items())]
+        case "all_shared":
+            return [(1.0, null + 1)]
+        case "independent":
+            return [(1.0, identity)]
+        case "noise":
+            return [(1.0, null)]
+
+
+def simulate(name, rows, conditions, *, correlation=0.0, unequal=True, missing=0.0, seed=0):
+    """In "sparse", each cell has an effect or none by a toss of its own."""
+    rng = np.random.default_rng(seed)
+    shape = (rows, conditions)
+    errors = correlation + (1 - correlation) * np.eye(conditions)
+    if name == "sparse":
+        effects, prior = 2 * rng.normal(size=shape) * (rng.random(shape) < 0.2), {}
+    else:
+        parts = patterns(name, conditions, rng)
+        drawn, effects = rng.choice(len(parts), rows, p=[weight for weight, _ in parts]), np.zeros(shape)
+        for index, (_, loadings) in enumerate(parts):
+            factors = rng.normal(size=(np.count_nonzero(drawn == index), loadings.shape[1]))
+            effects[drawn == index] = factors @ loadings.T
+        components = [{"weight": weight, "covariance": each @ each.T} for weight, each in parts]
+        prior = {"family": "covariance_mixture", "components": components, "correlation": errors}
+    s = rng.uniform(0.5, 1.5, shape) if unequal else np.ones(shape)
+    z = effects + s * (rng.normal(size=shape) @ np.linalg.cholesky(errors).T)
+    z[rng.random(shape) < missing] = np.nan
+    return Simulated(effects, z, s, prior)
