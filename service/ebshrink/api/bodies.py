@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pydantic_core
 from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
@@ -12,7 +13,7 @@ from python_multipart.multipart import Field, File, parse_options_header
 
 from ebshrink.api.jobs import Call
 from ebshrink.api.limits import check_json, table_limits
-from ebshrink.api.problems import Problem
+from ebshrink.api.problems import Problem, check_limit
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.request import Kind, declared
 from ebshrink.tables.arrays import to_floats
@@ -91,14 +92,31 @@ def _arrow_fields(body: bytes, request_type: type, call: Call) -> dict[str, obje
         table = read_arrow(body, limits).table
     fields = _json_fields((table.schema.metadata or {}).get(FIELDS_KEY, b"{}"), request_type, call)
     labels = {name for name, entry in declared(request_type).items() if entry.kind is Kind.LABELS}
+    cells = {name for name, entry in declared(request_type).items() if entry.kind is Kind.CELLS}
     for name, column in zip(table.schema.names, table.columns, strict=True):
         if name in fields:
             raise InputError(f"{quoted(name)} is given twice")
         kind = column.type
-        if name not in labels and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
+        if name in cells and _is_list_of_numbers(kind):
+            fields[name] = _arrow_rows(column, name, call)
+        elif name not in labels and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
             fields[name] = to_floats(column)
         elif name in labels and not pa.types.is_nested(kind) and not pa.types.is_temporal(kind):
             fields[name] = column.to_pylist()
         else:
             raise InputError(f"the Arrow column {quoted(name)} cannot have the type {quoted(str(kind))}")
     return fields
+
+
+def _is_list_of_numbers(kind: pa.DataType) -> bool:
+    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return is_list and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
+
+
+def _arrow_rows(column: pa.ChunkedArray, name: str, call: Call) -> object:
+    """A column of lists as a matrix, or as lists for the core to refuse if it is not one."""
+    flat = pc.list_flatten(column)
+    check_limit(len(flat), call.settings, "max_rows", "cells", name)
+    if column.null_count or len(pc.list_value_length(column).unique()) != 1:
+        return column.to_pylist()
+    return to_floats(flat).reshape(len(column), len(flat) // len(column))

@@ -10,7 +10,7 @@ from ebshrink.api.jobs import Cost
 from ebshrink.api.settings import MIB
 from ebshrink.core.families.registry import AUTO, DEFAULT_FAMILY
 from ebshrink.core.outputs.registry import OUTPUTS, Need
-from ebshrink.core.request import ESTIMATE
+from ebshrink.core.request import ESTIMATE, MOST_CONDITIONS
 
 # A value in its array, and again in the answer.
 ARROW_VALUE, JSON_VALUE, TEXT_VALUE, XLSX_VALUE = Cost(16), Cost(28), Cost(40, 1e-7), Cost(350, 5e-6)
@@ -30,6 +30,10 @@ FIT_FACTORS = {"parameter_intervals": 10}
 FREE_MODE_FACTOR = 15
 # A column that needs the distribution function, against all the plain ones together.
 SEARCH_FACTOR = 2
+# Many conditions: one pass of one component over one row costs this for each entry of a covariance, and for
+# some more. A fit is so many passes over its rows, and holds so many bytes for each entry.
+JOINT_ENTRY_SECONDS, JOINT_OVERHEAD, JOINT_COMPONENTS = 3e-9, 20, 20
+JOINT_FIT_PASSES, JOINT_PILOT_ROWS, JOINT_FITTED_ROWS, JOINT_ENTRY_BYTES = 200, 2_000, 30_000, 50_000
 _SEARCHED = {name for name, each in OUTPUTS.items() if each.needs not in (Need.NOTHING, Need.CUTOFF)}
 
 
@@ -49,6 +53,23 @@ def predicted_seconds(request: Mapping[str, object], rows: int, groups: int, val
     row_seconds = ROW_SECONDS * factor * (1 + SEARCH_FACTOR * searches)
     value_seconds = VALUE_SECONDS * (factor if "count" in request else 1)
     return groups * (fit_seconds + GROUP_SECONDS) + rows * row_seconds + values * value_seconds
+
+
+def joint_cost(request: Mapping[str, object], rows: int, conditions: int, targets: int) -> Cost:
+    """`targets` counts conditions and contrasts. More conditions than the core takes cost nothing."""
+    entries = conditions**2 * (conditions <= MOST_CONDITIONS)
+    components = items_of(request.get("prior"), "components")
+    is_fitted = not (components and field_of(components[0], "weight") is not None)
+    is_fitted |= (request.get("correlation") or field_of(request.get("prior"), "correlation")) in (
+        None,
+        ESTIMATE,
+    )
+    searches = len({"lower", "upper"}.intersection(items_of(request, "outputs")))
+    passes = (
+        max(len(components), JOINT_COMPONENTS) * targets / max(conditions, 1) * (1 + SEARCH_FACTOR * searches)
+    )
+    work = rows * passes + is_fitted * JOINT_FIT_PASSES * min(rows + JOINT_PILOT_ROWS, JOINT_FITTED_ROWS)
+    return Cost(entries * JOINT_ENTRY_BYTES, work * (entries + JOINT_OVERHEAD) * JOINT_ENTRY_SECONDS)
 
 
 def _factor(prior: object) -> float:

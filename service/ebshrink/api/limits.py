@@ -1,19 +1,19 @@
 """The limits on a request, checked before its memory is spent."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.api.costs import ARROW_VALUE, items_of, predicted_seconds, priors_in
+from ebshrink.api.costs import ARROW_VALUE, items_of, joint_cost, predicted_seconds, priors_in
 from ebshrink.api.jobs import Call, Cost, reading_cost
 from ebshrink.api.problems import check_limit, past_limit
 from ebshrink.api.settings import MIB
 from ebshrink.core.families.registry import AUTO
 from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
 from ebshrink.core.parallel import answer_guard
-from ebshrink.core.request import Kind, declared
+from ebshrink.core.request import JOINT_OUTPUTS, JointRequest, Kind, declared
 from ebshrink.tables.limits import Limits, TableTooLargeError
 
 # Room for a saved prior, with its uncertainty, and a fit for each group.
@@ -65,6 +65,8 @@ def _punctuation(text: bytes) -> Iterator[bytes]:
 
 def admit(request: Mapping[str, object], request_type: type, call: Call, per_value: Cost) -> int:
     """Check a function's keywords against the limits, and claim what they will cost. Returns the rows."""
+    if request_type is JointRequest:
+        return _admit_joint(request, call, per_value)
     settings, rows, groups = call.settings, 0, 1
     for name, entry in declared(request_type).items():
         value = request.get(name)
@@ -96,6 +98,24 @@ def admit(request: Mapping[str, object], request_type: type, call: Call, per_val
     # How many components a fit will find is known only then, before any row is scored.
     answer_guard.set(claim)
     return rows
+
+
+def _admit_joint(request: Mapping[str, object], call: Call, per_value: Cost) -> int:
+    """Each cell counts as a row, as it does in a long table. Returns the cells."""
+    settings, z = call.settings, request.get("z")
+    rows = len(z) if isinstance(z, list | np.ndarray) else 0
+    first = z[0] if isinstance(z, list | np.ndarray) and rows else None
+    conditions = len(first) if isinstance(first, list | np.ndarray) else 0
+    check_limit(rows * conditions, settings, "max_rows", "cells", "z")
+    components = len(items_of(request.get("prior"), "components"))
+    check_limit(components, settings, "max_components", "components", "prior")
+    contrasts = request.get("contrasts")
+    targets = conditions + (len(contrasts) if isinstance(contrasts, Sized) else 0)
+    values = rows * targets * len(items_of(request, "outputs") if "outputs" in request else JOINT_OUTPUTS)
+    check_limit(values, settings, "max_values", "values in an answer", "outputs")
+    work = joint_cost(request, rows, conditions, targets)
+    call.claim(Cost(work.memory + values * per_value.memory, work.seconds + values * per_value.seconds))
+    return rows * conditions
 
 
 @dataclass(frozen=True, kw_only=True)

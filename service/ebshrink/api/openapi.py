@@ -17,7 +17,8 @@ DESCRIPTION = """Empirical-Bayes shrinkage of many noisy estimates. The service 
 send a response's `prior` back with new rows to score them without a fit.
 
 The schemas show the full forms. Requests may also give one number for `s` or `df`, a family's name for \
-a prior, and `"estimate"` for a `mode`. The JSON routes also take and return Arrow IPC streams \
+a prior, `"estimate"` for a `mode`, `"none"` for a `correlation`, and two conditions' names for a contrast. \
+The JSON routes also take and return Arrow IPC streams \
 (`application/vnd.apache.arrow.stream`)."""
 EXAMPLE_TABLE = "id,beta,se\na,0.3,1\nb,-1.2,0.5\nc,6.1,1\nd,0.1,0.8\ne,-4.7,0.9\n"
 ERRORS = {

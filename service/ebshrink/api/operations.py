@@ -74,6 +74,14 @@ OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
     "/v1/estimate/grouped": FunctionRoute(
         "estimate_grouped", "Fit one prior for each group of rows", _ROWS | {"group": list("aaaabbbb")}
     ),
+    "/v1/estimate/joint": FunctionRoute(
+        "estimate_joint",
+        "Shrink the same rows in many conditions at once",
+        {
+            "z": [[0.3, -0.2], [6.1, 5.4], [-0.4, None], [-4.7, -3.9]],
+            "s": [[1, 1], [1, 0.8], [1, 1], [0.9, 1]],
+        },
+    ),
     "/v1/compare": FunctionRoute(
         "compare",
         "Rank families of priors",

@@ -18,7 +18,7 @@ from ebshrink.core.families.registry import FAMILY_NAMES, PARAMETERS
 from ebshrink.core.inputs import suggestion
 from ebshrink.core.notices import Notice
 from ebshrink.core.outputs.registry import OUTPUTS
-from ebshrink.core.request import REQUIRED, Kind, declared
+from ebshrink.core.request import JOINT_FAMILY, REQUIRED, Kind, declared
 from ebshrink.core.results import Fit
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TYPED_OPTIONS
@@ -63,6 +63,23 @@ else:
 AnyPrior = SkipValidation[Prior]
 
 
+class JointComponent(Strict):
+    weight: float | None = Field(None, description="Fitted if no component has one.")
+    covariance: list[list[float]]
+
+
+class JointPrior(Strict):
+    """A mixture of centred multivariate normals. Whatever is absent is fitted."""
+
+    family: Annotated[str, WithJsonSchema({"type": "string", "enum": [JOINT_FAMILY]})] | None = None
+    conditions: list[str] | None = None
+    correlation: list[list[float]] | None = Field(None, description="Of the errors.")
+    components: list[JointComponent] | None = None
+    null_weight: float | None = Field(None, description="How much a fit favours no effect. Default: 10.")
+    independent: bool | None = Field(None, description="Whether each condition draws its own component.")
+    uncertainty: dict[str, Any] | None = Field(None, description="Send it back as it is.")
+
+
 class GroupFit(BaseModel):
     """One group's prior, which is null when the group has no usable row. A request needs no more."""
 
@@ -76,6 +93,11 @@ class GroupFit(BaseModel):
 _TYPES: dict[Kind, Any] = {
     Kind.COLUMN: SkipValidation[list[float | None]],
     Kind.LABELS: SkipValidation[list[str]],
+    Kind.CELLS: SkipValidation[list[list[float | None]]],
+    Kind.CONDITIONS: SkipValidation[list[str]],
+    Kind.CORRELATION: SkipValidation[list[list[float]]],
+    Kind.CONTRASTS: SkipValidation[list[list[float]]],
+    Kind.JOINT_PRIOR: SkipValidation[JointPrior],
     Kind.FLAG: bool,
     Kind.NUMBER: float,
     Kind.WHOLE_NUMBER: int,

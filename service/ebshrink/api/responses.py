@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, Field, create_model
 
-from ebshrink.api.requests import GroupFit, Prior
+from ebshrink.api.requests import GroupFit, JointPrior, Prior
 from ebshrink.core import prior, results
 from ebshrink.core.arrays import Array, Column
 from ebshrink.core.notices import Notice
@@ -50,6 +50,7 @@ def _json_type(hint: Any) -> Any:
     # Requests share these, so that a client can send them back.
     shared = {prior.Prior: Prior, results.GroupFit: GroupFit, Fit: Fit, Notice: Notice}
     arrays = {Array: Numbers, Matrix: list[Numbers], dict[str, Column]: Posterior, float: float | None}
+    arrays |= {results.JointPrior: JointPrior, dict[str, Matrix]: dict[str, list[Numbers]]}
     if hint in shared | arrays:
         return (shared | arrays)[hint]
     if get_origin(hint) is list:

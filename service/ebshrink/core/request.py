@@ -27,6 +27,7 @@ REQUIRED = object()
 # Limits on the size of the data, which keep every square of a ratio finite.
 SMALLEST, LARGEST = 1e-60, 1e60
 MOST_DRAWS = 100_000_000
+MOST_CONDITIONS = 100
 JOINT_FAMILY = "covariance_mixture"
 JOINT_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "s_value")
 _LEVELS = (1e-6, 1 - 1e-6)

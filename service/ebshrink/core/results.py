@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Matrix: TypeAlias = Annotated[Array, "matrix"]
+# Its components are plain objects, with a weight and a covariance.
+JointPrior: TypeAlias = Annotated[Prior, "joint"]
 
 
 @cache
@@ -45,7 +47,9 @@ def _typed(hint: Any, value: Any) -> Any:
     """The inverse of `_plain`, for a value of this type."""
     if isinstance(value, list) and hint == Matrix:
         return np.array(value, float)
-    if isinstance(value, Mapping) and hint is Prior and "family" in value:
+    if isinstance(value, Mapping) and hint == JointPrior:
+        return Prior(**value)
+    if isinstance(value, Mapping) and hint is Prior:
         listed = value.get("components")
         return Prior(**{**value, "components": _typed(list[Prior], listed)} if listed else value)
     if isinstance(value, Mapping) and isinstance(hint, type) and is_dataclass(hint):
@@ -152,7 +156,7 @@ class GroupedEstimate(ScoredRows):
 class JointFit(Summarised):
     """What a fit of many conditions leaves when its rows are elsewhere."""
 
-    prior: Prior
+    prior: JointPrior
     fit: Fit
     sharing: Matrix
     contrast_names: list[str] | None = None

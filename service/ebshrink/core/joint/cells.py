@@ -16,7 +16,7 @@ _SEED = 0
 
 
 def observed(z: Array, s: Array) -> Mask:
-    return (z == z) & (s > 0) & (s < np.inf)
+    return ~np.isnan(z) & (s > 0) & (s < np.inf)
 
 
 @dataclass(frozen=True, eq=False)

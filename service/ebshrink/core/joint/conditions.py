@@ -9,8 +9,8 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import finite_numbers, read_label, suggestion
+from ebshrink.core.request import MOST_CONDITIONS
 
-MOST_CONDITIONS = 100
 MOST_CONTRASTS = 5_000
 
 

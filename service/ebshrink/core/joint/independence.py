@@ -35,10 +35,10 @@ def may_be_independent(cells: Cells) -> bool:
     return True
 
 
-def fit_alone(z: Array, s: Array, units: Array, null_weight: float) -> tuple[JointModel, int, bool]:
+def fit_alone(z: Array, s: Array, units: Array, null_weight: float) -> tuple[JointModel, float, bool]:
     """A normal_scale_mixture for each condition; the number of parameters; and whether all converged."""
     asked = parse_prior({"family": "normal_scale_mixture", "null_weight": null_weight})
-    priors, parameters, converged = [], 0, True
+    priors, parameters, converged = [], 0.0, True
     for estimates, errors, unit in zip(z.T, s.T, units, strict=True):
         seen = observed(estimates, errors)
         components = [(_RESERVE_SCALE * unit**2, _RESERVE_ROWS)]

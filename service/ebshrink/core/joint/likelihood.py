@@ -20,7 +20,9 @@ T = TypeVar("T")
 
 # No eigenvalue of the errors' correlation is smaller.
 LEAST_EIGENVALUE = 1e-8
-_STACK_VALUES = 1 << 18
+_STACK_VALUES, _HELD_VALUES = 1 << 18, 1 << 21
+# With equal errors a row has no matrices of its own, only about this many vectors.
+_EQUAL_STACK = 16
 _FEWEST_ROWS, _MOST_ROWS = 128, 2560
 
 
@@ -156,14 +158,15 @@ class _UnequalErrors:
         return Residuals(rows, self.block.score.take(rows, -1) - fitted, explained)
 
 
-def map_rows(work: Callable[[slice], T], shape: tuple[int, ...], is_equal: bool) -> list[T]:
-    """`work` on blocks of a (rows, conditions) table so small that their stacks stay in the cache."""
-    count, conditions = shape
-    rows = _STACK_VALUES // (16 * conditions if is_equal else conditions**2)
-    return map_blocks(work, count, BLOCK_VALUES / min(max(rows, _FEWEST_ROWS), _MOST_ROWS))
+def map_rows(work: Callable[[slice], T], count: int, stack: int, held: int = 1) -> list[T]:
+    """`work` on blocks of rows. A row needs `stack` values in the cache, and `held` values in memory."""
+    rows = min(max(_STACK_VALUES // stack, _FEWEST_ROWS), _MOST_ROWS, max(_HELD_VALUES // held, 1))
+    return map_blocks(work, count, BLOCK_VALUES / rows)
+
+
+def stack_of(cells: Cells) -> int:
+    return cells.conditions * (_EQUAL_STACK if cells.has_equal_errors else cells.conditions)
 
 
 def map_cells(work: Callable[[Block], T], cells: Cells, correlation: Array) -> list[T]:
-    return map_rows(
-        lambda rows: work(Block(cells.take(rows), correlation)), cells.z.shape, cells.has_equal_errors
-    )
+    return map_rows(lambda rows: work(Block(cells.take(rows), correlation)), len(cells), stack_of(cells))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array
 from ebshrink.core.joint.cells import LEAST_RELATIVE_ERROR, Cells
-from ebshrink.core.joint.likelihood import Block, map_rows
+from ebshrink.core.joint.likelihood import Block, map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.mixture import loadings_of
 
@@ -38,7 +38,8 @@ class JointModel:
         """Smaller errors would round the prior away. They are a fixed share of a typical effect."""
         shares = self.weights[:, None] * (self.variances > 0)
         logs = np.sum(shares * np.log(np.where(shares > 0, self.variances, 1.0)), axis=0) / shares.sum(axis=0)
-        return np.nan_to_num(LEAST_RELATIVE_ERROR * np.exp(logs / 2))
+        least: Array = np.nan_to_num(LEAST_RELATIVE_ERROR * np.exp(logs / 2))
+        return least
 
     @cached_property
     def loadings(self) -> list[Array]:
@@ -88,7 +89,7 @@ class JointModel:
             block = cells.take(rows)
             return float(block.weight @ self.given(block, np.empty((0, cells.conditions)))[1])
 
-        return sum(map_rows(total, cells.z.shape, cells.has_equal_errors))
+        return sum(map_rows(total, len(cells), stack_of(cells)))
 
 
 def _normalised(log_weights: Array) -> tuple[Array, Array]:
@@ -101,6 +102,7 @@ def _normalised(log_weights: Array) -> tuple[Array, Array]:
 
 def _linear_combination(own: Array, coefficients: Array) -> Array:
     """Of independent mixtures (weight | mean | variance, components, conditions, rows), as one mixture."""
+    first: Array
     first, *others = (
         own[:, :, each] * (coefficients[each] ** np.arange(3))[:, None, None]
         for each in np.flatnonzero(coefficients)

@@ -30,7 +30,8 @@ def grid(cells: Cells) -> Array:
     steps = np.unique(np.floor(2 * np.log(ends) / math.log(GRID_STEP)))
     lowest = round(2 * math.log(np.quantile(cells.s[cells.s < np.inf], 0.1), GRID_STEP)) - 2
     steps = np.union1d(steps, steps - 1)
-    return GRID_STEP ** np.union1d(steps[steps > lowest], [lowest, lowest + 1, lowest + 2])
+    variances: Array = GRID_STEP ** np.union1d(steps[steps > lowest], [lowest, lowest + 1, lowest + 2])
+    return variances
 
 
 def built_in(units: Array, scales: Array) -> list[Pattern]:

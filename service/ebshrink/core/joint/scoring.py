@@ -97,7 +97,7 @@ class JointScorer:
         def fill(rows: slice) -> Tally:
             return self._fill({name: each[rows] for name, each in columns.items()}, z[rows], s[rows])
 
-        first, *others = map_rows(fill, (len(z), conditions), is_equal=False)
+        first, *others = map_rows(fill, len(z), conditions**2, held=self.model.variances.size)
         return columns, sum(others, first)
 
     def _fill(self, columns: dict[str, Array], z: Array, s: Array) -> Tally:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.joint.cells import Cells
-from ebshrink.core.joint.likelihood import Block, map_rows
+from ebshrink.core.joint.likelihood import Block, map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 
@@ -74,7 +74,7 @@ def fit_null_shares(model: JointModel, cells: Cells) -> Array:
                 total[place, index] = np.log1p(change) @ block.weight
         return total
 
-    total = np.sum(map_rows(gains, cells.z.shape, cells.has_equal_errors), axis=0)
+    total = np.sum(map_rows(gains, len(cells), stack_of(cells)), axis=0)
     total[0] = _LEAST_GAIN
     shares: Array = _SHARES[total.argmax(axis=0)]
     return shares
@@ -92,4 +92,5 @@ def cautious_lfsr(model: JointModel, cells: Cells, marginals: Marginals) -> Arra
         null += weights[index] * share * ratio(np.zeros(1))
         weights[index] *= _with_effect(ratio, share)
     wrong = (null + np.einsum("ktn,ktn->tn", weights, marginals.wrong_sign)) / (null + weights.sum(axis=0))
-    return np.clip(wrong, marginals.lfsr, 1.0)
+    cautious: Array = np.clip(wrong, marginals.lfsr, 1.0)
+    return cautious
