@@ -9,7 +9,15 @@ if TYPE_CHECKING:
     from ebshrink.core.errors import EbshrinkError, InputError
     from ebshrink.core.prior import Prior
     from ebshrink.core.results import GroupedEstimate, JointEstimate
-    from ebshrink.estimation import Estimate, compare, draws, estimate, estimate_grouped, estimate_joint
+    from ebshrink.estimation import (
+        Estimate,
+        compare,
+        draws,
+        estimate,
+        estimate_grouped,
+        estimate_joint,
+        total,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,6 +37,7 @@ __all__ = [
     "penalty",
     "priors",
     "sample",
+    "total",
 ]
 
 # Names load on first use, so that `ebshrink --help` does not wait for SciPy.
@@ -38,7 +47,7 @@ _HOMES = {
     "core.errors": ("EbshrinkError", "InputError"),
     "core.prior": ("Prior",),
     "core.results": ("GroupedEstimate", "JointEstimate"),
-    "estimation": ("Estimate", "compare", "draws", "estimate", "estimate_grouped", "estimate_joint"),
+    "estimation": ("Estimate", "compare", "draws", "estimate", "estimate_grouped", "estimate_joint", "total"),
 }
 
 if not TYPE_CHECKING:

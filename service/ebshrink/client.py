@@ -93,6 +93,7 @@ class Client:
     estimate_joint = _remote(estimation.estimate_joint, "estimate/joint")
     compare = _remote(estimation.compare, "compare")
     draws = _remote(estimation.draws, "draws")
+    total = _remote(estimation.total, "total")
     penalty = _remote(catalogue.penalty, "penalty")
     density = _remote(catalogue.density, "priors/density")
     sample = _remote(catalogue.sample, "priors/sample")

@@ -1,19 +1,22 @@
-"""The public functions that take rows: columns, draws and a ranking of families."""
+"""The public functions that take rows: columns, draws, totals and a ranking of families."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ebshrink.core.asked import parse_asked
 from ebshrink.core.calls import takes
+from ebshrink.core.decisions.totals import weighted_total
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.registry import AUTO
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.in_memory import fit_table, score_table, shrink, shrink_groups
-from ebshrink.core.inputs import whole_number_in
+from ebshrink.core.inputs import numbers, refuse_first, whole_number_in
+from ebshrink.core.outputs.registry import Need
 from ebshrink.core.pipeline import Plan, models_of, select_for
 from ebshrink.core.request import (
+    LARGEST,
     MOST_DRAWS,
     CompareRequest,
     DrawsRequest,
@@ -21,6 +24,7 @@ from ebshrink.core.request import (
     GroupedRequest,
     JointRequest,
     Options,
+    TotalRequest,
     restated,
 )
 from ebshrink.core.results import (
@@ -29,10 +33,12 @@ from ebshrink.core.results import (
     GroupedEstimate,
     JointEstimate,
     RankedPrior,
+    Total,
     UngroupedEstimate,
 )
 from ebshrink.core.selection import candidates
 from ebshrink.core.table import read_rows, require_usable
+from ebshrink.core.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -138,3 +144,32 @@ def draws(request: DrawsRequest) -> Draws:
         return Draws(groups=scored.groups, draws=drawn, warnings=scored.warnings, request=request)
     (whole,) = scored.groups
     return Draws(prior=whole.prior, fit=whole.fit, draws=drawn, warnings=whole.warnings, request=request)
+
+
+@takes(TotalRequest)
+def total(request: TotalRequest) -> Total:
+    """The sum of weight × effect over the rows, such as what the winning experiments add up to.
+
+    Give all the rows, with a weight of 0 for those that do not count: the prior is fitted to them all, and
+    so the weights may be chosen by looking at `z`. A missing row adds nothing.
+    """
+    plan, table = Plan.of(restated(request, Options, outputs=())), read_rows(request)
+    # No column is wanted, but the prior's uncertainty is.
+    plan = replace(plan, choice=replace(plan.choice, all_needs=Need.INTERVAL))
+    weights = numbers(1.0 if request.weights is None else request.weights, "weights", len(table))
+    is_bad = ~(np.abs(weights) <= LARGEST) & np.isfinite(table.z)
+    refuse_first(is_bad, f"must be a number of at most {LARGEST:g} in size; 0 leaves a row out", "weights")
+    (model,) = fit_table(plan, table)
+    assert model
+    usable = np.arange(len(table))[table.usable_by_label[0]]
+    counted, uncertainty = usable[weights[usable] != 0], model.scorer.uncertainty
+    mean, sd, lower, upper = weighted_total(
+        model.scorer.model,
+        uncertainty if isinstance(uncertainty, Uncertainty) else None,
+        table.rows(counted),
+        weights[counted],
+        request.level,
+    )
+    exact = float(weights[table.exact] @ table.z[table.exact])
+    (whole,) = score_table(plan, [model], table).groups
+    return Total(exact + mean, sd, exact + lower, exact + upper, model.prior, whole.fit, whole.warnings)

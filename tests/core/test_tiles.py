@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.outputs.tiles import tabulate
+from ebshrink.core.tiles import tabulate
 from tests.oracle import simulate
 
 

@@ -87,7 +87,7 @@ def test_limits_are_the_quantiles_under_the_saved_normals(rows, tolerance):
     _, z, s = one_table(rows)
     result = ebshrink.estimate(z, s, outputs=["mean", "upper"], level=0.9)
     saved = result.prior["uncertainty"]
-    weight, mean, sd = np.transpose(saved["broad"])
+    weight, mean, sd = np.array(list(saved["broad"].values()))
     mean, sd = mean * saved["unit"], sd * saved["unit"]
 
     def upper(z, s):
@@ -181,10 +181,10 @@ def test_the_batched_solver_reaches_the_maximum():
         ({"rows": None}, "rows"),
         ({"null_odds": "many"}, "null_odds"),
         ({"broad": []}, "broad"),
-        ({"broad": [[0.5, 0, 1]] * 101}, "broad"),
-        ({"broad": [[1, 0]]}, r"broad\[0\]"),
-        ({"cautious": [[1, 0, -1]]}, r"cautious\[0\]\[2\]"),
-        ({"leading": [[float("nan"), 0.1]]}, r"leading\[0\]\[0\]"),
+        ({"broad": {"weight": [0.5] * 101}}, "broad.weight"),
+        ({"broad": {"weight": [1], "mean": [0, 0], "sd": [1]}}, "broad"),
+        ({"cautious": {"weight": [1], "mean": [0], "sd": [-1]}}, r"cautious.sd\[0\]"),
+        ({"leading": {"p_value": [0.1, None], "rate": [0.1, 0.2]}}, r"leading.p_value\[1\]"),
         ({"extra": 1}, ""),
     ],
 )

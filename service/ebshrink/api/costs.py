@@ -34,7 +34,9 @@ SEARCH_FACTOR = 2
 # some more. A fit is so many passes over its rows, and holds so many bytes for each entry.
 JOINT_ENTRY_SECONDS, JOINT_OVERHEAD, JOINT_COMPONENTS = 3e-9, 20, 20
 JOINT_FIT_PASSES, JOINT_PILOT_ROWS, JOINT_FITTED_ROWS, JOINT_ENTRY_BYTES = 200, 2_000, 30_000, 50_000
-_SEARCHED = {name for name, each in OUTPUTS.items() if each.needs not in (Need.NOTHING, Need.CUTOFF)}
+_SEARCHED = {
+    name for name, each in OUTPUTS.items() if each.needs not in (Need.NOTHING, Need.CUTOFF) or each.ranked
+}
 
 
 def predicted_seconds(request: Mapping[str, object], rows: int, groups: int, values: int) -> float:

@@ -88,6 +88,9 @@ OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
         _ROWS | {"priors": [{"family": "point_laplace"}, {"family": "normal"}]},
     ),
     "/v1/draws": FunctionRoute("draws", "Draw from each row's posterior", _ROWS | {"count": 3, "seed": 1}),
+    "/v1/total": FunctionRoute(
+        "total", "A weighted total of the effects", _ROWS | {"weights": [0, 0, 1, 0, 0, 1, 0, 0]}
+    ),
     "/v1/penalty": FunctionRoute(
         "penalty",
         "The penalties behind the posterior mean and the sparse estimate",

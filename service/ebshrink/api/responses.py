@@ -67,6 +67,7 @@ class ShrunkTable(BaseModel):
     fit: Fit | None = None
     groups: list[GroupFit] | None = None
     warnings: list[Notice]
+    total: dict[str, float] | None = Field(None, description="With `total`. Each group has its own instead.")
     used: dict[str, str] = Field(description="The columns taken for z and s, in words.")
     table: dict[str, list[Any]] = Field(description="The input's columns, then the new ones.")
 

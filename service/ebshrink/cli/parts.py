@@ -19,8 +19,9 @@ from ebshrink.tables.options import TableOptions
 def run_in_parts(
     arguments: argparse.Namespace, options: TableOptions, files: list[InputFile], fits_only: bool
 ) -> None:
-    if arguments.report:
-        raise InputError("--report needs all the rows in memory: run it with -o FILE and no --scheduler")
+    for flag, value in {"--report": arguments.report, "--total": options.total}.items():
+        if value:
+            raise InputError(f"{flag} needs all the rows in memory: run it with -o FILE and no --scheduler")
     with ExitStack() as stack:
         staging = None if fits_only else stack.enter_context(staging_in(_output_folder(arguments), files))
         sink = stack.enter_context(whole_file(Path(arguments.summary))) if arguments.summary else None

@@ -35,13 +35,23 @@ def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
     groups = summary.get("groups", [])
     if not groups:
         say(f"Prior: {_fit_in_words(summary)}.")
+        _say_total(summary)
     for group in groups[:_GROUPS_SHOWN]:
         say(f"Prior of {group['group']!r}: {_fit_in_words(group)}.")
+        _say_total(group, indent="  ")
         _say_warnings(group, indent="  ")
     if hidden := groups[_GROUPS_SHOWN:]:
         warned = sum(bool(group["warnings"]) for group in hidden)
         say(f"And {len(hidden):,} more groups, {warned:,} with warnings; --summary saves them all.")
     _say_warnings(summary)
+
+
+def _say_total(fitted: Mapping[str, Any], indent: str = "") -> None:
+    if total := fitted.get("total"):
+        say(
+            indent
+            + "Total: {mean:.6g}, with sd {sd:.3g} and interval {lower:.6g} to {upper:.6g}.".format(**total)
+        )
 
 
 def _say_warnings(fitted: Mapping[str, Any], indent: str = "") -> None:

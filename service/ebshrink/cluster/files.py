@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ebshrink.cluster.census import Census, count_shard
 from ebshrink.cluster.folder import part_names, staged_part
-from ebshrink.cluster.job import Job
+from ebshrink.cluster.job import Job, refuse_ranks
 from ebshrink.cluster.pieces import Sizes
 from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import ShardScoring, Totals, merge_totals
@@ -45,6 +45,7 @@ def shrink_files(
     keywords = estimate_keywords(options)
     saved = keywords.pop("groups", None)
     plan = Plan.of(checked(Options(**keywords)), saved)
+    refuse_ranks(plan)
     shards = plan_shards(runner, files, options, SIZES)
     job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     filled = {index: rows for index, rows in enumerate(job.census.rows_in) if rows}

@@ -10,7 +10,7 @@ from dask.delayed import delayed
 
 from ebshrink.cluster.blocks import Block
 from ebshrink.cluster.census import Census, count_shard
-from ebshrink.cluster.job import Job, Outcome
+from ebshrink.cluster.job import Job, Outcome, refuse_ranks
 from ebshrink.cluster.runner import Runner, held
 from ebshrink.cluster.scoring import ShardScoring
 from ebshrink.core.calls import takes
@@ -57,6 +57,7 @@ def estimate(request: FrameRequest) -> FrameEstimate:
     if request.groups is not None and group_by is None:
         raise InputError("holds one prior for each group: name their column with group_by", "groups")
     plan = Plan.of(restated(request, Options), request.groups)
+    refuse_ranks(plan)
     roles = _Roles({name: getattr(request, name) for name in (*declared(Columns), "group_by")})
     partitions = frame[roles.columns(list(frame.columns))].to_delayed()
     shards = [delayed(_Partition)(each, index, held(roles)) for index, each in enumerate(partitions)]

@@ -10,6 +10,7 @@ from ebshrink.cluster.census import Census
 from ebshrink.cluster.fitting import Fitter
 from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import ShardScoring, Totals, merge_totals, total_shard
+from ebshrink.core.errors import InputError
 from ebshrink.core.notices import Notice
 from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import Plan, summarise
@@ -26,6 +27,16 @@ class Outcome(Summarised):
     fit: Fit | None = None
     groups: list[GroupFit] | None = None
     warnings: list[Notice]
+
+
+def refuse_ranks(plan: Plan) -> None:
+    for output in plan.choice.named:
+        if output.ranked:
+            reason = (
+                f"{output.name} compares all of a group's rows, so it is not worked out on Dask. Fit here, "
+                "and give the returned prior and the rows that you want ranked to an estimate in memory"
+            )
+            raise InputError(reason, "outputs")
 
 
 class Job:

@@ -110,7 +110,7 @@ def select_for(plan: Plan, asked: AskedPrior, datasets: Sequence[Dataset]) -> li
 
 
 def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> list[FittedModel]:
-    is_needed = plan.choice.needs(Need.INTERVAL | Need.RATES)
+    is_needed = plan.choice.needs(Need.INTERVAL | Need.RATES | Need.RANK_INTERVAL)
     is_kept = is_needed or group_count <= MOST_GROUPS_WITH_UNCERTAINTY
     uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
     models = []

@@ -181,6 +181,13 @@ class Options(Level, PriorOptions):
         default=None,
         metavar="NUMBER",
     )
+    top: int = option(
+        Kind.WHOLE_NUMBER,
+        "How many rows count as the top, for `probability_top`.",
+        default=1,
+        metavar="COUNT",
+        within=(1, 2**53),
+    )
     quantiles: Sequence[float] | None = option(
         Kind.NUMBERS,
         "Probabilities, each of which adds a column such as `quantile_0.1`.",
@@ -257,6 +264,19 @@ class JointRequest(JointOptions):
     conditions: Sequence[str] | None = option(
         Kind.CONDITIONS, "A name for each column. Default: a data frame's, or 0, 1, …", default=None
     )
+
+
+@request_class
+class TotalRequest(Level, PriorOptions, Columns):
+    weights: "ArrayLike | None" = option(
+        Kind.COLUMN, "Each row's weight in the total, by default 1. It may depend on z.", default=None
+    )
+
+    def __post_init__(self) -> None:
+        # A mask, such as z > 2 * s, picks rows.
+        weights: Any = self.weights
+        if str(getattr(weights, "dtype", "")).lower().startswith("bool"):
+            vars(self)["weights"] = weights * 1.0
 
 
 @request_class

@@ -236,6 +236,28 @@ class Draws(Record):
         return data_frame(self.draws, self.request)
 
 
+@dataclass(frozen=True)
+class Total(Record):
+    """A weighted total of the effects. `sd` and the interval allow for the error in a fitted prior."""
+
+    mean: float
+    sd: float
+    lower: float
+    upper: float
+    prior: Prior
+    fit: Fit
+    warnings: list[Notice]
+
+    def figures(self) -> dict[str, float]:
+        return {"mean": self.mean, "sd": self.sd, "lower": self.lower, "upper": self.upper}
+
+    def to_pandas(self) -> "DataFrame":
+        """One row."""
+        from pandas import DataFrame
+
+        return DataFrame([self.figures()])
+
+
 @dataclass(frozen=True, eq=False)
 class Penalty(Record):
     """φ(u) for each estimator."""

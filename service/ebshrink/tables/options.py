@@ -23,6 +23,7 @@ class TableOptions(Options):
     log: bool = _option("", "The estimates and interval are ratios: shrink their logarithm.", False)
     df: str | None = _option("COLUMN_OR_NUMBER", "Degrees of freedom of estimated standard errors.")
     group_by: str | None = _option("COLUMN", "Fit one prior for each value of this column.")
+    total: str | None = _option("COLUMN_OR_NUMBER", "Also sum the effects with these weights; 1 for all.")
 
     prefix: str = _option("TEXT", "The start of each new column's name.", "eb_")
 

@@ -1,6 +1,6 @@
 """A table in, the same table with posterior columns out: what the command and the service both do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table
 from ebshrink.tables.request import estimate_keywords
 from ebshrink.tables.source import Source
+from ebshrink.tables.totals import read_weights, totals_of
 from ebshrink.tables.vocabulary import IDS, plain_name
 
 
@@ -35,13 +36,17 @@ class Shrunk:
     options: TableOptions
     request: Mapping[str, Any]
     result: Estimate | GroupedEstimate
+    totals: Sequence[dict[str, float] | None] = ()
 
     @property
     def used(self) -> dict[str, str]:
         return self.columns.describe(self.source)
 
     def summary(self) -> dict[str, Any]:
-        return self.result.summary()
+        summary = self.result.summary()
+        for fitted, total in zip(summary.get("groups", [summary]), self.totals, strict=False):
+            fitted["total"] = total
+        return summary
 
     def table(self, *, typed: bool) -> pa.Table:
         """The input's columns, then the new ones. With `typed`, the measured ones are numbers."""
@@ -103,6 +108,7 @@ def shrink_table(
     request |= {"z": measured.z, "s": measured.s, "df": measured.df}
     if measured.group is not None:
         request["group"] = measured.group
+    weights = read_weights(source, options, measured.z)
     if check:
         check(rows, request)
 
@@ -113,7 +119,8 @@ def shrink_table(
         raise measured.located(error, source) from None
     limits.check_shape(rows, source.table.num_columns + len(result.posterior))
     result = replace(result, warnings=[*result.warnings, *source.warnings, *measured.warnings])
-    return Shrunk(source, columns, options, request, result)
+    totals = () if weights is None else totals_of(request, result, weights)
+    return Shrunk(source, columns, options, request, result, totals)
 
 
 def with_posterior(table: pa.Table, posterior: Mapping[str, Column], prefix: str) -> pa.Table:

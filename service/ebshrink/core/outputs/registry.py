@@ -7,6 +7,7 @@ from enum import Flag, auto
 import numpy as np
 
 from ebshrink.core.arrays import Array, Floats, Mask
+from ebshrink.core.decisions.ranks import Ranks
 from ebshrink.core.outputs.block import Block, ExactRows
 from ebshrink.core.request import Options
 
@@ -25,6 +26,7 @@ class Need(Flag):
     # These come from a fitted prior's uncertainty.
     INTERVAL = auto()
     RATES = auto()
+    RANK_INTERVAL = auto()
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Output:
 
     With `is_rate`, those give each row's own error rate, and the column is the rate of the list that
     ends at the row. `holds` then makes a column of true and false, in which a missing row is false.
+    An output that compares rows comes from `ranked` instead, which is given all of a group's rows.
     """
 
     name: str
@@ -42,13 +45,14 @@ class Output:
     needs: Need = Need.NOTHING
     is_rate: bool = False
     holds: Callable[[Array, Options], Mask] | None = None
+    ranked: Callable[[Ranks, Options], Array] | None = None
 
 
 def _itself(rows: ExactRows) -> Array:
     return rows.z
 
 
-def _undefined(rows: ExactRows) -> float:
+def _undefined(rows: ExactRows | Block) -> float:
     return np.nan
 
 
@@ -68,6 +72,12 @@ def quantile(level: float) -> Output:
 def component_probability(index: int) -> Output:
     name = f"component_probability_{index}"
     return Output(name, "", lambda block: block.component_probabilities[index], _undefined, Need.COMPONENTS)
+
+
+def _ranked(
+    name: str, description: str, ranked: Callable[[Ranks, Options], Array], needs: Need = Need.NOTHING
+) -> Output:
+    return Output(name, description, _undefined, _undefined, needs, ranked=ranked)
 
 
 _OUTPUTS = [
@@ -199,6 +209,28 @@ _OUTPUTS = [
         needs=Need.RATES,
         is_rate=True,
         holds=lambda s_value, options: s_value <= 1 - options.level,
+    ),
+    _ranked(
+        "rank",
+        "The expected rank of the effect within its group, where 1 is the largest.",
+        lambda ranks, options: ranks.expected,
+    ),
+    _ranked(
+        "rank_lower",
+        "The best rank in the interval at the level.",
+        lambda ranks, options: ranks.limit(options.level, -1),
+        Need.RANK_INTERVAL,
+    ),
+    _ranked(
+        "rank_upper",
+        "The worst rank in that interval.",
+        lambda ranks, options: ranks.limit(options.level, 1),
+        Need.RANK_INTERVAL,
+    ),
+    _ranked(
+        "probability_top",
+        "The probability that the effect is among the `top` largest of its group.",
+        lambda ranks, options: ranks.probability_top(options.top),
     ),
     Output(
         "component_probabilities",

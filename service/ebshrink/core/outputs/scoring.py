@@ -8,6 +8,7 @@ from operator import or_
 import numpy as np
 
 from ebshrink.core.arrays import Array, Column, Floats, Indices
+from ebshrink.core.decisions.ranks import Ranks
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
 from ebshrink.core.outputs.cutoff import Cutoffs
@@ -17,6 +18,7 @@ from ebshrink.core.outputs.tabulated import is_worthwhile, tabulated, tabulated_
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.request import Options
 from ebshrink.core.table import Table
+from ebshrink.core.uncertainty import Uncertainty
 
 
 def running_means(rates: Array) -> Array:
@@ -68,6 +70,8 @@ class Scoring:
             ]
         if len(table.exact):
             self._fill_exact(columns, scorers, table)
+        if any(each.ranked for each in self.outputs):
+            self._fill_ranks(columns, scorers, table)
         return columns, totals.tolist()
 
     def finish(
@@ -142,3 +146,18 @@ class Scoring:
         exact = ExactRows(table.z[table.exact], mode, reference, self.options)
         for output in self.outputs:
             columns[output.name][table.exact] = output.exact(exact)
+
+    def _fill_ranks(self, columns: dict[str, Array], scorers: Sequence[Scorer | None], table: Table) -> None:
+        everyone = np.arange(len(table))
+        for scorer, usable, exact in zip(
+            scorers, table.usable_by_label, table.by_label(table.exact), strict=True
+        ):
+            model = interval_model = scorer.model if scorer else None
+            if scorer and isinstance(scorer.uncertainty, Uncertainty):
+                interval_model = scorer.uncertainty.broad_model()
+            scored = usable if scorer else everyone[:0]
+            if len(places := np.concatenate([everyone[scored], everyone[exact]])):
+                ranks = Ranks(model, interval_model, table.rows(scored), table.z[exact])
+                for output in self.outputs:
+                    if output.ranked:
+                        columns[output.name][places] = output.ranked(ranks, self.options)

@@ -11,7 +11,7 @@ from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
-from ebshrink.core.outputs.tiles import WORTHWHILE_ROWS, tabulate
+from ebshrink.core.tiles import WORTHWHILE_ROWS, tabulate
 
 _WORTHWHILE_COST = 12
 _MOMENT_TOLERANCE, _COLUMN_TOLERANCE = 2e-8, 1e-7

@@ -25,7 +25,7 @@ _WIDTH_REWARD = 10.5
 # Rows of credit, spread over the centred widths.
 _CREDIT = 1.0
 # Small effects may have any shape, and some shapes are covered less well than normal ones.
-_STRETCH = 1.1
+STRETCH = 1.1
 
 
 class BroadFit:
@@ -49,7 +49,7 @@ class BroadFit:
         return Problem(self.sample.log_evidence(self.mean, self.sd), weight, credit, price)
 
     def table(self, weight: Array) -> Array:
-        sd = _STRETCH * self.widths
+        sd = STRETCH * self.widths
         if self.mode_is_fitted:
             sd = np.sqrt(np.square(sd) + 1 / (1 / self._spread @ self.sample.points.weight))
         return self.sample.table(weight, self.mean, np.tile(sd, len(_SIDES)))

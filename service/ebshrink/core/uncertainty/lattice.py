@@ -8,40 +8,56 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.outputs.tiles import Answers
 from ebshrink.core.parallel import map_blocks
 
-# Steps in z/s, which widen in proportion past the knee, and in log s.
-_STEP, _KNEE, _LOG_STEP = 1 / 16, 4.0, 1 / 8
+_LOG_STEP = 1 / 8
 
 
-def interpolate(function: Answers, rows: Rows, *, unit: float, cost: float) -> Array:
-    """`function(rows)`, of shape (answers, rows), for rows that differ only in z and s."""
-    height = (rows.log_s - np.log(unit)) / _LOG_STEP
-    level = np.floor(height)
-    height -= level
-    column = np.floor(np.arcsinh(rows.t / _KNEE) * (_KNEE / _STEP))
-    left, bottom = column.min(), level.min()
-    depth = int(level.max() - bottom) + 2
-    cells, cell = _distinct(((column - left) * depth + (level - bottom)).astype(np.intp))
-    nodes, corner = _distinct(cells + np.array([[0], [1], [depth], [depth + 1]]))
-    t = _KNEE * np.sinh((nodes // depth + left) * (_STEP / _KNEE))
-    s = unit * np.exp((nodes % depth + bottom) * _LOG_STEP)
-    at_nodes = rows.at(t * s, s)
-    values = np.hstack(map_blocks(lambda block: function(at_nodes[block]), len(nodes), cost))
-    # Linear in z/s itself, so that a limit which follows z is exact however wide the cell.
-    start, near = t[corner[0]], values[:, corner[:2]]
-    slope = (values[:, corner[2:]] - near) / (t[corner[2]] - start)
-    terms = np.array([near[:, 0], slope[:, 0], near[:, 1] - near[:, 0], slope[:, 1] - slope[:, 0]])
-    answers = np.empty((len(values), len(rows)))
+def fits_lattice(rows: Rows) -> bool:
+    """Whether there are rows, and they differ only in z and s."""
+    return len(rows) > 0 and rows.columns.keys() == {"z", "s"}
 
-    def fill(block: slice) -> None:
-        base, along, up, both = terms.take(cell[block], axis=2)
-        offset = rows.t[block] - start.take(cell[block])
-        answers[:, block] = base + along * offset + (up + both * offset) * height[block]
 
-    map_blocks(fill, len(rows), len(values))
-    return answers
+class Lattice:
+    """The `nodes` around these rows. They are `step` apart in z/s, and further in proportion past `knee`."""
+
+    def __init__(self, rows: Rows, *, unit: float, step: float, knee: float) -> None:
+        self._rows = rows
+        self._height = (rows.log_s - np.log(unit)) / _LOG_STEP
+        level = np.floor(self._height).astype(np.intp)
+        self._height -= level
+        column = np.floor(np.arcsinh(rows.t / knee) * (knee / step)).astype(np.intp)
+        left, bottom = column.min(), level.min()
+        depth = level.max() - bottom + 2
+        cells, self.cell = _distinct((column - left) * depth + (level - bottom))
+        nodes, self._corners = _distinct(cells + np.array([[0], [1], [depth], [depth + 1]]))
+        t = knee * np.sinh((nodes // depth + left) * (step / knee))
+        s = unit * np.exp((nodes % depth + bottom) * _LOG_STEP)
+        self.nodes = rows.at(t * s, s)
+        self._start, self._width = t[self._corners[0]], t[self._corners[2]] - t[self._corners[0]]
+
+    def interpolate(self, values: Array) -> Array:
+        """From values of shape (answers, nodes) to (answers, rows)."""
+        # Linear in z/s itself, so that a limit which follows z is exact however wide the cell.
+        near = values[:, self._corners[:2]]
+        slope = (values[:, self._corners[2:]] - near) / self._width
+        terms = np.array([near[:, 0], slope[:, 0], near[:, 1] - near[:, 0], slope[:, 1] - slope[:, 0]])
+        answers = np.empty((len(values), len(self.cell)))
+
+        def fill(block: slice) -> None:
+            base, along, up, both = terms.take(self.cell[block], axis=2)
+            offset = self._rows.t[block] - self._start.take(self.cell[block])
+            answers[:, block] = base + along * offset + (up + both * offset) * self._height[block]
+
+        map_blocks(fill, len(self.cell), len(values))
+        return answers
+
+    def weights(self) -> Array:
+        """The rows that each node stands for: with these, a sum over nodes is that over interpolated rows."""
+        across, up = (self._rows.t - self._start[self.cell]) / self._width[self.cell], self._height
+        count, right, top, both = (np.bincount(self.cell, each) for each in (None, across, up, across * up))
+        shares = [count - right - top + both, top - both, right - both, both]
+        return np.bincount(self._corners.ravel(), np.concatenate(shares)).astype(float)
 
 
 def _distinct(keys: Indices) -> tuple[Indices, Indices]:

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from ebshrink.core.arrays import Array
+from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.gaussian import Normal
-from ebshrink.core.distributions.mixture import Mixture, Shifted
+from ebshrink.core.distributions.mixture import Mixture
 from ebshrink.core.fitting.summary import Layout, Points, summarise
 
 # A fit's own noise is far larger than this rounding, which keeps a saved prior short.
@@ -42,7 +43,7 @@ class Sample:
 
     def log_evidence(self, mean: Array, sd: Array) -> Array:
         """A row for each of these normals, which are given in units, and a column for each point."""
-        bank = Shifted(Normal(self.unit * sd[:, None]), self.unit * mean[:, None])
+        bank = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])
         table: Array = self.points.rows.posterior(bank).log_evidence
         return table
 
@@ -69,16 +70,10 @@ def finest_lattice(claimed: Callable[[float], Array], step: float, most: int) ->
     return nodes, step
 
 
-@dataclass(frozen=True, eq=False)
-class NormalMixture(Mixture):
-    """`table` holds the weights, means and sds, each (normals, 1), or (normals, rows) for a prior per row."""
-
-    table: Array
-
-    @classmethod
-    def of(cls, table: Array) -> Self:
-        weight, mean, sd = table
-        return cls([Shifted(Normal(sd), mean)], [weight], table)
+def normal_mixture(table: Array) -> Mixture:
+    """From weights, means and sds, each of shape (normals, 1), or (normals, rows) for a prior per row."""
+    weight, mean, sd = table
+    return Mixture([Affine(Normal(sd), shift=mean)], [weight])
 
 
 def stacked(tables: Sequence[Array], padding: Sequence[float]) -> Array:

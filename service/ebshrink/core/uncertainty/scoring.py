@@ -8,21 +8,26 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.distributions.mixture import Mixture
 from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.outputs.tiles import tabulate
+from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
+from ebshrink.core.tiles import tabulate
 from ebshrink.core.uncertainty.cautious import leading_rate
-from ebshrink.core.uncertainty.lattice import interpolate
-from ebshrink.core.uncertainty.normals import NormalMixture, in_units, stacked
+from ebshrink.core.uncertainty.lattice import Lattice, fits_lattice
+from ebshrink.core.uncertainty.normals import in_units, normal_mixture, stacked
 
 VERSION = 1
+_NORMALS = ("weight", "mean", "sd")
+TABLES = {"broad": _NORMALS, "cautious": _NORMALS, "leading": ("p_value", "rate")}
 # For limits, in standard errors, and for the logarithms of rates.
 _TOLERANCE = 1e-6
 _LOG_TINY = -746.0
 # A fit to more rows than this is scored on the lattice, however many rows it is then asked about.
 _LARGE_FIT = 5000
+_STEP, _KNEE = 1 / 16, 4.0
 
-_Function: TypeAlias = Callable[[Rows, NormalMixture], Array]
+_Function: TypeAlias = Callable[[Rows, Mixture], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +49,14 @@ class Uncertainty:
     leading: Array
 
     def to_dict(self) -> dict[str, object]:
-        return {
-            "version": VERSION,
-            **{name: np.asarray(value).tolist() for name, value in vars(self).items()},
+        tables = {
+            name: dict(zip(columns, vars(self)[name].T.tolist(), strict=True))
+            for name, columns in TABLES.items()
         }
+        return {"version": VERSION, **vars(self), **tables}
+
+    def broad_model(self) -> Model:
+        return Model(0.0, normal_mixture(in_units([self.broad], [self.unit])), self.centre)
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
         return Uncertainties([self]).interval(rows, level)
@@ -65,7 +74,7 @@ class Uncertainties:
         self.group = group if len(members) > 1 else None
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
-        def limits(some: Rows, prior: NormalMixture) -> Array:
+        def limits(some: Rows, prior: Mixture) -> Array:
             posterior, tail = some.posterior(prior), np.full(len(some), (1 - level) / 2)
             return np.array([posterior.quantile(tail, side) / some.s for side in (-1, 1)])
 
@@ -77,9 +86,11 @@ class Uncertainties:
     def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
         """As `Uncertainty.tails`."""
 
-        def logs(some: Rows, prior: NormalMixture) -> Array:
+        def logs(some: Rows, prior: Mixture) -> Array:
             posterior = some.posterior(prior)
-            return np.array([posterior.log_ratio, *np.maximum(np.log(posterior.signs), _LOG_TINY)])
+            return np.array(
+                [posterior.log_ratio, *(np.log(each).clip(_LOG_TINY) for each in posterior.signs)]
+            )
 
         rows = rows.shifted(self._for_rows([each.reference for each in self.members]))
         log_ratio, *log_signs = self._answers(logs, rows, [each.cautious for each in self.members])
@@ -105,9 +116,9 @@ class Uncertainties:
         small, *large = np.split(order, np.bincount(part, minlength=is_large.sum() + 1).cumsum()[:-1])
 
         def work(block: slice) -> Array:
-            return function(rows[small[block]], NormalMixture.of(self._columns(stack, small[block])))
+            return function(rows[small[block]], normal_mixture(self._columns(stack, small[block])))
 
-        parts = map_blocks(work, len(small), stack.shape[1])
+        parts = map_blocks(work, len(small), stack.shape[1] * rows.cost)
         for index, chosen in zip(np.flatnonzero(is_large).tolist(), large, strict=True):
             parts.append(_under_one_prior(function, rows[chosen], self.members[index], tables[index]))
         answers = np.empty((len(parts[0]), len(rows)))
@@ -125,11 +136,14 @@ class Uncertainties:
 
 
 def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: Array) -> Array:
-    prior = NormalMixture.of(in_units([table], [fit.unit]))
+    prior = normal_mixture(in_units([table], [fit.unit]))
 
     def answers(some: Rows) -> Array:
         return function(some, prior)
 
-    if fit.rows > _LARGE_FIT and len(rows) and rows.columns.keys() == {"z", "s"}:
-        return interpolate(answers, rows, unit=fit.unit, cost=len(table))
-    return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=len(table))
+    cost = len(table) * rows.cost
+    if fit.rows <= _LARGE_FIT or not fits_lattice(rows):
+        return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=cost)
+    lattice = Lattice(rows, unit=fit.unit, step=_STEP, knee=_KNEE)
+    nodes = lattice.nodes
+    return lattice.interpolate(np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost)))

@@ -1,0 +1,1 @@
+"""Answers about the rows together: their ranks, and weighted totals of their effects."""

@@ -1,0 +1,65 @@
+"""The posterior of a weighted total of the effects."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.decisions.sketches import moments, probability_above
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.model import Model
+from ebshrink.core.uncertainty import Uncertainty
+from ebshrink.core.uncertainty.sensitivity import total_variance_from_fit, unstretched_model
+
+# The terms with the largest variances are convolved, and the sum of the others is taken as normal.
+_EXACT_TERMS = 48
+# The convolution's cells: so many, which together reach this many sds of the total to either side.
+_CELLS, _REACH = 4096, 24.0
+
+
+class Summary(NamedTuple):
+    mean: float
+    sd: float
+    lower: float
+    upper: float
+
+
+def weighted_total(
+    model: Model, uncertainty: Uncertainty | None, rows: Rows, weights: Array, level: float
+) -> Summary:
+    """Of Σ weight · effect over usable rows. The mean is `model`'s, and the rest allows for its fit."""
+    if not len(rows):
+        return Summary(0.0, 0.0, 0.0, 0.0)
+    if uncertainty is None:
+        return _total(model, rows, weights, 0.0, level)
+    mean = float(weights @ (model.mode + moments(model, rows)[0]))
+    from_fit = total_variance_from_fit(uncertainty, rows, weights)
+    free = _total(unstretched_model(uncertainty), rows, weights, from_fit, level)
+    return Summary(mean, math.hypot(free.sd, free.mean - mean), min(free.lower, mean), max(free.upper, mean))
+
+
+def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, level: float) -> Summary:
+    mean, variance = moments(model, rows)
+    centre, variances = float(weights @ (model.mode + mean)), np.square(weights) * variance
+    sd = math.sqrt(variances.sum() + extra_variance)
+    if not sd:
+        return Summary(centre, 0.0, centre, centre)
+    largest = np.argsort(variances)[-_EXACT_TERMS:]
+    step = 2 * _REACH * sd / _CELLS
+    # Each term has a cell centred on the mode, so that a null is exact, and is measured from its mean's cell.
+    own_mean, own_weight = mean[largest], weights[largest]
+    middle = np.rint(own_weight * own_mean / step)
+    edges = middle + np.arange(-_CELLS // 2, _CELLS // 2 - 1)[:, None] + 0.5
+    above = probability_above(model.take(largest), rows[largest], edges * (step / own_weight))
+    masses = np.diff(np.where(own_weight > 0, 1 - above, above), axis=0, prepend=0.0, append=1.0)
+    offset = float((middle * step - own_weight * own_mean).sum())
+
+    others = max(sd**2 - variances[largest].sum(), 0.0)
+    spectrum = fft.rfft(fft.ifftshift(masses, axes=0), axis=0).prod(axis=1)
+    spectrum *= np.exp(-0.5 * others * np.square(2 * np.pi * fft.rfftfreq(_CELLS, step)))
+    cdf = fft.fftshift(fft.irfft(spectrum)).clip(0).cumsum()
+    cells = np.interp([(1 - level) / 2, (1 + level) / 2], cdf / cdf[-1], np.arange(_CELLS) + 0.5)
+    lower, upper = (centre + offset + step * (cells - _CELLS // 2)).tolist()
+    return Summary(centre, sd, lower, upper)

@@ -1,0 +1,52 @@
+"""`--total`: the weighted total of a table's effects, or of each group's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import ebshrink
+from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.inputs import read_labels
+from ebshrink.core.prior import Prior
+from ebshrink.core.request import TotalRequest, declared
+from ebshrink.core.results import GroupedEstimate, UngroupedEstimate
+from ebshrink.tables.columns import find_column
+from ebshrink.tables.numbers import read_numbers
+from ebshrink.tables.options import TableOptions, as_number
+from ebshrink.tables.source import Source
+
+
+def read_weights(source: Source, options: TableOptions, z: Array) -> Array | None:
+    if options.total is None:
+        return None
+    if options.total not in source.names and (number := as_number(options.total)) is not None:
+        return np.full(len(z), number)
+    column = find_column(source.names, options.total, "--total")
+    weights = read_numbers(source, column, options, "weights")
+    if (is_bad := ~np.isfinite(weights) & np.isfinite(z)).any():
+        raise source.error("a weight must be a number; 0 leaves a row out", int(is_bad.argmax()), column)
+    return weights
+
+
+def totals_of(
+    request: Mapping[str, Any], result: UngroupedEstimate | GroupedEstimate, weights: Array
+) -> list[dict[str, float] | None]:
+    """Under the priors of the result that this request gave. A group with no usable row has none."""
+    # The fitted prior already holds its mode.
+    fields = {name: request[name] for name in declared(TotalRequest) if name in request and name != "mode"}
+    fields["weights"] = weights
+
+    def total(prior: Prior | None, places: Indices | slice) -> dict[str, float]:
+        own: dict[str, Any] = {
+            name: value[places] if isinstance(value, np.ndarray) else value for name, value in fields.items()
+        }
+        own["prior"] = prior
+        return ebshrink.total(**own).figures()
+
+    if isinstance(result, UngroupedEstimate):
+        return [total(result.prior, slice(None))]
+    _, owner = read_labels(request["group"], len(weights))
+    members = np.split(np.argsort(owner, kind="stable"), np.bincount(owner).cumsum()[:-1])
+    pairs = zip(result.groups, members, strict=True)
+    return [total(group.prior, places) if group.fit.n_used else None for group, places in pairs]
