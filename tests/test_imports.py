@@ -27,7 +27,7 @@ LAYERS = [
     ["core.model", "core.inputs", "core.tiles"],
     ["core.covariate_columns"],
     ["core.calls", "core.table"],
-    ["core.results"],
+    ["core.results", "core.count_table"],
     ["core.fitting"],
     ["core.families"],
     ["core.uncertainty", "core.parameter_intervals"],

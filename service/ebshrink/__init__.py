@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from ebshrink.core.prior import Prior
     from ebshrink.core.results import GroupedEstimate, JointEstimate
     from ebshrink.estimation import (
+        CountsEstimate,
         Estimate,
         compare,
         draws,
+        draws_counts,
         estimate,
+        estimate_counts,
         estimate_grouped,
         estimate_joint,
         total,
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Client",
+    "CountsEstimate",
     "EbshrinkError",
     "Estimate",
     "GroupedEstimate",
@@ -31,7 +35,9 @@ __all__ = [
     "compare",
     "density",
     "draws",
+    "draws_counts",
     "estimate",
+    "estimate_counts",
     "estimate_grouped",
     "estimate_joint",
     "penalty",
@@ -47,7 +53,18 @@ _HOMES = {
     "core.errors": ("EbshrinkError", "InputError"),
     "core.prior": ("Prior",),
     "core.results": ("GroupedEstimate", "JointEstimate"),
-    "estimation": ("Estimate", "compare", "draws", "estimate", "estimate_grouped", "estimate_joint", "total"),
+    "estimation": (
+        "CountsEstimate",
+        "Estimate",
+        "compare",
+        "draws",
+        "draws_counts",
+        "estimate",
+        "estimate_counts",
+        "estimate_grouped",
+        "estimate_joint",
+        "total",
+    ),
 }
 
 if not TYPE_CHECKING:

@@ -7,9 +7,10 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.calls import takes
 from ebshrink.core.errors import InputError
+from ebshrink.core.families.family import Family
 from ebshrink.core.families.horseshoe import Horseshoe, LogHorseshoe
 from ebshrink.core.families.parsing import parse_fixed_prior
-from ebshrink.core.families.registry import FAMILIES, model_of
+from ebshrink.core.families.registry import COUNT_FAMILIES, EFFECT_FAMILIES, FAMILIES, model_of
 from ebshrink.core.inputs import finite_numbers
 from ebshrink.core.model import Model
 from ebshrink.core.outputs.penalties import penalties
@@ -23,22 +24,16 @@ from ebshrink.core.results import Catalogue, Density, FamilyInfo, ParameterInfo,
 def priors(request: CatalogueRequest) -> Catalogue:
     """Every family, with its parameters and their valid ranges."""
     return Catalogue(
-        [
-            FamilyInfo(
-                family.name,
-                family.description,
-                [
-                    ParameterInfo(
-                        each.name, each.description, float(each.minimum), float(each.maximum), each.default
-                    )
-                    for each in family.parameters
-                ],
-                family.symmetric,
-                family.takes_components,
-            )
-            for family in FAMILIES.values()
-        ]
+        *([_described(each) for each in some.values()] for some in (EFFECT_FAMILIES, COUNT_FAMILIES))
     )
+
+
+def _described(family: Family) -> FamilyInfo:
+    parameters = [
+        ParameterInfo(each.name, each.description, float(each.minimum), float(each.maximum), each.default)
+        for each in family.parameters
+    ]
+    return FamilyInfo(family.name, family.description, parameters, family.symmetric, family.takes_components)
 
 
 def _proper_model(prior: Prior) -> Model:

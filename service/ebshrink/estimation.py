@@ -11,7 +11,15 @@ from ebshrink.core.decisions.totals import weighted_total
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.registry import AUTO
 from ebshrink.core.fitting.dataset import ArrayDataset
-from ebshrink.core.in_memory import fit_table, score_table, shrink, shrink_groups
+from ebshrink.core.in_memory import (
+    fit_table,
+    read_count_request,
+    require_labels,
+    score_table,
+    shrink,
+    shrink_counts,
+    shrink_groups,
+)
 from ebshrink.core.inputs import numbers, refuse_first, whole_number_in
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.pipeline import Plan, models_of, select_for
@@ -19,6 +27,8 @@ from ebshrink.core.request import (
     LARGEST,
     MOST_DRAWS,
     CompareRequest,
+    CountDrawsRequest,
+    CountsRequest,
     DrawsRequest,
     EstimateRequest,
     GroupedRequest,
@@ -29,6 +39,7 @@ from ebshrink.core.request import (
 )
 from ebshrink.core.results import (
     Comparison,
+    CountsFit,
     Draws,
     GroupedEstimate,
     JointEstimate,
@@ -37,7 +48,7 @@ from ebshrink.core.results import (
     UngroupedEstimate,
 )
 from ebshrink.core.selection import candidates
-from ebshrink.core.table import read_rows, require_usable
+from ebshrink.core.table import Table, read_rows
 from ebshrink.core.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
@@ -62,6 +73,11 @@ class Estimate(UngroupedEstimate):
         return summary_html(self)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CountsEstimate(CountsFit):
+    """A prior of rates, and the posterior columns. With groups, `groups` stands for `prior` and `fit`."""
+
+
 @takes(EstimateRequest)
 def estimate(request: EstimateRequest) -> Estimate:
     """Fit a prior to estimates `z` with standard errors `s`, and shrink each towards it.
@@ -81,6 +97,15 @@ def estimate_grouped(request: GroupedRequest) -> GroupedEstimate:
     if request.group is None:
         raise InputError("must be a flat list with a label for each row", "group")
     return shrink_groups(request)
+
+
+@takes(CountsRequest)
+def estimate_counts(request: CountsRequest) -> CountsEstimate:
+    """Shrink the rates behind counts of `events`: out of `trials` (binomial), or over `exposure` (Poisson).
+
+    Every output is on the scale of the rate. The default outputs are `mean` and `sd`.
+    """
+    return CountsEstimate(**vars(shrink_counts(request)))
 
 
 @takes(JointRequest)
@@ -110,7 +135,7 @@ def compare(request: CompareRequest) -> Comparison:
         if each.prior.family in (AUTO, "flat"):
             raise InputError(f"{each.prior.family} has no likelihood of its own to rank", "priors", row)
     plan, table = Plan.of(restated(request, Options, outputs=())), read_rows(request)
-    require_usable(table.counts)
+    plan.priors(table.labels, table.counts)  # refuses a table with no usable row
     data = ArrayDataset.of(table.batch(table.usable_by_label[0]))
     fits = [select_for(plan, each, [data])[0] for each in rivals]
     ranked = []
@@ -126,10 +151,18 @@ def compare(request: CompareRequest) -> Comparison:
 @takes(DrawsRequest)
 def draws(request: DrawsRequest) -> Draws:
     """`count` draws from each row's posterior under the fitted prior. The same seed gives the same draws."""
-    if request.groups is not None and request.group is None:
-        raise InputError("holds one prior for each group: give each row's label in group", "groups")
+    require_labels(request)
     plan = Plan.of(restated(request, Options, outputs=()), request.groups)
-    table = read_rows(request, request.group)
+    return _draws(request, plan, read_rows(request, request.group))
+
+
+@takes(CountDrawsRequest)
+def draws_counts(request: CountDrawsRequest) -> Draws:
+    """`draws` of the rates behind counts, as `estimate_counts` takes them."""
+    return _draws(request, *read_count_request(request, outputs=()))
+
+
+def _draws(request: DrawsRequest | CountDrawsRequest, plan: Plan, table: Table) -> Draws:
     count = whole_number_in(request.count, "count", 1, max(1, MOST_DRAWS // max(len(table), 1)))
     models = fit_table(plan, table)
     drawn, before = np.full((len(table), count), np.nan), 0
@@ -139,11 +172,8 @@ def draws(request: DrawsRequest) -> Draws:
             rows = table.rows(places)
             drawn[places] = model.scorer.model.draws(rows, count, seed=(request.seed, before))
             before += len(rows) * count
-    scored = score_table(plan, models, table)
-    if request.group is not None:
-        return Draws(groups=scored.groups, draws=drawn, warnings=scored.warnings, request=request)
-    (whole,) = scored.groups
-    return Draws(prior=whole.prior, fit=whole.fit, draws=drawn, warnings=whole.warnings, request=request)
+    summary = score_table(plan, models, table).summary(request.group is not None)
+    return Draws(**summary, draws=drawn, request=request)
 
 
 @takes(TotalRequest)

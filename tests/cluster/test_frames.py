@@ -10,7 +10,7 @@ import ebshrink
 from ebshrink import cluster
 from ebshrink.cluster import fitting
 from ebshrink.cluster.runner import Runner
-from ebshrink.core.families.registry import FAMILIES
+from ebshrink.core.families.registry import EFFECT_FAMILIES
 
 MIXTURE = {"family": "mixture", "components": [{"family": "point_mass"}, {"family": "normal"}]}
 
@@ -54,7 +54,9 @@ def test_ten_million_rows_however_they_are_partitioned(make_rows):
     assert_allclose(scored.eb_mean, expected.posterior["mean"][scored.id], atol=1e-6)
 
 
-@pytest.mark.parametrize("prior", [*(name for name in FAMILIES if name != "mixture"), MIXTURE], ids=str)
+@pytest.mark.parametrize(
+    "prior", [*(name for name in EFFECT_FAMILIES if name != "mixture"), MIXTURE], ids=str
+)
 def test_every_family(rows, prior):
     rows = rows[:1800]
     found = cluster.estimate(partitioned(rows[:700], rows[700:]), "beta", "se", prior=prior, outputs=["mean"])

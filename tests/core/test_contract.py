@@ -16,7 +16,7 @@ from ebshrink.core.distributions.uniform import Uniform
 from ebshrink.core.families.exponential import Exponential
 from ebshrink.core.families.laplace import Laplace
 from ebshrink.core.families.parsing import parse_prior
-from ebshrink.core.families.registry import FAMILIES, model_of
+from ebshrink.core.families.registry import EFFECT_FAMILIES, model_of
 from ebshrink.core.families.student_t import StudentT
 from ebshrink.core.model import Model
 from ebshrink.core.outputs.block import Scorer
@@ -35,7 +35,7 @@ MIXTURE = [
     {"family": "student_t", "scale": 0.5, "nu": 7, "mode": -5, "weight": 0.15},
     {"family": "point_mass", "mode": 9, "weight": 0.1},
 ]
-PROPER = [name for name in FAMILIES if name != "flat"]
+PROPER = [name for name in EFFECT_FAMILIES if name != "flat"]
 Z = np.array([0, 1e-3, 0.4, -1, 2.2, -3, 5, -8, 14])
 S = np.array([1, 0.3, 2, 1, 0.7, 1.5, 1, 3, 0.5])
 EVERY_COLUMN = {
@@ -56,7 +56,7 @@ def known(prior):
 @cache
 def member(name):
     """A fully given prior of this family."""
-    family = FAMILIES[name]
+    family = EFFECT_FAMILIES[name]
     if name == "mixture":
         return {"family": name, "components": MIXTURE}
     if family.takes_components:
@@ -139,7 +139,7 @@ def test_tweedies_formula(name):
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e12])
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", EFFECT_FAMILIES)
 def test_units_and_row_order_do_not_matter_under_a_fixed_prior(name, unit):
     plain = ebshrink.estimate(Z, S, prior=member(name), threshold=0.7, **EVERY_COLUMN).posterior
     prior = rescaled(member(name), unit)
@@ -181,7 +181,7 @@ def test_the_prior_is_recovered_from_its_own_data(name):
         ebshrink.estimate(z, s, prior=prior, outputs=["mean"]) for prior in (request(name), truth)
     )
     assert result.fit.converged
-    if FAMILIES[name].takes_components:
+    if EFFECT_FAMILIES[name].takes_components:
         assert np.sqrt(np.mean((result.posterior["mean"] - under_truth.posterior["mean"]) ** 2)) < 0.03
     else:
         assert result.fit.log_likelihood >= under_truth.fit.log_likelihood - 1e-3
@@ -192,9 +192,9 @@ def test_the_prior_is_recovered_from_its_own_data(name):
 
 
 @pytest.mark.parametrize("mode", [0.5, "estimate"])
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", EFFECT_FAMILIES)
 def test_a_returned_prior_sent_back_fits_nothing_and_gives_the_same_columns(name, mode):
-    if mode == "estimate" and not FAMILIES[name].can_estimate_mode:
+    if mode == "estimate" and not EFFECT_FAMILIES[name].can_estimate_mode:
         mode = 0
     z, s = simulate(120, 6, pi=0.5)
     first = ebshrink.estimate(z + 1, s, prior=request(name) | {"mode": mode}, **EVERY_COLUMN, threshold=1)
@@ -208,7 +208,7 @@ def test_a_returned_prior_sent_back_fits_nothing_and_gives_the_same_columns(name
     assert np.all(first.posterior["lower"] <= first.posterior["upper"])
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", EFFECT_FAMILIES)
 def test_probabilities_add_up_even_for_extreme_rows(name):
     z = np.array([*Z, 1e9, -1e9, 3, 1e12, 1e-9])
     s = np.array([*S, 1, 1, 1e-9, 1e12, 1e-9])
@@ -238,7 +238,7 @@ def test_a_row_gets_the_same_answer_among_many_as_among_few(name, spread):
         assert np.all(np.abs(many[key][:1000] - column) <= 1e-7 * np.abs(column) + floor), key
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", EFFECT_FAMILIES)
 def test_draws_follow_the_posterior(name):
     levels = [0.1, 0.5, 0.9]
     drawn = ebshrink.draws(Z, S, prior=member(name), count=2000, seed=7).draws
@@ -249,7 +249,7 @@ def test_draws_follow_the_posterior(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in PROPER if FAMILIES[name].symmetric and name != "point_mass"]
+    "name", [name for name in PROPER if EFFECT_FAMILIES[name].symmetric and name != "point_mass"]
 )
 class TestSymmetricFamilies:
     def test_flipping_signs_flips_the_estimates_and_nothing_else(self, name):
@@ -334,7 +334,7 @@ def test_quantiles_and_tails_are_the_same_among_many_rows_as_among_few(name):
         assert_allclose(many[key][:3000], column, rtol=1e-6, atol=1e-6 * (key in LENGTHS), err_msg=key)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", EFFECT_FAMILIES)
 def test_expected_loss_is_the_integral_of_the_cdf(name):
     def at(threshold):
         outputs = ["mean", "expected_loss", "probability_below"]

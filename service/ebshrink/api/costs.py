@@ -22,6 +22,7 @@ SLOW = 50
 FAMILY_FACTORS = {
     **dict.fromkeys(("student_t", "normal_gamma", AUTO), SLOW),
     **dict.fromkeys(("horseshoe", "deconvolver"), 10),
+    **dict.fromkeys(("beta", "gamma"), 4),
     **dict.fromkeys(("unimodal", "npmle", "scale_mixture"), 4),
     **dict.fromkeys(("normal", "laplace", "exponential", "uniform", "binary", "mass", "flat", "mixture"), 1),
 }

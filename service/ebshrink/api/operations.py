@@ -67,6 +67,7 @@ _ROWS = {
     "z": [0.3, -1.2, 6.1, 0.1, -0.4, 0.8, -4.7, 0.2],
     "s": [1, 0.5, 1, 0.8, 1, 1.2, 0.9, 1],
 }
+_COUNTS = {"events": [0, 3, 12, 1, 45, 7, 0, 30], "trials": [20, 50, 80, 5, 900, 35, 110, 200]}
 _FIXED = {"family": "point_laplace", "pi": 0.8, "lambda": 0.5}
 
 OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
@@ -82,6 +83,7 @@ OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
             "s": [[1, 1], [1, 0.8], [1, 1], [0.9, 1]],
         },
     ),
+    "/v1/estimate/counts": FunctionRoute("estimate_counts", "Shrink the rates behind counts", _COUNTS),
     "/v1/compare": FunctionRoute(
         "compare",
         "Rank families of priors",
@@ -91,6 +93,7 @@ OPERATIONS: dict[str, FunctionRoute | FileRoute] = {
     "/v1/total": FunctionRoute(
         "total", "A weighted total of the effects", _ROWS | {"weights": [0, 0, 1, 0, 0, 1, 0, 0]}
     ),
+    "/v1/draws/counts": FunctionRoute("draws_counts", "Draw the rates behind counts", _COUNTS | {"count": 3}),
     "/v1/penalty": FunctionRoute(
         "penalty",
         "The penalties behind the posterior mean and the sparse estimate",

@@ -11,12 +11,12 @@ from ebshrink.cluster.blocks import Shard
 from ebshrink.core.arrays import Indices
 from ebshrink.core.notices import Notice
 
-ROWS, USED, EXACT, BLOCKS = range(4)
+ROWS, USED, EXACT, TELLING, BLOCKS = range(5)
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """For each label, a column of ROWS, USED and EXACT rows, and the BLOCKS that hold them."""
+    """For each label, a column of ROWS, USED, EXACT and TELLING rows, and the BLOCKS that hold them."""
 
     labels: Sequence[str]
     counts: Indices
@@ -38,7 +38,7 @@ def _added(tallies: Sequence[Tally]) -> tuple[Tally, list[Indices]]:
     places = [
         np.array([known.setdefault(label, len(known)) for label in each.labels], np.intp) for each in tallies
     ]
-    counts = np.zeros((4, len(known)), np.intp)
+    counts = np.zeros((BLOCKS + 1, len(known)), np.intp)
     for each, place in zip(tallies, places, strict=True):
         counts[:, place] += each.counts
     warnings = _once_each([warning for each in tallies for warning in each.warnings])
@@ -61,7 +61,7 @@ class Census:
         total, self.groups_in = _added(tallies)
         self.labels, self.warnings = total.labels, total.warnings
         self.used, self.blocks = total.counts[USED], total.counts[BLOCKS]
-        # For each group, its rows, usable rows and exact rows.
+        # For each group, the counts of `Table`.
         self.counts = total.counts[:BLOCKS].T
         self.used_in = [each.counts[USED] for each in tallies]
         self.rows_in = [int(each.counts[ROWS].sum()) for each in tallies]

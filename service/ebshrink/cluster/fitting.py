@@ -30,8 +30,7 @@ class Fitter:
 
     def fit(self) -> list[FittedModel | None]:
         """For each label, its model, unless it has no prior to start from or no usable row."""
-        priors, used = self.plan.priors(self.census.labels), self.census.used
-        asked = {index: prior for index, prior in enumerate(priors) if prior and used[index]}
+        asked, used = self.plan.priors(self.census.labels, self.census.counts), self.census.used
         models: dict[int, FittedModel] = {}
         for batch in self._batches(list(asked)):
             # Small groups share a job, as one search over them all is much quicker.
@@ -39,7 +38,7 @@ class Fitter:
             large = [{index: asked[index]} for index in batch if index not in small]
             for found in in_lockstep([partial(self._fit, each) for each in (small, *large)], self._gather):
                 models |= found
-        return list(map(models.get, range(len(priors))))
+        return list(map(models.get, range(len(used))))
 
     def _batches(self, indices: list[int]) -> Iterator[list[int]]:
         batch_of = np.minimum(self.census.used[indices], SAMPLE_ROWS).cumsum() // _BATCH_ROWS

@@ -16,7 +16,6 @@ from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import Plan, summarise
 from ebshrink.core.prior import Prior
 from ebshrink.core.results import Fit, GroupFit, Summarised
-from ebshrink.core.table import require_usable
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +44,6 @@ class Job:
     @computation
     def __init__(self, runner: Runner, shards: Sequence[Any], census: Census, plan: Plan) -> None:
         self.runner, self.shards, self.census, self.plan = runner, shards, census, plan
-        require_usable(census.counts)
         self.models = Fitter(runner, shards, census, plan).fit()
         scorers = {label: each.scorer for label, each in zip(census.labels, self.models, strict=True) if each}
         scattered = frozenset(census.labels[index] for index in np.flatnonzero(census.blocks > 1).tolist())

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.parsing import given_fields, parse_prior
-from ebshrink.core.families.registry import AUTO, FAMILIES
+from ebshrink.core.families.registry import AUTO, COUNT_FAMILIES, DEFAULT_FAMILY, FAMILIES, families_for
 from ebshrink.core.inputs import number_in
+from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows
 from ebshrink.core.prior import Deferred, Prior
 from ebshrink.core.request import ESTIMATE, LARGEST
 from ebshrink.core.results import GroupFit
-from ebshrink.core.uncertainty import parse_uncertainty
+from ebshrink.core.uncertainty import Uncertainty, parse_uncertainty
+from ebshrink.core.uncertainty.rates import RateUncertainty, parse_rate_uncertainty
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +21,15 @@ class AskedPrior:
     """`prior` holds the family and its parameters, with None for each free one."""
 
     prior: Prior
-    # What signs are measured from. None stands for the mode, wherever the fit puts it.
+    # What signs are measured from. None stands for the mode, or a rate's mean, wherever the fit puts it.
     reference: float | None = 0.0
     # Whether the caller left the mode unsaid, so that levels may get their centre.
     is_mode_open: bool = False
     # What an earlier fit left in this prior, or whether it had to leave that out.
     uncertainty: Deferred | Mapping[str, object] | None = None
     uncertainty_omitted: bool = False
+    # The kind of counts that it is for, unless it is for estimates.
+    counts: type[CountRows] | None = None
 
     @property
     def needs_fit(self) -> bool:
@@ -35,13 +40,18 @@ class AskedPrior:
         """Even a fixed prior is checked against the rows if it may be one-sided."""
         return self.needs_fit or not FAMILIES[self.prior.family].may_be_symmetric(self.prior)
 
-    def reference_at(self, mode: float) -> float:
-        return mode if self.reference is None else self.reference
+    def reference_of(self, fitted: Prior) -> float:
+        return FAMILIES[fitted.family].centre(fitted) if self.reference is None else self.reference
 
 
-def parse_asked(given: object, place: str = "prior", mode: float | str | None = None) -> AskedPrior:
+def parse_asked(
+    given: object,
+    place: str = "prior",
+    mode: float | str | None = None,
+    counts: type[CountRows] | None = None,
+) -> AskedPrior:
     """`mode` is the option of that name, which takes the place of the prior's own."""
-    fields = given_fields(given, place)
+    fields = _for_rows(given_fields(given, place), counts, place)
     if mode is not None and mode != fields.get("mode"):
         if "uncertainty" in fields or "uncertainty_omitted" in fields:
             # A fitted prior that is moved is one written by hand.
@@ -49,14 +59,40 @@ def parse_asked(given: object, place: str = "prior", mode: float | str | None = 
         fields["mode"] = mode
     prior, uncertainty = parse_prior(fields, place), fields.get("uncertainty")
     if uncertainty is not None and not isinstance(uncertainty, Deferred):
-        parse_uncertainty(uncertainty, f"{place}.uncertainty")
+        read_uncertainty(uncertainty, prior, f"{place}.uncertainty")
     if not isinstance(omitted := fields.get("uncertainty_omitted", False), bool):
         raise InputError("must be true or false", f"{place}.uncertainty_omitted")
-    reference = _reference(fields.get("reference"), prior, place)
-    return AskedPrior(prior, reference, "mode" not in fields, uncertainty, omitted)
+    reference = _reference(fields.get("reference"), prior, counts, place)
+    return AskedPrior(prior, reference, "mode" not in fields, uncertainty, omitted, counts)
 
 
-def _reference(given: object, prior: Prior, place: str) -> float | None:
+def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str) -> dict[str, Any]:
+    """The fields with their family, which must suit the rows."""
+    suited = families_for(counts)
+    name = fields.get("family", suited[0] if counts else DEFAULT_FAMILY)
+    if isinstance(name, str) and name not in (*suited, AUTO) and (counts or name in FAMILIES):
+        own = FAMILIES[name].counts if name in FAMILIES else None
+        use = f"is for events with {own.field}" if own else "is not a family for counts"
+        advice = (
+            f"with {counts.field}, choose {' or '.join(suited)}" if counts else "these rows are estimates"
+        )
+        raise InputError(f"{quoted(name)} {use}; {advice}", f"{place}.family")
+    if counts and name == AUTO and "mode" in fields:
+        raise InputError("a prior for counts has no mode", f"{place}.mode")
+    return fields | {"family": name}
+
+
+def read_uncertainty(given: object, prior: Prior, place: str) -> Uncertainty | RateUncertainty:
+    if family := COUNT_FAMILIES.get(prior.family):
+        return parse_rate_uncertainty(given, place, family.distribution)
+    return parse_uncertainty(given, place)
+
+
+def _reference(given: object, prior: Prior, counts: type[CountRows] | None, place: str) -> float | None:
+    if counts:
+        if given is None or (isinstance(given, str) and given == "mean"):
+            return None
+        return number_in(given, f"{place}.reference", 0, min(counts.greatest, GREATEST_RATE), ', or "mean"')
     if isinstance(given, str) and given == "mode":
         return None
     if given is not None:
@@ -69,7 +105,7 @@ def _reference(given: object, prior: Prior, place: str) -> float | None:
     return float(prior.mode) if is_null_placed else 0.0
 
 
-def parse_saved(groups: object) -> dict[str, AskedPrior | None]:
+def parse_saved(groups: object, counts: type[CountRows] | None = None) -> dict[str, AskedPrior | None]:
     """Each label's prior, from an earlier result's `groups`."""
     if not isinstance(groups, list | tuple):
         raise InputError("must be the list `groups` of an earlier result", "groups")
@@ -81,7 +117,7 @@ def parse_saved(groups: object) -> dict[str, AskedPrior | None]:
         label, prior = str(entry["group"]), entry.get("prior")
         if label in saved:
             raise InputError(f"the label {quoted(label)} is listed twice", "groups", row)
-        saved[label] = None if prior is None else parse_asked(prior, f"groups[{row}].prior")
+        saved[label] = None if prior is None else parse_asked(prior, f"groups[{row}].prior", counts=counts)
     return saved
 
 
@@ -91,8 +127,8 @@ def presented(asked: AskedPrior) -> Prior:
     defaults = {each.name: each.default for each in FAMILIES[asked.prior.family].parameters}
     if defaults.get("null_weight") == fields.get("null_weight") == 1:
         del fields["null_weight"]
-    if asked.prior.mode != 0 or asked.reference:
-        fields["reference"] = asked.reference_at(asked.prior.mode)
+    if asked.prior.mode != 0 or asked.reference or asked.counts:
+        fields["reference"] = asked.reference_of(asked.prior)
     if asked.uncertainty is not None:
         fields["uncertainty"] = asked.uncertainty
     if asked.uncertainty_omitted:

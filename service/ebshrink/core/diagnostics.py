@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ebshrink.core.arrays import Array, Indices, Mask
+from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.model import Model
 from ebshrink.core.notices import Notice, counted_rows, notice
@@ -31,12 +32,19 @@ def diagnose(fits: Sequence[Selected]) -> list[list[Notice]]:
             found.append(notice("all_null"))
         if not each.fitted.converged:
             found.append(notice("not_converged"))
-        if each.free and each.data.count < FEW_ROWS:
-            found.append(notice("few_rows", counted_rows(each.data.count, "usable ")))
+        count = round(count_points(each.data).count) if each.free and each.asked.counts else each.data.count
+        if each.free and count < FEW_ROWS:
+            found.append(notice("few_rows", counted_rows(count, "usable ")))
+        if each.asked.counts:
+            continue
         side = each.family.side or (0 if "components" in each.free else _side_of(each.model))
         if side and each.asked.looks_at_rows and _is_on_wrong_side(each.data.survey(each.prior.mode), side):
             found.append(notice("wrong_side"))
-    if examined := [(each, found) for each, found in zip(fits, notices, strict=True) if each.free]:
+    if examined := [
+        (each, found)
+        for each, found in zip(fits, notices, strict=True)
+        if each.free and not each.asked.counts
+    ]:
         _add_misfits(*zip(*examined, strict=True))
     return notices
 

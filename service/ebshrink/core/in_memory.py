@@ -2,15 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ebshrink.core.arrays import Column
+from ebshrink.core.count_table import kind_of_counts, read_counts
+from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.notices import Notice
 from ebshrink.core.parallel import announce_answer, computation
 from ebshrink.core.pipeline import FittedModel, Plan, fit, summarise
-from ebshrink.core.request import EstimateRequest, GroupedRequest
-from ebshrink.core.results import GroupedEstimate, GroupFit, UngroupedEstimate
-from ebshrink.core.table import Table, read_rows, require_usable
+from ebshrink.core.request import (
+    CountModel,
+    CountsRequest,
+    DrawsRequest,
+    EstimateRequest,
+    GroupedRequest,
+    Options,
+    restated,
+)
+from ebshrink.core.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
+from ebshrink.core.table import Table, read_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,15 +32,20 @@ class Scored:
     posterior: dict[str, Column]
     warnings: list[Notice]
 
+    def summary(self, is_grouped: bool) -> dict[str, Any]:
+        """The fields of a result that has either `groups`, or `prior` and `fit`."""
+        if is_grouped:
+            return {"groups": self.groups, "warnings": self.warnings}
+        (whole,) = self.groups
+        return {"prior": whole.prior, "fit": whole.fit, "warnings": whole.warnings}
+
 
 def fit_table(plan: Plan, table: Table) -> list[FittedModel | None]:
     """For each label, its model, unless it has no prior to start from or no usable row."""
-    require_usable(table.counts)
-    priors = plan.priors(table.labels, table.owner)
-    asked = {index: prior for index, prior in enumerate(priors) if prior and table.counts[index, 1]}
+    asked = plan.priors(table.labels, table.counts, table.owner)
     datasets = [ArrayDataset.of(table.batch(table.usable_by_label[index])) for index in asked]
-    models = dict(zip(asked, fit(plan, list(asked.values()), datasets, len(priors)), strict=True))
-    return list(map(models.get, range(len(priors))))
+    models = dict(zip(asked, fit(plan, list(asked.values()), datasets, len(table.labels)), strict=True))
+    return list(map(models.get, range(len(table.labels))))
 
 
 def score_table(plan: Plan, models: Sequence[FittedModel | None], table: Table) -> Scored:
@@ -54,3 +70,22 @@ def shrink_groups(request: GroupedRequest) -> GroupedEstimate:
     plan, table = Plan.of(request, request.groups), read_rows(request, request.group)
     scored = score_table(plan, fit_table(plan, table), table)
     return GroupedEstimate(scored.groups, scored.posterior, scored.warnings, request=request)
+
+
+def read_count_request(request: CountModel, **options: object) -> tuple[Plan, Table]:
+    require_labels(request)
+    kind = kind_of_counts(request.trials, request.exposure)
+    plan = Plan.of(restated(request, Options, **options), request.groups, kind)
+    return plan, read_counts(request, request.group)
+
+
+def require_labels(request: CountModel | DrawsRequest) -> None:
+    if request.groups is not None and request.group is None:
+        raise InputError("holds one prior for each group: give each row's label in group", "groups")
+
+
+@computation
+def shrink_counts(request: CountsRequest) -> CountsFit:
+    plan, table = read_count_request(request)
+    scored = score_table(plan, fit_table(plan, table), table)
+    return CountsFit(**scored.summary(request.group is not None), posterior=scored.posterior, request=request)

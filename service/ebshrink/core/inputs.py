@@ -116,7 +116,7 @@ def _from_list(values: Sequence[Any]) -> Any:
 
 def require_length(length: int, count: int, field: str) -> None:
     if length != count:
-        reason = f"has {length:,} values but z has {count:,}; the lengths must match"
+        reason = f"has {length:,} values but there are {count:,} rows; the lengths must match"
         raise InputError(reason, field, min(length, count))
 
 

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 MEANINGS = {
-    "missing_rows": "Rows without an estimate or a finite standard error were left out of the fit, and "
+    "missing_rows": "Rows with a missing number or an infinite standard error were left out of the fit, and "
     "their outputs are empty.",
     "exact_rows": "Rows with a standard error of 0 were left out of the fit and returned unshrunken.",
     "missing_cells": "Cells without an estimate or a finite standard error were estimated from the rest of "
     "their rows.",
     "exact_cells": "Cells with a standard error of 0 were left out of the fit and returned unshrunken. "
     "Their contrasts are empty.",
+    "unexposed_rows": "Rows with no trials or exposure say nothing of their rate, so they get the prior.",
+    "no_events": "No row has an event, or every trial is one, so the rows only bound the rates. The mean "
+    "is a guess within that bound: rely on lower and upper.",
+    "little_spread": "The counts vary little more than chance explains, so the true rates may all be equal, "
+    "and the amount of shrinkage is uncertain. The intervals and s_value allow for that.",
     "all_null": "The data show no more spread than their standard errors explain, so every effect is "
     "estimated at or very near the mode. This does not prove that the effects are zero.",
     "weak_signal": "The data cannot tell a few real effects from many tiny ones, so pi and "
@@ -61,8 +66,8 @@ def counted_rows(count: int, kind: str = "") -> str:
     return f"{count:,} {kind}row{'s' * (count > 1)}."
 
 
-def row_notices(missing: int, exact: int) -> list[Notice]:
-    counts = {"missing_rows": missing, "exact_rows": exact}
+def row_notices(missing: int, exact: int, unexposed: int = 0) -> list[Notice]:
+    counts = {"missing_rows": missing, "exact_rows": exact, "unexposed_rows": unexposed}
     return [notice(code, counted_rows(count)) for code, count in counts.items() if count]
 
 
@@ -72,5 +77,5 @@ def overall_notices(by_group: Sequence[Sequence[Notice]]) -> list[Notice]:
     return [
         notice(code, f"In {count:,} of {len(by_group):,} groups.")
         for code, count in counts.items()
-        if code not in ("missing_rows", "exact_rows")
+        if code not in ("missing_rows", "exact_rows", "unexposed_rows")
     ]

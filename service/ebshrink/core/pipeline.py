@@ -6,19 +6,21 @@ and `summarise` joins the models to the totals of those tables.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ebshrink.core.arrays import Indices, lazy
-from ebshrink.core.asked import AskedPrior, parse_asked, parse_saved, presented
+from ebshrink.core.asked import AskedPrior, parse_asked, parse_saved, presented, read_uncertainty
 from ebshrink.core.diagnostics import diagnose
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.listed import component_model
-from ebshrink.core.families.registry import AUTO, FAMILIES, KINDS
+from ebshrink.core.families.registry import AUTO, COUNT_FAMILIES, FAMILIES, KINDS
+from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.notices import Notice, notice, overall_notices, row_notices
-from ebshrink.core.outputs.block import Scorer
+from ebshrink.core.outputs.block import FitUncertainty, Scorer
 from ebshrink.core.outputs.choice import OutputChoice
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.outputs.scoring import Scoring
@@ -28,7 +30,8 @@ from ebshrink.core.prior import Deferred, Prior
 from ebshrink.core.request import ESTIMATE, Options, restated
 from ebshrink.core.results import Fit, GroupFit, ParameterInterval
 from ebshrink.core.selection import Selected, select
-from ebshrink.core.uncertainty import Evidence, Uncertainty, fit_uncertainty, parse_uncertainty
+from ebshrink.core.uncertainty import Evidence, Uncertainty, fit_uncertainty
+from ebshrink.core.uncertainty.rates import RateUncertainty, fit_rate_uncertainty
 
 # With more groups than this, priors carry their uncertainty only if a column needed it.
 MOST_GROUPS_WITH_UNCERTAINTY = 200
@@ -55,18 +58,30 @@ class Plan:
     saved: dict[str, AskedPrior | None] | None
 
     @classmethod
-    def of(cls, options: Options, groups: object = None) -> "Plan":
+    def of(cls, options: Options, groups: object = None, counts: type[CountRows] | None = None) -> "Plan":
+        """For these counts, or else for estimates."""
         if groups is not None and options.mode is not None:
             raise InputError("cannot change the saved priors of groups", "mode")
-        choice, asked = OutputChoice.of(options), parse_asked(options.prior, mode=options.mode)
-        saved = None if groups is None else parse_saved(groups)
+        choice = OutputChoice.of(options, for_counts=bool(counts))
+        asked = parse_asked(options.prior, mode=options.mode, counts=counts)
+        saved = None if groups is None else parse_saved(groups, counts)
         for each in [asked] if saved is None else saved.values():
             if each and each.prior.family != AUTO and (objection := choice.objection(each)):
                 raise InputError(objection, "outputs")
         return cls(options, choice, asked, saved)
 
-    def priors(self, labels: Sequence[str], owner: Indices | None = None) -> list[AskedPrior | None]:
-        """Each label's. `owner` serves to name the first row of an unknown label."""
+    def priors(
+        self, labels: Sequence[str], counts: Indices, owner: Indices | None = None
+    ) -> dict[int, AskedPrior]:
+        """By its place, the prior of each label that has the rows for it. `counts` are those of `Table`.
+
+        `owner` serves to name the first row of an unknown label.
+        """
+        _, usable, _, telling = counts.T
+        if not (telling if self.saved is None and self.asked.needs_fit else usable).any():
+            kind = self.asked.counts
+            needed = f"events, and {kind.field} above 0" if kind else "z, and a finite s above 0"
+            raise InputError(f"no usable row: a row needs a number for {needed}", "events" if kind else "z")
         priors: list[AskedPrior | None] = [self.asked] * len(labels)
         for index, label in enumerate(labels if self.saved is not None else ()):
             if self.saved is None or label not in self.saved:
@@ -78,7 +93,11 @@ class Plan:
             if len(sizes) != 1 or sizes == {0}:
                 reason = "component_probabilities needs every group to list as many components"
                 raise InputError(reason, "outputs")
-        return priors
+        return {
+            index: each
+            for index, each in enumerate(priors)
+            if each and (telling[index] or (usable[index] and not each.needs_fit))
+        }
 
     def scoring(self, models: Iterable[FittedModel | None]) -> Scoring:
         """The columns that all these models can give."""
@@ -124,18 +143,18 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
         if is_needed and uncertainty is None and (fixed.uncertainty is not None or fixed.uncertainty_omitted):
             warnings.append(notice("prior_taken_as_known"))
         listed = each.prior.components if plan.choice.needs(Need.COMPONENTS) else ()
-        components = [(part.weight, component_model(KINDS, part, prior.mode)) for part in listed]
+        components = [(part.weight, component_model(FAMILIES | KINDS, part, prior.mode)) for part in listed]
         scorer = Scorer(each.model, each.reference, uncertainty, components)
         is_symmetric = all(FAMILIES[it.family].may_be_symmetric(it) for it in (each.asked.prior, each.prior))
         models.append(FittedModel(prior, scorer, _fit_record(plan, each), warnings, is_symmetric))
     return models
 
 
-def _uncertainty(prior: Prior, reference: float) -> Uncertainty | None:
+def _uncertainty(prior: Prior, reference: float) -> FitUncertainty | None:
     """Read from the prior as it is returned, so that sending that back gives the same columns."""
     if "uncertainty" not in prior:
         return None
-    uncertainty = parse_uncertainty(prior["uncertainty"], "prior.uncertainty")
+    uncertainty = read_uncertainty(prior["uncertainty"], prior, "prior.uncertainty")
     return uncertainty if uncertainty.reference == reference else None
 
 
@@ -143,15 +162,14 @@ class _Uncertainties:
     """Those of several fits, worked out together when the first is read, and never if none is."""
 
     def __init__(self, fits: Sequence[Selected]) -> None:
-        self._evidence = [
-            Evidence(
-                points=each.data.survey(each.prior.mode),
-                mode=each.prior.mode,
-                reference=each.reference,
-                mode_is_fitted=each.asked.prior.mode == ESTIMATE,
+        self._find: Callable[[], Sequence[Uncertainty | RateUncertainty]]
+        if fits and fits[0].asked.counts:
+            kind = COUNT_FAMILIES[fits[0].prior.family].distribution
+            self._find = partial(
+                fit_rate_uncertainty, kind, [(count_points(it.data), it.reference) for it in fits]
             )
-            for each in fits
-        ]
+        else:
+            self._find = partial(fit_uncertainty, list(map(_evidence, fits)))
         self._handed_out = 0
 
     def next_field(self) -> Deferred:
@@ -164,7 +182,16 @@ class _Uncertainties:
     @lazy
     @computation
     def _fields(self) -> list[dict[str, object]]:
-        return [each.to_dict() for each in fit_uncertainty(self._evidence)]
+        return [each.to_dict() for each in self._find()]
+
+
+def _evidence(fit: Selected) -> Evidence:
+    return Evidence(
+        points=fit.data.survey(fit.prior.mode),
+        mode=fit.prior.mode,
+        reference=fit.reference,
+        mode_is_fitted=fit.asked.prior.mode == ESTIMATE,
+    )
 
 
 def _fit_record(plan: Plan, selected: Selected) -> Fit:
@@ -184,12 +211,14 @@ def summarise(
 ) -> tuple[list[GroupFit], list[Notice]]:
     """Each group's summary, and the warnings about them all. `counts` are those of `Table`."""
     groups = []
-    for label, model, (count, usable, exact), total in zip(
+    for label, model, (count, usable, exact, telling), total in zip(
         labels, models, counts.tolist(), log_likelihoods, strict=True
     ):
-        warnings = row_notices(count - usable - exact, exact)
+        warnings = row_notices(count - usable - exact, exact, usable - telling)
         if model:
-            record = replace(model.fit, log_likelihood=None if math.isnan(total) else total, n=count)
+            record = replace(
+                model.fit, log_likelihood=None if math.isnan(total) else total, n=count, n_used=telling
+            )
             groups.append(GroupFit(label, model.prior, record, warnings + model.warnings))
         else:
             asked = plan.saved[label] if plan.saved else None
@@ -197,7 +226,7 @@ def summarise(
             groups.append(
                 GroupFit(label, kept, Fit(None, False, [], count, 0), [*warnings, notice("empty_group")])
             )
-    count, usable, exact = counts.sum(axis=0).tolist()
-    return groups, row_notices(count - usable - exact, exact) + overall_notices(
+    count, usable, exact, telling = counts.sum(axis=0).tolist()
+    return groups, row_notices(count - usable - exact, exact, usable - telling) + overall_notices(
         [each.warnings for each in groups]
     )

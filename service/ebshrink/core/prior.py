@@ -30,6 +30,11 @@ class Prior(Mapping[str, Any]):
     def family(self) -> str:
         return str(self._fields["family"])
 
+    @property
+    def mode(self) -> Any:
+        """A number, or "estimate". It is 0 where none is given, and for the priors of counts."""
+        return self._fields.get("mode", 0.0)
+
     def unread(self) -> dict[str, Any]:
         """The fields, with any `Deferred` one left so."""
         return dict(self._fields)

@@ -26,6 +26,8 @@ ESTIMATE = "estimate"
 REQUIRED = object()
 # Limits on the size of the data, which keep every square of a ratio finite.
 SMALLEST, LARGEST = 1e-60, 1e60
+# Of events, of trials, and of those that a prior is worth. SciPy's incomplete beta function fails by 1e18.
+MOST_COUNT = 1e15
 MOST_DRAWS = 100_000_000
 MOST_CONDITIONS = 100
 JOINT_FAMILY = "covariance_mixture"
@@ -123,7 +125,14 @@ class Columns:
 
 
 @request_class
-class FitOptions:
+class Guard:
+    plain_maximum: bool = option(
+        Kind.FLAG, "Return the unguarded maximum of the likelihood, boundaries included.", default=False
+    )
+
+
+@request_class
+class FitOptions(Guard):
     """How any prior is fitted."""
 
     mode: float | str | None = option(
@@ -131,9 +140,6 @@ class FitOptions:
         "The value to shrink towards, or `estimate`. It is 0, unless 0 lies plainly outside the data.",
         default=None,
         metavar="MODE",
-    )
-    plain_maximum: bool = option(
-        Kind.FLAG, "Return the unguarded maximum of the likelihood, boundaries included.", default=False
     )
 
 
@@ -169,8 +175,8 @@ class Level:
 
 
 @request_class
-class Options(Level, PriorOptions):
-    """Which prior, and what to work out under it."""
+class OutputOptions(Level):
+    """What to work out under a prior, for estimates and counts alike."""
 
     outputs: Iterable[str] | None = option(
         Kind.OUTPUTS, "The posterior columns. An empty list only fits.", default=None, metavar="A,B"
@@ -200,6 +206,11 @@ class Options(Level, PriorOptions):
 
 
 @request_class
+class Options(OutputOptions, PriorOptions):
+    """Which prior, and what to work out under it."""
+
+
+@request_class
 class EstimateRequest(Options, Columns):
     pass
 
@@ -217,10 +228,48 @@ class CompareRequest(FitOptions, Columns):
 
 
 @request_class
-class DrawsRequest(SavedGroups, PriorOptions, Columns):
+class DrawOptions:
     count: int = option(Kind.WHOLE_NUMBER, "The draws for each row.", within=(1, MOST_DRAWS))
     seed: int = option(Kind.WHOLE_NUMBER, _SEED, default=0, within=_SEEDS)
+
+
+@request_class
+class DrawsRequest(DrawOptions, SavedGroups, PriorOptions, Columns):
     group: "ArrayLike | None" = option(Kind.LABELS, _GROUP, default=None)
+
+
+@request_class
+class CountColumns:
+    events: "ArrayLike" = option(Kind.COLUMN, "The counts. Null or NaN is a missing row.", kw_only=False)
+    trials: "ArrayLike | None" = option(
+        Kind.COLUMN, "What each count is out of: it is binomial. One number may stand for all.", default=None
+    )
+    exposure: "ArrayLike | None" = option(
+        Kind.COLUMN,
+        "Time at risk, or the expected count: each count is Poisson. One number may stand for all.",
+        default=None,
+    )
+
+
+@request_class
+class CountModel(SavedGroups, Guard, CountColumns):
+    prior: PriorLike | None = option(
+        Kind.PRIOR,
+        "beta (the default) or beta_mixture with trials, gamma or gamma_mixture with exposure, or `auto`. "
+        "Parameters that are given are held. Signs are measured from its `reference`, by default its mean.",
+        default=None,
+    )
+    group: "ArrayLike | None" = option(Kind.LABELS, f"{_GROUP} Each gets its own prior.", default=None)
+
+
+@request_class
+class CountsRequest(OutputOptions, CountModel):
+    pass
+
+
+@request_class
+class CountDrawsRequest(DrawOptions, CountModel):
+    pass
 
 
 @request_class

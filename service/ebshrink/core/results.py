@@ -13,7 +13,15 @@ from ebshrink.core.calls import shared_index
 from ebshrink.core.inputs import numbers
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.request import Columns, DrawsRequest, EstimateRequest, GroupedRequest, JointRequest
+from ebshrink.core.request import (
+    Columns,
+    CountDrawsRequest,
+    CountsRequest,
+    DrawsRequest,
+    EstimateRequest,
+    GroupedRequest,
+    JointRequest,
+)
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -100,7 +108,7 @@ class Summarised(Record):
 
 class ScoredRows(Summarised):
     posterior: dict[str, Column]
-    request: Columns
+    request: Columns | CountsRequest
 
     def to_pandas(self) -> "DataFrame":
         """The posterior columns, with the index of the input if that came from pandas."""
@@ -196,6 +204,18 @@ class JointEstimate(JointFit):
         return data_frame(columns, self.request)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CountsFit(ScoredRows):
+    """A prior of rates, and the posterior columns. With groups, `groups` stands for `prior` and `fit`."""
+
+    prior: Prior | None = None
+    fit: Fit | None = None
+    groups: list[GroupFit] | None = None
+    posterior: dict[str, Column]
+    warnings: list[Notice]
+    request: CountsRequest = field(repr=False)
+
+
 @dataclass(frozen=True)
 class RankedPrior(Record):
     prior: Prior
@@ -229,7 +249,7 @@ class Draws(Record):
     groups: list[GroupFit] | None = None
     draws: Matrix
     warnings: list[Notice]
-    request: DrawsRequest = field(repr=False)
+    request: DrawsRequest | CountDrawsRequest = field(repr=False)
 
     def to_pandas(self) -> "DataFrame":
         """A column for each draw, with the index of the input if that came from pandas."""
@@ -304,4 +324,7 @@ class FamilyInfo(Record):
 
 @dataclass(frozen=True)
 class Catalogue(Record):
+    """`families` are for estimates, and `count_families` for counts."""
+
     families: list[FamilyInfo]
+    count_families: list[FamilyInfo]

@@ -11,7 +11,7 @@ from ebshrink.core.arrays import lazy
 from ebshrink.core.asked import AskedPrior
 from ebshrink.core.families.family import Family, Fitted
 from ebshrink.core.families.parsing import parse_prior
-from ebshrink.core.families.registry import AUTO, FAMILIES, model_of
+from ebshrink.core.families.registry import AUTO, FAMILIES, families_for, model_of
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.model import Model
 from ebshrink.core.notices import Notice, notice
@@ -63,7 +63,7 @@ class Selected:
 
     @property
     def reference(self) -> float:
-        return self.asked.reference_at(self.prior.mode)
+        return self.asked.reference_of(self.prior)
 
     def criterion(self, log_likelihood: float) -> float:
         """The Bayesian information criterion (Schwarz 1978), on the scale of a log-likelihood."""
@@ -100,6 +100,8 @@ def _rank(fit: Selected) -> tuple[bool, float]:
 
 def candidates(asked: AskedPrior) -> list[AskedPrior]:
     """The priors that `auto` and `compare` try, with this one's mode and reference."""
+    if asked.counts:
+        return [replace(asked, prior=parse_prior(name)) for name in families_for(asked.counts)]
     mode = asked.prior.mode
     names = [name for name in CANDIDATES if FAMILIES[name].can_estimate_mode or mode != ESTIMATE]
     priors = [parse_prior({"family": name, "mode": mode}) for name in names]

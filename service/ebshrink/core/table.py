@@ -7,7 +7,6 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, lazy
 from ebshrink.core.covariate_columns import Covariates, joined
-from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import numbers, read_labels, refuse_first
 from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.likelihoods.normal import NormalRows
@@ -88,8 +87,12 @@ class Table:
 
     @lazy
     def counts(self) -> Indices:
-        """For each label, the numbers of all, usable and exact rows."""
-        return np.array([self._tally(places) for places in (None, self.usable, self.exact)]).T
+        """For each label, the numbers of all, usable, exact and telling rows."""
+        return np.array([self._tally(places) for places in (None, self.usable, self.exact, self.telling())]).T
+
+    def telling(self) -> Indices | None:
+        """The usable rows that a fit can learn from."""
+        return self.usable
 
     def _tally(self, places: Indices | None) -> Indices:
         if self.owner is None:
@@ -126,8 +129,3 @@ def _usable_and_exact(z: Array, s: Array, df: Array | None) -> tuple[Indices | N
     if found := [fault for fault in faults if fault[0].any()]:
         refuse_first(*min(found, key=lambda fault: int(fault[0].argmax())))
     return np.flatnonzero(usable), np.flatnonzero(has_z & (s == 0))
-
-
-def require_usable(counts: Indices) -> None:
-    if not counts[:, 1].any():
-        raise InputError("no usable row: a row needs a number for z, and a finite s above 0", "z")

@@ -7,6 +7,7 @@ from typing import Literal
 
 from ebshrink.core.arrays import WIDEST
 from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.model import Model
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
@@ -67,6 +68,8 @@ class Family(ABC):
     # +1 or −1 if effects can lie on only that side of the mode.
     side = 0
     takes_components = False
+    # For a prior of rates: the counts that it serves.
+    counts: type[CountRows] | None = None
 
     @abstractmethod
     def model(self, prior: Prior) -> Model:
@@ -86,6 +89,10 @@ class Family(ABC):
     def check(self, prior: Prior, place: str) -> Prior:
         """Checks that involve several parameters. Returns the prior to use."""
         return prior
+
+    def centre(self, prior: Prior) -> float:
+        """What a `reference` of "mode" stands for."""
+        return float(prior.mode)
 
     def may_be_symmetric(self, prior: Prior) -> bool:
         return self.symmetric

@@ -24,10 +24,11 @@ def parse_prior(given: object, place: str = "prior") -> Prior:
     family = _family(name, FAMILIES, place)
     components = fields.pop("components", None) if family.takes_components else None
     values = _parameters(family.name, family.parameters, fields, place)
-    if values["mode"] == ESTIMATE and not family.can_estimate_mode:
+    if values.get("mode") == ESTIMATE and not family.can_estimate_mode:
         raise InputError(f"{family.name} has no mode to estimate", f"{place}.mode")
     if family.takes_components:
-        values["components"] = None if components is None else _components(components, f"{place}.components")
+        kinds, here = getattr(family, "kinds", KINDS), f"{place}.components"
+        values["components"] = None if components is None else _components(components, kinds, here)
     return family.check(Prior(family.name, **values), place)
 
 
@@ -87,17 +88,17 @@ def _parameters(
     return values
 
 
-def _components(given: object, place: str) -> list[Prior]:
+def _components(given: object, kinds: Mapping[str, Family], place: str) -> list[Prior]:
     if not isinstance(given, list | tuple) or not 1 <= len(given) <= MOST_COMPONENTS:
         raise InputError(f"must be a list of 1 to {MOST_COMPONENTS} components", place)
     components = []
     for index, each in enumerate(given):
         here = f"{place}[{index}]"
         fields = given_fields(each, here)
-        kind = _family(fields.pop("family", None), KINDS, here)
+        kind = _family(fields.pop("family", next(iter(kinds)) if len(kinds) == 1 else None), kinds, here)
         parameters = [each for each in kind.parameters if each.name != "null_weight"]
         values = _parameters(kind.name, [*parameters, WEIGHT], fields, here)
         if "mode" not in fields:
-            del values["mode"]
+            values.pop("mode", None)
         components.append(kind.check(Prior(kind.name, **values), here))
     return components

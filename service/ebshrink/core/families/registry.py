@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from ebshrink.core.families import generalized_binary, unimodal
+from ebshrink.core.families import beta, gamma, generalized_binary, unimodal
 from ebshrink.core.families.deconvolver import Deconvolver
 from ebshrink.core.families.family import WEIGHT, Family
 from ebshrink.core.families.flat import FlatFamily
@@ -12,6 +12,7 @@ from ebshrink.core.families.npmle import Npmle
 from ebshrink.core.families.point_mass import PointMassFamily
 from ebshrink.core.families.spike_and_slab import Slab
 from ebshrink.core.families.uniform import UniformKind
+from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
 
@@ -40,7 +41,7 @@ _PARAMETRIC: list[Family] = [
 # What a mixture may list.
 KINDS = {kind.name: kind for kind in [*_PARAMETRIC, UniformKind()]}
 
-FAMILIES = {
+EFFECT_FAMILIES = {
     family.name: family
     for family in [
         *_PARAMETRIC,
@@ -53,15 +54,23 @@ FAMILIES = {
     ]
 }
 
+COUNT_FAMILIES = {family.name: family for family in [*beta.FAMILIES, *gamma.FAMILIES]}
+FAMILIES: dict[str, Family] = {**EFFECT_FAMILIES, **COUNT_FAMILIES}
+
 FAMILY_NAMES = list(dict.fromkeys([*FAMILIES, AUTO, *KINDS]))
 
 # Every number that any prior or component takes, the mode aside.
 PARAMETERS = {
     parameter.name: parameter
-    for family in [*FAMILIES.values(), *KINDS.values()]
+    for family in [*COUNT_FAMILIES.values(), *EFFECT_FAMILIES.values(), *KINDS.values()]
     for parameter in [*family.parameters, WEIGHT]
     if parameter.name != "mode"
 }
+
+
+def families_for(counts: type[CountRows] | None) -> list[str]:
+    """Those that serve these counts, or else estimates."""
+    return [name for name, family in FAMILIES.items() if family.counts is counts]
 
 
 def model_of(prior: Prior) -> Model:

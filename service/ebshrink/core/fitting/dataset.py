@@ -5,7 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Dataset(ABC):
         self.count = count
         self._summaries: dict[Layout, Summary] = {}
         self._points: dict[Layout, Points] = {}
+        self._remembered: dict[object, Any] = {}
 
     @abstractmethod
     def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
@@ -44,6 +45,13 @@ class Dataset(ABC):
     def total(self, measure: Callable[[Rows], Array]) -> Array:
         """A sum over all the rows, such as an objective's value and gradient."""
         return self.reduce(measure, partial(np.sum, axis=0))
+
+    def remembered(self, function: Callable[["Dataset"], T]) -> T:
+        """What the function makes of these rows, worked out once."""
+        if function not in self._remembered:
+            self._remembered[function] = function(self)
+        found: T = self._remembered[function]
+        return found
 
     def summarise(self, layout: Layout) -> Summary:
         """The layout is never folded."""

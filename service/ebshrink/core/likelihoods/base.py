@@ -24,6 +24,8 @@ class Rows(Broadcasting, ABC):
     s: Array
     # The factor by which this noise multiplies a component's `cost`.
     cost = NODES
+    # Whether rows lie anywhere in (z, s), so that tiles of that plane can serve them.
+    is_continuous = True
 
     @abstractmethod
     def log_likelihood(self, effect: Floats) -> Array:

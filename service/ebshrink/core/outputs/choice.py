@@ -7,6 +7,7 @@ from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.registry import FAMILIES
 from ebshrink.core.inputs import suggestion
 from ebshrink.core.outputs.registry import (
+    COUNT_OUTPUTS,
     DEFAULT_OUTPUTS,
     OUTPUTS,
     Need,
@@ -18,6 +19,7 @@ from ebshrink.core.request import DefaultOutputs, Options
 
 MOST_QUANTILES = 100
 _EXTREME_LEVEL = 1e-12
+_ABOUT_THE_NULL = ("null_probability", "sparse_estimate", "slab_mean")
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,17 @@ class OutputChoice:
     all_needs: Need
 
     @classmethod
-    def of(cls, options: Options) -> "OutputChoice":
-        names = DefaultOutputs(DEFAULT_OUTPUTS) if options.outputs is None else options.outputs
+    def of(cls, options: Options, for_counts: bool = False) -> "OutputChoice":
+        defaults = DefaultOutputs(COUNT_OUTPUTS if for_counts else DEFAULT_OUTPUTS)
+        names = defaults if options.outputs is None else options.outputs
         needs = Need.NOTHING
         for row, name in enumerate(names):
             if not isinstance(name, str) or name not in OUTPUTS:
                 reason = f"{quoted(name)} is not an output; {suggestion(name, OUTPUTS)}"
                 raise InputError(reason, "outputs", row)
+            if for_counts and (OUTPUTS[name].needs & (Need.CUTOFF | Need.NULL) or name in _ABOUT_THE_NULL):
+                reason = f"{name} needs a prior with a null, and those of counts have none"
+                raise InputError(f"{reason}; use mean, probability_above or s_value", "outputs", row)
             if Need.SIZE in OUTPUTS[name].needs and (options.threshold is None or options.threshold < 0):
                 raise InputError(f"the output {name} needs a threshold of at least 0", "threshold")
             needs |= OUTPUTS[name].needs
@@ -61,7 +67,7 @@ class OutputChoice:
         if self.needs(Need.COMPONENTS) and not family.takes_components:
             return f"component_probabilities needs a prior that lists components, and {prior.family} does not"
         if self.needs(Need.NULL) and not asked.needs_fit and asked.uncertainty is None:
-            reference = asked.reference_at(prior.mode)
+            reference = asked.reference_of(prior)
             if not (family.has_point_mass(prior) and reference == prior.mode):
                 return (
                     f"q_value needs a point mass at the reference, {reference:g}, "

@@ -242,5 +242,7 @@ _OUTPUTS = [
 ]
 OUTPUTS = {each.name: each for each in _OUTPUTS}
 DEFAULT_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "sparse_estimate", "z_star")
+COUNT_OUTPUTS = ("mean", "sd")
 # Tables are read by people, who need these to judge a row.
 TABLE_OUTPUTS = (*DEFAULT_OUTPUTS, "lower", "upper", "s_value")
+COUNT_TABLE_OUTPUTS = (*COUNT_OUTPUTS, "lower", "upper", "s_value")

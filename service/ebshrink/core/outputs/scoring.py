@@ -19,6 +19,7 @@ from ebshrink.core.parallel import map_blocks
 from ebshrink.core.request import Options
 from ebshrink.core.table import Table
 from ebshrink.core.uncertainty import Uncertainty
+from ebshrink.core.uncertainty.rates import RateUncertainty
 
 
 def running_means(rates: Array) -> Array:
@@ -153,7 +154,7 @@ class Scoring:
             scorers, table.usable_by_label, table.by_label(table.exact), strict=True
         ):
             model = interval_model = scorer.model if scorer else None
-            if scorer and isinstance(scorer.uncertainty, Uncertainty):
+            if scorer and isinstance(scorer.uncertainty, Uncertainty | RateUncertainty):
                 interval_model = scorer.uncertainty.broad_model()
             scored = usable if scorer else everyone[:0]
             if len(places := np.concatenate([everyone[scored], everyone[exact]])):

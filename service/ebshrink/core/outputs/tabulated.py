@@ -67,7 +67,8 @@ class _TabulatedPosterior(Posterior):
 
 
 def is_worthwhile(slab: Component, rows: Rows) -> bool:
-    return slab.cost * rows.cost >= _WORTHWHILE_COST and len(rows) >= WORTHWHILE_ROWS and slab.is_shared
+    is_costly = rows.is_continuous and slab.cost * rows.cost >= _WORTHWHILE_COST
+    return is_costly and len(rows) >= WORTHWHILE_ROWS and slab.is_shared
 
 
 def tabulated(model: Model, rows: Rows) -> Model:

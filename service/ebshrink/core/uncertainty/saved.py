@@ -11,19 +11,23 @@ from ebshrink.core.inputs import number_in, numbers, refuse_first, whole_number_
 from ebshrink.core.request import LARGEST
 from ebshrink.core.uncertainty.scoring import TABLES, VERSION, Uncertainty
 
-_NAMES = ("version", *(each.name for each in fields(Uncertainty)))
+_NAMES = [each.name for each in fields(Uncertainty)]
 # No fit returns as many.
-_MOST_ENTRIES = 100
+_MOST_ENTRIES = 600
 # In the caller's units. The farthest normal of a fit to the largest estimates stays below this.
 _WIDEST = 1e10 * LARGEST
 _TINY = 1e-300
 
 
-def parse_uncertainty(given: object, place: str) -> Uncertainty:
-    """The inverse of `Uncertainty.to_dict`."""
+def saved_fields(given: object, place: str, names: Collection[str]) -> Mapping[str, object]:
     if isinstance(given, Mapping) and given.get("version") != VERSION:
         raise InputError(f"must be {VERSION}; a larger one needs a later ebshrink", f"{place}.version")
-    saved = _object(given, place, _NAMES)
+    return _object(given, place, ("version", *names))
+
+
+def parse_uncertainty(given: object, place: str) -> Uncertainty:
+    """The inverse of `Uncertainty.to_dict`."""
+    saved = saved_fields(given, place, _NAMES)
 
     def number(name: str, minimum: float, maximum: float) -> float:
         return number_in(saved.get(name), f"{place}.{name}", minimum, maximum)
@@ -38,7 +42,9 @@ def parse_uncertainty(given: object, place: str) -> Uncertainty:
     }
 
     def table(name: str, least: int) -> Array:
-        return _table(saved.get(name), f"{place}.{name}", least, {key: ranges[key] for key in TABLES[name]})
+        return saved_table(
+            saved.get(name), f"{place}.{name}", least, {key: ranges[key] for key in TABLES[name]}
+        )
 
     return Uncertainty(
         rows=whole_number_in(saved.get("rows"), f"{place}.rows", 1, 2**53),
@@ -61,7 +67,7 @@ def _object(given: object, place: str, names: Collection[str]) -> Mapping[str, o
     return given
 
 
-def _table(given: object, place: str, least: int, ranges: Mapping[str, tuple[float, float]]) -> Array:
+def saved_table(given: object, place: str, least: int, ranges: Mapping[str, tuple[float, float]]) -> Array:
     """From an object of equally long lists, whose numbers lie within their ranges."""
     saved, columns = _object(given, place, ranges), []
     for name, (minimum, maximum) in ranges.items():

@@ -24,7 +24,7 @@ TABLES = {"broad": _NORMALS, "cautious": _NORMALS, "leading": ("p_value", "rate"
 _TOLERANCE = 1e-6
 _LOG_TINY = -746.0
 # A fit to more rows than this is scored on the lattice, however many rows it is then asked about.
-_LARGE_FIT = 5000
+LARGE_FIT = 5000
 _STEP, _KNEE = 1 / 16, 4.0
 
 _Function: TypeAlias = Callable[[Rows, Mixture], Array]
@@ -109,7 +109,7 @@ class Uncertainties:
         if self.group is None:
             return _under_one_prior(function, rows, self.members[0], tables[0])
         stack = in_units(tables, [each.unit for each in self.members])
-        is_large = np.array([each.rows > _LARGE_FIT for each in self.members])
+        is_large = np.array([each.rows > LARGE_FIT for each in self.members])
         # The rows of all the small groups come first, and then those of each large one.
         part = (is_large * is_large.cumsum())[self.group]
         order = np.argsort(part, kind="stable")
@@ -142,7 +142,7 @@ def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: A
         return function(some, prior)
 
     cost = len(table) * rows.cost
-    if fit.rows <= _LARGE_FIT or not fits_lattice(rows):
+    if fit.rows <= LARGE_FIT or not fits_lattice(rows):
         return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=cost)
     lattice = Lattice(rows, unit=fit.unit, step=_STEP, knee=_KNEE)
     nodes = lattice.nodes

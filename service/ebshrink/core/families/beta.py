@@ -1,0 +1,96 @@
+"""The beta prior for binomial rows, and mixtures of betas."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import betainc, betaincc, betaln, expit, logit, xlog1py, xlogy
+
+from ebshrink.core.arrays import Array, Floats
+from ebshrink.core.distributions.base import Moments
+from ebshrink.core.distributions.rates import Cases, RateDistribution, by_case
+from ebshrink.core.families.rate_families import rate_families, shape_parameter
+from ebshrink.core.kernels.counts import beta_evidence
+from ebshrink.core.likelihoods.counts import BinomialRows, CountRows
+
+# Below this, 1 − x has lost too many of x's digits to stand in for it.
+_NEAR_ZERO = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Beta(RateDistribution):
+    alpha: Floats
+    beta: Floats
+    counts, conjugate_to = BinomialRows, (BinomialRows,)
+    reach = (-400.0, 36.0)
+    link, unlink = staticmethod(logit), staticmethod(expit)
+
+    @staticmethod
+    def slope(rate: Array) -> Array:
+        return rate * (1 - rate)
+
+    @classmethod
+    def at(cls, location: Floats, width: Floats) -> Self:
+        odds, precision = np.exp(location), 1 / np.square(width)
+        return cls((1 + odds) * precision, (1 + 1 / odds) * precision)
+
+    @classmethod
+    def holding(cls, location: Array, first: float | None, second: float | None) -> Self:
+        odds = np.exp(location)
+        return cls(first, first / odds) if first else cls(np.multiply(second or 1, odds), second or 1)
+
+    @property
+    def location(self) -> Array:
+        return np.log(np.divide(self.alpha, self.beta))
+
+    @property
+    def width(self) -> Array:
+        return np.sqrt(np.add(1 / self.alpha, 1 / self.beta))
+
+    @property
+    def strength(self) -> Floats:
+        return self.alpha + self.beta
+
+    @property
+    def variance(self) -> Floats:
+        strength = self.strength
+        return self.alpha * self.beta / (strength * strength * (strength + 1))
+
+    def log_evidence(self, rows: CountRows) -> Array:
+        return beta_evidence(rows.events, rows.exposure, self.alpha, self.beta)
+
+    def updated(self, rows: CountRows) -> Self:
+        return type(self)(self.alpha + rows.events, self.beta + (rows.exposure - rows.events))
+
+    def tail(self, x: Floats, side: Floats) -> Array:
+        # betaincc takes ten times as long.
+        cases: Cases = [
+            (side < 0, betainc),
+            (x < _NEAR_ZERO, betaincc),
+            (True, lambda a, b, x: betainc(b, a, 1 - x)),
+        ]
+        return by_case(cases, self.alpha, self.beta, np.clip(x, 0, 1))
+
+    def log_density(self, x: Array) -> Array:
+        inside = xlogy(self.alpha - 1, x) + xlog1py(self.beta - 1, -x) - betaln(self.alpha, self.beta)
+        return np.where((x < 0) | (x > 1), -np.inf, inside)
+
+    def moments(self) -> Moments:
+        strength, variance = self.strength, self.variance
+        lean = (self.beta - self.alpha) / strength
+        third = 2 * lean * variance / (strength + 2)
+        fourth = 3 * (variance * variance * (strength + 1) + lean * third) / (strength + 3)
+        return self.mean, variance, third, fourth
+
+    def sample(self, rng: Generator, count: int) -> Array:
+        return rng.beta(self.alpha, self.beta, count)
+
+
+FAMILIES = rate_families(
+    "beta",
+    "A beta distribution of the chance of an event, for counts out of trials.",
+    Beta,
+    shape_parameter("alpha", "The events that the prior is worth."),
+    shape_parameter("beta", "The trials without an event that the prior is worth."),
+)
