@@ -20,7 +20,8 @@ FIT_SECONDS, GROUP_SECONDS, ROW_SECONDS, VALUE_SECONDS = 3e-4, 2e-3, 5e-7, 4e-8
 # How many times slower a family is, by a part of its name. One that is not listed counts as slow.
 SLOW = 50
 FAMILY_FACTORS = {
-    **dict.fromkeys(("student_t", "normal_gamma", AUTO), SLOW),
+    AUTO: 2 * SLOW,
+    **dict.fromkeys(("student_t", "normal_gamma"), SLOW),
     **dict.fromkeys(("horseshoe", "deconvolver"), 10),
     **dict.fromkeys(("beta", "gamma"), 4),
     **dict.fromkeys(("unimodal", "npmle", "scale_mixture"), 4),
