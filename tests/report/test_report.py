@@ -60,7 +60,7 @@ def test_every_family_is_told_without_an_undefined_number(family):
         ("all_null", "No discoveries among 600 rows"),
         ("gaps", "fitted to 600 of the 604 rows"),
         ("gaps", "includes 1 row with a standard error of 0"),
-        ("one_sided", "rules out effects that the data show"),
+        ("one_sided", "The prior allows no null effects"),
         ("far_mode", "of true effects are exactly 5,000"),
     ],
 )
@@ -136,6 +136,36 @@ def test_a_row_without_its_degrees_of_freedom_is_left_out(outputs):
     page = report(ebshrink.estimate([1, 90, 0.5], 1, df=[5, None, 5], prior=prior, outputs=outputs))
     assert "No discoveries among 3 rows" in page.text
     assert [row[0] for row in table(page, "Top rows")] == ["Row 1", "Row 3"]
+
+
+def test_the_promise_is_about_the_reference_and_the_level_in_use():
+    z, s = sparse(300)
+    fitted = report(ebshrink.estimate(z + 2, s, mode="estimate", level=0.9)).select_one(".verdict").text
+    assert "s_value ≤ 0.1: its true effect is confidently above or below 0. At most 10%" in fitted
+    assert "a discovery need not differ from that" in fitted
+    groups = ebshrink.estimate_grouped(z + 2, s, np.arange(300) % 2, mode=2)
+    assert "confidently above or below 2." in report(groups).select_one(".verdict").text
+    prior = {"family": "point_laplace", "mode": "estimate", "reference": "mode"}
+    groups = ebshrink.estimate_grouped(z + 2, s, np.arange(300) % 2, prior=prior)
+    assert "its own group's reference" in report(groups).select_one(".verdict").text
+
+
+def test_a_mean_exactly_at_the_reference_is_not_counted_below_it():
+    result = ebshrink.estimate([5, 6, 7], 1, outputs=["mean", "s_value"])
+    result.posterior["mean"][:] = 0
+    assert "3 above 0 and 0 below" in report(result).text
+
+
+def test_it_says_how_to_find_the_discoveries_that_it_does_not_list():
+    z, s = sparse(500)
+    page = report(ebshrink.estimate(z, s, prior={"family": "normal", "sigma": 2}))
+    assert f"not listed here: {normal_discoveries(z, s, 2) - 15}." in page.text
+
+
+def test_each_of_twenty_groups_has_its_plots_and_top_rows(monkeypatch):
+    monkeypatch.setattr("ebshrink.report.pictures._data_url", lambda *_: "data:,")
+    groups = report(ebshrink.estimate_grouped(*sparse(400), np.arange(400) % 20)).select(".group")
+    assert [(len(each("img")), len(table(each, "Top rows"))) for each in groups] == [(4, 15)] * 20
 
 
 def test_names_must_match_the_rows():

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from scipy import stats
 
 import ebshrink
 from benchmarks.load_server import running_server
@@ -80,9 +81,14 @@ def test_the_example_goes_from_button_to_report_to_table(page, server):
     page.get_by_role("button", name="Try a simulated example").click()
     expect(page.get_by_text("These A/B tests are simulated")).to_be_visible()
     report = shrink(page)
-    table = {name: np.array(cells, float) for name, cells in downloaded_table(page).items() if name != "name"}
+    table = {name: np.array(cells) for name, cells in downloaded_table(page).items()}
+    marked = table.pop("eb_discovery") == "true"
+    table = {name: cells.astype(float) for name, cells in table.items() if name != "name"}
+    assert (marked == (table["eb_s_value"] <= 0.05)).all()
+    explained = page.locator("#outputs div:not([hidden]) dt").all_text_contents()
+    assert set(explained) == {"eb_discovery", *(name for name in table if name.startswith("eb_"))}
 
-    found = (table["eb_s_value"] <= 0.05).sum()
+    found = marked.sum()
     expect(report.locator(".headline")).to_have_text(f"{found} discoveries among 1,500 rows")
     raw, shrunken = (np.mean((table[name] - table["true_lift"]) ** 2) for name in ("estimate", "eb_mean"))
     assert shrunken < raw / 2
@@ -99,7 +105,7 @@ def test_a_dropped_file_with_unknown_columns_takes_the_chosen_ones(page):
     page.locator("h1").dispatch_event("drop", {"dataTransfer": transfer})
     expect(page.get_by_text("Choose the columns below")).to_be_visible()
     page.get_by_label("Estimates --z").select_option(label="gain")
-    page.get_by_label("In the column").select_option(label="noise")
+    page.get_by_label("Standard errors --s").select_option(label="noise")
     page.get_by_label("Prior --prior").select_option("point_normal")
     page.get_by_text("More options").click()
     page.get_by_label("One prior for each").select_option(label="arm")
@@ -129,14 +135,23 @@ def test_recognised_columns_need_only_confirming(page, columns, used):
 
 def test_a_column_named_like_a_number_is_taken_as_the_column(page):
     choose(page, {"beta": [3, -9], "se": [7, 7], "2024": [0.001, 0.001]})
-    page.get_by_label("In the column").select_option(label="2024")
+    page.get_by_label("Standard errors --s").select_option(label="2024")
     shrink(page)
     np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), [3, -9], atol=1e-4)
 
 
 def test_users_text_stays_text_and_fits_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
-    choose(page, {"id": [MARKUP] * 300, "beta": Z.tolist(), "se": S.tolist(), MARKUP: ["x"] * 300}, MARKUP)
+    choose(
+        page,
+        {
+            "id": [f"{MARKUP}{row}" for row in range(300)],
+            "beta": Z.tolist(),
+            "se": S.tolist(),
+            MARKUP: ["x"] * 300,
+        },
+        MARKUP,
+    )
     expect(page.get_by_role("columnheader", name=MARKUP)).to_be_visible()
     report = shrink(page)
     expect(report.get_by_role("heading", level=1)).to_have_text(MARKUP)
@@ -160,6 +175,126 @@ def test_errors_name_their_cause_and_leave_the_page_usable(page):
     page.context.set_offline(True)
     page.get_by_role("button", name="Download the table").click()
     expect(page.locator("#result-step").get_by_role("alert")).to_contain_text("could not be reached")
+
+
+TABLE = {"gene": [f"g{row}" for row in range(300)], "beta": Z.tolist(), "se": S.tolist()}
+
+
+def more(page, label):
+    expect(page.locator("#more")).to_be_visible()
+    page.locator("#more").evaluate("fold => fold.open = true")
+    return page.get_by_label(label)
+
+
+def test_choices_stay_with_a_mended_copy_and_leave_with_an_unrelated_file(page):
+    unnamed = {"gain": Z.tolist(), "noise": S.tolist()}
+    choose(page, unnamed)
+    page.get_by_label("Estimates --z").select_option(label="gain")
+    page.get_by_label("Standard errors --s").select_option(label="noise")
+    page.get_by_label("Prior --prior").select_option("horseshoe")
+    page.get_by_label("Shrink towards").select_option("estimate")
+    more(page, "Start of new names").fill("my_")
+
+    choose(page, {"noise": S.tolist()[1:], "gain": Z.tolist()[1:]}, "mended.csv")
+    expect(page.get_by_text("your choices were kept")).to_be_visible()
+    expect(shrink(page).get_by_text("Estimates: gain. Standard errors: noise.")).to_be_visible()
+    assert "my_mean" in downloaded_table(page)
+
+    choose(page, {"gene": ["a", "b", "c"], "beta": [1, 5, 0], "se": [1, 1, 1]}, "other.csv")
+    expect(page.get_by_text("other.csv")).to_be_visible()
+    for label in ("Prior --prior", "Shrink towards", "Start of new names"):
+        expect(page.get_by_label(label)).to_have_value("")
+
+
+def test_the_note_on_a_ratio_follows_the_chosen_column(page):
+    choose(page, {"odds_ratio": [1.2, 3], "standard_error": [0.3, 0.2], "gain": [1, 2]})
+    expect(page.get_by_text("odds_ratio is a ratio")).to_be_visible()
+    page.get_by_label("Estimates --z").select_option(label="gain")
+    expect(page.get_by_text("odds_ratio is a ratio")).to_be_hidden()
+
+
+def test_both_levels_and_a_threshold_can_be_set(page):
+    half = stats.norm.ppf(0.9) * S
+    choose(page, {"gain": Z.tolist(), "a, b": (Z - half).tolist(), "7 up": (Z + half).tolist()})
+    page.get_by_label("Estimates --z").select_option(label="gain")
+    page.get_by_label("Their uncertainty").select_option("ci")
+    page.get_by_label("Lower ends").select_option(label="a, b")
+    page.get_by_label("Upper ends").select_option(label="7 up")
+    page.get_by_label("Level of those intervals").fill("0.8")
+    more(page, "Level of the results").fill("0.9")
+    more(page, "Chance of passing").fill("-1")
+    expect(shrink(page).get_by_role("columnheader", name="90% interval")).to_be_visible()
+    table = downloaded_table(page)
+    expected = ebshrink.estimate(Z, S, level=0.9, threshold=-1, outputs=["lower", "probability_above"])
+    for name, column in expected.posterior.items():
+        np.testing.assert_allclose(np.array(table[f"eb_{name}"], float), column, atol=1e-4)
+
+
+def test_a_clash_of_names_is_settled_before_the_fit(page):
+    choose(page, TABLE | {"eb_sd": ["mine"] * 300})
+    expect(page.get_by_text("The new names will start with eb2_")).to_be_visible()
+    shrink(page)
+    assert {"eb_sd", "eb2_sd"} <= downloaded_table(page).keys()
+    more(page, "Start of new names").fill("eb_")
+    expect(page.get_by_text("Choose another start")).to_be_visible()
+
+
+def test_any_of_many_groups_can_be_opened(page):
+    choose(page, TABLE | {"arm": [f"arm {row % 25}" for row in range(300)]})
+    more(page, "One prior for each").select_option(label="arm")
+    group = shrink(page).locator('.group[data-group="arm 24"]')
+    expect(group).to_have_count(0)
+    page.get_by_label("Open a group").fill("arm 24")
+    page.keyboard.press("Enter")
+    expect(group.get_by_role("rowheader", name="g24", exact=True)).to_be_visible()
+    page.get_by_label("Open a group").fill("arm 25")
+    page.keyboard.press("Enter")
+    expect(page.locator("#result-step").get_by_role("alert")).to_contain_text("'arm 25'")
+
+
+def test_warnings_and_errors_name_the_pages_own_controls(page):
+    choose(page, TABLE | {"beta": (Z + 500).tolist()})
+    words = "“Shrink towards: Zero”"
+    expect(shrink(page).get_by_text(words)).to_be_visible()
+    assert words in download(page, "Save the report").path().read_text()
+    more(page, "Level of the results").fill("1")
+    page.get_by_role("button", name="Shrink the estimates").click()
+    expect(page.locator("#columns-step").get_by_role("alert")).to_contain_text("“Level of the results”")
+
+
+@pytest.mark.parametrize(("names", "words"), [(["a.csv", "b.csv"], "That was 2 files"), ([""], "a folder")])
+def test_a_drop_that_cannot_be_used_is_explained_in_view(page, tmp_path, names, words):
+    for name in filter(None, names):
+        (tmp_path / name).write_text("z,s\n1,1\n")
+    page.set_viewport_size({"width": 360, "height": 500})
+    choose(page, TABLE)
+    page.get_by_role("button", name="Shrink the estimates").scroll_into_view_if_needed()
+    data = {"items": [], "files": [str(tmp_path / name) for name in names], "dragOperationsMask": 1}
+    browser = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        browser.send("Input.dispatchDragEvent", {"type": step, "x": 100, "y": 100, "data": data})
+    expect(page.get_by_text(words)).to_be_in_viewport()
+
+
+def test_the_docs_open_beside_the_work_and_both_run_under_a_prefix(browser):
+    with running_server(root_path="tools/eb/") as server, browser.new_context() as context:
+        addresses = []
+        context.on("request", lambda request: addresses.append(request.url))
+        page = context.new_page()
+        page.goto(f"{server.url}/tools/eb")
+        choose(page, TABLE)
+        report = shrink(page)
+        with context.expect_page() as opened:
+            page.get_by_role("link", name="API docs").click()
+        docs = opened.value
+        docs.get_by_text("List the families").click()
+        docs.get_by_role("button", name="Execute").click()
+        expect(docs.locator(".live-responses-table")).to_contain_text("point_laplace")
+        expect(report.locator(".headline")).to_be_visible()
+        assert all(each.startswith((f"{server.url}/tools/eb", "data:", "blob:")) for each in addresses)
+        # As from a proxy that strips the prefix.
+        for path in ("/", "/static/page.js", "/docs", "/healthz"):
+            assert context.request.get(server.url + path).ok
 
 
 def test_the_page_asks_for_the_key_and_carries_on(browser):

@@ -142,6 +142,7 @@ ReportQuery = create_model(
     "ReportQuery",
     __base__=TableQuery,
     title=(str, Field("Shrinkage report", max_length=200, description="The report's heading.")),
+    show_group=(str | None, Field(None, description="A group to draw, among more than 20.")),
 )
 
 

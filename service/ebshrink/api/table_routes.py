@@ -47,10 +47,10 @@ def table(call: Call) -> Answer:
 
 def report(call: Call) -> Answer:
     query = _query(call, ReportQuery)
-    title = query.pop("title")
+    title, show_group = query.pop("title"), query.pop("show_group", None)
     call.claim(REPORT)
     shrunk = _shrink(call, query, TEXT_VALUE)
-    page = shrunk.report(title).encode()
+    page = shrunk.report(title, show_group).encode()
     headers = {"ebshrink-summary": summary_header(shrunk.summary())}
     return Answer("text/html; charset=utf-8", [page], shrunk.source.table.num_rows, headers)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ebshrink.cli.arguments import build_parser
-from ebshrink.cli.terminal import say
+from ebshrink.cli.terminal import say, with_flags
 from ebshrink.core.errors import EbshrinkError
 
 BAD_INPUT = 1
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             gc.enable()
             run(arguments)
     except EbshrinkError as error:
-        say(f"ebshrink: error: {error}")
+        say(f"ebshrink: error: {with_flags(str(error))}")
         return BAD_INPUT
     except BrokenPipeError:
         return PIPE_CLOSED

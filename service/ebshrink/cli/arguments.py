@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from ebshrink import __version__
+from ebshrink.cli.terminal import flag_of
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, TypedOption
 
@@ -72,7 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_table_option(parser: argparse.ArgumentParser, name: str, option: TypedOption) -> None:
-    flag, metavar, description = "--" + name.replace("_", "-"), option.metavar, option.description
+    flag, metavar, description = flag_of(name), option.metavar, option.description
     if name == "prior":
         metavar, description = "NAME_OR_FILE", "A family, a --summary file or JSON. Default: point_laplace."
     if option.type is bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ebshrink.cli.arguments import table_options
 from ebshrink.cli.destinations import STANDARD, format_of, refuse_overlap, whole_file, write_summary
-from ebshrink.cli.terminal import progress, say_result
+from ebshrink.cli.terminal import progress, say_result, with_flags
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.registry import FAMILIES
 from ebshrink.tables.decoding import decode
@@ -96,7 +96,7 @@ def _run_in_memory(
             shrunk, title = _shrink(Path(arguments.inputs[0]), files, options)
         if "--report" in sinks:
             with progress("Drawing the report"):
-                sinks["--report"].write(shrunk.report(title).encode(errors="replace"))
+                sinks["--report"].write(shrunk.report(title, wording=with_flags).encode(errors="replace"))
         if output is None:
             summary = shrunk.summary()
         elif to_terminal:  # the rows are their own progress

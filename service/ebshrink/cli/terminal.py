@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ebshrink.tables.options import TYPED_OPTIONS
+
 _GROUPS_SHOWN = 10
+_OPTION = re.compile(r"`(?P<name>\w+)(=(?P<value>[^`]*))?`|^(?P<field>\w+)(\[\d+\])?(?=: )")
 
 
 def say(message: str) -> None:
@@ -14,6 +17,23 @@ def say(message: str) -> None:
     shown = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message)
     with suppress(OSError):  # the exit code must survive a log on the same full disk
         print(shown, file=sys.stderr, flush=True)
+
+
+def flag_of(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def with_flags(message: str) -> str:
+    """The core names an option as `name` or `name=value`, and starts an error with the one at fault."""
+
+    def as_flag(found: re.Match[str]) -> str:
+        name, value = found["name"] or found["field"], found["value"]
+        if name not in TYPED_OPTIONS:
+            return found[0]
+        is_bare = value is None or TYPED_OPTIONS[name].type is bool
+        return flag_of(name) if is_bare else f"{flag_of(name)} {value}"
+
+    return _OPTION.sub(as_flag, message)
 
 
 @contextmanager
@@ -56,8 +76,7 @@ def _say_total(fitted: Mapping[str, Any], indent: str = "") -> None:
 
 def _say_warnings(fitted: Mapping[str, Any], indent: str = "") -> None:
     for warning in fitted["warnings"]:
-        message = warning["message"].replace("`mode=", "`--mode ")
-        say(f"{indent}Warning ({warning['code']}): {message}")
+        say(f"{indent}Warning ({warning['code']}): {with_flags(warning['message'])}")
 
 
 def _fit_in_words(fitted: Mapping[str, Any]) -> str:

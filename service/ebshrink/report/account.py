@@ -8,7 +8,7 @@ from ebshrink.catalogue import density
 from ebshrink.core.families.registry import FAMILIES
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
-from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
+from ebshrink.report.findings import Findings, discovery_rule
 from ebshrink.report.pictures import Picture, pictures
 from ebshrink.report.text import counted, measured, number, percent, shortened
 
@@ -37,7 +37,7 @@ _HEADINGS = {
 
 @dataclass(frozen=True)
 class Account:
-    """Tables are rows of finished text, the first row being the header."""
+    """Tables are rows of finished text under a header. `top` leaves out `unlisted` discoveries."""
 
     headline: str
     discoveries: list[str]
@@ -46,6 +46,8 @@ class Account:
     parameters: dict[str, str]
     components: list[list[str]]
     top: list[list[str]]
+    unlisted: int
+    rule: str
     pictures: list[Picture]
 
 
@@ -59,6 +61,8 @@ def account(findings: Findings) -> Account:
         _parameters(findings),
         _components(findings.prior),
         _top(findings) if has_rows else [],
+        int(findings.is_discovery.sum() - (findings.is_discovery[findings.top].sum() if has_rows else 0)),
+        discovery_rule(findings.level),
         pictures(findings) if has_rows else [],
     )
 
@@ -82,24 +86,35 @@ def prior_in_brief(prior: Prior) -> str:
     return ", ".join([prior.family, *values])
 
 
+def promise(reference: str, level: float, is_prior_known: bool) -> str:
+    proviso = "If the prior is right, at" if is_prior_known else "At"
+    return (
+        f"A discovery is a row with {discovery_rule(level)}: its true effect is confidently above or below "
+        f"{reference}. {proviso} most {100 * (1 - level):g}% of them are expected to be on the other "
+        "side of it, or exactly there."
+    )
+
+
 def _discoveries(findings: Findings) -> list[str]:
-    found, mode = findings.is_discovery, findings.placed_text(findings.reference)
-    meaning = f"A discovery is a row with s_value ≤ {DISCOVERY_LEVEL}"
-    proviso = "" if "uncertainty" in findings.prior else "if the prior is right, "
+    found, reference = findings.is_discovery, findings.placed_text(findings.reference)
     if not found.any():
         return [
-            f"{meaning}: one whose true effect is confidently above or below {mode}. No row is that clear. "
-            f"That does not show that the effects are {mode}; the data may be too noisy to tell."
+            f"No row has {discovery_rule(findings.level)}, so no true effect is confidently above or below "
+            f"{reference}. That does not show that the effects are {reference}; "
+            "the data may be too noisy to tell."
         ]
-    above = int((findings.columns["mean"][found] > findings.reference).sum())
+    above = int(findings.is_above[found].sum())
     sentences = [
-        f"{above:,} above {mode} and {int(found.sum()) - above:,} below. {meaning}: {proviso}at most "
-        f"{percent(DISCOVERY_LEVEL)} of them are expected to be exactly {mode}, or on its other side."
+        f"{above:,} above {reference} and {int(found.sum()) - above:,} below.",
+        promise(reference, findings.level, findings.is_prior_known),
     ]
+    if findings.mode != findings.reference:
+        centre = findings.mode_text
+        sentences.append(f"Estimates are shrunk towards {centre}, but a discovery need not differ from that.")
     if exact := int((found & (findings.result.s == 0)).sum()):
         sentences.append(f"The count includes {counted(exact, 'row')} with a standard error of 0.")
-    if proviso and findings.reference not in findings.atoms:
-        sentences.append(_without_null(findings, mode))
+    if findings.is_prior_known and findings.reference not in findings.atoms:
+        sentences.append(_without_null(findings, reference))
     return sentences
 
 
@@ -127,7 +142,7 @@ def _fit(findings: Findings) -> list[str]:
     ]
     if prior.family == "flat" or not len(findings.used):
         return sentences
-    is_weak = any(each.code == "weak_signal" for each in findings.result.warnings)
+    is_weak = any(each.code in ("weak_signal", "all_null") for each in findings.result.warnings)
     if 0 < findings.null_share < 1 and not is_weak:
         sentences.append(f"By this prior, {percent(findings.null_share)} of true effects are exactly {mode}.")
     moved = np.abs(findings.columns["mean"][findings.used] - findings.z) / findings.s
@@ -161,17 +176,12 @@ def _components(prior: Prior) -> list[list[str]]:
 
 
 def _top(findings: Findings) -> list[list[str]]:
-    result, columns, intervals = findings.result, findings.columns, findings.intervals
-    table = [["Row", "Estimate", "Shrunken", *([intervals.label] if intervals else [])]]
-    table[0] += ["Standard error", "s_value"]
-    for rank, row in enumerate(findings.top):
+    result, columns = findings.result, findings.columns
+    table = [["Row", "Estimate", "Shrunken", findings.interval_label, "Standard error", "s_value"]]
+    for row, label in zip(findings.top, findings.top_names, strict=True):
         error, s_value = result.s[row], columns["s_value"][row]
-        cells = [shortened(findings.name(row), 120)]
-        cells += [measured(each[row], error) for each in (result.z, columns["mean"])]
-        if intervals:
-            ends = (measured(end[rank], error) for end in (intervals.lower, intervals.upper))
-            cells.append(" to ".join(ends))
-        table.append(
-            [*cells, measured(error, error), number(s_value, 2) if s_value >= 1e-300 else "< 1e−300"]
-        )
+        values = (result.z[row], *(columns[name][row] for name in ("mean", "lower", "upper")), error)
+        z, mean, lower, upper, s = (measured(value, error) for value in values)
+        rate = number(s_value, 2) if s_value >= 1e-300 else "< 1e−300"
+        table.append([shortened(label, 120), z, mean, f"{lower} to {upper}", s, rate])
     return table

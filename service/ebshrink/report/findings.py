@@ -1,30 +1,34 @@
 """What the plots and the text say about one fit, whichever columns the caller asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.arrays import Array, Column, Indices, Mask
 from ebshrink.core.in_memory import shrink
+from ebshrink.core.inputs import is_missing
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import EstimateRequest, Options, restated
 from ebshrink.core.results import UngroupedEstimate
+from ebshrink.core.table import read_rows
 from ebshrink.report.text import number
 
-DISCOVERY_LEVEL = 0.05
 TOP_ROWS = 15
+_NEEDED = ("mean", "lfsr", "s_value", "lower", "upper")
 
 
-@dataclass(frozen=True, eq=False)
-class Intervals:
-    """For the top rows. `label` names them, and `note` says what they allow for."""
+def reference_of(prior: Prior) -> float:
+    return float(prior.get("reference", 0.0))
 
-    lower: Array
-    upper: Array
-    label: str
-    note: str
+
+def discoveries(columns: Mapping[str, Column], level: float) -> Mask:
+    return columns["s_value"] <= 1 - level
+
+
+def discovery_rule(level: float) -> str:
+    return f"s_value ≤ {1 - level:g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ class Findings:
     @property
     def reference(self) -> float:
         """What a discovery differs from."""
-        return float(self.prior.get("reference", 0.0))
+        return reference_of(self.prior)
 
     @property
     def mode_text(self) -> str:
@@ -60,8 +64,8 @@ class Findings:
     @cached_property
     def used(self) -> Indices:
         """The rows that are neither missing nor exact."""
-        z, s = self.result.z, self.result.s
-        return np.flatnonzero(np.isfinite(z) & np.isfinite(s) & (s > 0))
+        table = read_rows(self.result.request)
+        return np.arange(len(table)) if table.usable is None else table.usable
 
     @cached_property
     def z(self) -> Array:
@@ -79,12 +83,25 @@ class Findings:
     def has_one_s(self) -> bool:
         return bool(self.s.min() == self.s.max())
 
+    @property
+    def level(self) -> float:
+        return self.result.request.level
+
+    @property
+    def is_prior_known(self) -> bool:
+        """Whether intervals and error rates take it as exact, as they do one that was given."""
+        return "uncertainty" not in self.prior
+
     @cached_property
-    def columns(self) -> dict[str, Array]:
-        """`mean`, `lfsr` and `s_value` for every row, beside any that the result came with."""
+    def columns(self) -> dict[str, Column]:
+        """Those that a report needs, beside any that the result came with."""
         columns = self.result.posterior
-        absent = [name for name in ("mean", "lfsr", "s_value") if name not in columns]
-        return columns | self._scored(self.result.request, outputs=absent) if absent else columns
+        absent = [name for name in _NEEDED if name not in columns]
+        return (
+            columns | self._scored(self.result.request, outputs=absent, level=self.level)
+            if absent
+            else columns
+        )
 
     def _scored(self, request: EstimateRequest, **options: object) -> dict[str, Array]:
         fixed = vars(Options(prior=self.prior)) | options
@@ -95,27 +112,27 @@ class Findings:
         return self._scored(EstimateRequest(z, s), outputs=outputs)
 
     @cached_property
-    def is_discovery(self) -> np.ndarray:
-        return self.columns["s_value"] <= DISCOVERY_LEVEL
+    def is_discovery(self) -> Mask:
+        return discoveries(self.columns, self.level)
+
+    @property
+    def is_above(self) -> Mask:
+        """Each row's side of the reference. A mean that is exactly there leaves it to the estimate."""
+        mean = self.columns["mean"]
+        return np.where(mean == self.reference, self.result.z, mean) > self.reference
 
     @cached_property
     def top(self) -> Indices:
-        """The used rows whose sign is surest. Where lfsr ties, as it does at 0, the larger |z|/s leads."""
-        lfsr = self.columns["lfsr"][self.used]
-        last = min(TOP_ROWS, len(lfsr)) - 1
-        rivals = np.flatnonzero(lfsr <= np.partition(lfsr, last)[last])
+        """The used rows whose side is surest. Where s_value ties, as it does at 0, the larger |z|/s leads."""
+        rate = self.columns["s_value"][self.used]
+        last = min(TOP_ROWS, len(rate)) - 1
+        rivals = np.flatnonzero(rate <= np.partition(rate, last)[last])
         size = np.abs(self.z[rivals] - self.reference) / self.s[rivals]
-        return self.used[rivals[np.lexsort((-size, lfsr[rivals]))[:TOP_ROWS]]]
+        return self.used[rivals[np.lexsort((-size, rate[rivals]))[:TOP_ROWS]]]
 
-    @cached_property
-    def intervals(self) -> Intervals:
-        columns, level = self.result.posterior, self.result.request.level
-        if not {"lower", "upper"} <= columns.keys():
-            columns = self._scored(self.result.request, outputs=["lower", "upper"], level=level)
-        is_known = "uncertainty" not in self.prior
-        note = "take the prior as known" if is_known else "allow for the uncertainty of the fit"
-        lower, upper = columns["lower"][self.top], columns["upper"][self.top]
-        return Intervals(lower, upper, f"{100 * level:g}% interval", f"Intervals {note}.")
+    @property
+    def interval_label(self) -> str:
+        return f"{100 * self.level:g}% interval"
 
     @cached_property
     def atoms(self) -> dict[float, float]:
@@ -132,14 +149,17 @@ class Findings:
     def null_share(self) -> float:
         return self.atoms.get(self.mode, 0.0)
 
-    @property
-    def is_all_null(self) -> bool:
-        return self.null_share >= 1
-
     def row_number(self, row: int) -> int:
         """The row's number in the caller's table, from 1."""
         return 1 + int(row if self.places is None else self.places[row])
 
-    def name(self, row: int) -> str:
-        given = None if self.names is None else self.names[self.row_number(row) - 1]
-        return ("" if given is None else str(given).strip()) or f"Row {self.row_number(row)}"
+    @cached_property
+    def top_names(self) -> list[str]:
+        """A row without a name goes by its number, and one that shares its name has that too."""
+        numbers = [self.row_number(row) for row in self.top]
+        given = (None if self.names is None else self.names[number - 1] for number in numbers)
+        names = ["" if is_missing(name) else str(name).strip() for name in given]
+        return [
+            f"Row {number}" if not name else name if names.count(name) == 1 else f"{name} (row {number})"
+            for name, number in zip(names, numbers, strict=True)
+        ]

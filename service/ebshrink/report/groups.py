@@ -1,64 +1,104 @@
-"""A grouped result in words: every group in a table, and the largest in full."""
+"""A grouped result in words: the groups in a table, and then in full."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ebshrink.core.arrays import Column, Indices
+from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.in_memory import shrink_groups
 from ebshrink.core.notices import Notice
 from ebshrink.core.request import Columns, EstimateRequest, GroupedRequest, declared, restated
-from ebshrink.core.results import GroupedEstimate, UngroupedEstimate
-from ebshrink.core.table import read_rows
-from ebshrink.report.account import Account, account, headline, prior_in_brief
-from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
-from ebshrink.report.text import shortened
+from ebshrink.core.results import GroupedEstimate, GroupFit, UngroupedEstimate
+from ebshrink.core.table import Table, read_rows
+from ebshrink.report.account import Account, account, heading, headline, prior_in_brief, promise
+from ebshrink.report.findings import Findings, discoveries, reference_of
+from ebshrink.report.text import counted, number, shortened
 
 MOST_GROUPS_LISTED = 200
-MOST_GROUPS_DRAWN = 4
+# Up to the first number of groups, all are drawn. Of more, only the second number are.
+MOST_GROUPS_DRAWN, LARGEST_GROUPS_DRAWN = 20, 4
 
 
 @dataclass(frozen=True)
 class GroupedAccount:
+    """`listed` are the labels of the table's rows, in full."""
+
     headline: str
+    discoveries: list[str]
     count: int
     warnings: list[Notice]
     table: list[list[str]]
-    drawn: list[tuple[str, Account]]
+    listed: list[str]
+    drawn: dict[str, Account]
 
 
 def grouped_account(
-    result: GroupedEstimate, request: GroupedRequest, names: Sequence[object] | None
+    result: GroupedEstimate, request: GroupedRequest, names: Sequence[object] | None, shown: str | None
 ) -> GroupedAccount:
+    """The group with the label `shown` is drawn, whatever its size."""
     groups, columns = result.groups, result.posterior
     if "s_value" not in columns:
-        again = replace(request, groups=groups, mode=None, outputs=["s_value"], parameter_intervals=False)
-        columns = columns | shrink_groups(again).posterior
+        # With very many groups, only a fit that is asked for this column keeps what it needs.
+        is_lacking = any(each.prior and "uncertainty_omitted" in each.prior for each in groups)
+        fixed = request if is_lacking else replace(request, groups=groups, mode=None)
+        again = shrink_groups(replace(fixed, outputs=["s_value"], parameter_intervals=False))
+        groups = [replace(each, prior=new.prior) for each, new in zip(groups, again.groups, strict=True)]
+        columns = columns | again.posterior
     rows = read_rows(request, request.group)
-    owner = rows.owner
-    assert owner is not None
-    found = np.bincount(owner[columns["s_value"] <= DISCOVERY_LEVEL], minlength=len(groups))
+    assert rows.owner is not None
+    found = np.bincount(rows.owner[discoveries(columns, request.level)], minlength=len(groups))
 
     table = [["Group", "Rows", "Discoveries", "Prior", "Warnings"]]
-    for index in np.argsort(-found, kind="stable")[:MOST_GROUPS_LISTED]:
+    listed = np.argsort(-found, kind="stable")[:MOST_GROUPS_LISTED].tolist()
+    for index in listed:
         each = groups[index]
         prior = prior_in_brief(each.prior) if each.prior else "none"
-        codes = ", ".join(warning.code for warning in each.warnings)
-        table.append([shortened(each.group, 120), f"{each.fit.n:,}", f"{found[index]:,}", prior, codes])
+        warnings = ". ".join(heading(warning.code) for warning in each.warnings)
+        table.append([shortened(each.group, 120), f"{each.fit.n:,}", f"{found[index]:,}", prior, warnings])
 
-    drawn = []
-    for place in sorted(range(len(groups)), key=lambda place: -groups[place].fit.n_used)[:MOST_GROUPS_DRAWN]:
-        each, places = groups[place], np.flatnonzero(owner == place)
-        if each.prior and each.fit.n_used:
-            given = {name: getattr(rows, name) for name in declared(Columns)}
-            own = {name: column[places] for name, column in given.items() if column is not None}
-            posterior = {name: column[places] for name, column in columns.items()}
-            alone = UngroupedEstimate(
-                each.prior,
-                each.fit,
-                posterior,
-                each.warnings,
-                request=restated(request, EstimateRequest, **own),
-            )
-            drawn.append((shortened(each.group, 120), account(Findings(alone, names, places))))
-    return GroupedAccount(headline(int(found.sum()), len(owner)), len(groups), result.warnings, table, drawn)
+    drawn = {}
+    for index in _to_draw(groups, shown):
+        places = np.flatnonzero(rows.owner == index)
+        alone = _alone(groups[index], request, rows, columns, places)
+        drawn[groups[index].group] = account(Findings(alone, names, places))
+    return GroupedAccount(
+        headline=f"{headline(int(found.sum()), len(rows))} in {counted(len(groups), 'group')}",
+        discoveries=_discoveries(groups, request.level),
+        count=len(groups),
+        warnings=result.warnings,
+        table=table,
+        listed=[groups[index].group for index in listed],
+        drawn=drawn,
+    )
+
+
+def _discoveries(groups: Sequence[GroupFit], level: float) -> list[str]:
+    priors = [each.prior for each in groups if each.prior]
+    first, *others = {reference_of(each) for each in priors}
+    reference = "its own group's reference" if others else number(first, 6)
+    is_known = any("uncertainty" not in each for each in priors)
+    return ["Each group has its own prior, and is judged on its own.", promise(reference, level, is_known)]
+
+
+def _to_draw(groups: Sequence[GroupFit], shown: str | None) -> list[int]:
+    fitted = {each.group: index for index, each in enumerate(groups) if each.prior and each.fit.n_used}
+    if shown is not None and shown not in fitted:
+        raise InputError(f"no group with usable rows is named {quoted(shown)}")
+    if len(groups) <= MOST_GROUPS_DRAWN:
+        return list(fitted.values())
+    first = sorted(fitted, key=lambda label: (label != shown, -groups[fitted[label]].fit.n_used))
+    return [fitted[label] for label in first[:LARGEST_GROUPS_DRAWN]]
+
+
+def _alone(
+    group: GroupFit, request: GroupedRequest, rows: Table, columns: dict[str, Column], places: Indices
+) -> UngroupedEstimate:
+    """The result that this group's rows would have had without the others."""
+    assert group.prior
+    given = {name: getattr(rows, name) for name in declared(Columns)}
+    own = {name: column[places] for name, column in given.items() if column is not None}
+    posterior = {name: column[places] for name, column in columns.items()}
+    alone = restated(request, EstimateRequest, **own)
+    return UngroupedEstimate(group.prior, group.fit, posterior, group.warnings, request=alone)

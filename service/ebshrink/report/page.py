@@ -1,6 +1,6 @@
 """The report: one HTML file that needs no network and runs no script."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,8 @@ def report_html(
     title: str = "Shrinkage report",
     used: Mapping[str, str] | None = None,
     rows: Mapping[str, Any] | None = None,
+    show_group: str | None = None,
+    wording: Callable[[str], str] = str,
 ) -> str:
     """What was fitted, the discoveries, the warnings and the plots.
 
@@ -28,6 +30,8 @@ def report_html(
         title: The heading.
         used: Where `z` and `s` came from, in words.
         rows: Keywords of `estimate_grouped`, in place of those that a grouped result remembers.
+        show_group: The label of a group to draw, among too many for all to be drawn.
+        wording: Rewrites each warning's message, to name options as its reader sets them.
     """
     count = (
         result.fit.n if isinstance(result, UngroupedEstimate) else sum(each.fit.n for each in result.groups)
@@ -38,6 +42,6 @@ def report_html(
     names = None if names is None else list(names)
     if isinstance(result, UngroupedEstimate):
         findings = Findings(result, names)
-        return render("single.html", title=title, used=used, account=account(findings))
-    grouped = grouped_account(result, replace(result.request, **rows or {}), names)
-    return render("grouped.html", title=title, used=used, grouped=grouped)
+        return render("single.html", title=title, used=used, wording=wording, account=account(findings))
+    grouped = grouped_account(result, replace(result.request, **rows or {}), names, show_group)
+    return render("grouped.html", title=title, used=used, wording=wording, grouped=grouped)

@@ -29,7 +29,9 @@ class Picture:
 
 
 def pictures(findings: Findings) -> list[Picture]:
-    intervals = findings.intervals
+    intervals = (
+        "take the prior as known" if findings.is_prior_known else "allow for the uncertainty of the fit"
+    )
     drawings: dict[str, tuple[Callable[[Axes, Findings], None], str]] = {
         "shrinkage": (
             plots.draw_shrinkage,
@@ -50,8 +52,7 @@ def pictures(findings: Findings) -> list[Picture]:
         ),
         "top": (
             partial(plots.draw_top, in_browser=True),
-            "Each row's estimate and where it was moved to, surest first. "
-            + (intervals.note if intervals else "For intervals, ask for the outputs lower and upper."),
+            f"Each row's estimate and where it was moved to, surest first. Intervals {intervals}.",
         ),
     }
     return [

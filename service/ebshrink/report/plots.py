@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.results import UngroupedEstimate
 from ebshrink.report import curves
-from ebshrink.report.findings import DISCOVERY_LEVEL, Findings
+from ebshrink.report.findings import Findings, discovery_rule
 from ebshrink.report.scales import Scale, tick_plainly
 from ebshrink.report.text import FONT, axis_label, counted, fonts_for, number, percent
 
@@ -71,7 +71,7 @@ def draw_shrinkage(axes: Axes, findings: Findings) -> None:
     line = across.value(np.linspace(*across.limits, 500))
     curve, cutoff = curves.shrinkage_curve(findings, line)
     at_median = "" if findings.has_one_s else " at median s"
-    kinds = ((~found, GREY, "Other rows"), (found, ORANGE, f"Discoveries (s_value ≤ {DISCOVERY_LEVEL})"))
+    kinds = ((~found, GREY, "Other rows"), (found, ORANGE, f"Discoveries ({discovery_rule(findings.level)})"))
     for chosen, colour, label in kinds:
         if len(rows := _thinned(np.flatnonzero(chosen & inside), x, y, across, up)):
             size = 6 if len(z) < 100 else 4 if len(z) < 5000 or findings.has_one_s else 2.5
@@ -166,19 +166,20 @@ def draw_prior(axes: Axes, findings: Findings) -> None:
 
 def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> None:
     """A browser draws the labels with its own fonts. Elsewhere one that no font can draw is numbered."""
-    top, intervals, mode = findings.top, findings.intervals, findings.mode
+    top, reference = findings.top, findings.reference
     z, mean, rank = findings.result.z[top], findings.columns["mean"][top], np.arange(len(top))
-    ends = np.array([intervals.lower, intervals.upper] if intervals else [mean, mean])
+    ends = np.array([findings.columns[end][top] for end in ("lower", "upper")])
     unit = float(np.median(findings.result.s[top]))
-    bulk = Scale.showing(z, mode, max(unit, np.median(np.abs(z - mode))), stray=min(2, (len(z) - 1) // 4))
+    reach = max(unit, np.median(np.abs(z - reference)))
+    bulk = Scale.showing(z, reference, reach, stray=min(2, (len(z) - 1) // 4))
     inside = bulk.holds(z)
     shown = np.concatenate([z[inside], mean[inside], ends[:, inside].ravel()])
-    # The mode is the reference, unless showing it would squeeze every interval to a dot.
-    if np.abs(shown - mode).min() < 20 * max(np.ptp(shown), unit):
-        shown = np.append(shown, mode)
-    across = Scale.showing(shown, mode, unit, stray=0)
+    # The reference is shown, unless that would squeeze every interval to a dot.
+    if np.abs(shown - reference).min() < 20 * max(np.ptp(shown), unit):
+        shown = np.append(shown, reference)
+    across = Scale.showing(shown, reference, unit, stray=0)
 
-    axes.axvline(across.place(np.array([mode]))[0], color=GREY, lw=0.8)
+    axes.axvline(across.place(np.array([reference]))[0], color=GREY, lw=0.8)
     axes.plot(
         across.place(z[inside]), rank[inside], "o", ms=8, mfc="none", color=INK, mew=0.8, label="Estimate"
     )
@@ -186,16 +187,15 @@ def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> Non
     for chosen, colour, label in ((found, ORANGE, "Shrunken: discovery"), (~found, GREY, "Shrunken: other")):
         if (rows := chosen & inside).any():
             axes.plot(across.place(mean[rows]), rank[rows], "o", ms=5.5, color=colour, label=label)
-    if intervals:
-        low, high = across.place(ends[:, inside])
-        axes.hlines(rank[inside], low, high, color=PALE, lw=5, zorder=1, label=intervals.label)
+    low, high = across.place(ends[:, inside])
+    axes.hlines(rank[inside], low, high, color=PALE, lw=5, zorder=1, label=findings.interval_label)
     for row in np.flatnonzero(~inside).tolist():
         is_right = z[row] > across.high
         words = f"{number(z[row])} →" if is_right else f"← {number(z[row])}"
         x, side = (0.99, "right") if is_right else (0.01, "left")
         axes.text(x, row, words, ha=side, va="center", size=9, transform=axes.get_yaxis_transform())
 
-    labels = [axis_label(findings.name(row)) for row in top]
+    labels = [axis_label(name) for name in findings.top_names]
     fonts = [[FONT] if in_browser else fonts_for(label) for label in labels]
     labels = [
         label if font else f"Row {findings.row_number(row)}"

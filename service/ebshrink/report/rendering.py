@@ -1,12 +1,9 @@
 """The HTML templates. Every value is escaped on its way in."""
 
-from typing import Any
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ebshrink import __version__
 from ebshrink.report.account import heading
-from ebshrink.report.findings import DISCOVERY_LEVEL
 from ebshrink.report.text import shortened
 
 _templates = Environment(
@@ -17,8 +14,8 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"heading": heading, "shortened": shortened}
-_templates.globals |= {"version": __version__, "discovery_level": DISCOVERY_LEVEL}
+_templates.globals |= {"version": __version__, "wording": str}
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     return _templates.get_template(template).render(**values)

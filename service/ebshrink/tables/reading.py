@@ -72,7 +72,7 @@ def gunzip(data: bytes, limits: Limits) -> bytes:
     plain = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-            while block := file.read(2**22):
+            while block := file.read(2**19):
                 limits.check_bytes(plain.tell() + len(block))
                 plain.write(block)
     except (EOFError, OSError, zlib.error) as error:

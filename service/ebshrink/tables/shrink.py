@@ -11,8 +11,7 @@ from ebshrink.core.arrays import Column
 from ebshrink.core.errors import InputError
 from ebshrink.core.results import GroupedEstimate
 from ebshrink.estimation import Estimate
-from ebshrink.tables.arrays import as_text, from_floats, from_mask, is_text
-from ebshrink.tables.arrow_types import readable
+from ebshrink.tables.arrays import from_floats, from_mask
 from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.columns import Columns, find_column
 from ebshrink.tables.errors import TableError, listed
@@ -22,6 +21,7 @@ from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table
 from ebshrink.tables.request import estimate_keywords
+from ebshrink.tables.row_labels import row_labels
 from ebshrink.tables.source import Source
 from ebshrink.tables.totals import read_weights, totals_of
 from ebshrink.tables.vocabulary import IDS, plain_name
@@ -66,25 +66,23 @@ class Shrunk:
         }
         return set(self.source.untyped) - set(self.columns.measured) - labels
 
-    def names(self) -> list[str] | None:
-        """A label for each row, from `label` or else the column that looks most like an id."""
-        table, spread = self.source.table, self.columns.spread
-        names = [plain_name(name) for name in self.source.names]
-        candidates = [names.index(name) for name in (*IDS, "") if name in names]
-        if self.options.label is not None:
-            candidates.insert(0, find_column(self.source.names, self.options.label, "--label"))
-        if is_text(table.field(0).type) and 0 not in (self.columns.z, *spread.columns):
-            candidates.append(0)
-        return (
-            list(as_text(readable(table.select(candidates[:1])).column(0)).to_pylist())
-            if candidates
-            else None
-        )
+    def names(self) -> list[str | None] | None:
+        """A label for each row."""
+        source, label = self.source, self.options.label
+        chosen = None if label is None else find_column(source.names, label, "--label")
+        return row_labels(source.table, self.columns.read, self.request.get("group"), chosen)
 
-    def report(self, title: str) -> str:
+    def report(self, title: str, show_group: str | None = None, wording: Callable[[str], str] = str) -> str:
         from ebshrink.report.page import report_html
 
-        return report_html(self.result, names=self.names(), title=title, used=self.used)
+        return report_html(
+            self.result,
+            names=self.names(),
+            title=title,
+            used=self.used,
+            show_group=show_group,
+            wording=wording,
+        )
 
 
 def shrink_table(

@@ -1,51 +1,83 @@
 // The form that confirms the columns and the prior. A column's option holds its place, as names may be empty.
 
+import { inPageWords } from "./wording.js";
+
 const element = (id) => document.getElementById(id);
+const form = element("columns-step");
+const field = (name) => form.querySelector(`[name="${name}"]`);
+const controls = [...form.querySelectorAll("select, input")];
+const columnControls = controls.filter((control) => control.dataset.columns);
 const DEFAULT_PRIOR = "point_laplace";
+const DEFAULT_PREFIX = "eb_";
 const AUTO = { family: "auto", description: "Fits several families and keeps the best. It takes longer." };
 
-let columns = [];
 let priors = [];
+// The answer of v1/tables/inspect with the file's name, and the controls' values as that answer set them.
+let seen, recognised;
 
 export function showPriors(families) {
+  if (priors.length) return;
   // A mixture needs its components listed, which takes the API or the command line.
   priors = [...families.filter(({ family }) => family !== "mixture"), AUTO];
-  const chosen = element("prior").value || DEFAULT_PRIOR;
-  const label = (family) => (family === DEFAULT_PRIOR ? `${family} (default)` : family);
-  element("prior").replaceChildren(...priors.map(({ family }) => new Option(label(family), family)));
-  element("prior").value = chosen;
+  for (const { family } of priors) {
+    const isDefault = family === DEFAULT_PRIOR;
+    field("prior").add(new Option(isDefault ? `${family} (default)` : family, isDefault ? "" : family, isDefault));
+  }
 }
 
-/** `seen` is the answer of v1/tables/inspect. */
-export function showTable(seen) {
-  columns = seen.columns;
-  const table = element("preview");
-  table.replaceChildren();
-  table.createTHead().append(row("th", columns));
-  table.createTBody().append(...seen.rows.map((cells) => row("td", cells)));
+export function showTable(inspected, fileName) {
+  const before = seen && { seen, choices: changedControls().map((control) => [control, valueOf(control)]) };
+  seen = { ...inspected, fileName };
+  element("preview").replaceChildren();
+  element("preview").createTHead().append(row("th", seen.columns));
+  element("preview").createTBody().append(...seen.rows.map((cells) => row("td", cells)));
 
-  for (const id of ["z", "spread", "lower", "upper", "group"]) {
-    const options = columns.map((name, place) => new Option(name || "(no name)", place));
-    element(id).replaceChildren(new Option(id === "group" ? "No groups" : "Choose a column", ""), ...options);
+  form.reset();
+  for (const select of columnControls) {
+    const options = seen.columns.map((name, place) => new Option(name || "(no name)", place));
+    select.replaceChildren(new Option(select.dataset.columns, ""), ...options);
   }
-  if (seen.z !== null) element("z").value = columns.indexOf(seen.z);
-  if (seen.s !== null) element("spread").value = columns.indexOf(seen.s);
+  showRecognised();
+  recognised = new Map(controls.map((control) => [control, valueOf(control)]));
+
+  const isThere = ([control, value]) => !control.dataset.columns || value === null || seen.columns.includes(value);
+  const kept = before && isCopyOf(before.seen) && before.choices.every(isThere) ? before.choices : [];
+  for (const [control, value] of kept) setValue(control, value);
+  element("kept").hidden = !kept.length;
+  element("more").open = kept.some(([control]) => element("more").contains(control));
+  refresh();
+}
+
+function showRecognised() {
+  setValue(field("z"), seen.z);
+  setValue(field("s"), seen.s);
   const isConstant = seen.s === null && Number(seen.used?.s) > 0;
   const isDerived = seen.used !== null && seen.s === null && !isConstant;
   element("recognised").hidden = element("recognised").disabled = !isDerived;
   element("recognised").textContent = isDerived ? seen.used.s.replace(/^derived from t/, "T") : "";
   element("kind").value = isDerived ? "" : isConstant ? "number" : "s";
-  element("number").value = isConstant ? seen.used.s : 1;
-  element("log").checked = false;
-  element("df").value = "";
-  // The service takes the logarithm of a column that it knows for a ratio, asked or not.
-  const isLogged = seen.used !== null && seen.used.z !== seen.z;
-  element("problem").hidden = !seen.problem && !isLogged;
-  element("problem").textContent = seen.problem
-    ? "It is not clear from their names which columns to use. Choose the columns below."
-    : `${seen.z} is a ratio, so its logarithm is shrunk.`;
-  refresh();
+  if (isConstant) form.querySelector("input[name=s]").value = seen.used.s;
 }
+
+/** Whether this file is the earlier one, mended: most of its first cells are the same, or its names are. */
+function isCopyOf(earlier) {
+  const [cells, earlierCells] = [seen.rows.flat().filter(Boolean), new Set(earlier.rows.flat())];
+  const names = ({ fileName, columns }) => JSON.stringify([fileName, columns]);
+  return 2 * cells.filter((cell) => earlierCells.has(cell)).length > cells.length || names(seen) === names(earlier);
+}
+
+/** A chosen column goes by its name here, so that it can be found in another copy of the file. */
+function valueOf(control) {
+  if (control.dataset.columns) return seen.columns[control.value] ?? null;
+  return control.type === "checkbox" ? control.checked : control.value;
+}
+
+function setValue(control, value) {
+  if (control.dataset.columns) control.selectedIndex = seen.columns.indexOf(value) + 1;
+  else control[control.type === "checkbox" ? "checked" : "value"] = value;
+}
+
+const changedControls = () => controls.filter((control) => valueOf(control) !== recognised.get(control));
 
 function row(tag, cells) {
   const line = document.createElement("tr");
@@ -53,33 +85,71 @@ function row(tag, cells) {
   return line;
 }
 
-/** Shows the fields that the choices call for, and marks the chosen columns. */
+function note(id, text) {
+  element(id).hidden = !text;
+  element(id).textContent = text || "";
+}
+
+/** Shows the fields and notes that the choices call for, and marks the chosen columns. */
 export function refresh() {
-  for (const label of document.querySelectorAll("[data-kinds]")) {
+  for (const label of form.querySelectorAll("[data-kinds]")) {
     label.hidden = label.control.disabled = !label.dataset.kinds.split(" ").includes(element("kind").value);
   }
-  const inUse = ["z", "spread", "lower", "upper"].map(element).filter((select) => !select.disabled);
+  const inUse = columnControls.filter((select) => !select.disabled);
   for (const cell of element("preview").querySelectorAll("th, td")) {
     cell.classList.toggle("chosen", inUse.some((select) => select.value === String(cell.cellIndex)));
   }
-  const prior = priors.find(({ family }) => family === element("prior").value);
+  const prior = priors.find(({ family }) => family === (field("prior").value || DEFAULT_PRIOR));
   element("prior-description").textContent = prior?.description ?? "";
+
+  const isOpen = seen.problem && inUse.some((select) => select.required && !select.value);
+  note("problem", isOpen && `Choose the columns below: ${inPageWords(seen.problem.split(". The columns are")[0])}.`);
+  // The service takes the logarithm of a column that it knows for a ratio, asked or not.
+  const isLogged = valueOf(field("z")) === seen.z && seen.used && seen.used.z !== seen.z;
+  note("ratio", isLogged && `${seen.z} is a ratio, so its logarithm is shrunk.`);
+  nameOutputs();
+}
+
+const outputs = () => [...element("outputs").children].filter((entry) => !entry.hidden).map(({ dataset }) => dataset.output);
+const clashes = (prefix) => outputs().map((name) => prefix + name).filter((name) => seen.columns.includes(name));
+
+/** Unless one is typed, the first of eb_, eb2_, … that the table's own columns leave free. */
+function prefix() {
+  let free = DEFAULT_PREFIX;
+  for (let count = 2; clashes(free).length; count++) free = `eb${count}_`;
+  return field("prefix").value || free;
+}
+
+function nameOutputs() {
+  for (const entry of element("outputs").children) {
+    entry.hidden = entry.dataset.with && !valueOf(field(entry.dataset.with));
+  }
+  const start = prefix();
+  for (const entry of element("outputs").children) entry.querySelector("dt").textContent = start + entry.dataset.output;
+  element("finding").textContent = `The table has every row. To find all the discoveries, keep those where ${start}discovery is true.`;
+
+  const [taken] = clashes(field("prefix").value || DEFAULT_PREFIX);
+  const remedy = field("prefix").value ? "Choose another start for the new names" : `The new names will start with ${start}`;
+  note("clash", taken && `The table already has a column ${taken}. ${remedy}.`);
+  field("prefix").setCustomValidity(clashes(start).length ? `${remedy}.` : "");
+}
+
+/** By position if the name could be taken for another column, a number or a list. */
+function columnOption(select) {
+  const name = seen.columns[select.value];
+  const isClear = /^(?!inf|nan)\p{L}[^,]*$/iu.test(name) && seen.columns.indexOf(name) === seen.columns.lastIndexOf(name);
+  return isClear ? name : `@${Number(select.value) + 1}`;
 }
 
 /** The form as the query of v1/tables and v1/report. */
 export function chosenOptions() {
-  const column = (id) => columns[element(id).value];
-  const kind = element("kind").value;
-  const query = { z: column("z"), prior: element("prior").value };
-  if (kind === "number") query.s = element("number").value;
-  else if (kind === "ci") query.ci = `${column("lower")},${column("upper")}`;
-  // A leading # keeps a name such as 2024 from being taken for that number.
-  else if (kind === "s") query.s = column("spread").replace(/^(?=[-+.\d]|inf|nan)/i, "#");
-  else if (kind) query[kind] = column("spread");
-  if (element("group").value) query.group_by = column("group");
-  if (element("log").checked) query.log = true;
-  for (const id of ["mode", "df", "prefix"]) {
-    if (element(id).value) query[id] = element(id).value;
+  const query = {};
+  for (const control of controls.filter((each) => each.name && !each.disabled && each.value && valueOf(each) !== false)) {
+    const value = control.dataset.columns ? columnOption(control) : valueOf(control);
+    query[control.name] = control.name in query ? `${query[control.name]},${value}` : value;
   }
-  return query;
+  return { ...query, prefix: prefix(), outputs: outputs().join(",") };
 }
+
+// A field that is wrong cannot say so from inside a closed fold.
+form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);

@@ -1,12 +1,14 @@
 // The three steps. Users' text reaches the page only as text, and the report only in a frame without scripts.
 
 import { chosenOptions, refresh, showPriors, showTable } from "./columns.js";
+import { acceptDrops } from "./drops.js";
 import { exampleFile } from "./example.js";
+import { fitFrame, openGroup, showReport } from "./report.js";
 import { call, Refusal, useKey } from "./service.js";
+import { inPageWords } from "./wording.js";
 
 const element = (id) => document.getElementById(id);
 const [keyForm, fileStep, columnsStep, resultStep] = ["key-form", "file-step", "columns-step", "result-step"].map(element);
-const OUTPUTS = "mean,sd,lower,upper,null_probability,lfsr,s_value,sparse_estimate";
 
 let file, isExample, readingOptions, result;
 let running = new AbortController();
@@ -37,8 +39,7 @@ async function attempt(step, status, work) {
     step.querySelector(".status").textContent = outcome ?? "";
   } else if (failure.status !== 401) {
     const message = failure instanceof Refusal ? failure.message : "The answer was cut short. Try again.";
-    step.querySelector(".error").textContent = `That did not work: ${message}`;
-    step.querySelector(".error").scrollIntoView({ block: "nearest" });
+    complain(step, `That did not work: ${inPageWords(message)}`);
   } else {
     if (step === keyForm) keyForm.querySelector(".error").textContent = "The service refused that key.";
     else awaitingKey = () => attempt(step, status, work);
@@ -47,13 +48,18 @@ async function attempt(step, status, work) {
   }
 }
 
+function complain(step, message) {
+  step.querySelector(".error").textContent = message;
+  step.querySelector(".error").scrollIntoView({ block: "center" });
+}
+
 async function loadPriors(signal) {
   showPriors((await (await call("v1/priors", { signal })).json()).families);
 }
 
 function open(chosen, { simulated = false } = {}) {
+  if (chosen.name !== file?.name) element("reading-form").reset();
   [file, isExample] = [chosen, simulated];
-  element("reading-form").reset();
   element("reading").hidden = simulated;
   inspect();
 }
@@ -61,27 +67,44 @@ function open(chosen, { simulated = false } = {}) {
 function inspect() {
   columnsStep.hidden = resultStep.hidden = true;
   readingOptions = Object.fromEntries([...new FormData(element("reading-form"))].filter(([, value]) => value));
+  element("reading").open = Object.keys(readingOptions).length > 0;
   attempt(fileStep, `Reading ${file.name}…`, async (signal) => {
     await loadPriors(signal);
     const seen = await (await call("v1/tables/inspect", { file, query: readingOptions, signal })).json();
     element("file-name").textContent = file.name;
     element("file-size").textContent = `${seen.row_count.toLocaleString("en")} row${seen.row_count === 1 ? "" : "s"}`;
     element("simulated").hidden = !isExample;
-    showTable(seen);
+    showTable(seen, file.name);
     reveal(columnsStep);
   });
 }
 
+async function loadReport(query, extra, signal) {
+  const title = isExample ? "Simulated A/B tests" : [...file.name].slice(0, 200).join("");
+  const report = await (await call("v1/report", { file, query: { ...query, ...extra, title }, signal })).text();
+  result = { query, report: await showReport(report, onDrop) };
+}
+
 function shrink() {
   resultStep.hidden = true;
-  const query = { ...readingOptions, ...chosenOptions(), outputs: OUTPUTS };
-  const title = isExample ? "Simulated A/B tests" : [...file.name].slice(0, 200).join("");
+  const query = { ...readingOptions, ...chosenOptions() };
   attempt(columnsStep, "Fitting the prior and drawing the report…", async (signal) => {
-    const report = await (await call("v1/report", { file, query: { ...query, title }, signal })).text();
-    result = { query, report };
-    element("report").srcdoc = report;
-    reveal(resultStep);
+    await loadReport(query, {}, signal);
+    if (!signal.aborted) reveal(resultStep);
   });
+}
+
+function showGroup(label) {
+  if (openGroup(label)) return cancel();
+  attempt(resultStep, "Drawing the group…", async (signal) => {
+    await loadReport(result.query, { show_group: label }, signal);
+    openGroup(label);
+  });
+}
+
+function onDrop(dropped, refusal) {
+  if (refusal) complain(fileStep, refusal);
+  else open(dropped);
 }
 
 function downloadTable() {
@@ -91,8 +114,9 @@ function downloadTable() {
     const [extension] = response.headers.get("Content-Disposition").match(/\.\w+(?="$)/);
     save(await response.blob(), `shrunk${extension}`);
     const { warnings } = JSON.parse(response.headers.get("Ebshrink-Summary"));
-    const guarded = warnings.find(({ code }) => code === "formulas_guarded");
-    return `Downloaded: your columns, then the shrunken estimates. ${guarded?.message ?? ""}`;
+    const isGuarded = warnings.some(({ code }) => code === "formulas_guarded");
+    const guarded = " Cells that a spreadsheet would run as a formula got a leading apostrophe.";
+    return `Downloaded: your columns, then the shrunken estimates.${isGuarded ? guarded : ""}`;
   });
 }
 
@@ -106,6 +130,7 @@ function save(blob, ending) {
 
 function reveal(step) {
   step.hidden = false;
+  if (step === resultStep) fitFrame();
   step.querySelector("h2").focus({ preventScroll: true });
   step.scrollIntoView();
 }
@@ -119,6 +144,7 @@ function onSubmit(form, action) {
 
 onSubmit(element("reading-form"), inspect);
 onSubmit(columnsStep, shrink);
+onSubmit(element("group-form"), () => showGroup(element("group").value.trim()));
 onSubmit(keyForm, async () => {
   useKey(element("key").value);
   await attempt(keyForm, "Checking the key…", async (signal) => {
@@ -146,31 +172,5 @@ element("download-report").addEventListener("click", () => {
   save(new Blob([result.report], { type: "text/html" }), "report.html");
 });
 
-/** A file that is dropped beside the box, or on the report, is taken too. */
-function acceptDrops(target) {
-  target.addEventListener("dragover", (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    document.body.classList.add("dragging");
-  });
-  target.addEventListener("dragleave", () => document.body.classList.remove("dragging"));
-  target.addEventListener("drop", (event) => {
-    const { files } = event.dataTransfer;
-    if (!files.length) return;
-    event.preventDefault();
-    document.body.classList.remove("dragging");
-    if (files.length === 1) open(files[0]);
-    else fileStep.querySelector(".error").textContent = "Drop one file at a time.";
-  });
-}
-
-acceptDrops(document);
-element("report").addEventListener("load", ({ target: frame }) => {
-  const { body } = frame.contentDocument;
-  acceptDrops(frame.contentDocument);
-  new ResizeObserver(() => (frame.style.height = `${body.offsetHeight + 1}px`)).observe(body);
-  frame.style.height = `${body.offsetHeight + 1}px`;
-  if (!resultStep.hidden) resultStep.scrollIntoView();
-});
-
+acceptDrops(document, onDrop);
 attempt(fileStep, "", loadPriors);
