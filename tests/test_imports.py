@@ -22,6 +22,7 @@ LAYERS = [
         "core.roots",
         "core.widening",
     ],
+    ["core.fusion"],
     ["core.kernels"],
     ["core.distributions", "core.likelihoods"],
     ["core.model", "core.inputs", "core.tiles"],
@@ -45,7 +46,16 @@ LAYERS = [
     ["cli", "__main__"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-CORE_LIBRARIES = {"ebshrink", "loky", "numpy", "pandas", "scipy", "threadpoolctl", *sys.stdlib_module_names}
+CORE_LIBRARIES = {
+    "ebshrink",
+    "loky",
+    "llvmlite",
+    "numpy",
+    "pandas",
+    "scipy",
+    "threadpoolctl",
+    *sys.stdlib_module_names,
+}
 MODULES = [
     path for path in ROOT.rglob("*.py") if path not in (ROOT / "__init__.py", ROOT / "core/__init__.py")
 ]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -37,7 +38,13 @@ def choose(mask: Mask, if_true: Floats, if_false: Floats) -> Array:
 
 def is_just(values: Floats, number: float) -> bool:
     """Whether one number stands for all the rows, and it is this one."""
-    return not isinstance(values, np.ndarray) and values == number
+    return isinstance(values, float | int) and values == number
+
+
+@cache
+def field_names(record: Any) -> tuple[str, ...]:
+    """Of a dataclass. Asking it each time is slow."""
+    return tuple(field.name for field in fields(record))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +58,7 @@ class Broadcasting:
     @property
     def parameters(self) -> tuple[Any, ...]:
         """The arguments that would build it again."""
-        return tuple(getattr(self, field.name) for field in fields(self))
+        return tuple([getattr(self, name) for name in field_names(type(self))])
 
     @property
     def is_shared(self) -> bool:

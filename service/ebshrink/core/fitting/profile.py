@@ -15,6 +15,7 @@ from scipy.special import xlogy
 from ebshrink.core.arrays import TINY, Array, Floats, Indices, Mask
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.guard import Guard
+from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
@@ -132,16 +133,10 @@ class Profile:
     def _bayes_factors(self, trials: Trials, log_scale: Array) -> tuple[Array, Array, Array]:
         """For each trial the part of its value that is free of π, then each point's factor and weight."""
         rows, weight = self.view(trials)
-        slab = rows.posterior(self.form.build(np.exp(log_scale)[:, None], trials.shape[:, None]))
-        if self.pi == 0:
-            base, factor = slab.log_evidence, np.ones(1)
-        else:
-            # What a Bayes factor has beyond the cap moves into the base.
-            is_capped = slab.log_ratio.max() > LOG_CAP
-            base = np.maximum(slab.log_evidence - LOG_CAP, rows.log_null) if is_capped else rows.log_null
-            factor = np.exp(np.minimum(slab.log_ratio, LOG_CAP))
+        slab = self.form.build(np.exp(log_scale)[:, None], trials.shape[:, None])
+        base, factor = _base_and_factor(slab, rows, self.pi != 0)
         if (behind := self._far_behind(rows, trials)) is not None:
-            base = np.where(behind, slab.log_ratio if self.pi == 0 else 0.0, base)
+            base = np.where(behind, rows.posterior(slab).log_ratio if self.pi == 0 else 0.0, base)
         return np.vecdot(base, weight), factor, weight
 
     def __call__(
@@ -173,6 +168,16 @@ class Profile:
             return blocks[0]
         values, slab_weights = zip(*blocks, strict=True)
         return np.concatenate(values), np.concatenate(slab_weights)
+
+
+@fused
+def _base_and_factor(slab: Component, rows: Rows, has_null: bool) -> tuple[Array, Array]:
+    posterior = rows.posterior(slab)
+    if not has_null:
+        return posterior.log_evidence, np.ones(1)
+    # What a Bayes factor has beyond the cap moves into the base.
+    base = np.maximum(posterior.log_evidence - LOG_CAP, rows.log_null)
+    return base, np.exp(np.minimum(posterior.log_ratio, LOG_CAP))
 
 
 def _appended(table: Array, *columns: Floats) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import erfcx, ndtri
 
 from ebshrink.core.arrays import ROOT_TWO_PI, Array, Floats
+from ebshrink.core.fusion import look_up
 
 _CELLS, _KNEE = 4096, 3.0
 # From this x on, so many terms of the fraction give every digit.
@@ -32,19 +33,14 @@ def _quadratics() -> tuple[Array, Array, Array]:
     return square, slope - 2 * square * y[1], centre - slope * y[1] + square * y[1] ** 2
 
 
-_SQUARE, _LINEAR, _CONSTANT = _quadratics()
+_QUADRATICS = _quadratics()
 
 
 def outer_half(start: Array) -> tuple[Array, Array, Array]:
     """For start ≥ 0: the Mills ratio, the mean excess E[X] − start, and c(start)."""
     y = np.divide(_CELLS * _KNEE, start + _KNEE)
-    cell = y.astype(np.intp)
-    fraction = _SQUARE.take(cell, mode="clip")
-    fraction *= y
-    fraction += _LINEAR.take(cell, mode="clip")
-    fraction *= y
-    fraction += _CONSTANT.take(cell, mode="clip")
-    fraction *= y
+    square, linear, constant = look_up(_QUADRATICS, y)
+    fraction = ((square * y + linear) * y + constant) * y
     excess = 1 / (start + fraction)
     return 1 / (start + excess), excess, fraction
 

@@ -7,10 +7,9 @@ from typing import Protocol
 import numpy as np
 from scipy.special import softmax
 
-from ebshrink.core.arrays import Array, Floats, Mask, lazy
+from ebshrink.core.arrays import Array, Broadcasting, Floats, Mask, lazy
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model, Shrinkage
-from ebshrink.core.outputs.cutoff import Cutoffs
 from ebshrink.core.request import Options
 
 
@@ -39,22 +38,21 @@ class Scorer:
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
-    """What is quicker to work out for all the rows at once than a block at a time."""
+class Prepared(Broadcasting):
+    """For each row, what is quicker to work out apart from its posterior."""
 
-    cutoffs: Cutoffs | None
-    interval: tuple[Array, Array] | None
-    tails: tuple[Array, Array, Array] | None
+    cutoff: Array | None = None
+    interval: Sequence[Array] | None = None
+    tails: Sequence[Array] | None = None
 
 
 class Block:
     """`posterior` is measured from the mode. All else here is in the caller's units."""
 
-    def __init__(self, scorer: Scorer, options: Options, prepared: Prepared, rows: Rows, span: slice) -> None:
-        self.scorer, self.options, self.rows = scorer.take(span), options, rows[span]
-        self._prepared, self._span = prepared, span
-        self.model, self.reference = self.scorer.model, self.scorer.reference
-        self.posterior: Shrinkage = self.model.given(self.rows)
+    def __init__(self, scorer: Scorer, options: Options, rows: Rows, prepared: Prepared) -> None:
+        self.scorer, self.options, self.rows, self._prepared = scorer, options, rows, prepared
+        self.model, self.reference = scorer.model, scorer.reference
+        self.posterior: Shrinkage = self.model.given(rows)
 
     @property
     def threshold(self) -> Floats:
@@ -96,26 +94,26 @@ class Block:
         return np.minimum(wrong, 1.0)
 
     def cutoff(self) -> Floats:
-        assert self._prepared.cutoffs
-        return self._prepared.cutoffs(self._span, self.posterior.rows)
+        assert self._prepared.cutoff is not None
+        return self._prepared.cutoff
 
     def interval_end(self, side: int) -> Floats:
         if self._prepared.interval is None:
             return self.placed(self.posterior.quantile((1 - self.options.level) / 2, side))
         # The family's own mean can stray outside when the family is wrong, and error bars cannot show that.
         outermost = np.maximum if side > 0 else np.minimum
-        return outermost(self._prepared.interval[side > 0][self._span], self.placed(self.posterior.mean))
+        return outermost(self._prepared.interval[side > 0], self.placed(self.posterior.mean))
 
     def sign_error_rate(self) -> Array:
         """The chance that the effect is not on the side of the reference where `mean` puts it."""
         if self._prepared.tails is None:
             return self.lfsr
-        at_most, at_least, _ = (each[self._span] for each in self._prepared.tails)
+        at_most, at_least, _ = self._prepared.tails
         gap = self.placed(self.posterior.mean) - self.reference
         return np.where(np.where(gap == 0, self.rows.z - self.reference, gap) > 0, at_most, at_least)
 
     def null_rate(self) -> Floats:
-        return self.at_reference if self._prepared.tails is None else self._prepared.tails[2][self._span]
+        return self.at_reference if self._prepared.tails is None else self._prepared.tails[2]
 
     @lazy
     def component_probabilities(self) -> Array:

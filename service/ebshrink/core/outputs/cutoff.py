@@ -1,12 +1,16 @@
 """The cutoff z*, inside which the null is at least as likely as not."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import Normal
+from ebshrink.core.fusion import fused, look_up
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.roots import Equation, solve_increasing
@@ -26,30 +30,35 @@ def _is_linear(model: Model) -> bool:
     return type(model.slab) is Normal
 
 
+@fused
+def _first_step(slab: Component, rows: Rows, prior_log_odds: Array) -> tuple[Array, Array]:
+    """The log odds against the slab at the mode, and Newton's step, for a slope of half the variance."""
+    at_mode = rows.at(0 * rows.s, rows.s).posterior(slab)
+    shortfall = -(at_mode.log_ratio + prior_log_odds)
+    return shortfall, np.minimum(2 * shortfall * np.square(rows.s) / at_mode.variance, _LARGEST_SQUARE)
+
+
+@fused
+def _log_odds_and_slope(
+    slab: Component, rows: Rows, prior_log_odds: Array, square: Array
+) -> tuple[Array, Array]:
+    at = rows.at(np.sqrt(square) * rows.s, rows.s)
+    posterior = at.posterior(slab)
+    value, slope = posterior.log_ratio + prior_log_odds, posterior.mean / (2 * at.z)
+    # Halley's correction to the slope, as the variance gives the second derivative.
+    bend = (posterior.variance / (np.square(rows.s) * slope) - 2) / (8 * square)
+    return value, slope * np.maximum(1 - value * bend / slope, 0.5)
+
+
 def squared_cutoffs(model: Model, rows: Rows) -> Array:
     """(z*/s)², solved for each s. The log Bayes factor is close to linear in that square."""
-    s = rows.s
-    log_odds = np.log1p(-model.pi) - np.log(model.pi) + np.zeros(len(s))
-    at_mode = rows.at(np.zeros(len(s)), s).posterior(model.slab)
-    shortfall = -(at_mode.log_ratio + log_odds)
-    # The first Newton step from 0, where the slope is half the slab's posterior variance.
-    start = np.minimum(2 * shortfall * np.square(s) / at_mode.variance, _LARGEST_SQUARE)
+    log_odds = np.log1p(-model.pi) - np.log(model.pi) + np.zeros(len(rows))
+    shortfall, start = _first_step(model.slab, rows, log_odds)
     if _is_linear(model):
         return np.asarray(np.maximum(start, 0.0))
 
     def equations(chosen: Indices) -> Equation:
-        slab, noise, offset = model.slab.take(chosen), s[chosen], log_odds[chosen]
-        noise_squared = np.square(noise)
-
-        def equation(square: Array) -> tuple[Array, Array]:
-            at = rows[chosen].at(np.sqrt(square) * noise, noise)
-            posterior = at.posterior(slab)
-            value, slope = posterior.log_ratio + offset, posterior.mean / (2 * at.z)
-            # Halley's correction to the slope, as the variance gives the second derivative.
-            bend = (posterior.variance / (noise_squared * slope) - 2) / (8 * square)
-            return value, slope * np.maximum(1 - value * bend / slope, 0.5)
-
-        return equation
+        return partial(_log_odds_and_slope, model.slab.take(chosen), rows[chosen], log_odds[chosen])
 
     is_open = (shortfall > 0) & (shortfall < np.inf)
     tolerance = _TOLERANCE * np.minimum(shortfall, 1)
@@ -65,7 +74,7 @@ class Cutoffs:
     def __init__(self, model: Model, rows: Rows) -> None:
         self.model, s = replace(model, mode=0.0), rows.s
         self.constant: float | None = None
-        self.cubics: Array | None = None
+        self.cubics: list[Array] | None = None
         if not self.model.is_shared:
             return
         if model.pi in (0, 1):
@@ -84,23 +93,24 @@ class Cutoffs:
             is_smooth = np.maximum(wobble[:-1], wobble[1:]) * _CUBIC_ERROR <= _CUBIC_TOLERANCE * windows.min(
                 axis=0
             )
-            self.cubics = np.where(is_smooth, _CUBIC @ windows, np.nan)
+            self.cubics = list(np.where(is_smooth, _CUBIC @ windows, np.nan))
 
     def __call__(self, span: slice, rows: Rows) -> Array:
         """For `rows`, which are this span of all the rows."""
-        model = self.model.take(span)
         if self.constant is not None:
             return self.constant * rows.s
         if self.cubics is None:
-            return np.sqrt(squared_cutoffs(model, rows)) * rows.s
-        place = rows.log_s * (1 / _STEP) - self.origin
-        cell = place.astype(np.intp)
-        place -= cell
-        squares = self.cubics[0].take(cell, mode="clip")
-        for coefficients in self.cubics[1:]:
-            squares *= place
-            squares += coefficients.take(cell, mode="clip")
-        if np.isnan(squares.max()):
-            rough = np.flatnonzero(np.isnan(squares))
-            squares[rough] = squared_cutoffs(model, rows[rough])
-        return np.asarray(np.sqrt(squares, out=squares) * rows.s)
+            return np.sqrt(squared_cutoffs(self.model.take(span), rows)) * rows.s
+        (cutoffs,) = _interpolated(rows.s, self.origin, self.cubics)
+        if np.isnan(cutoffs.max()):
+            rough = np.flatnonzero(np.isnan(cutoffs))
+            cutoffs[rough] = np.sqrt(squared_cutoffs(self.model, rows[rough])) * rows.s[rough]
+        return cutoffs
+
+
+@fused
+def _interpolated(s: Array, origin: float, cubics: Sequence[Array]) -> tuple[Array]:
+    place = np.maximum(np.log(s) * (1 / _STEP) - origin, 0.0)
+    cube, square, linear, constant = look_up(cubics, place)
+    place = place - np.floor(place)
+    return (np.sqrt(((cube * place + square) * place + linear) * place + constant) * s,)

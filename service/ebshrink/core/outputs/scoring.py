@@ -1,7 +1,7 @@
 """Works out a table's columns, each row under its own group's prior."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Column, Floats, Indices
 from ebshrink.core.decisions.ranks import Ranks
+from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
 from ebshrink.core.outputs.cutoff import Cutoffs
@@ -40,6 +41,15 @@ def _needing_cdf(scorer: Scorer) -> Need:
     if np.any(scorer.reference != scorer.model.mode):
         needs |= Need.SIGN | (Need.NOTHING if scorer.uncertainty else Need.RATES)
     return needs
+
+
+@fused
+def _formulas(
+    outputs: Sequence[Output], scorer: Scorer, options: Options, rows: Rows, prepared: Prepared
+) -> list[Floats]:
+    """These outputs, and then the log marginal."""
+    block = Block(scorer, options, rows, prepared)
+    return [*(each.formula(block) for each in outputs), block.posterior.log_marginal]
 
 
 @dataclass(frozen=True)
@@ -101,6 +111,7 @@ class Scoring:
         """Scores these usable rows, and returns what `keep` makes of each block's log marginals."""
         rows = table.rows(places)
         needs = reduce(or_, (each.needs for each in self.outputs), Need.NOTHING)
+        cutoffs = Cutoffs(scorer.model, rows) if Need.CUTOFF in needs else None
         prepared = self._prepared(scorer, rows, needs)
         quicker = Scorer(tabulated(scorer.model, rows), scorer.reference, None, scorer.components)
         costly = [each for each in self.outputs if each.needs & _needing_cdf(scorer)]
@@ -108,14 +119,19 @@ class Scoring:
         is_exact = quicker.model.slab is scorer.model.slab or any(each is None for each in ready.values())
         cost = max(scorer.model.slab.cost * rows.cost if is_exact else 1, len(scorer.components) * rows.cost)
 
+        in_blocks = [each for each in self.outputs if ready.get(each.name) is None]
+        for name, column in ready.items():
+            if column is not None:
+                columns[name][places] = column
+
         def fill(span: slice) -> Array:
-            block = Block(quicker, self.options, prepared, rows, span)
+            some = rows[span]
+            own = replace(prepared.take(span), cutoff=cutoffs(span, some) if cutoffs else None)
+            *values, log_marginal = _formulas(in_blocks, quicker.take(span), self.options, some, own)
             target = span if isinstance(places, slice) else places[span]
-            for output in self.outputs:
-                columns[output.name][target] = (
-                    output.formula(block) if (column := ready.get(output.name)) is None else column[span]
-                )
-            return keep(block.posterior.log_marginal)
+            for output, value in zip(in_blocks, values, strict=True):
+                columns[output.name][target] = value
+            return keep(np.asarray(log_marginal))
 
         return map_blocks(fill, len(rows), cost)
 
@@ -128,14 +144,13 @@ class Scoring:
             return None
 
         def formula(some: Rows) -> Floats:
-            return output.formula(Block(scorer, self.options, Prepared(None, None, None), some, slice(None)))
+            return output.formula(Block(scorer, self.options, some, Prepared()))
 
         return tabulated_column(formula, model, rows, is_quantile=is_quantile)
 
     def _prepared(self, scorer: Scorer, rows: Rows, needs: Need) -> Prepared:
         uncertainty, level = scorer.uncertainty, self.options.level
         return Prepared(
-            cutoffs=Cutoffs(scorer.model, rows) if Need.CUTOFF in needs else None,
             interval=uncertainty.interval(rows, level) if uncertainty and Need.INTERVAL in needs else None,
             tails=uncertainty.tails(rows) if uncertainty and Need.RATES in needs else None,
         )

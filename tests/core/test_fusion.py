@@ -1,0 +1,84 @@
+"""A compiled formula gives NumPy's digits, so no result depends on whether the compiler has run."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.special import ndtr
+
+import ebshrink
+from ebshrink.core.arrays import quietly
+from ebshrink.core.fusion import assembly, dispatch, fused, look_up
+from ebshrink.core.fusion.compiled import Compiled
+from tests.oracle import simulate
+
+AWKWARD = np.array([0, 1, -1, 0.5, -2.5, 1e-310, 1e300, -1e300, np.inf, -np.inf, np.nan, 700])
+
+
+@pytest.fixture
+def both_ways(monkeypatch):
+    """A call's result under NumPy and once compiled, and how many formulas then ran as machine code."""
+
+    def run(call):
+        dispatch._variant.cache_clear()
+        for limit in ("SECONDS_IN_ALL", "SECONDS_EACH"):
+            monkeypatch.setattr(dispatch, limit, np.inf)
+        plain = call()
+        for limit in ("SECONDS_IN_ALL", "SECONDS_EACH"):
+            monkeypatch.setattr(dispatch, limit, 0)
+        call()
+        dispatch.in_background(lambda: None).result()
+        used, original = set(), Compiled.__call__
+
+        def spy(compiled, arguments):
+            found = original(compiled, arguments)
+            used.update([compiled] * (found is not None))
+            return found
+
+        monkeypatch.setattr(Compiled, "__call__", spy)
+        return plain, call(), len(used)
+
+    return run
+
+
+def test_every_compiled_operation_on_awkward_numbers(both_ways):
+    ufuncs = [each for each in assembly._CODE if isinstance(each, np.ufunc)]
+
+    @fused
+    def everything(x, y):
+        found = [1.0 * each(*(x, y)[: each.nin]) for each in [*ufuncs, np.exp, np.hypot, ndtr]]
+        return [*found, np.where(x < y, x, 2.0), *look_up([np.arange(5.0)], np.minimum(np.abs(x), 1e9))]
+
+    x, y = AWKWARD.repeat(len(AWKWARD)), np.tile(AWKWARD, len(AWKWARD))
+    plain, compiled, used = both_ways(quietly(lambda: everything(x, y)))
+    assert used == 1
+    assert_array_equal(compiled, plain, strict=True)
+
+
+@pytest.mark.parametrize("length", [15, 16, 17, 255, 257, 600])
+def test_any_length_stride_and_broadcast(both_ways, length):
+    formula = fused(lambda x, column, whole, number: [np.log(x * column + number) / whole + np.exp(column)])
+    rng = np.random.default_rng(length)
+    arguments = rng.random(2 * length)[::2], rng.random((3, 1)), rng.random((length, 3)).T, 0.3
+    plain, compiled, used = both_ways(lambda: formula(*arguments))
+    assert used == (length >= 16)
+    assert_array_equal(compiled, plain, strict=True)
+
+
+def test_a_formula_that_looks_at_its_values_stays_with_numpy(both_ways):
+    formula = fused(lambda x, number: [x if number > 0.5 else -x])
+    assert both_ways(lambda: formula(np.ones(40), 0.7))[2] == 0
+    assert formula(np.ones(40), 0.2)[0][0] == -1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"prior": "point_normal", "outputs": ["mean", "lower", "s_value"]}, {"prior": "exponential"}],
+    ids=str,
+)
+def test_results_keep_every_digit(both_ways, options):
+    z, s = simulate(5000, 0, spread=2)
+    z[:4] = 0, 1e9, -40, 1e-300
+    plain, compiled, used = both_ways(lambda: ebshrink.estimate(z, s, **options))
+    assert used >= 2
+    assert compiled.summary() == plain.summary()
+    assert_array_equal(list(compiled.posterior.values()), list(plain.posterior.values()))
