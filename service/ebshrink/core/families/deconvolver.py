@@ -98,7 +98,7 @@ def _best_spline(likelihood: Array, weight: Array, is_near: Mask, basis: Array, 
     def weights_at(places: Array) -> Array:
         x = np.tile(far_share, (len(places), 1))
         x[:, is_near] = (1 - far_share.sum()) * softmax(unit * places @ basis.T, axis=1)
-        return x + TINY
+        return np.maximum(x, TINY)
 
     def objective(places: Array) -> Array:
         length: Array = unit * np.linalg.norm(places, axis=1)

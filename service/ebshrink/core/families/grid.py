@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from ebshrink.core.families.listed import WEIGHT_ROUNDING, check_list, free_in_l
 from ebshrink.core.families.listed_search import fit_list
 from ebshrink.core.families.point_mass import fit_point_mass
 from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.grid_modes import promising_modes
 from ebshrink.core.fitting.grid_search import GRID_TOLERANCE, Grid, GridFit, GridSearch
 from ebshrink.core.fitting.guard import Determination, Guard, refitted
-from ebshrink.core.fitting.modes import best_null_log_likelihood, promising_modes
+from ebshrink.core.fitting.modes import best_null_log_likelihood
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
@@ -167,7 +169,7 @@ class CentredGridFamily(GridFamily):
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
         modes = [prior.mode]
         if prior.mode == ESTIMATE:
-            modes = promising_modes(lambda *args: self._run(prior, *args).objective, data, self.symmetric)
+            modes = promising_modes(partial(self._run, prior), data, symmetric=self.symmetric)
         layouts = [self.layout(data, mode) for mode in modes]
         fits = [(self._run(prior, data.points(layout), layout), layout) for layout in layouts]
         found, layout = max(fits, key=lambda each: each[0].objective)

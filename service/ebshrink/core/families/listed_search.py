@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit, xlogy
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.families.family import Family, Fitted, Parameter
 from ebshrink.core.families.listed import component_model, free_parameters, is_at_mode, listed_model
-from ebshrink.core.fitting.climb import Bounded, climb
+from ebshrink.core.fitting.climb import DIFFERENCE_IN_ERRORS, FIRST_DIFFERENCE, Bounded, climb
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.guard import Determination, Guard, refitted
 from ebshrink.core.fitting.modes import best_null_log_likelihood, candidate_modes, typical_spread
@@ -188,21 +188,39 @@ class _ListSearch:
         return values
 
     def _search(self) -> tuple[Array, bool]:
-        """From several spread-out starts, sweep each parameter over its whole range, then climb."""
+        """From several starts, sweep each parameter over its whole range, then climb."""
         choices = [self._choices(each.parameter) for each in self.free]
+        finest = DIFFERENCE_IN_ERRORS * self.sample.s.min() / self.unit
+        is_location = np.array([each.parameter.kind == "location" for each in self.free])
+        differences = np.where(is_location, min(finest, FIRST_DIFFERENCE), FIRST_DIFFERENCE)
         if len(self.all_points) > _LARGE_SUMMARY * len(self.sample):
             self._use(self.sample.shifted(self.centre))
-        tops = []
-        for attempt in range(1 if len(choices) == 1 else _STARTS):
-            parts = ((np.arange(len(choices)) + 1) * (0.618 + 0.2 * attempt) + 0.41 * attempt) % 1
-            place = np.array([each[int(part * len(each))] for each, part in zip(choices, parts, strict=True)])
-            for _ in range(min(_SWEEPS, len(choices))):
-                place = self._swept(place, choices)
-            tops.append(climb(self._objective, place, tolerance=RANKING_TOLERANCE))
+        tops = [
+            climb(self._objective, start, tolerance=RANKING_TOLERANCE, differences=differences).place
+            for start in self._starts(choices)
+        ]
         self._use(self.all_points)
-        best = max(tops, key=lambda top: top.value)
-        top = climb(self._objective, self._swept(best.place, choices), tolerance=_CLIMB_TOLERANCE)
+        start = self._swept(tops[self._objective(np.array(tops)).argmax()], choices)
+        top = climb(self._objective, start, tolerance=_CLIMB_TOLERANCE, differences=differences)
         return top.place, top.converged
+
+    def _starts(self, choices: list[Array]) -> Array:
+        """Spread over the choices, and swept. A free mode is the first parameter."""
+        # An additive sequence of irrational steps leaves no two parameters in step.
+        parts = np.outer(np.arange(1, _STARTS + 1), np.sqrt(np.arange(len(choices)) + 2.5)) % 1
+        places = np.column_stack(
+            [each[(part * len(each)).astype(int)] for each, part in zip(choices, parts.T, strict=True)]
+        )
+        if len(choices) == 1:
+            places = places[:1]
+        elif self.prior.mode == ESTIMATE:
+            # Moving the mode to another cluster pays only if the other parameters move with it.
+            held = [np.empty(0), *choices[1:]]
+            at_modes = np.array([self._swept(np.append(mode, places[0, 1:]), held) for mode in choices[0]])
+            places[1:] = np.resize(at_modes[np.argsort(-self._objective(at_modes))], places[1:].shape)
+        for _ in range(min(_SWEEPS, len(choices))):
+            places = np.array([self._swept(place, choices) for place in places])
+        return np.unique(places, axis=0)
 
     def _swept(self, place: Array, choices: list[Array]) -> Array:
         for axis, values in enumerate(choices):

@@ -13,6 +13,7 @@ from ebshrink.core.fitting.guard import CLEAR_GAIN, Guard, refitted
 from ebshrink.core.fitting.modes import best_null_log_likelihood
 from ebshrink.core.fitting.profile import SlabForm
 from ebshrink.core.fitting.slab_guard import determination
+from ebshrink.core.fitting.slab_modes import best_mode
 from ebshrink.core.fitting.slab_search import SlabFit, SlabSearch
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.model import Model
@@ -80,7 +81,7 @@ class SlabFamily(Family):
             return fit_point_mass(prior, data)
         search = self._search(prior)
         if prior.mode == ESTIMATE:
-            plain = search.over_modes(data)
+            plain = best_mode(search, data)
             points = data.survey(plain.mode)
             plain = replace(plain, gain=plain.log_likelihood - best_null_log_likelihood(points))
         else:

@@ -21,7 +21,8 @@ DIFFERENCE_IN_ERRORS = 0.05
 # Where there is no curvature, a slope is taken to last for this distance.
 _LONGEST_STEP = 100
 # Rounding can stall a climb. It has converged if at most this many tolerances are left to gain.
-_STALL_TOLERANCES = 500
+_STALL_TOLERANCES = 100
+_SIMPLEX_DIFFERENCES = 5
 # The size of the gradient says little about what is left to gain, so SciPy's own test is off.
 _OPTIONS = {"gtol": TINY, "maxiter": 200, "initial_trust_radius": 0.5, "max_trust_radius": 50}
 # A bounded parameter starts this part of its range inside, and counts as at a bound within this ratio.
@@ -67,7 +68,8 @@ def climb(
     `objective` takes one place per row, in coordinates where 1 is a long step. `differences` are the
     first steps for numerical derivatives.
     """
-    at = _Expansions(objective, differences * np.ones(len(start))).at
+    expansions = _Expansions(objective, differences * np.ones(len(start)))
+    at = expansions.at
 
     def stop_at_the_top(intermediate_result: OptimizeResult) -> None:
         if at(intermediate_result.x).left_to_gain < tolerance:
@@ -82,7 +84,13 @@ def climb(
         callback=stop_at_the_top,
         options=_OPTIONS,
     ).x
-    return LocalMaximum(place, -at(place).loss, at(place).left_to_gain < _STALL_TOLERANCES * tolerance)
+    if at(place).left_to_gain < _STALL_TOLERANCES * tolerance:
+        return LocalMaximum(place, -at(place).loss, converged=True)
+    # At a kink or a wall no quadratic fits, so the simplex method, which needs none, takes over.
+    simplex = place + np.vstack([np.zeros(len(place)), _SIMPLEX_DIFFERENCES * expansions.basis.T])
+    options = {"initial_simplex": simplex, "fatol": tolerance, "xatol": np.inf}
+    found = minimize(lambda place: -objective(place[None])[0], place, method="Nelder-Mead", options=options)
+    return LocalMaximum(found.x, -found.fun, converged=bool(found.success))
 
 
 class _Quadratic(NamedTuple):

@@ -50,6 +50,8 @@ class GridFit:
     components: list[Prior]
     weights: Array
     log_likelihood: float
+    # Of each point, less a constant of its own.
+    log_marginal: Array
     objective: float
     converged: bool
     # The search's grids, with only the positions that are in use.
@@ -173,6 +175,7 @@ class GridSearch:
             components=[self.grids[self.grid[each]].describe(float(self.position[each])) for each in kept],
             weights=weights[kept],
             log_likelihood=solved.value + self.constant,
+            log_marginal=self.reference + np.log(solved.weights @ self.likelihood),
             objective=self._objective(solved),
             converged=solved.converged,
             grids=[

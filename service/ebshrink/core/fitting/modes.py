@@ -1,15 +1,34 @@
-"""Where to look for an estimated mode. The likelihood can have a peak at every cluster of rows."""
+"""Where to look for an estimated mode. The likelihood can have a peak at every cluster of rows.
+
+Candidates are ranked on a sample, but the sample alone never decides between two of them.
+"""
 
 import math
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.fitting.summary import Points
+
+# No two peaks of the likelihood are closer than this many of the least s.
+RESOLUTION = 0.4
+# A candidate is dropped when it trails by this many standard errors of the sampling.
+_SAMPLING_ERRORS = 4
+# Where a one-sided prior may start.
+_EDGE_LEVELS = (0.03, 0.1, 0.25, 0.75, 0.9, 0.97)
+# A point mass is tried at so many quantiles, and at so many of the most precise rows.
+_QUANTILES, _PRECISE_ROWS = 48, 16
+# Its weights there, besides that of one row.
+_TRIAL_WEIGHTS = (0.5, 0.08)
+# The background's tails fall no further than a normal's would at this z².
+_MOST_SURPRISE = 10
+# So many of the best places are kept. In a table of up to so many rows, single rows make peaks, and more are.
+_LEAST_CLUSTERS, _FEW_ROWS, _FEW_ROWS_CLUSTERS = 4, 100, 30
+# So is any place that gains this part of the best one's gain, and more than one row could.
+_CONTENDING_PART, _ONE_ROW_GAIN = 0.3, 25
+_CENTRING_STEPS = 2
 
 
 def local_maxima(values: Array) -> Indices:
@@ -35,73 +54,74 @@ def typical_spread(points: Points) -> float:
     return float(np.ptp(points.quantiles([0.25, 0.75])) / 2 + np.median(points.s))
 
 
-def candidate_modes(sample: Points, symmetric: bool) -> Array:
+def least_spread(points: Points) -> float:
+    """The spread of effects that these rows could just detect."""
+    return float(points.s.min() * (points.weight @ (points.s.min() / points.s) ** 4 / 4) ** -0.25)
+
+
+def candidate_modes(sample: Points, *, symmetric: bool) -> Array:
     """Zero, the usual centres, and the places where a point mass would explain the most."""
-    median, spread = float(sample.quantiles(0.5)), typical_spread(sample)
-    usual = [0.0, median, weighted_mean(sample), float(sample.z.mean())]
+    z, s, centre = sample.z, sample.s, weighted_mean(sample)
+    modes = [0.0, float(sample.quantiles(0.5)), centre, float(z.mean())]
     if not symmetric:
-        edges = [np.min(sample.z + sample.s), np.min(sample.z - sample.s), np.max(sample.z - sample.s)]
-        usual += [*edges, *sample.quantiles([0.03, 0.1, 0.25, 0.75, 0.9, 0.97])]
-    places = np.sort(sample.z)[:: max(1, len(sample) // 48)]
-    places = np.unique(np.concatenate([places, sample.z[np.argsort(sample.s)[:16]]]))
-    # Against a broad background, a point mass there with a large, a small or a one-row weight.
-    broad = np.hypot(spread, sample.s)
-    lift = broad / sample.s * (1 + np.minimum(np.square((sample.z - median) / broad), 10))
-    ratio = lift * np.exp(-0.5 * np.square((sample.z - places[:, None]) / sample.s))
-    gain = np.max([np.log1p(pi * (ratio - 1)).sum(axis=1) for pi in (0.5, 0.08, 0.9 / len(sample))], axis=0)
-    peaks = places if len(sample) <= 30 else places[local_maxima(gain)[: 30 if len(sample) <= 100 else 4]]
-    # No two peaks of the likelihood are closer than the noise, and none lies beyond the rows.
+        # A one-sided prior starts at an edge of the rows, or its own width before their centre.
+        modes += [np.min(z + s), np.min(z - s), np.max(z - s), *sample.quantiles(_EDGE_LEVELS)]
+        modes += [centre - least_spread(sample) * factor for factor in (1, 4)]
     kept: list[float] = []
-    apart, lowest, highest = 0.4 * sample.s.min(), sample.z.min(), sample.z.max()
-    for mode in [*usual, *peaks]:
+    apart, lowest, highest = RESOLUTION * s.min(), z.min(), z.max()
+    for mode in [*_clusters(sample), *modes]:
         if (lowest <= mode <= highest or not symmetric) and all(abs(mode - each) > apart for each in kept):
             kept.append(mode)
     return np.array(kept)
 
 
-def nearby_modes(points: Points, reach: float) -> Array:
-    """Places within `reach` of the centre where a small point mass could make a peak of its own."""
-    is_sharp = (np.abs(points.z) < reach) & (points.s < reach)
-    sharpest = points.z[is_sharp][np.argsort(points.s[is_sharp])[:60]]
-    count = int(min(reach / (0.4 * points.s.min()), 16))
-    return np.union1d(sharpest, np.linspace(-reach, reach, 2 * count + 1) * (count > 0))
+def _clusters(sample: Points) -> Array:
+    """The places where a point mass gains most on a broad background, best first."""
+    z, s, count = sample.z, sample.s, len(sample)
+    places = np.union1d(np.sort(z)[:: max(1, count // _QUANTILES)], z[np.lexsort((z, s))[:_PRECISE_ROWS]])
+    broad = np.hypot(typical_spread(sample), s)
+    height = broad / s * (1 + np.minimum(np.square((z - np.median(z)) / broad), _MOST_SURPRISE))
+
+    def bayes_factors(places: Array) -> Array:
+        return np.asarray(height * np.exp(-0.5 * np.square((z - places[:, None]) / s)))
+
+    excess, weights = bayes_factors(places) - 1, np.array([*_TRIAL_WEIGHTS, 1 / (count + 1)])
+    gains = np.array([np.log1p(weight * excess).sum(axis=1) for weight in weights])
+    gain, weight = gains.max(axis=0), weights[gains.argmax(axis=0), None]
+    # Neighbouring places are rivals only if they explain the same rows.
+    member = weight * (excess + 1) / (1 + weight * excess)
+    shared = np.vecdot(member[1:], member[:-1])
+    size = np.vecdot(member, member)
+    is_same = (shared > np.sqrt(size[1:] * size[:-1]) / 2) & (count > _FEW_ROWS_CLUSTERS)
+    is_beaten = np.append(is_same & (gain[1:] > gain[:-1]), False)
+    is_beaten[1:] |= is_same & (gain[1:] <= gain[:-1])
+    order = np.flatnonzero(~is_beaten)[np.argsort(-gain[~is_beaten])]
+    contending = np.count_nonzero(gain[order] > max(_CONTENDING_PART * gain.max(), _ONE_ROW_GAIN))
+    chosen = order[: max(int(contending), _FEW_ROWS_CLUSTERS if count <= _FEW_ROWS else _LEAST_CLUSTERS)]
+    places, weight = places[chosen], weight[chosen]
+    # EM steps move each place to the middle of its cluster.
+    for _ in range(_CENTRING_STEPS * (count > _FEW_ROWS_CLUSTERS)):
+        odds = weight * bayes_factors(places)
+        precision = odds / (1 - weight + odds) * np.square(s.min() / s)
+        places = places + np.vecdot(precision, z - places[:, None]) / precision.sum(axis=1)
+    return places
 
 
-def promising_modes(
-    objective: Callable[[Points, Layout, float], float], data: Dataset, symmetric: bool
-) -> list[float]:
-    """Modes worth a full fit, for a family whose `objective(points, layout, precision)` is costly and rough.
+def contenders(
+    values: Array, log_marginals: Callable[[int], Array], data: Dataset, *, slack: float
+) -> list[int]:
+    """The candidates that could be within `slack` of the best on all the rows, best first.
 
-    Candidates are ranked on a sample, and the best are refined on all the rows.
+    `values` are their objectives on the sample, and `log_marginals` gives one's terms, row by row.
     """
-    sample = data.sample
-    modes = candidate_modes(sample, symmetric)
-    values = np.array([objective(sample.shifted(mode), Layout(mode, 1, np.inf), 0.3) for mode in modes])
-    spread, resolution = typical_spread(sample), float(sample.s.min()) / math.sqrt(data.count)
-
-    def refined(start: float) -> float:
-        layout = data.level_layout(start, 2 * data.step)
-        points = data.points(layout)
-
-        # On this scale the search resolves a spike at the start as well as a broad hump beside it.
-        @cache
-        def loss(place: float) -> float:
-            return -objective(points.shifted(resolution * math.sinh(place)), layout, 0.03)
-
-        reach = math.asinh(spread / resolution)
-        count = min(5, math.ceil(reach))
-        grid = [reach * place / count for place in range(-count, count + 1)]
-        while (best := min(grid, key=loss)) in (grid[0], grid[-1]) and len(grid) < 60:
-            grid = sorted([*grid, best + math.copysign(0.7, best)])
-        near = grid[max(grid.index(best) - 1, 0) : grid.index(best) + 2]
-        options = {"xatol": 0.05 / math.cosh(best), "maxiter": 14}
-        found = minimize_scalar(loss, bounds=(near[0], near[-1]), method="bounded", options=options).x
-        return start + resolution * math.sinh(min(best, found, key=loss))
-
-    promising: list[float] = []
-    for index in np.argsort(-values)[: 3 if data.is_small else 2]:
-        if values[index] > values.max() - 4 and all(
-            abs(modes[index] - each) > spread / 8 for each in promising
-        ):
-            promising.append(refined(float(modes[index])))
-    return [*promising, 0.0] if np.any(values[modes == 0] > values.max() - 30) else promising
+    order: list[int] = np.argsort(-values, kind="stable").tolist()
+    behind, size = values[order[0]] - values, len(data.sample)
+    if data.is_small:
+        return [each for each in order if behind[each] <= slack]
+    leader = log_marginals(order[0])
+    errors = _SAMPLING_ERRORS * math.sqrt(size * (1 - size / data.count))
+    return [
+        each
+        for each in order
+        if behind[each] <= slack or behind[each] <= slack + errors * np.std(log_marginals(each) - leader)
+    ]

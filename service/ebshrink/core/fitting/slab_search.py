@@ -1,7 +1,7 @@
 """The global maximum for a spike and slab at a given mode, over whichever of π, scale and shape are free."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +11,8 @@ from ebshrink.core.fitting.climb import DIFFERENCE_IN_ERRORS, FIRST_DIFFERENCE, 
 from ebshrink.core.fitting.dataset import Dataset, coarsened
 from ebshrink.core.fitting.guard import Guard
 from ebshrink.core.fitting.modes import (
-    candidate_modes,
     local_maxima,
-    nearby_modes,
     typical_spread,
-    weighted_mean,
 )
 from ebshrink.core.fitting.profile import Profile, SlabForm, Trials
 from ebshrink.core.fitting.scale_search import (
@@ -124,76 +121,6 @@ class SlabSearch:
     def starts(self, profile: Profile, trials: Trials, centre: float) -> list[SlabFit]:
         """A rough fit for each trial. Each keeps its slab, for a climb to start from."""
         return self._fits(profile, trials, self._best(profile, trials, tolerance=RANKING_TOLERANCE), centre)
-
-    def over_modes(self, data: Dataset) -> SlabFit:
-        """The best fit with the mode free: search a sample widely, then follow its best peaks."""
-        sample = data.sample
-        modes = candidate_modes(sample, self.form.symmetric)
-        centre = float(np.median(sample.z))
-        shapes = self.shapes[1::2] if isinstance(self.shape, Bounded) else self.shapes
-        trials = Trials(np.tile(shapes, len(modes)), (modes - centre).repeat(len(shapes)))
-        profile = self.profile(sample.shifted(centre))
-        starts = self.starts(profile, trials, centre)
-        starts.sort(key=lambda start: -start.objective)
-        margin = 3 + math.sqrt(len(sample)) / 2
-        starts = [
-            start for start in starts[: 3 * len(shapes)] if start.objective >= starts[0].objective - margin
-        ]
-        peaks: list[SlabFit] = []
-        for start in starts:
-            if all(abs(start.mode - peak.mode) > 0.4 * sample.s.min() for peak in peaks):
-                peak = self.climbed(sample.shifted(start.mode), start, free_mode=True, tolerance=1e-3)
-                if all(abs(peak.objective - other.objective) > 0.01 for other in peaks):
-                    peaks.append(peak)
-        peaks = [peak for peak in peaks if peak.objective >= best_of(peaks).objective - margin]
-        if data.is_small:
-            peaks = [peak for peak in peaks if peak.objective >= best_of(peaks).objective - 1]
-        best = best_of([self._followed(data, peak.mode) for peak in peaks])
-        best = best_of([best, *(self._followed(data, mode) for mode in self._rivals(data, best, peaks))])
-        if not (self.form.symmetric or data.is_small):
-            # One row far below a one-sided prior can pull its mode down, and the sample may not hold it.
-            points = data.points(self.layout(data, peaks[0].mode, folded=False))
-            lowest = peaks[0].mode + float(np.min(points.z + 6 * points.s))
-            if lowest < best.mode:
-                return best_of([best, self._followed(data, lowest)])
-        return best
-
-    def _rivals(self, data: Dataset, best: SlabFit, peaks: Sequence[SlabFit]) -> list[float]:
-        """Modes near the best one where a point mass on a few rows does about as well, or better."""
-        spread = typical_spread(data.sample)
-        reach = 5 * spread / math.sqrt(data.count)
-        if self.pi == 0 or reach < 0.4 * data.sample.s.min():
-            return []
-        centre = min((peak.mode for peak in peaks), key=lambda mode: abs(mode - best.mode))
-        points = data.points(self.layout(data, centre, folded=False)).shifted(best.mode - centre)
-        shifts, profile = nearby_modes(points, reach), self.profile(points)
-        # Beside a point mass the slab is wider.
-        log_scale = math.log(best.scale or spread) + np.array([0.0, 0.3]) * (self.scale is None)
-        trials = Trials(np.full(2 * len(shifts), best.shape), shifts.repeat(2))
-        value, share = profile(trials, np.tile(log_scale, len(shifts)), tolerance=1e-3)
-        value = np.where(share < 1, value + profile.constant(trials), -np.inf).reshape(-1, 2).max(axis=1)
-        found = [index for index in local_maxima(value) if value[index] > best.objective - 0.7]
-        return [best.mode + shifts[index] for index in found if abs(shifts[index]) > 0.2 * points.s.min()][:3]
-
-    def _followed(self, data: Dataset, mode: float) -> SlabFit:
-        """From a peak on the sample to the peak on all the rows, summarising afresh as the mode moves."""
-        for _ in range(8):
-            points = data.points(self.layout(data, mode, folded=False))
-            fit = self.at_mode(data, mode, folded=False)
-            if fit.scale is not None:
-                fit = self.climbed(points, fit, free_mode=True)
-            elif not self.form.symmetric:
-                # A narrow one-sided slab adds spread only if the mode steps back by the slab's mean.
-                width = self.scale or 1.5 * float(points.weight @ points.s**-4.0) ** -0.25
-                start = replace(fit, pi=0.0, scale=width, mode=mode - width)
-                fit = self.climbed(points.shifted(-width), start, free_mode=True)
-            fit = self.or_point_mass(fit, points.shifted(weighted_mean(points)), mode + weighted_mean(points))
-            moved, mode = abs(fit.mode - mode), fit.mode
-            resolution = float(np.quantile(points.s, 0.02, weights=points.weight, method="inverted_cdf"))
-            # A slab that did not help at the old mode may help at the new one.
-            if moved < (1e-4 if fit.scale is None else 0.25) * resolution or (data.is_small and fit.scale):
-                break
-        return fit
 
     def _best(
         self,
