@@ -166,7 +166,7 @@ def test_units_and_row_order_do_not_matter_in_a_fit(name):
 def test_row_order_does_not_matter_in_a_summarised_fit(name):
     z, s = simulate(2500, 9)
     plain, ordered = (
-        ebshrink.estimate(z[rows] + 6, s[rows], prior=request(name), outputs=[]).fit
+        ebshrink.estimate(z[rows] + 6, s[rows], prior=request(name), mode=0, outputs=[]).fit
         for rows in (slice(None), z.argsort())
     )
     assert ordered.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import ebshrink
 from ebshrink.core import parallel
@@ -160,14 +161,11 @@ def test_a_shape_at_its_bound_is_reported():
 
 
 def test_a_search_cut_short_says_so(monkeypatch):
-    minimize = climb.minimize
-    monkeypatch.setattr(
-        climb,
-        "minimize",
-        lambda *args, **kw: minimize(
-            *args, **kw | {"options": {"maxiter": 1, "max_trust_radius": 1e-3, "initial_trust_radius": 1e-4}}
-        ),
-    )
+    def one_step(*args, options, **keywords):
+        short = {name: 1e-4 for name in options if name == "initial_trust_radius"}
+        return optimize.minimize(*args, options=options | short | {"maxiter": 1}, **keywords)
+
+    monkeypatch.setattr(climb, "minimize", one_step)
     result = ebshrink.estimate(*rows("sparse", 1000), prior="student_t")
     assert not result.fit.converged
     assert "not_converged" in [each.code for each in result.warnings]
@@ -259,3 +257,30 @@ def test_the_thread_count_does_not_change_a_digit():
         serial = ebshrink.estimate(z, s)
     assert (serial.prior, serial.fit) == (threaded.prior, threaded.fit)
     assert all(np.array_equal(serial.posterior[name], column) for name, column in threaded.posterior.items())
+
+
+def test_a_grid_is_refined_between_two_components_that_are_both_in_use():
+    z, s = simulate(20_000, 0, 0, lambda rng, n: rng.normal(0, 3, n), spread=0)
+    lattice = [{"family": "point_mass", "mode": place} for place in np.arange(z.min(), z.max(), 0.1)]
+    assert likelihood(z, s, "npmle") >= likelihood(z, s, "mixture", components=lattice) - 0.1
+
+
+def test_a_row_far_behind_a_one_sided_slab_counts_as_one_null():
+    z, s = simulate(300, 2, 0.5, lambda rng, n: rng.exponential(3, n))
+    z[0], s[0] = -1e9, 1
+    prior = fit(z, s, "point_exponential").prior
+
+    def objective(pi, scale):
+        null, slab = (
+            oracle.log_slab(kind, z[1:], s[1:], each)
+            for kind, each in (("normal", 0), ("exponential", scale))
+        )
+        return np.log(pi) + np.logaddexp(np.log(pi) + null, np.log1p(-pi) + slab).sum()
+
+    best = -optimize.minimize(lambda x: -objective(*x), [0.5, 3], method="Nelder-Mead").fun
+    assert objective(prior.pi, 1 / prior.lambda_) == pytest.approx(best, abs=1e-3)
+
+
+def test_auto_does_not_give_each_precise_row_a_point_mass_of_its_own():
+    z = np.random.default_rng(0).normal(0, 1e4, 30)
+    assert ebshrink.estimate(z, 1, prior="auto", mode=0, outputs=[]).prior.family == "normal"
