@@ -5,6 +5,7 @@ import io
 import shutil
 
 import numpy as np
+import openpyxl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from scipy import stats
@@ -114,7 +115,12 @@ def test_a_dropped_file_with_unknown_columns_takes_the_chosen_ones(page):
     expected = ebshrink.estimate_grouped(Z, S, ["a", "b"] * 150, prior="point_normal").posterior["mean"]
     np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected)
     page.get_by_label("Format").select_option(label="Excel")
-    assert download(page, "Download the table").suggested_filename == "ab-shrunk.xlsx"
+    saved = download(page, "Download the table")
+    assert saved.suggested_filename == "ab-shrunk.xlsx"
+    sheet = openpyxl.load_workbook(io.BytesIO(saved.path().read_bytes())).active
+    cells = {name: values for name, *values in sheet.iter_cols(values_only=True)}
+    np.testing.assert_allclose(cells["eb_mean"], expected)
+    assert set(cells["eb_discovery"]) == {True, False}
 
     page.get_by_label("Prior --prior").select_option("horseshoe")
     expect(page.get_by_role("button", name="Download the table")).to_be_hidden()
@@ -222,12 +228,20 @@ def test_both_levels_and_a_threshold_can_be_set(page):
     page.get_by_label("Upper ends").select_option(label="7 up")
     page.get_by_label("Level of those intervals").fill("0.8")
     more(page, "Level of the results").fill("0.9")
-    more(page, "Chance of passing").fill("-1")
+    more(page, "Compare effects with").fill("-1")
     expect(shrink(page).get_by_role("columnheader", name="90% interval")).to_be_visible()
     table = downloaded_table(page)
     expected = ebshrink.estimate(Z, S, level=0.9, threshold=-1, outputs=["lower", "probability_above"])
     for name, column in expected.posterior.items():
         np.testing.assert_allclose(np.array(table[f"eb_{name}"], float), column, atol=1e-4)
+
+
+def test_ranks_are_offered_and_shown_as_a_league(page):
+    choose(page, TABLE | {"beta": [*Z[:-1].tolist(), 99]})
+    more(page, "Rank the rows").fill("10")
+    first = shrink(page).get_by_role("group", name="The largest effects").locator("tbody tr").first
+    assert first.locator("th, td").all_text_contents() == ["g299", "1.0", "1 to 1", "100%"]
+    assert sum(map(float, downloaded_table(page)["eb_probability_top"])) == pytest.approx(10, rel=0.02)
 
 
 def test_a_clash_of_names_is_settled_before_the_fit(page):

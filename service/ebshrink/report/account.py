@@ -8,7 +8,7 @@ from ebshrink.catalogue import density
 from ebshrink.core.families.registry import FAMILIES
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
-from ebshrink.report.findings import Findings, discovery_rule
+from ebshrink.report.findings import TOP_ROWS, Findings, discovery_rule
 from ebshrink.report.pictures import Picture, pictures
 from ebshrink.report.text import counted, measured, number, percent, shortened
 
@@ -46,6 +46,7 @@ class Account:
     parameters: dict[str, str]
     components: list[list[str]]
     top: list[list[str]]
+    league: list[list[str]]
     unlisted: int
     rule: str
     pictures: list[Picture]
@@ -61,6 +62,7 @@ def account(findings: Findings) -> Account:
         _parameters(findings),
         _components(findings.prior),
         _top(findings) if has_rows else [],
+        _league(findings),
         int(findings.is_discovery.sum() - (findings.is_discovery[findings.top].sum() if has_rows else 0)),
         discovery_rule(findings.level),
         pictures(findings) if has_rows else [],
@@ -178,10 +180,29 @@ def _components(prior: Prior) -> list[list[str]]:
 def _top(findings: Findings) -> list[list[str]]:
     result, columns = findings.result, findings.columns
     table = [["Row", "Estimate", "Shrunken", findings.interval_label, "Standard error", "s_value"]]
-    for row, label in zip(findings.top, findings.top_names, strict=True):
+    for row, label in zip(findings.top, findings.names_of(findings.top), strict=True):
         error, s_value = result.s[row], columns["s_value"][row]
         values = (result.z[row], *(columns[name][row] for name in ("mean", "lower", "upper")), error)
         z, mean, lower, upper, s = (measured(value, error) for value in values)
         rate = number(s_value, 2) if s_value >= 1e-300 else "< 1e−300"
         table.append([shortened(label, 120), z, mean, f"{lower} to {upper}", s, rate])
     return table
+
+
+def _league(findings: Findings) -> list[list[str]]:
+    """The best expected ranks, if the result has ranks."""
+    columns = findings.columns
+    if "rank" not in columns:
+        return []
+    best = [row for row in np.argsort(columns["rank"], kind="stable")[:TOP_ROWS] if columns["rank"][row] > 0]
+    cells = {
+        "Row": [shortened(name, 120) for name in findings.names_of(np.array(best, np.intp))],
+        "Expected rank": [f"{columns['rank'][row]:,.1f}" for row in best],
+    }
+    if {"rank_lower", "rank_upper"} <= columns.keys():
+        ends = zip(columns["rank_lower"][best], columns["rank_upper"][best], strict=True)
+        cells[findings.interval_label] = [f"{lower:,.0f} to {upper:,.0f}" for lower, upper in ends]
+    if "probability_top" in columns:
+        chances = [f"{chance:.0%}" for chance in columns["probability_top"][best]]
+        cells[f"Chance of the top {findings.result.request.top:,}"] = chances
+    return [list(cells), *map(list, zip(*cells.values(), strict=True))]

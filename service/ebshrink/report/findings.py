@@ -153,10 +153,9 @@ class Findings:
         """The row's number in the caller's table, from 1."""
         return 1 + int(row if self.places is None else self.places[row])
 
-    @cached_property
-    def top_names(self) -> list[str]:
+    def names_of(self, rows: Indices) -> list[str]:
         """A row without a name goes by its number, and one that shares its name has that too."""
-        numbers = [self.row_number(row) for row in self.top]
+        numbers = [self.row_number(row) for row in rows]
         given = (None if self.names is None else self.names[number - 1] for number in numbers)
         names = ["" if is_missing(name) else str(name).strip() for name in given]
         return [

@@ -195,7 +195,7 @@ def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> Non
         x, side = (0.99, "right") if is_right else (0.01, "left")
         axes.text(x, row, words, ha=side, va="center", size=9, transform=axes.get_yaxis_transform())
 
-    labels = [axis_label(name) for name in findings.top_names]
+    labels = [axis_label(name) for name in findings.names_of(top)]
     fonts = [[FONT] if in_browser else fonts_for(label) for label in labels]
     labels = [
         label if font else f"Row {findings.row_number(row)}"
