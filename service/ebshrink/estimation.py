@@ -21,6 +21,7 @@ from ebshrink.core.in_memory import (
     shrink_groups,
 )
 from ebshrink.core.inputs import numbers, refuse_first, whole_number_in
+from ebshrink.core.noise import with_noise
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.pipeline import Plan, models_of, select_for
 from ebshrink.core.request import (
@@ -137,7 +138,10 @@ def compare(request: CompareRequest) -> Comparison:
     plan, table = Plan.of(restated(request, Options, outputs=())), read_rows(request)
     plan.priors(table.labels, table.counts)  # refuses a table with no usable row
     data = ArrayDataset.of(table.batch(table.usable_by_label[0]))
-    fits = [select_for(plan, each, [data])[0] for each in rivals]
+    if any(each.noise != rivals[0].noise for each in rivals):
+        raise InputError("must all have the same noise, or their likelihoods cannot be compared", "priors")
+    seen = with_noise(data, rivals[0].noise, plan.options)
+    fits = [select_for(plan, each, [seen])[0] for each in rivals]
     ranked = []
     for selected, model in zip(fits, models_of(plan, fits), strict=True):
         (whole,) = score_table(plan, [model], table).groups
@@ -169,7 +173,7 @@ def _draws(request: DrawsRequest | CountDrawsRequest, plan: Plan, table: Table) 
     drawn[table.exact] = table.z[table.exact, None]
     for model, places in zip(models, table.usable_by_label, strict=True):
         if model:
-            rows = table.rows(places)
+            rows = model.scorer.noise.applied(table.rows(places))
             drawn[places] = model.scorer.model.draws(rows, count, seed=(request.seed, before))
             before += len(rows) * count
     summary = score_table(plan, models, table).summary(request.group is not None)

@@ -35,11 +35,21 @@ class Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
+class Noise(Strict):
+    """What a fit learnt about the errors."""
+
+    variance_df: float | None = Field(
+        None, description="The df that moderation adds to each row's; 0 for none."
+    )
+    variance_scale: float | None = Field(None, description="The variance that each s² is moderated towards.")
+
+
 class _PriorShape(Strict):
     family: Family = Field(description="GET /v1/priors lists the families and their parameters.")
     mode: float | None = Field(None, description='The value shrunk towards; 0 if absent. "estimate" fits it.')
     estimate_mode: bool | None = Field(None, description='The typed spelling of `"mode": "estimate"`.')
     reference: float | None = Field(None, description='What signs are measured from. "mode" is taken too.')
+    noise: Noise | None = None
     uncertainty: dict[str, Any] | None = Field(
         None, description="What a fit leaves for intervals and error rates. Send it back as it is."
     )

@@ -11,12 +11,12 @@ from ebshrink.cluster.blocks import Shard
 from ebshrink.core.arrays import Indices
 from ebshrink.core.notices import Notice
 
-ROWS, USED, EXACT, TELLING, BLOCKS = range(5)
+ROWS, USED, EXACT, TELLING, BLOCKS, WITH_DF = range(6)
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """For each label, a column of ROWS, USED, EXACT and TELLING rows, and the BLOCKS that hold them."""
+    """For each label, a column of ROWS, USED, EXACT and TELLING rows, their BLOCKS, and rows WITH_DF."""
 
     labels: Sequence[str]
     counts: Indices
@@ -27,7 +27,7 @@ def count_shard(shard: Shard, *_: object) -> Tally:
     tallies = []
     for block in shard.blocks():
         table = block.table
-        counts = np.array([*table.counts.T, table.counts[:, ROWS] > 0])
+        counts = np.array([*table.counts.T, table.counts[:, ROWS] > 0, table.counts_with_df()])
         tallies.append(Tally(table.labels, counts, block.warnings))
     return _added(tallies)[0]
 
@@ -38,7 +38,7 @@ def _added(tallies: Sequence[Tally]) -> tuple[Tally, list[Indices]]:
     places = [
         np.array([known.setdefault(label, len(known)) for label in each.labels], np.intp) for each in tallies
     ]
-    counts = np.zeros((BLOCKS + 1, len(known)), np.intp)
+    counts = np.zeros((WITH_DF + 1, len(known)), np.intp)
     for each, place in zip(tallies, places, strict=True):
         counts[:, place] += each.counts
     warnings = _once_each([warning for each in tallies for warning in each.warnings])
@@ -61,6 +61,7 @@ class Census:
         total, self.groups_in = _added(tallies)
         self.labels, self.warnings = total.labels, total.warnings
         self.used, self.blocks = total.counts[USED], total.counts[BLOCKS]
+        self.has_df = total.counts[WITH_DF] > 0
         # For each group, the counts of `Table`.
         self.counts = total.counts[:BLOCKS].T
         self.used_in = [each.counts[USED] for each in tallies]

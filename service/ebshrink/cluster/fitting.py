@@ -47,11 +47,11 @@ class Fitter:
 
     @computation
     def _fit(self, asked: dict[int, AskedPrior], ask: Ask) -> dict[int, FittedModel]:
-        labels, used = self.census.labels, self.census.used
+        labels, used, has_df = self.census.labels, self.census.used, self.census.has_df
         whole = {
             labels[index]: Question(sample_of=int(used[index]))
             for index, prior in asked.items()
-            if used[index] <= SAMPLE_ROWS and prior.looks_at_rows
+            if used[index] <= SAMPLE_ROWS and (prior.looks_at_rows or has_df[index])
         }
         parts = ask(whole) if whole else {}
 
@@ -59,7 +59,9 @@ class Fitter:
             label, mode = labels[index], asked[index].prior.mode
             if label in whole and (batch := parts[label].sample) is not None:
                 return ArrayDataset.of(batch)
-            return RemoteDataset(label, int(used[index]), 0.0 if mode == ESTIMATE else mode, ask)
+            return RemoteDataset(
+                label, int(used[index]), 0.0 if mode == ESTIMATE else mode, ask, has_df=bool(has_df[index])
+            )
 
         models = fit(self.plan, list(asked.values()), list(map(dataset, asked)), len(labels))
         return dict(zip(asked, models, strict=True))

@@ -73,8 +73,8 @@ def _merged(parts: Sequence[Part]) -> Part:
 class RemoteDataset(Dataset):
     """Each measure of the rows costs a pass. The sample comes with the first."""
 
-    def __init__(self, label: str, count: int, centre: float, ask: Ask) -> None:
-        super().__init__(count)
+    def __init__(self, label: str, count: int, centre: float, ask: Ask, *, has_df: bool) -> None:
+        super().__init__(count, has_df)
         self._label, self._centre, self._ask = label, centre, ask
         self._sample: Batch | None = None
 

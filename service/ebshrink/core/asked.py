@@ -1,14 +1,23 @@
 """The prior that a request asks for, with the fields that belong to no family."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ebshrink.core.arrays import lazy
 from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.families.parsing import given_fields, parse_prior
-from ebshrink.core.families.registry import AUTO, COUNT_FAMILIES, DEFAULT_FAMILY, FAMILIES, families_for
+from ebshrink.core.families.parsing import COMMON_FIELDS, given_fields, parse_prior
+from ebshrink.core.families.registry import (
+    AUTO,
+    COUNT_FAMILIES,
+    DEFAULT_FAMILY,
+    DEFAULT_FAMILY_WITH_DF,
+    FAMILIES,
+    families_for,
+)
 from ebshrink.core.inputs import number_in
 from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows
+from ebshrink.core.noise import NoiseFields, parse_noise
 from ebshrink.core.prior import Deferred, Prior
 from ebshrink.core.request import ESTIMATE, LARGEST
 from ebshrink.core.results import GroupFit
@@ -30,6 +39,9 @@ class AskedPrior:
     uncertainty_omitted: bool = False
     # The kind of counts that it is for, unless it is for estimates.
     counts: type[CountRows] | None = None
+    noise: NoiseFields = field(default_factory=dict)
+    # Whether the caller named neither a family nor a parameter of one.
+    is_family_open: bool = False
 
     @property
     def needs_fit(self) -> bool:
@@ -39,6 +51,12 @@ class AskedPrior:
     def looks_at_rows(self) -> bool:
         """Even a fixed prior is checked against the rows if it may be one-sided."""
         return self.needs_fit or not FAMILIES[self.prior.family].may_be_symmetric(self.prior)
+
+    @lazy
+    def with_df(self) -> "AskedPrior":
+        """What this asks for where the standard errors are estimates."""
+        default = {"family": DEFAULT_FAMILY_WITH_DF, "mode": self.prior.mode}
+        return replace(self, prior=parse_prior(default) if self.is_family_open else self.prior)
 
     def reference_of(self, fitted: Prior) -> float:
         return FAMILIES[fitted.family].centre(fitted) if self.reference is None else self.reference
@@ -51,11 +69,12 @@ def parse_asked(
     counts: type[CountRows] | None = None,
 ) -> AskedPrior:
     """`mode` is the option of that name, which takes the place of the prior's own."""
-    fields = _for_rows(given_fields(given, place), counts, place)
+    written = given_fields(given, place)
+    fields = _for_rows(written, counts, place)
     if mode is not None and mode != fields.get("mode"):
         if "uncertainty" in fields or "uncertainty_omitted" in fields:
             # A fitted prior that is moved is one written by hand.
-            fields = dict(parse_prior(fields, place))
+            fields = {**parse_prior(fields, place), "noise": fields.get("noise")}
         fields["mode"] = mode
     prior, uncertainty = parse_prior(fields, place), fields.get("uncertainty")
     if uncertainty is not None and not isinstance(uncertainty, Deferred):
@@ -63,7 +82,16 @@ def parse_asked(
     if not isinstance(omitted := fields.get("uncertainty_omitted", False), bool):
         raise InputError("must be true or false", f"{place}.uncertainty_omitted")
     reference = _reference(fields.get("reference"), prior, counts, place)
-    return AskedPrior(prior, reference, "mode" not in fields, uncertainty, omitted, counts)
+    return AskedPrior(
+        prior,
+        reference,
+        is_mode_open="mode" not in fields,
+        uncertainty=uncertainty,
+        uncertainty_omitted=omitted,
+        counts=counts,
+        noise=parse_noise(fields.get("noise"), f"{place}.noise"),
+        is_family_open=written.keys() <= {"mode", *COMMON_FIELDS},
+    )
 
 
 def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str) -> dict[str, Any]:
@@ -79,6 +107,8 @@ def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str
         raise InputError(f"{quoted(name)} {use}; {advice}", f"{place}.family")
     if counts and name == AUTO and "mode" in fields:
         raise InputError("a prior for counts has no mode", f"{place}.mode")
+    if counts and "noise" in fields:
+        raise InputError("counts have no standard errors to describe", f"{place}.noise")
     return fields | {"family": name}
 
 
@@ -129,6 +159,8 @@ def presented(asked: AskedPrior) -> Prior:
         del fields["null_weight"]
     if asked.prior.mode != 0 or asked.reference or asked.counts:
         fields["reference"] = asked.reference_of(asked.prior)
+    if asked.noise:
+        fields["noise"] = dict(asked.noise)
     if asked.uncertainty is not None:
         fields["uncertainty"] = asked.uncertainty
     if asked.uncertainty_omitted:

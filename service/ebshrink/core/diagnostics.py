@@ -3,6 +3,7 @@
 Many fits are examined at once, as a grouped call has thousands.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from ebshrink.core.arrays import Array, Indices, Mask
 from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.summary import Points
-from ebshrink.core.model import Model
+from ebshrink.core.model import Model, Shrinkage
 from ebshrink.core.notices import Notice, counted_rows, notice
 from ebshrink.core.request import ESTIMATE
 from ebshrink.core.selection import Selected
@@ -21,6 +22,8 @@ FEW_ROWS = 30
 _FAR_MORE_NULLS = 0.35
 # The chance that noise alone puts any row as far on the wrong side as one that is warned of.
 _WRONG_SIDE_CHANCE = 0.005
+# The same for an error so large that a prior which needs it is warned of.
+_HUGE_ERROR_CHANCE = 0.02
 _BINS = 48
 
 
@@ -40,6 +43,8 @@ def diagnose(fits: Sequence[Selected]) -> list[list[Notice]]:
         side = each.family.side or (0 if "components" in each.free else _side_of(each.model))
         if side and each.asked.looks_at_rows and _is_on_wrong_side(each.data.survey(each.prior.mode), side):
             found.append(notice("wrong_side"))
+        if each.data.has_df and (count := _put_down_to_noise(each)):
+            found.append(notice("light_tails", counted_rows(count)))
     if examined := [
         (each, found)
         for each, found in zip(fits, notices, strict=True)
@@ -59,9 +64,20 @@ def _side_of(model: Model) -> int:
 
 def _is_on_wrong_side(points: Points, side: int) -> bool:
     """Whether one row, or many, lie further on the side with no effects than noise explains."""
-    depth, count = -side * points.rows.t, points.weight.sum()
+    depth, count = -side * points.rows.score, points.weight.sum()
     many = np.sqrt(points.weight @ (depth > 3)) - np.sqrt(ndtr(-3) * count) > 1.8
     return bool(many or depth.max() > -ndtri(_WRONG_SIDE_CHANCE / count))
+
+
+def _put_down_to_noise(fit: Selected) -> int:
+    """How many rows the prior explains by an error that is too large for so many rows to hold."""
+    points, least_p = fit.data.survey(fit.prior.mode), _HUGE_ERROR_CHANCE / fit.data.count
+    far = np.flatnonzero(points.rows.p_value < least_p)
+    if not len(far):
+        return 0
+    rows = points.rows[far]
+    errors = rows.shifted(Shrinkage(fit.model, rows).mean)
+    return math.ceil(points.weight[far] @ (errors.p_value < least_p))
 
 
 def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> None:
@@ -97,15 +113,14 @@ def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> N
 
 
 class _Groups:
-    """Several tables of points, end to end."""
+    """Several tables of points, end to end. `t` is standard normal under the null, whatever the noise."""
 
     def __init__(self, tables: Sequence[Points]) -> None:
         self.sizes = np.array([len(each) for each in tables])
         self.starts = self.sizes.cumsum() - self.sizes
-        self.z, s, self.weight = map(
-            np.concatenate, zip(*((each.z, each.s, each.weight) for each in tables), strict=True)
+        self.z, self.t, self.weight = map(
+            np.concatenate, zip(*((each.z, each.rows.score, each.weight) for each in tables), strict=True)
         )
-        self.t = self.z / s
         self.size = np.abs(self.t)
 
     def sum(self, values: Array | Mask) -> Array:

@@ -44,6 +44,8 @@ MEANINGS = {
     "with lower or s_value among the `outputs`.",
     "outlier": "A few estimates dwarf the others and have stretched the prior, so that moderate effects "
     "are shrunk too hard. Remove them if they are errors, or use point_student_t.",
+    "light_tails": "Estimates far beyond their errors were put down to noise and shrunk hard, as the prior's "
+    "tails are lighter than those of t noise. Use normal_scale_mixture, the default with `df`.",
     "empty_group": "A group had no usable row to fit a prior to, so its rows cannot be shrunk.",
     "auto_prior": "The family was chosen from the data.",
 }

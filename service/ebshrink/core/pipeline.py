@@ -19,6 +19,7 @@ from ebshrink.core.families.registry import AUTO, COUNT_FAMILIES, FAMILIES, KIND
 from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.likelihoods.counts import CountRows
+from ebshrink.core.noise import Noise, with_noise
 from ebshrink.core.notices import Notice, notice, overall_notices, row_notices
 from ebshrink.core.outputs.block import FitUncertainty, Scorer
 from ebshrink.core.outputs.choice import OutputChoice
@@ -115,8 +116,11 @@ def fit(
 ) -> list[FittedModel]:
     """Each prior fitted to its dataset. They may be only some of a request's `group_count` groups."""
     batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
+    datasets = [
+        with_noise(data, each.noise, plan.options) for each, data in zip(priors, datasets, strict=True)
+    ]
     for asked, data in zip(priors, datasets, strict=True):
-        batches[asked].append(data)
+        batches[asked.with_df if data.has_df else asked].append(data)
     found = {each.data: each for asked, batch in batches.items() for each in select_for(plan, asked, batch)}
     return models_of(plan, [found[data] for data in datasets], group_count)
 
@@ -134,7 +138,7 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
     uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
     models = []
     for each, warnings in zip(fits, diagnose(fits), strict=True):
-        fixed = replace(each.asked, prior=each.prior)
+        fixed = replace(each.asked, prior=each.prior, noise=each.data.noise)
         if each.free:
             deferred = uncertainties.next_field() if is_kept else None
             fixed = replace(fixed, uncertainty=deferred, uncertainty_omitted=not is_kept)
@@ -144,7 +148,7 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
             warnings.append(notice("prior_taken_as_known"))
         listed = each.prior.components if plan.choice.needs(Need.COMPONENTS) else ()
         components = [(part.weight, component_model(FAMILIES | KINDS, part, prior.mode)) for part in listed]
-        scorer = Scorer(each.model, each.reference, uncertainty, components)
+        scorer = Scorer(each.model, each.reference, uncertainty, components, Noise(**each.data.noise))
         is_symmetric = all(FAMILIES[it.family].may_be_symmetric(it) for it in (each.asked.prior, each.prior))
         models.append(FittedModel(prior, scorer, _fit_record(plan, each), warnings, is_symmetric))
     return models

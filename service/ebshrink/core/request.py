@@ -119,7 +119,7 @@ class Columns:
     )
     df: "ArrayLike | None" = option(
         Kind.COLUMN,
-        "Degrees of freedom of estimated standard errors. One number may stand for all.",
+        "Degrees of freedom of estimated standard errors, for t noise. One number may stand for all.",
         default=None,
     )
 
@@ -141,6 +141,9 @@ class FitOptions(Guard):
         default=None,
         metavar="MODE",
     )
+    moderated: bool = option(
+        Kind.FLAG, "The standard errors and `df` have been moderated already, as limma's are.", default=False
+    )
 
 
 @request_class
@@ -149,7 +152,8 @@ class PriorOptions(FitOptions):
 
     prior: PriorLike | None = option(
         Kind.PRIOR,
-        "A family's name, `auto`, or a prior whose given parameters are held. Default: point_laplace.",
+        "A family's name, `auto`, or a prior whose given parameters are held. Default: point_laplace, "
+        "or with `df` normal_scale_mixture.",
         default=None,
         metavar="PRIOR",
     )

@@ -80,10 +80,14 @@ def select(
     """A fit to each dataset. `auto` tries the two-sided candidates for which `serves` holds."""
     if asked.prior.family != AUTO:
         return _select_in_family(asked, datasets, guarded)
+    has_df = any(data.has_df for data in datasets)
     rivals = [
         _select_in_family(each, datasets, guarded)
         for each in candidates(asked)
-        if serves(each.prior) and not FAMILIES[each.prior.family].side
+        if serves(each.prior)
+        and not FAMILIES[each.prior.family].side
+        # Under t noise these would put large effects down to noise.
+        and not (has_df and FAMILIES[each.prior.family].is_light_tailed)
     ]
     winners = (max(fits, key=_rank) for fits in zip(*rivals, strict=True))
     return [

@@ -10,8 +10,8 @@ from ebshrink.core.covariate_columns import Covariates, joined
 from ebshrink.core.inputs import numbers, read_labels, refuse_first
 from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
 from ebshrink.core.request import LARGEST, SMALLEST, Columns
-from ebshrink.core.widening import widened
 
 LEAST_DF = 0.5
 # The one label of rows that are not grouped.
@@ -65,7 +65,7 @@ class Table:
     def rows(self, places: Indices | slice) -> Rows:
         """These usable rows, with their noise."""
         z, s = self.z[places], self.s[places]
-        return NormalRows(z, s if self.df is None else widened(z, s, self.df[places], 0.0))
+        return NormalRows(z, s) if self.df is None else StudentRows.of(z, s, self.df[places])
 
     def batch(self, places: Indices | slice, start: int = 0) -> Batch:
         """These usable rows, with their covariates."""
@@ -93,6 +93,13 @@ class Table:
     def telling(self) -> Indices | None:
         """The usable rows that a fit can learn from."""
         return self.usable
+
+    def counts_with_df(self) -> Indices:
+        """For each label, the number of usable rows whose standard error is an estimate."""
+        if self.df is None:
+            return np.zeros(len(self.labels), np.intp)
+        usable = np.arange(len(self)) if self.usable is None else self.usable
+        return self._tally(usable[self.df[usable] < MOST_DF])
 
     def _tally(self, places: Indices | None) -> Indices:
         if self.owner is None:

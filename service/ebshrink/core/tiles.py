@@ -21,8 +21,8 @@ from ebshrink.core.parallel import map_blocks
 Answers: TypeAlias = Callable[[Rows], Array]
 
 WORTHWHILE_ROWS, _ROWS_PER_NODE = 4000, 1.5
-# A tile's size in z/s and in log s, and the number of nodes along each.
-_SIZES, _NODES = (0.5, 0.3), (12, 10)
+# A tile's size in z/s, in log s and in the noise's form, and the number of nodes along each.
+_SIZES, _NODES = (0.5, 0.3, 0.7), (12, 10, 8)
 # Where a series has not converged, tiles this much narrower in z/s get a second try.
 _NARROWER = 4
 _FURTHEST_TILE = 127
@@ -45,19 +45,21 @@ def tabulate(function: Answers, rows: Rows, *, symmetric: bool, tolerance: float
 
 
 def _refined(exactly: Answers, rows: Rows, tolerance: float, width: float) -> Array:
-    if len(rows) < WORTHWHILE_ROWS or width < _SIZES[0] / _NARROWER:
+    if len(rows) * rows.cost < WORTHWHILE_ROWS or width < _SIZES[0] / _NARROWER:
         return exactly(rows)
-    least = rows.s.min()
-    places = [rows.t / width, np.log(rows.s / least) / _SIZES[1]]
+    coordinates = [rows.t, rows.log_s, *([rows.form] if isinstance(rows.form, np.ndarray) else [])]
+    origin = np.array([0.0, *(each.min() for each in coordinates[1:])])
+    sizes = np.array([width, *_SIZES[1 : len(origin)]])
+    places = [(each - start) / size for each, start, size in zip(coordinates, origin, sizes, strict=True)]
     # These nodes include a tile's edges, so that no kink can pass outside them.
-    nodes = [chebpts2(n) if each.any() else np.array([-1.0]) for each, n in zip(places, _NODES, strict=True)]
+    nodes = [chebpts2(n) if each.any() else np.array([-1.0]) for each, n in zip(places, _NODES, strict=False)]
     corners, members = _crowded_tiles(places, _ROWS_PER_NODE * math.prod(map(len, nodes)))
     if not members:
         return exactly(rows)
     offsets = np.array(np.meshgrid(*nodes, indexing="ij")).reshape(len(nodes), 1, -1)
-    t, height = (corners[..., None] + (offsets + 1) / 2).reshape(len(nodes), -1)
-    s = least * np.exp(height * _SIZES[1])
-    values = exactly(rows.at(t * width * s, s))
+    at_nodes = (corners[..., None] + (offsets + 1) / 2).reshape(len(nodes), -1)
+    t, log_s, *form = origin[:, None] + sizes[:, None] * at_nodes
+    values = exactly(rows.at(t * np.exp(log_s), np.exp(log_s), *form))
     series, has_converged = _series(values.reshape(-1, len(members), *map(len, nodes)), nodes, tolerance)
     answers, is_left = np.empty((len(rows), len(values))), np.ones(len(rows), bool)
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtri
 
-from ebshrink.core.arrays import Array, Broadcasting, Floats, Indices, choose, lazy, take
+from ebshrink.core.arrays import WIDEST, Array, Broadcasting, Floats, Indices, choose, lazy, take
 from ebshrink.core.roots import Equation, solve_increasing
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ class Posterior(ABC):
         """The x whose tail on this side is `level`, by inverting the CDF. A NaN level is skipped."""
         # The smaller tail is the one with digits to spare.
         sides, level = np.where(level > 0.5, -side, side), np.minimum(level, 1 - level)
-        sd = np.sqrt(self.variance)
+        sd = np.minimum(np.sqrt(self.variance), WIDEST)
         # No quantile lies further out than Chebyshev's inequality allows.
         reach = 1.01 * sd / np.sqrt(level.clip(np.finfo(float).tiny))
         low, high = self.mean - reach, self.mean + reach

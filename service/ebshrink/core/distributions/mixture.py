@@ -112,7 +112,10 @@ class MixturePosterior(Posterior):
         peak = _greatest(joint)
         self._offset: Floats = 0.0
         if peak.min(initial=0) < _FAINT_LOG_EVIDENCE:
-            ratios = [log_weight + part.log_ratio for part, log_weight in pairs]
+            ratios = [
+                log_weight + part.log_ratio + (part.rows.log_null - rows.log_null)
+                for part, log_weight in pairs
+            ]
             by_ratio = np.abs(_greatest(ratios)) < np.abs(peak)
             joint = [np.where(by_ratio, *both) for both in zip(ratios, joint, strict=True)]
             peak, self._offset = _greatest(joint), np.where(by_ratio, rows.log_null, 0.0)

@@ -7,6 +7,7 @@ and shoulders of its integrand. A row's answer is good to about 1e-8, whatever t
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -41,7 +42,7 @@ class ScaleMixture(Component):
     """A subclass describes its variance v at scale 1."""
 
     scale: Floats
-    conjugate_to = (NormalRows,)
+    conjugate_to: ClassVar[tuple[type[Rows], ...]] = (NormalRows,)
     cost = 32
 
     @abstractmethod

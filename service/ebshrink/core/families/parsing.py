@@ -12,7 +12,7 @@ from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE
 
 # The fields of a prior that belong to no family.
-COMMON_FIELDS = ("reference", "uncertainty", "uncertainty_omitted")
+COMMON_FIELDS = ("reference", "uncertainty", "uncertainty_omitted", "noise")
 
 
 def parse_prior(given: object, place: str = "prior") -> Prior:

@@ -18,6 +18,8 @@ from ebshrink.core.prior import Prior
 
 AUTO = "auto"
 DEFAULT_FAMILY = "point_laplace"
+# Under t noise, a prior with lighter tails than the noise would put large effects down to it.
+DEFAULT_FAMILY_WITH_DF = "normal_scale_mixture"
 
 
 def _slab(module: str) -> tuple[Family, Family]:

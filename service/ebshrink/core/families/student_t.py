@@ -4,22 +4,57 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import gammaln
+from scipy.special import betaln, expit, gammaln
 
 from ebshrink.core.arrays import Array, Floats
+from ebshrink.core.distributions.base import Posterior
+from ebshrink.core.distributions.mixture import MixturePosterior
 from ebshrink.core.distributions.scale_mixture import ScaleMixture
 from ebshrink.core.families.family import SCALE, Parameter
 from ebshrink.core.families.spike_and_slab import Slab
 from ebshrink.core.fitting.profile import SlabForm
-from ebshrink.core.kernels.trapezoid import step_for
+from ebshrink.core.kernels.trapezoid import FURTHEST_NODE, nodes, step_for, variance_reach
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.student import StudentPosterior, StudentRows
 
 # EM stops when it moves the log variance by less than this part of a squared step.
 _SETTLED, _MOST_EM_STEPS = 0.3, 60
+# Under t noise, the even steps beyond the outer peaks.
+_MARGIN = 3
 
 
 @dataclass(frozen=True, eq=False)
 class StudentT(ScaleMixture):
     nu: Floats
+    conjugate_to = (NormalRows, StudentRows)
+
+    def posterior(self, rows: Rows) -> Posterior:
+        return self._under_t_noise(rows) if isinstance(rows, StudentRows) else super().posterior(rows)
+
+    def _under_t_noise(self, rows: StudentRows) -> Posterior:
+        """One integral, over the log ratio x of the slab's variance to the noise's. Given x, μ is a t."""
+        nu, df, square = self.nu, rows.df, np.square(rows.t)
+        width, slab_shape, noise_shape = nu * np.square(self.scale / rows.s), (nu + 1) / 2, (df + 1) / 2
+        curvature = 1 / (1 / slab_shape + 1 / noise_shape)
+        step, decay, tilt = step_for(curvature), float(np.min(curvature)), np.log(noise_shape / slab_shape)
+        # From where the noise explains all of z, to where the effect does.
+        first, last = np.log(width) - np.log(df + square) + tilt, np.log((width + square) / df) + tilt
+        # The posterior variance is greatest where the two variances are equal.
+        first, last = (
+            np.clip(0, first - variance_reach(df), first),
+            np.clip(0, last, last + variance_reach(nu)),
+        )
+        x, spacing = nodes(first - _MARGIN * step, last + _MARGIN * step, step, (decay, decay))
+        x = x.clip(first - FURTHEST_NODE, last + FURTHEST_NODE)
+        log_q, kept = np.log(width / df) - x, expit(x)
+        misfit = np.exp(log_q) + square / df * expit(-x)
+        log_evidence = nu / 2 * log_q - 0.5 * np.logaddexp(0, x) - (nu / 2 + noise_shape) * np.log1p(misfit)
+        given = StudentRows(
+            rows.z * kept, rows.s * np.sqrt(kept * (1 + misfit) * df / (nu + df + 1)), nu + df + 1
+        )
+        log_weights = np.log(spacing) - betaln(nu / 2, noise_shape)
+        return MixturePosterior(self, rows, [StudentPosterior(given, log_evidence)], [log_weights])
 
     def log_mixing(self, y: Array) -> Array:
         half = self.nu / 2

@@ -1,7 +1,7 @@
 """The usable rows as a fit sees them: through summaries, wherever the rows themselves are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
@@ -13,6 +13,7 @@ from ebshrink.core.arrays import Array, Indices, lazy
 from ebshrink.core.covariate_columns import Covariates
 from ebshrink.core.fitting.summary import FRINGE, Layout, Points, Summary, combine, summarise
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
 from ebshrink.core.table import Batch
 
 T = TypeVar("T")
@@ -28,8 +29,10 @@ _COMPROMISES = ((np.inf, 0), (1024, 0), (128, 0), (128, 0.3), (64, 0.3), (64, 0.
 class Dataset(ABC):
     """`count` rows with finite z and positive s. Each new layout costs one pass over them."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, count: int, has_df: bool = False) -> None:
+        self.count, self.has_df = count, has_df
+        # The fields of a prior's `noise` that these rows have been given.
+        self.noise: Mapping[str, float] = {}
         self._summaries: dict[Layout, Summary] = {}
         self._points: dict[Layout, Points] = {}
         self._remembered: dict[object, Any] = {}
@@ -45,6 +48,10 @@ class Dataset(ABC):
     def total(self, measure: Callable[[Rows], Array]) -> Array:
         """A sum over all the rows, such as an objective's value and gradient."""
         return self.reduce(measure, partial(np.sum, axis=0))
+
+    def changed(self, change: Callable[[Rows], Rows]) -> "Dataset":
+        """With `change` made to every row."""
+        return _ChangedDataset(self, change)
 
     def remembered(self, function: Callable[["Dataset"], T]) -> T:
         """What the function makes of these rows, worked out once."""
@@ -141,7 +148,7 @@ def _of_rows(measure: Callable[[Rows], T], batch: Batch) -> T:
 
 class ArrayDataset(Dataset):
     def __init__(self, rows: Rows, covariates: Covariates | None = None) -> None:
-        super().__init__(len(rows))
+        super().__init__(len(rows), isinstance(rows, StudentRows) and bool(np.min(rows.df) < MOST_DF))
         self.rows, self.covariates = rows, covariates or {}
 
     @classmethod
@@ -151,10 +158,30 @@ class ArrayDataset(Dataset):
     def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
         return measure(Batch(self.rows, self.covariates))
 
+    def changed(self, change: Callable[[Rows], Rows]) -> "ArrayDataset":
+        return ArrayDataset(change(self.rows), self.covariates)
+
     @lazy
     def sample(self) -> Points:
         chosen = slice(None) if self.is_small else sample_places(self.count)
         return Points(self.rows[chosen], np.ones(min(self.count, SAMPLE_ROWS)))
+
+
+class _ChangedDataset(Dataset):
+    def __init__(self, source: Dataset, change: Callable[[Rows], Rows]) -> None:
+        super().__init__(source.count, source.has_df)
+        self._source, self._change = source, change
+
+    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
+        return self._source.scan(partial(_of_changed, measure, self._change), merge)
+
+    @lazy
+    def sample(self) -> Points:
+        return replace(self._source.sample, rows=self._change(self._source.sample.rows))
+
+
+def _of_changed(measure: Callable[[Batch], T], change: Callable[[Rows], Rows], batch: Batch) -> T:
+    return measure(replace(batch, rows=change(batch.rows)))
 
 
 @cache

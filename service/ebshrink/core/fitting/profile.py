@@ -86,7 +86,7 @@ class Profile:
     @property
     def cost(self) -> int:
         """About how many values one trial needs at once."""
-        return int(self.weight.shape[1]) * (_QUADRATURE_COST if self.form.costly else 1)
+        return int(self.weight.shape[1]) * self.rows.cost * (_QUADRATURE_COST if self.form.costly else 1)
 
     def _guard_of(self, trials: Trials) -> Guard | None:
         return self.guard if self.guard is None or trials.table is None else self.guard[trials.table]

@@ -4,6 +4,7 @@ Rows fall into cells by log s and by their distance from a centre. A cell keeps 
 moments, and up to four points that match them stand in for it. Summaries of shards add up.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,8 @@ FRINGE = 0.02
 _SIDES = np.array([[-1.0], [1.0]])
 # A variance within a cell that rounding alone could give.
 _NO_SPREAD = 1e-8
+# A cell's depth in the noise's form, which matters less than the other two coordinates.
+_FORM_STEPS = 2
 # Up to so many cells, a full table is quicker than a sort.
 _DENSE_CELLS_PER_ROW, _DENSE_CELLS = 4, 10_000
 
@@ -99,7 +102,10 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """For each occupied cell, its corner and the sums of 1, u, v, u², uv, v² and v³ over offsets from it."""
+    """For each occupied cell, its corner and the sums of 1, u, v, u², uv, v² and v³ over offsets from it.
+
+    Where the rows have a `form`, corners have a third coordinate, and the last sum is that of the forms.
+    """
 
     layout: Layout
     # No rows, but their kind of noise.
@@ -109,17 +115,17 @@ class Summary:
 
     def folded(self) -> "Summary":
         """With each cell below the centre added to its mirror image."""
-        across, height = self.corners
-        count, u, v, uu, uv, vv, vvv = self.sums
-        mirrored = np.array([count, count - u, v, count - 2 * u + uu, v - uv, vv, vvv])
+        across, *others = self.corners
+        count, u, v, uu, uv, vv, *rest = self.sums
+        mirrored = np.array([count, count - u, v, count - 2 * u + uu, v - uv, vv, *rest])
         sums = np.where(across < 0, mirrored, self.sums)
-        totals = _totals(np.maximum(across, -1 - across), height, sums)
+        totals = _totals([np.maximum(across, -1 - across), *others], sums)
         return Summary(replace(self.layout, folded=True), self.noise, *totals)
 
     def points(self) -> Points:
         """Per cell, Gauss's two-point rule in log s, and at each node a pair about the regression line."""
         count = self.sums[0]
-        u, v, uu, uv, vv, vvv = self.sums[1:] / count
+        u, v, uu, uv, vv, vvv, *form = self.sums[1:] / count
         variance, covariance = vv - v * v, uv - u * v
         has_spread = variance > _NO_SPREAD
         inverse = np.where(has_spread, 1 / variance, 0.0)
@@ -136,7 +142,10 @@ class Summary:
         used = np.flatnonzero(weight)
         s = np.exp((self.corners[1] + v + rise) * self.layout.step).take(used, mode="wrap")
         unit = np.exp(self.corners[1] * self.layout.step).take(used, mode="wrap") if self.layout.level else s
-        return Points(self.noise.at(self.layout.distance(across.take(used)) * unit, s), weight.take(used))
+        z = self.layout.distance(across.take(used)) * unit
+        return Points(
+            self.noise.at(z, s, *(each.take(used, mode="wrap") for each in form)), weight.take(used)
+        )
 
 
 def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summary:
@@ -153,7 +162,11 @@ def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summar
         w = 1.0 if weight is None else weight[block]
         wu, wv = (u, v) if weight is None else (w * u, w * v)
         wvv = wv * v
-        return Summary(layout, noise, *_totals(across, height, (w, wu, wv, wu * u, wu * v, wvv, wvv * v)))
+        corners, terms = [across, height], [w, wu, wv, wu * u, wu * v, wvv, wvv * v]
+        if (form := rows[block].form) is not None:
+            corners.append(np.floor(form / (_FORM_STEPS * layout.step)) + np.zeros(len(u)))
+            terms.append(w * form)
+        return Summary(layout, noise, *_totals(corners, terms))
 
     return combine(map_blocks(block_summary, len(rows), 0.5))
 
@@ -162,26 +175,26 @@ def combine(summaries: list[Summary]) -> Summary:
     """The summary of all the rows behind these summaries, which share a layout."""
     if len(summaries) == 1:
         return summaries[0]
-    across, height = np.concatenate([each.corners for each in summaries], axis=1)
+    corners = np.concatenate([each.corners for each in summaries], axis=1)
     sums = np.concatenate([each.sums for each in summaries], axis=1)
-    return Summary(summaries[0].layout, summaries[0].noise, *_totals(across, height, sums))
+    return Summary(summaries[0].layout, summaries[0].noise, *_totals(corners, sums))
 
 
-def _totals(across: Array, height: Array, terms: Sequence[Floats] | Array) -> tuple[Array, Array]:
+def _totals(corners: Sequence[Array] | Array, terms: Sequence[Floats] | Array) -> tuple[Array, Array]:
     """The corners of the occupied cells, and the sums of the terms in each."""
-    left, bottom = across.min(), height.min()
-    depth = height.max() - bottom + 1
-    size = (across.max() - left + 1) * depth
-    if size <= _DENSE_CELLS_PER_ROW * len(across) + _DENSE_CELLS:
-        columns, keys = None, None
-        cell = ((across - left) * depth + (height - bottom)).astype(np.intp)
-    else:
-        columns, rank = np.unique(across, return_inverse=True)
-        keys, cell = np.unique(rank * depth + (height - bottom), return_inverse=True)
-    table = np.zeros((len(terms), int(size) if keys is None else len(keys)))
+    lowest = np.array([each.min() for each in corners])
+    shape = [int(each.max() - low) + 1 for each, low in zip(corners, lowest, strict=True)]
+    is_dense = math.prod(shape) <= _DENSE_CELLS_PER_ROW * len(corners[0]) + _DENSE_CELLS
+    key = corners[0] - lowest[0] if is_dense else 1.0 * np.unique(corners[0], return_inverse=True)[1]
+    for each, low, size in zip(corners[1:], lowest[1:], shape[1:], strict=True):
+        key = key * size + (each - low)
+    cell = key.astype(np.intp)
+    if not is_dense:
+        _, first, cell = np.unique(cell, return_index=True, return_inverse=True)
+    table = np.zeros((len(terms), math.prod(shape) if is_dense else len(first)))
     for totals, term in zip(table, terms, strict=True):
         np.add.at(totals, cell, term)
+    if not is_dense:
+        return np.array([each[first] for each in corners]), table
     occupied = table[0].nonzero()[0]
-    column, row = np.divmod(occupied if keys is None else keys.astype(np.intp), int(depth))
-    corners = np.array([column + left if columns is None else columns[column], row + bottom])
-    return corners, table.take(occupied, axis=1)
+    return np.array(np.unravel_index(occupied, shape)) + lowest[:, None], table.take(occupied, axis=1)

@@ -46,7 +46,7 @@ def log_evidences(components: Component, size: int, points: Points) -> Array:
     def fill(block: slice) -> None:
         table[:, block] = points.rows[block].posterior(components).log_evidence
 
-    map_blocks(fill, len(points), size * components.cost)
+    map_blocks(fill, len(points), size * components.cost * points.rows.cost)
     return table
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from scipy.special import ndtri
 
 from ebshrink.core.arrays import Array, Broadcasting, Floats, Index, Indices, is_just, lazy
 from ebshrink.core.distributions.base import Component, Posterior
@@ -39,6 +40,11 @@ class Rows(Broadcasting, ABC):
     @abstractmethod
     def p_value(self) -> Array:
         """Two-sided, against an effect at the centre."""
+
+    @property
+    def score(self) -> Array:
+        """The z-score with this p-value and sign."""
+        return np.copysign(ndtri(np.maximum(self.p_value / 2, np.finfo(float).tiny)), self.z)
 
     def posterior(self, component: Component) -> Posterior:
         """Of each row's effect, with this component as its prior."""
@@ -88,8 +94,13 @@ class Rows(Broadcasting, ABC):
         """The same rows, measured from this centre."""
         return self if is_just(centre, 0) else replace(self, z=self.z - centre)
 
-    def at(self, z: Array, s: Array) -> Self:
-        """Rows with the same kind of noise, at other places."""
+    @property
+    def form(self) -> Floats | None:
+        """A third coordinate, like log s, for noise whose shape can differ by row."""
+        return None
+
+    def at(self, z: Array, s: Array, form: Array | None = None) -> Self:
+        """Rows with the same kind of noise, at other places. Without `form`, each keeps its own."""
         return replace(self, z=z, s=s)
 
 

@@ -24,3 +24,7 @@ class NormalRows(Rows):
     @property
     def p_value(self) -> Array:
         return np.asarray(2 * ndtr(-self.size))
+
+    @property
+    def score(self) -> Array:
+        return self.t

@@ -1,7 +1,7 @@
 """What an output's formula is given: a block of usable rows under their prior, or the exact rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import softmax
 from ebshrink.core.arrays import Array, Broadcasting, Floats, Mask, lazy
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model, Shrinkage
+from ebshrink.core.noise import Noise
 from ebshrink.core.request import Options
 
 
@@ -31,6 +32,7 @@ class Scorer:
     uncertainty: FitUncertainty | None = None
     # Each listed component's weight and model, when their probabilities are wanted.
     components: Sequence[tuple[float, Model]] = ()
+    noise: Noise = field(default_factory=Noise)
 
     def take(self, span: slice) -> "Scorer":
         reference = self.reference[span] if isinstance(self.reference, np.ndarray) else self.reference

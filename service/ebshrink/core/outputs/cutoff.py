@@ -12,7 +12,9 @@ from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.fusion import fused, look_up
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.model import Model
+from ebshrink.core.outputs.crossings import first_crossings, tabulated_crossings
 from ebshrink.core.roots import Equation, solve_increasing
 
 _STEP = 1 / 64
@@ -51,7 +53,7 @@ def _log_odds_and_slope(
 
 
 def squared_cutoffs(model: Model, rows: Rows) -> Array:
-    """(z*/s)², solved for each s. The log Bayes factor is close to linear in that square."""
+    """(z*/s)² under normal noise. The log Bayes factor is close to linear in that square."""
     log_odds = np.log1p(-model.pi) - np.log(model.pi) + np.zeros(len(rows))
     shortfall, start = _first_step(model.slab, rows, log_odds)
     if _is_linear(model):
@@ -75,10 +77,14 @@ class Cutoffs:
         self.model, s = replace(model, mode=0.0), rows.s
         self.constant: float | None = None
         self.cubics: list[Array] | None = None
+        self.known: Array | None = None
         if not self.model.is_shared:
             return
         if model.pi in (0, 1):
             self.constant = math.inf if model.pi else 0.0
+            return
+        if not isinstance(rows, NormalRows):
+            self.known = tabulated_crossings(self.model, rows)
             return
         least, most = float(s.min()), float(s.max())
         self.origin = math.log(least) / _STEP
@@ -99,6 +105,10 @@ class Cutoffs:
         """For `rows`, which are this span of all the rows."""
         if self.constant is not None:
             return self.constant * rows.s
+        if not isinstance(rows, NormalRows):
+            return rows.s * (
+                first_crossings(self.model.take(span), rows) if self.known is None else self.known[span]
+            )
         if self.cubics is None:
             return np.sqrt(squared_cutoffs(self.model.take(span), rows)) * rows.s
         (cutoffs,) = _interpolated(rows.s, self.origin, self.cubics)

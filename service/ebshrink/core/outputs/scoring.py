@@ -109,7 +109,7 @@ class Scoring:
         keep: Callable[[Array], Array],
     ) -> list[Array]:
         """Scores these usable rows, and returns what `keep` makes of each block's log marginals."""
-        rows = table.rows(places)
+        rows = scorer.noise.applied(table.rows(places))
         needs = reduce(or_, (each.needs for each in self.outputs), Need.NOTHING)
         cutoffs = Cutoffs(scorer.model, rows) if Need.CUTOFF in needs else None
         prepared = self._prepared(scorer, rows, needs)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ebshrink.core.arrays import Indices
 from ebshrink.core.model import Model
+from ebshrink.core.noise import Noise
 from ebshrink.core.outputs.block import Scorer
 from ebshrink.core.uncertainty import Uncertainties, Uncertainty
 
@@ -31,4 +32,8 @@ def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:
     reference, pi, mode, *parameters = np.array(numbers).T.repeat(sizes, axis=1)
     model = Model(pi if pi.any() else 0.0, type(slabs[0])(*parameters), mode)
     group = np.arange(len(sizes)).repeat(sizes)
-    return Scorer(model, reference, Uncertainties(uncertainties, group) if uncertainties else None)
+    noises = np.array([each.noise.parameters for each in scorers]).T
+    noise = Noise(*(each[group] if np.ptp(each) else each[0] for each in noises))
+    return Scorer(
+        model, reference, Uncertainties(uncertainties, group) if uncertainties else None, noise=noise
+    )

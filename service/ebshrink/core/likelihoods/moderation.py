@@ -1,0 +1,63 @@
+"""Moderated variances (Smyth 2004, Stat. Appl. Genet. Mol. Biol. 3, section 6.2).
+
+Each s² is the row's true variance times χ²(df)/df, and the true variances follow a scaled inverse χ². Its
+two parameters come from the mean and variance of log s², through sums that add up across shards.
+"""
+
+import math
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import chdtr, digamma, zeta
+
+from ebshrink.core.arrays import Array, Floats
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
+from ebshrink.core.request import LARGEST, SMALLEST
+
+# The sums are kept in bins of log s², so that variances which are 0 but for rounding can be set aside:
+# those this many bins, or a factor of about 1e10, below the median.
+_BIN_WIDTH, _ROUNDING_BINS = 4.0, 6
+_BINS = 2 * math.ceil(2 * math.log(LARGEST) / _BIN_WIDTH)
+_LEAST_ROWS = 4
+# The spread of the true variances is raised by this many rows' worth, so that few rows moderate little.
+_DOUBT_ROWS = 10
+# The sample variance of n values of log χ² is at worst as steady as a χ² on (n − 1)/3 degrees of freedom.
+_ROWS_PER_DF = 3
+# Errors that are too alike to have come from sampling, with a chance below this, are left as they are.
+_TOO_ALIKE = 1e-3
+
+
+def variance_sums(rows: Rows) -> Array:
+    """By bin, the sums of 1, e, e² and e's sampling variance, where e is unbiased for the log variance."""
+    assert isinstance(rows, StudentRows)
+    half, log_square = rows.df / 2, 2 * rows.log_s
+    e = log_square - (digamma(half) - np.log(half))
+    # Rows with infinite df go into a last bin, which is dropped.
+    bins = np.where(rows.df < MOST_DF, log_square / _BIN_WIDTH + _BINS / 2, _BINS).astype(np.intp)
+    terms = (None, e, e * e, np.broadcast_to(zeta(2, half), e.shape))
+    return np.array([np.bincount(bins, each, _BINS + 1)[:_BINS] for each in terms], float)
+
+
+def variance_prior(sums: Array) -> dict[str, float]:
+    """Smyth's d₀ and s₀², as a prior's `noise` has them. A d₀ of 0 leaves the errors as they are."""
+    median = int(sums[0].cumsum().searchsorted(sums[0].sum() / 2))
+    count, total, squares, sampling = sums[:, max(median - _ROUNDING_BINS, 0) :].sum(axis=1).tolist()
+    if count < _LEAST_ROWS:
+        return {"variance_df": 0.0}
+    mean, expected, freedom = total / count, sampling / count, (count - 1) / _ROWS_PER_DF
+    spread = max(squares - total * mean, 0.0) / (count - 1)
+    # Such errors are t statistics given with s = 1, or have been pooled or moderated already.
+    if chdtr(freedom, freedom * spread / expected) < _TOO_ALIKE:
+        return {"variance_df": 0.0}
+    excess = max(spread - expected, 0.0) + max(spread, expected) * _DOUBT_ROWS / count
+    # The trigamma function lies between 1/x and 1/x + 1/x².
+    half = brentq(lambda x: zeta(2, x) - excess, 0.5 / excess, 2 / excess + 2 / math.sqrt(excess))
+    scale = np.clip(math.exp(mean + digamma(half)) / half, SMALLEST**2, LARGEST**2)
+    return {"variance_df": min(2 * half, MOST_DF), "variance_scale": float(scale)}
+
+
+def moderated(rows: StudentRows, variance_df: Floats, variance_scale: Floats) -> StudentRows:
+    df = rows.df + variance_df
+    s = np.sqrt(np.square(rows.s) * (rows.df / df) + variance_scale * (variance_df / df))
+    return rows.of(rows.z, s, df)
