@@ -15,6 +15,14 @@ def simulate(n, seed, pi=0.8, effects=lambda rng, n: rng.laplace(0, 2, n), sprea
     return effects(rng, n) * (rng.random(n) >= pi) + s * rng.standard_normal(n), s
 
 
+def small_study(n, seed, df=4, variance_df=4, real=0.1, effects=lambda rng, n: rng.normal(0, 2, n)):
+    """Estimates, estimated standard errors and true effects. The true variances have a scale of 1/4."""
+    rng = np.random.default_rng(seed)
+    variance = 0.25 * variance_df / rng.chisquare(variance_df, n)
+    effect = effects(rng, n) * (rng.random(n) < real)
+    return rng.normal(effect, np.sqrt(variance)), np.sqrt(variance * rng.chisquare(df, n) / df), effect
+
+
 def log_slab(slab, z, s, scale):
     """The closed forms, with scale = 1/λ for a rate."""
     if slab == "normal":
@@ -100,11 +108,17 @@ def best_scale_mixture(family, z, s, starts=6):
 class DirectPosterior:
     """The posterior under point masses plus a continuous density, by integration over μ."""
 
-    def __init__(self, z, s, density, atoms=(), kinks=(0.0,)):
-        self.unnormalised = lambda x: density(x) * np.exp(-0.5 * ((z - x) / s) ** 2)
-        self.atoms = [(place, mass * np.exp(-0.5 * ((z - place) / s) ** 2)) for place, mass in atoms]
-        self.low, self.high = min(z, *kinks) - 12 * s, max(z, *kinks) + 12 * s
-        self.breaks = sorted({z, *kinks})
+    def __init__(self, z, s, density, atoms=(), kinks=(0.0,), df=None):
+        def likelihood(x):
+            square = ((z - x) / s) ** 2
+            return np.exp(-0.5 * square) if df is None else (1 + square / df) ** (-(df + 1) / 2)
+
+        self.unnormalised = lambda x: density(x) * likelihood(x)
+        self.atoms = [(place, mass * likelihood(place)) for place, mass in atoms]
+        reaches = s * np.array([12] if df is None else np.geomspace(10, 1e7, 7))
+        self.low, *self.breaks, self.high = sorted(
+            {z, *kinks, *min(z, *kinks) - reaches, *max(z, *kinks) + reaches}
+        )
         self.total = self._integral(lambda x: 1.0, self.high)
 
     def _integral(self, function, end):

@@ -200,7 +200,7 @@ def total(request: TotalRequest) -> Total:
     mean, sd, lower, upper = weighted_total(
         model.scorer.model,
         uncertainty if isinstance(uncertainty, Uncertainty) else None,
-        table.rows(counted),
+        model.scorer.noise.applied(table.rows(counted)),
         weights[counted],
         request.level,
     )

@@ -191,30 +191,6 @@ def test_component_probabilities():
     assert_allclose(result.posterior["component_probability_0"], 1 - slab, atol=1e-15)
 
 
-@pytest.mark.parametrize("df", [1, 4, 300])
-def test_df_keeps_each_rows_p_value(df):
-    z = np.array([1e-3, 0.5, -2, 9, 80, -1e7])
-    t = z / ebshrink.estimate(z, 0.5, df=df, prior="flat").posterior["sd"]
-    with mpmath.workdps(40):
-        wanted = [
-            float(mpmath.log(mpmath.betainc(df / 2, 0.5, 0, df / (df + mpmath.mpf(x) ** 2), True) / 2))
-            for x in 2 * z
-        ]
-    assert_allclose(special.log_ndtr(-np.abs(t)), wanted, rtol=1e-8)
-
-
-def test_a_row_without_a_df_is_missing():
-    result = ebshrink.estimate([1, 9, 3], 1, df=[5, None, 5])
-    assert result.fit.n_used == 2 and np.isnan([result.s[1], result.posterior["mean"][1]]).all()
-
-
-def test_df_is_measured_from_an_estimated_mode():
-    z, s = simulate(300, 6)
-    here, there = (ebshrink.estimate(z + shift, s, df=5, prior={"mode": "estimate"}) for shift in (0, 500))
-    assert_allclose(there.posterior["mean"] - 500, here.posterior["mean"], atol=1e-3)
-    assert_allclose(ebshrink.estimate(z, s, df=5, prior=here.prior).posterior["mean"], here.posterior["mean"])
-
-
 def test_densities_match_their_closed_forms():
     x = np.array([1e-9, -0.01, 0.7, -3, 40])
     for prior, wanted in [

@@ -173,7 +173,8 @@ class Scoring:
                 interval_model = scorer.uncertainty.broad_model()
             scored = usable if scorer else everyone[:0]
             if len(places := np.concatenate([everyone[scored], everyone[exact]])):
-                ranks = Ranks(model, interval_model, table.rows(scored), table.z[exact])
+                rows = scorer.noise.applied(table.rows(scored)) if scorer else table.rows(scored)
+                ranks = Ranks(model, interval_model, rows, table.z[exact])
                 for output in self.outputs:
                     if output.ranked:
                         columns[output.name][places] = output.ranked(ranks, self.options)

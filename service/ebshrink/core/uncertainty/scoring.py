@@ -146,4 +146,6 @@ def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: A
         return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=cost)
     lattice = Lattice(rows, unit=fit.unit, step=_STEP, knee=_KNEE)
     nodes = lattice.nodes
-    return lattice.interpolate(np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost)))
+    return lattice.interpolate(
+        np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost * rows.cost))
+    )
