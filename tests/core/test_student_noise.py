@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import ebshrink
-from ebshrink.core.families.registry import FAMILIES
+from ebshrink.core.families.registry import EFFECT_FAMILIES
 from tests.core.test_contract import EVERY_COLUMN, PROPER, member, request
 from tests.oracle import DirectPosterior, small_study
 from tests.real_tables import reference
@@ -76,7 +76,7 @@ def test_the_flat_prior_gives_the_t_test(df):
     assert found["expected_loss"][1] == pytest.approx(loss, rel=1e-6)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", EFFECT_FAMILIES)
 def test_extreme_rows_get_answers_and_infinite_df_is_normal_noise(name):
     z, s = np.array([0.4, -3, 14, 1e9, -1e9, 3, 1e-9]), np.array([1, 1.5, 0.5, 1, 1, 1e-9, 1e-9])
     options = {"prior": member(name), "moderated": True, "threshold": 0.7, **EVERY_COLUMN}
@@ -146,7 +146,7 @@ def test_the_cutoff_is_where_the_slab_first_becomes_likelier_if_it_ever_does(nam
     has_one = (cutoff > 0) & np.isfinite(cutoff)
     at_cutoff = ebshrink.estimate(cutoff[has_one], s[has_one], **options).posterior
     assert_allclose(at_cutoff["null_probability"], 0.5, atol=1e-6)
-    assert has_one[0] and (np.isinf(cutoff[-1]) or not FAMILIES[name].is_light_tailed)
+    assert has_one[0] and (np.isinf(cutoff[-1]) or not EFFECT_FAMILIES[name].is_light_tailed)
 
 
 def test_moderation_is_smyths():
