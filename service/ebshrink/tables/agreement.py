@@ -69,7 +69,7 @@ class Reading:
         else:
             involved = witness
             below, above = (self._range(lambda z, s, end: (z - end) / s, end) for end in witness)
-            found = np.abs(gaps(below, above))
+            found = np.abs(gaps(below, above, floor=0))
             if self.columns.spread.kind != "ci":
                 arm = np.array([[_NORMAL_ARM], [_LONGEST_ARM if any_df else _NORMAL_ARM]])
                 found = np.maximum(found, np.abs(gaps((below + above) / 2, arm)))
@@ -78,7 +78,7 @@ class Reading:
 
     def agrees(self, witness: Witness | tuple[int, ...], any_df: bool, tolerance: float = _EXACT) -> bool:
         found = self.against(witness, any_df)
-        return len(found) >= FEWEST_ROWS and (found < tolerance).mean() >= _MOST
+        return len(found) >= FEWEST_ROWS and bool((found < tolerance).mean() >= _MOST)
 
 
 def could_be_ratios(values: Array) -> bool:
@@ -142,7 +142,7 @@ def _best(sample: Sample, given: Columns, is_log_asked: bool) -> Reading:
         heard = [each for each in witnesses() if any(one.agrees(each, any_df, tolerance) for one in rivals)]
         if heard:
             misfits = np.array([[one.against(each, any_df).mean() for each in heard] for one in rivals])
-            best = int(misfits.sum(axis=1).argmin())
+            best = int(misfits.sum(axis=1).round(9).argmin())  # the first of those that tie
             if misfits[0].sum() <= _CLEARLY_WORSE * misfits[best].sum() + _NOTHING:
                 return first
             decisive = heard[int((misfits[0] - misfits[best]).argmax())]
@@ -195,13 +195,21 @@ def _refuse_disagreement(reading: Reading) -> None:
                 f"{z} over {s} is {factors[1]:.3g} times the statistic that {name} gives, so {s} is in other "
                 "units or is not the standard error. Derive the errors with --t or --p"
             )
-        is_weaker = (found < -_EXACT).mean() >= _MOST and np.quantile(found, 0.1) < -_HONEST
-        if is_weaker and (found > _HONEST).mean() < 0.02:
+        if _looks_shrunk(found, witness.size[1, rows]):
             raise refusal(
                 f"{z} over {s} is weaker than {name} says in nearly every row. The estimates were already "
                 f"shrunk, as by DESeq2's lfcShrink, or {s} is not their standard error. Use the table from "
                 "before the shrinking"
             )
+
+
+def _looks_shrunk(found: Array, sizes: Array) -> bool:
+    """Shrinkage weakens every row that rounding lets it show in, and the weak ones most."""
+    weaker, stronger = (found < -_EXACT).mean(), (found > _EXACT).mean()
+    if weaker < 0.5 or stronger > weaker / 10 or (found > _HONEST).mean() > 0.02:
+        return False
+    is_graded = rank_correlation(found, sizes) > 0.3
+    return bool(np.quantile(found, 0.1) < -(3 * _EXACT if is_graded else _HONEST))
 
 
 def _is_one_sided(reading: Reading, witness: Witness) -> bool:

@@ -99,4 +99,5 @@ def _period(ordinal: int, frequency: str, name: str) -> str:
         return f"{last - 6}/{last}"
     if unit not in _UNITS:
         raise TableError(f"column {quoted(name)} holds periods of {quoted(frequency)}: save them as text")
-    return str(np.datetime64(ordinal * (60 if unit in "hH" else 1), _UNITS[unit])).replace("T", " ")
+    count = np.int64(ordinal * (60 if unit in "hH" else 1))
+    return str(count.astype(f"datetime64[{_UNITS[unit]}]")).replace("T", " ")

@@ -39,7 +39,8 @@ def statistic_size(kind: Kind, values: Array) -> Array:
         return np.abs(values)
     if kind == "squared":
         return np.sqrt(np.maximum(values, 0))
-    return np.abs(ndtri_exp(-np.abs(values) * math.log(10) - math.log(2)))
+    log_tail: Array = -np.abs(values) * math.log(10) - math.log(2)
+    return np.asarray(np.abs(ndtri_exp(log_tail)))
 
 
 def inverse_df(size: Array, p: Array) -> Array:

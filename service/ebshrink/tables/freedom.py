@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.arrays import Array, Indices
 from ebshrink.tables import vocabulary
 from ebshrink.tables.columns import P_VALUES, Columns, Freedom
 from ebshrink.tables.formulas import inverse_df
@@ -15,14 +15,14 @@ from ebshrink.tables.witnesses import FEWEST_ROWS, Sample, Witness, gaps, rank_c
 _MOST_DF = 1000
 # One df serves a table if this share of the rows have it, to within this factor.
 _SHARED, _ALIKE = 0.8, 1.02
-_ROWS_TO_VARY = 10
+_ROWS_TO_COMPARE, _ROWS_TO_VARY = 5, 10
 
 
 @dataclass(frozen=True)
 class _Implied:
     """For the `rows` that have both numbers, the range of 1/df that rounding allows."""
 
-    rows: Array
+    rows: Indices
     size: Array
     low: Array
     high: Array
@@ -45,8 +45,10 @@ class _Implied:
         return float(np.round(df)) if self.share(np.round(df), 1) >= self.share(df, 1) > 0 else df
 
     def share(self, df: Array | float, factor: float = _ALIKE) -> float:
+        """Of the rows that allow this df: of all, or of the most telling if that is less."""
         inverse = 1 / np.asarray(df)
-        return float(((self.low <= inverse * factor) & (inverse <= self.high * factor)).mean())
+        allows = (self.low <= inverse * factor) & (inverse <= self.high * factor)
+        return float(min(allows.mean(), allows[self.telling].mean()))
 
     @property
     def is_heavy(self) -> bool:
@@ -56,7 +58,9 @@ class _Implied:
     def varies_by_row(self) -> bool:
         """As Welch's do. Corrected p-values of a normal test would imply a df that follows the statistic."""
         is_t = (self.low <= 1) & (self.high > 0.1 / _MOST_DF)
-        if len(self.rows) < _ROWS_TO_VARY or is_t.mean() < 0.95 or (self.size < 2).mean() < 0.25:
+        # A saddlepoint correction leaves the weak rows as they were.
+        is_weak_and_heavy = (self.size < 2) & (self.low > 0)
+        if len(self.rows) < _ROWS_TO_VARY or is_t.mean() < 0.95 or is_weak_and_heavy.mean() < 0.1:
             return False
         sharp = self.high < 2 * self.low
         return abs(rank_correlation(self.size[sharp], self.low[sharp])) < 0.5
@@ -65,7 +69,7 @@ class _Implied:
 def misfit_of_one_df(size: Array, p: Array) -> float:
     """The median gap between statistics and those that their p-values give with the best single df."""
     implied = _Implied.of(size, p)
-    if len(implied.rows) < _ROWS_TO_VARY:
+    if len(implied.rows) < _ROWS_TO_COMPARE:
         return np.nan
     found = gaps(size, np.abs(stdtrit(max(implied.typical, 1), np.minimum(p[::-1], 1) / 2)))
     return float(np.median(np.abs(found[~np.isnan(found)])))

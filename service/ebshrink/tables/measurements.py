@@ -26,6 +26,7 @@ _GENETIC_MODELS = ("ADD", "DOM", "REC", "HOM", "HET", "GENO_2DF")
 _TOTALS = ("total", "totals", "grand_total", "sum", "average", "mean")
 # Programs print an exact 0 with their usual six decimals.
 _SURELY_EXACT = 1e-6
+_LEAST_P = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +139,7 @@ class _Reader:
         half[zeros] = np.where(shown > _SURELY_EXACT, shown, columns.spread.zero)
         if backup and half.any():
             values = numbers_or_nan(self.source.table.column(backup.columns[0]), self.options)
-            values = np.log10(values) if backup.kind == "p" else values
+            values = np.log10(np.maximum(values, backup.zero or _LEAST_P)) if backup.kind == "p" else values
             derived = standard_errors(backup, estimates, [values], columns.log)
             known = (half > 0) & np.isfinite(derived) & (derived > 0)
             if known.any():

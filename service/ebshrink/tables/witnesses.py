@@ -50,7 +50,7 @@ class Witness:
     def p(self) -> Array:
         """The range of each p-value. Zeros, and a least value that repeats, are only bounds."""
         if self.kind == "log_p":
-            return np.maximum(10 ** -bounds(np.abs(self.values))[::-1], [[0], [_SMALLEST_P]])
+            return np.maximum(10 ** -bounds(np.abs(self.values))[::-1], np.array([[0], [_SMALLEST_P]]))
         low, high = bounds(self.values)
         is_least = self.values == np.nanmin(self.values)
         is_bound = (self.values < _SMALLEST_P) | (is_least & (is_least.sum() > 1))
@@ -153,10 +153,10 @@ def _is_measured(values: Array) -> bool:
     return bool((distinct % 1 != 0).sum() >= max(FEWEST_ROWS, min(len(values), 20) // 2))
 
 
-def gaps(size: Array, other: Array) -> Array:
+def gaps(size: Array, other: Array, floor: float = _FLOOR) -> Array:
     """By what logarithm each range lies above the other's, or below if negative; 0 where they overlap."""
-    above = np.log((size[0] + _FLOOR) / (other[1] + _FLOOR))
-    below = np.log((size[1] + _FLOOR) / (other[0] + _FLOOR))
+    above = np.log((size[0] + floor) / (other[1] + floor))
+    below = np.log((size[1] + floor) / (other[0] + floor))
     return np.asarray(np.maximum(above, 0) + np.minimum(below, 0))
 
 
@@ -166,4 +166,4 @@ def rank_correlation(first: Array, second: Array) -> float:
     if rows.sum() < FEWEST_ROWS:
         return np.nan
     ranks = [np.searchsorted(np.sort(each[rows]), each[rows]) for each in (first, second)]
-    return float(np.corrcoef(ranks)[0, 1])
+    return float(np.asarray(np.corrcoef(ranks))[0, 1])
