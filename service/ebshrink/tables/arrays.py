@@ -5,6 +5,7 @@ reading a million rows. These go through buffers instead.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ebshrink.core.arrays import Array, Mask
+from ebshrink.core.errors import quoted
+from ebshrink.tables.errors import TableError
 
 
 def from_floats(values: Array) -> pa.Array:
@@ -100,13 +103,20 @@ def is_text(kind: pa.DataType) -> bool:
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Any column as strings, with null as the empty string."""
-    try:
-        # An extension type would be cast as what it is stored in, such as a UUID's bytes.
-        text = None if isinstance(column.type, pa.BaseExtensionType) else column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
-        text = None
-    if text is None:
-        text = pa.chunked_array(
-            [from_strings([None if cell is None else str(cell) for cell in column.to_pylist()])]
+    if pa.types.is_dictionary(column.type):
+        column = pa.chunked_array(
+            [each.dictionary_decode() for each in column.chunks], column.type.value_type
         )
-    return text.fill_null(text_scalar("")) if text.null_count else text
+    # An extension type would be cast as what it is stored in, such as a UUID's bytes.
+    if not isinstance(column.type, pa.BaseExtensionType):
+        with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
+            text = column.cast(pa.string())
+            return text.fill_null(text_scalar("")) if text.null_count else text
+    try:
+        return pa.chunked_array(
+            [from_strings(["" if cell is None else str(cell) for cell in column.to_pylist()])]
+        )
+    except (ValueError, OverflowError, KeyError):  # such as a time zone that is not known here
+        raise TableError(
+            f"a column of the type {quoted(str(column.type))} cannot be written as text"
+        ) from None

@@ -28,9 +28,11 @@ _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 
 
 def without_views(table: pa.Table) -> pa.Table:
-    """Polars holds text as views, which many of Arrow's functions and its Parquet writer do not take."""
+    """Many of Arrow's functions, and its Parquet writer, take neither runs nor the views of Polars."""
     for place, field in enumerate(table.schema):
-        if (plain := _plain(field.type)) != field.type:
+        if pa.types.is_run_end_encoded(field.type):
+            table = table.set_column(place, field.name, pc.run_end_decode(table.column(place)))
+        elif (plain := _plain(field.type)) != field.type:
             table = table.set_column(place, field.with_type(plain), table.column(place).cast(plain))
     return table
 
@@ -44,6 +46,10 @@ def _plain(kind: pa.DataType) -> pa.DataType:
         return pa.dictionary(kind.index_type, _plain(kind.value_type), kind.ordered)
     if pa.types.is_large_list(kind):
         return pa.large_list(kind.value_field.with_type(_plain(kind.value_type)))
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(kind.value_field.with_type(_plain(kind.value_type)), kind.list_size)
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_plain(kind.value_type)))
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_plain(field.type)) for field in kind])
     return kind
@@ -63,7 +69,7 @@ def for_parquet(table: pa.Table) -> pa.Table:
 
 
 def readable(table: pa.Table) -> pa.Table:
-    """With text for the types whose stored numbers would mislead: periods and durations."""
+    """Without the types whose stored numbers would mislead, such as periods and durations."""
     for place, field in enumerate(table.schema):
         cells = table.column(place)
         if pa.types.is_duration(field.type):
@@ -71,6 +77,8 @@ def readable(table: pa.Table) -> pa.Table:
             table = table.set_column(
                 place, field.name, pc.binary_join_element_wise(cells.cast(pa.string()), *unit)
             )
+        elif field.type == pa.float32():  # or 0.1 would become 0.10000000149
+            table = table.set_column(place, field.name, cells.cast(pa.string()).cast(pa.float64()))
         elif (frequency := _frequency(field)) is not None:
             ordinals = cells.cast(pa.int64()).to_pylist()
             known = {each: _period(each, frequency, field.name) for each in set(ordinals) - {None}}
@@ -83,7 +91,8 @@ def _frequency(field: pa.Field) -> str | None:
     if getattr(field.type, "extension_name", "") == "pandas.period":
         return str(field.type.freq)
     metadata = field.metadata or {}
-    if metadata.get(b"ARROW:extension:name") != b"pandas.period" or field.type != pa.int64():
+    stored = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if metadata.get(b"ARROW:extension:name") != b"pandas.period" or stored != pa.int64():
         return None
     found = re.search(rb'"freq": ?"([\w-]+)"', metadata.get(b"ARROW:extension:metadata", b""))
     return found[1].decode() if found else ""

@@ -6,12 +6,13 @@ import numpy as np
 
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
-from ebshrink.tables.agreement import Reading, check_errors, could_be_ratios
+from ebshrink.tables.agreement import check_errors, could_be_ratios
 from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, column_or_number
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.freedom import find_freedom
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.p_checks import check_test
+from ebshrink.tables.readings import Reading
 from ebshrink.tables.recognition import named_columns
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import SHORT_RATIOS

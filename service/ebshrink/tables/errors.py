@@ -46,7 +46,12 @@ def unreadable(kind: str, error: Exception) -> Exception:
     if isinstance(error, MemoryError):  # Arrow's is also an ArrowException, but the file is sound
         return error
     detail = str(error).partition("\n")[0][:120]
-    return TableError(f"the {kind} is cut short or damaged ({detail})")
+    fault = (
+        "uses a feature that is not read"
+        if isinstance(error, NotImplementedError)
+        else "is cut short or damaged"
+    )
+    return TableError(f"the {kind} {fault} ({detail})")
 
 
 def refusal(reason: str) -> TableError:

@@ -62,6 +62,8 @@ def parsed(
 
 def numbers_or_nan(cells: pa.ChunkedArray, options: TableOptions) -> Array:
     """For a look at any column, with no complaint. A bound such as <0.001 is 0."""
+    if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+        return np.full(len(cells), np.nan)
     if not _is_numeric(cells.type):
         text = pc.replace_substring_regex(_loosely(cells), "^<.*", "0")
         cells = only(text, matches(text, NUMBER))

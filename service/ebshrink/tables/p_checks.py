@@ -7,11 +7,11 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.tables import vocabulary
-from ebshrink.tables.agreement import RELATED, ROWS_TO_REFUSE, could_be_ratios, reinterpreted
+from ebshrink.tables.agreement import could_be_ratios, reinterpreted
 from ebshrink.tables.columns import P_VALUES, Columns
+from ebshrink.tables.disagreement import RELATED, ROWS_TO_REFUSE
 from ebshrink.tables.errors import refusal
 from ebshrink.tables.freedom import misfit_of_one_df
-from ebshrink.tables.producers import producers_of
 from ebshrink.tables.rounding import bounds
 from ebshrink.tables.witnesses import Sample, Witness, gaps, rank_correlation
 
@@ -46,7 +46,7 @@ def _tests_against_one(z: Array, test: Witness) -> bool:
 def _refuse_adjusted(sample: Sample, test: Witness) -> None:
     name, z = sample.plain[test.column], sample[sample.own[0]]
     raw = [each for each in sample.named if each.kind in P_VALUES]
-    is_raw = any(each.error == name for each in producers_of(sample.plain[sample.own[0]], sample.plain))
+    is_raw = any(each.error == name for each in sample.producers)
     if vocabulary.ADJUSTED_P_VALUE.search(name) or (
         test.kind == "p" and not is_raw and _has_plateaus(test.values, z)
     ):
@@ -98,6 +98,6 @@ def _refuse_other_tests(sample: Sample, test: Witness) -> None:
 
 def _tests_a_threshold(t: Witness, p: Witness, is_limma: bool) -> bool:
     """treat sets the statistic to 0 inside its threshold, and outside it the p-value is nearly one tail."""
-    if ((t.values == 0) & (p.values < 0.9)).mean() > 0.05:
+    if ((t.values == 0) & (t.size[1] < p.size[0])).mean() > 0.05:
         return True
     return is_limma and 2 * misfit_of_one_df(t.size, 2 * p.p) + _NOTHING < misfit_of_one_df(t.size, p.p)

@@ -9,7 +9,11 @@ from ebshrink.tables.columns import Kind
 
 @dataclass(frozen=True)
 class Producer:
-    """`estimate` has its errors from the column `error`, provided that one of `beside` is there too."""
+    """`estimate` has its errors from the column `error`, provided that one of `beside` is there too.
+
+    `moderated` errors have borrowed from other rows already. A program that `shrinks` can replace its
+    estimates and errors afterwards, under the same names and beside the old test.
+    """
 
     name: str
     estimate: str
@@ -17,13 +21,14 @@ class Producer:
     error: str
     beside: tuple[str, ...] = ()
     moderated: bool = False
+    shrinks: bool = False
 
 
 _PLINK = ("test", "nmiss", "obs_ct")  # elsewhere STAT may be a chi-square
 
 # Names are spelled as `plain_name` leaves them. The first row that fits an estimate is used.
 PRODUCERS = (
-    Producer("DESeq2", "log2foldchange", "s", "lfcse"),
+    Producer("DESeq2", "log2foldchange", "s", "lfcse", shrinks=True),
     Producer("limma", "logfc", "t", "t", beside=("p_value",), moderated=True),
     Producer("limma", "logfc", "p", "p_value"),
     Producer("edgeR's F test", "logfc", "squared", "f", beside=("pvalue",), moderated=True),

@@ -34,11 +34,14 @@ def bounds(values: Array) -> Array:
     digits = np.full(len(values), _MOST_DIGITS)
     for fewer in range(_MOST_DIGITS - 1, 0, -1):
         digits[_is_whole(sizes / leading * 10.0 ** (fewer - 1))] = fewer
-    half = np.minimum(5 * leading * 10.0**-digits, 0.5)
+    half = 5 * leading * 10.0**-digits
+    # Among p-values such as 0.25, a 1 is 1.00.
+    fractions = half[sizes % 1 > 0]
+    half = np.minimum(half, fractions.max() if len(fractions) and sizes[sizes > 0].max() <= 1 else 0.5)
     # A cell may have dropped its trailing zeros, but the column shows how many it had.
     if column := half_unit(values):
         half = np.minimum(half, np.maximum(column, 5 * leading * 10.0 ** -digits[sizes > 0].max()))
-    half = np.where(sizes > 1e-300, half, column)
+    half = np.where(sizes > 1e-300, half, column or half[sizes > 1e-300].min(initial=0.5))
     return np.array([values - np.where(values == 0, 0, half), values + half])
 
 

@@ -15,6 +15,7 @@ from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Kind, Spread
 from ebshrink.tables.formulas import statistic_size
 from ebshrink.tables.numbers import numbers_or_nan
 from ebshrink.tables.options import TableOptions
+from ebshrink.tables.producers import producers_of
 from ebshrink.tables.rounding import bounds, half_unit
 from ebshrink.tables.source import Source
 
@@ -77,6 +78,7 @@ class Sample:
     def __init__(self, source: Source, columns: Columns, options: TableOptions) -> None:
         self.names, self.plain = source.names, vocabulary.plain_names(source.names)
         self.own = (columns.z, *columns.spread.columns)
+        self.producers = producers_of(self.plain[columns.z], self.plain)
         self._source, self._options = source, options
         self._values: dict[int, Array] = {}
         self.near = [each for each in range(len(self.names)) if abs(each - columns.z) <= _REACH]
@@ -107,7 +109,7 @@ class Sample:
             for column, name in enumerate(self.plain)
             if column not in self.own and _PATTERNS[kind].fullmatch(name)
         )
-        return [each for each in found if each]
+        return [each for each in found if each and (len(each.values) == 1 or _varies(each.values))]
 
     def _unsigned(self, column: int) -> Kind:
         """A `stat` that is never negative, beside estimates that are, is a chi-square, as in DESeq2's LRT."""
@@ -145,6 +147,10 @@ class Sample:
 
 def _parts(name: str) -> list[str]:
     return [name, *name.split("_"), name.removeprefix("lfc")]
+
+
+def _varies(values: Array) -> bool:
+    return bool(np.nanmin(values) < np.nanmax(values))
 
 
 def _is_measured(values: Array) -> bool:
