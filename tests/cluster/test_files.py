@@ -220,3 +220,15 @@ def test_a_terminal_shows_a_bar_for_each_pass(folder):
                 shown += chunk
     for stage in (b"Checking", b"Fitting", b"Writing"):
         assert stage + b": 100%" in shown
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_all_blocks_are_read_one_way_and_notes_are_skipped(folder, rows, command, small_blocks, pack):
+    """Sorted, so that some blocks hold only ratios above 1, and some only statistics of 0."""
+    ratios = rows.assign(beta=np.exp(rows.beta / 10), se=rows.se / 10, t=(rows.beta / rows.se).round(1))
+    notes = "\nNotes\n" + "Source: a survey that was invented for this test\n" * 60
+    Path("big").write_bytes(pack((ratios.sort_values("beta").to_csv(index=False) + notes).encode()))
+    code, messages = command("big", "-o", "out/", "--prior", '{"family": "normal", "sigma": 1}')
+    assert (code, messages.count("holds ratios")) == (0, 1)
+    scored = pd.read_parquet("out").astype({"id": int}).sort_values("id")
+    np.testing.assert_allclose(scored.eb_mean, rows.beta / 10 / (1 + (rows.se / 10) ** 2), atol=1e-12)

@@ -11,6 +11,11 @@ from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.measurements import measure
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table
+from ebshrink.tables.shrink import shrink_table
+from ebshrink.tables.writing import write_table
+
+# Under N(0, 1) with s = 1, the posterior mean is half the estimate.
+HALVING = {"prior": '{"family": "normal", "sigma": 1}', "outputs": "mean"}
 
 
 def read(data, **options):
@@ -20,6 +25,18 @@ def read(data, **options):
 def measured(data, **options):
     source, options = read(data, **options), TableOptions(**options)
     return measure(source, choose_columns(source, options), options)
+
+
+def used(data, **options):
+    source = read(data, **options)
+    return choose_columns(source, TableOptions(**options)).describe(source)
+
+
+def written(data, format, **options):
+    shrunk = shrink_table(data.encode() if isinstance(data, str) else data, TableOptions(**HALVING | options))
+    sink = io.BytesIO()
+    summary = write_table(shrunk, format, sink)
+    return sink.getvalue(), summary
 
 
 def assert_measures(data, z, s, /, **options):

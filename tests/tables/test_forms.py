@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import pickle
 import re
 import zipfile
 from math import nan
@@ -66,6 +67,18 @@ FORMS = {
     "exponents": "id,beta,se\na,5e-01,+2E-1\nb,NA,NA\nc,-0.0000325e+05,.4\n",
     "typeset minus": CLEAN.replace("-", "−"),
     **{f"missing as {mark!r}": CLEAN.replace("NA", mark) for mark in ["NaN", "-nan", "#NA", "#N/A", ".", ""]},
+    **{
+        f"withheld as {mark}": CLEAN.replace("NA", mark)
+        for mark in ["-", "—", "..", "(D)", "[c]", "n.d.", "†"]
+    },
+    "stars": CLEAN.replace("25,", "25***,"),
+    "percent signs": "id;beta;se\na;0,5 %;0,2\xa0%\nb;;\nc;-3,25 %;0,4 %\n",
+    "a note": CLEAN + "Source: census, 2020\n",
+    "padded notes": CLEAN + ',,\nAnmerkungen,,\n"* p < 0.05, two-sided",,\n,,\n',
+    "a note with commas": CLEAN + "Note: age, sex, and site\n",
+    "a note below aligned columns": CLEAN.replace(",", "  ") + "Signif. codes:  0 *** 0.001\n",
+    "JSON Lines": '{"id":"a","beta":0.5,"se":0.2}\n{"id":"b","se":NaN}\n\n{"se":0.4,"id":"c","beta":"-3.25"}',
+    "xlsx above notes": workbook(results=[*ROWS, [], ["Confidential"], [None, "See also table 2"]]),
     "parquet": parquet(COLUMNS),
     "arrow file": arrow(COLUMNS, compression="lz4"),
     "arrow stream": arrow(COLUMNS, pa.ipc.new_stream),
@@ -115,6 +128,32 @@ def test_text_stays_as_it_was(text, ids):
 
 def test_a_row_of_two_missing_numbers_keeps_its_place():
     assert_measures("beta,se\n0.5,0.2\n,\n\n-3.25,0.4\n", Z, S)
+
+
+@pytest.mark.parametrize("gap", ["x,,", "x,pending,pending", "effect,,"])
+@pytest.mark.parametrize("position", [0, 1, 12, 19])
+@pytest.mark.parametrize("header", ["test,lift,noise", ",lift,noise"])
+def test_a_row_without_numbers_is_never_the_header(header, position, gap):
+    rows = ["a,1.5,2"] * 30
+    rows.insert(position, gap)
+    assert read("\n".join([header, *rows])).table.num_rows == 31
+
+
+@pytest.mark.parametrize("header", ["test,2019,2020", "test,2019"])
+def test_rows_do_not_vanish_when_the_header_is_numbers(header):
+    rows = [header.replace("test", "a")] * 9
+    with pytest.raises(InputError, match=r"line 1 looks like data.*--header-line"):
+        read("\n".join([header, *rows, re.sub(r"\d+", "soon", header), *rows]))
+
+
+@pytest.mark.parametrize("id", ["d", "Hospital of the Good Shepherd", "chr1:5"])
+def test_a_last_row_without_numbers_is_no_note(id):
+    assert first_column(f"{CLEAN}{id},,\n") == ["a", "b", "c", id]
+
+
+def test_more_marks_can_be_named():
+    assert_measures(CLEAN.replace("NA,NA", "-999.0,Too few"), Z, S, missing="-999, too few")
+    assert_measures(parquet({"beta": [0.5, -999, -3.25], "se": S}), Z, S, missing="-999")
 
 
 def test_a_row_may_be_called_total():
@@ -191,6 +230,13 @@ FAULTS = {
     "the file is binary": b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
     "pass --encoding utf-16-le": CLEAN.encode("utf-16-le"),
     "text is damaged": CLEAN.encode("utf-16")[:-1],
+    "line 5 has 1 field": CLEAN + "d",
+    "line 2 is not a whole JSON object": '{"beta":1,"se":1}\n{"beta":1,',
+    "JSON is read only as JSON Lines": '[{"beta":1,"se":1}]',
+    "holds whole columns": '{"beta":[1,2],"se":[1,1]}',
+    "R's .rds": gzip.compress(b"X\n\0\0\0\3"),
+    "a Python pickle": pickle.dumps(COLUMNS),
+    "HTML or XML": "<table><tr><td>1</td></tr></table>",
     "an old .xls": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
     "choose one with --sheet. The sheets are 'old', 'new'": workbook(old=ROWS, new=ROWS),
     "sheet 'a', row 6, column 'beta': '#DIV/0!'": workbook(a=[*ROWS, [], ["d", "#DIV/0!", 1]]),

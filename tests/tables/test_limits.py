@@ -70,9 +70,11 @@ def arrow_pool():
 POOLS = []  # Arrow needs a pool to outlive whatever it allocated
 
 
-@pytest.mark.parametrize("form", ["clean", "gzip", "parquet", "arrow from Polars", "arrow stream", "xlsx"])
+@pytest.mark.parametrize(
+    "form", ["clean", "gzip", "parquet", "arrow from Polars", "arrow stream", "xlsx", "JSON Lines"]
+)
 def test_row_and_cell_limits_are_exact(form):
-    data = FORMS[form].encode() if form == "clean" else FORMS[form]
+    data = FORMS[form].encode() if isinstance(FORMS[form], str) else FORMS[form]
     assert read_table(data, TableOptions(), Limits(bytes=MB, rows=3, cells=9)).table.shape == (3, 3)
     for limits, field in [(Limits(rows=2), "rows"), (Limits(cells=8), "cells")]:
         with pytest.raises(TableTooLargeError) as refusal:

@@ -18,11 +18,7 @@ from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.limits import Limits, TableTooLargeError
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.shrink import shrink_table
-from ebshrink.tables.writing import write_table
-from tests.tables.files import arrow, parquet, workbook
-
-# Under N(0, 1) with s = 1, the posterior mean is half the estimate.
-HALVING = {"prior": '{"family": "normal", "sigma": 1}', "outputs": "mean"}
+from tests.tables.files import HALVING, arrow, parquet, workbook, written
 
 PEERS = {
     "csv": lambda file: pd.read_csv(file, dtype={"id": str}),
@@ -35,13 +31,6 @@ PEERS = {
     "xlsx": lambda file: pd.read_excel(file, dtype={"id": object}),
     "json": lambda file: pd.DataFrame(json.load(file)["table"]),
 }
-
-
-def written(data, format, **options):
-    shrunk = shrink_table(data.encode() if isinstance(data, str) else data, TableOptions(**HALVING | options))
-    sink = io.BytesIO()
-    summary = write_table(shrunk, format, sink)
-    return sink.getvalue(), summary
 
 
 def as_json(data):
@@ -155,3 +144,37 @@ def test_earlier_results_are_never_replaced():
 def test_the_new_columns_count_towards_the_cell_limit():
     with pytest.raises(TableTooLargeError):
         shrink_table(b"beta,se\n1,1\n", TableOptions(quantiles="0.1,0.9", **HALVING), Limits(cells=4))
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Y-MAR", "Q", "Q-MAR", "M", "W", "W-WED", "D", "h", "min", "s"])
+def test_periods_are_written_as_pandas_shows_them(frequency):
+    periods = pd.period_range("1969-12-30", periods=9, freq=frequency)
+    data = pd.DataFrame({"period": periods, "beta": 1.0, "se": 1.0}).to_parquet()
+    assert as_json(data)["period"] == [str(each) for each in periods]
+    assert list(pd.read_parquet(io.BytesIO(written(data, "parquet")[0])).period) == list(periods)
+
+
+RARE = {
+    "600 s": pa.array([600], pa.duration("s")),
+    "0.1": pa.array([0.1], pa.float32()),
+    "run": pa.RunEndEncodedArray.from_arrays([1], ["run"]),
+    "['a']": pa.array([["a"]], pa.list_(pa.string_view(), 1)),
+    "7": pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([7]), pa.array(["a"])]),
+    "00000000-0000-0000-0000-000000000000": pa.array([bytes(16)], pa.binary(16)).cast(pa.uuid()),
+    "1850-01-02": pa.array([date(1850, 1, 2)]),
+}
+
+
+@pytest.mark.parametrize("text", RARE)
+def test_a_rare_type_is_written_in_every_format(text):
+    data = arrow({"rare": RARE[text], "beta": [1.0], "se": [1.0]})
+    bodies = {format: written(data, format)[0] for format in FORMATS}
+    assert bodies["tsv"].splitlines()[1].split(b"\t")[0].decode() == text
+    assert str(openpyxl.load_workbook(io.BytesIO(bodies["xlsx"])).active["A2"].value) == text
+
+
+def test_the_label_names_the_rows():
+    data = b"id,town,beta,se\n1,Ayr,1,1\n2,Ely,2,1\n"
+    assert "Ely" in shrink_table(data, TableOptions(label="town")).report("Towns")
+    with pytest.raises(InputError, match="--label: there is no column 'city'"):
+        shrink_table(data, TableOptions(label="city"))

@@ -108,7 +108,8 @@ def _candidate(
 ) -> Header | None:
     known, certain = _known(cells, given)
     certain |= forced
-    if not any(map(plain_name, cells)) or (not certain and any(map(is_value, cells))):
+    has_values = any(is_value(cell) for cell in cells if cell != "null")  # a name in the tables of emmeans
+    if not any(map(plain_name, cells)) or (has_values and not certain):
         return None
     rows = list(islice((row for row in below if any(row) and not is_comment(row[0])), _ROWS_COMPARED))
     widths = Counter(len(row) for row in rows if any(map(is_value, row)))

@@ -38,7 +38,8 @@ def is_row(cells: Sequence[str], width: int) -> bool:
 def _is_prose(cells: Sequence[str], width: int) -> bool:
     first = next((cell.strip() for cell in cells if cell.strip()), "")
     is_short_of_cells = len(cells) != width and len(first.split()) > 2
-    return bool(is_short_of_cells or _PROSE.match(first[:1000]))
+    has_label = len(cells) != width and any(cell.endswith(":") for cell in cells[:2])  # split at spaces
+    return bool(is_short_of_cells or has_label or _PROSE.match(first[:1000]))
 
 
 def _text(cells: Sequence[str]) -> str:
