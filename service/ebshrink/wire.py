@@ -62,7 +62,7 @@ def request_pieces(request: object) -> list[Any]:
                 fields[name] = column[0]
             else:
                 columns[name] = column
-        elif entry.kind is Kind.CELLS:
+        elif entry.kind is Kind.CELLS and value is not entry.default:
             cells = matrix(value, name, next((each.shape for each in columns.values()), None))
             if columns and cells.size and not any(cells.strides):
                 fields[name] = cells[0, 0]

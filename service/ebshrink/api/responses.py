@@ -68,6 +68,8 @@ class ShrunkTable(BaseModel):
     groups: list[GroupFit] | None = None
     warnings: list[Notice]
     total: dict[str, float] | None = Field(None, description="With `total`. Each group has its own instead.")
+    sharing: list[Numbers] | None = Field(None, description="With `condition`; `prior` is then a JointPrior.")
+    contrast_names: list[str] | None = None
     used: dict[str, str] = Field(description="The columns taken for z and s, in words.")
     table: dict[str, list[Any]] = Field(description="The input's columns, then the new ones.")
 

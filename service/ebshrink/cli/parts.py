@@ -9,6 +9,7 @@ from ebshrink.cli.destinations import whole_file, write_summary
 from ebshrink.cli.terminal import progress, say, say_result
 from ebshrink.cluster.files import shrink_files
 from ebshrink.cluster.folder import publish, staging_in
+from ebshrink.cluster.joint import shrink_long_files
 from ebshrink.cluster.runner import connected
 from ebshrink.core.errors import InputError
 from ebshrink.tables.formats import FORMATS
@@ -29,7 +30,8 @@ def run_in_parts(
         if staging:
             paths[staging] = f"the output folder {staging.parent}"
         with connected(arguments.scheduler, paths, partial(progress, unit="B"), say) as runner:
-            shrunk = shrink_files(runner, files, staging, options)
+            shrink = shrink_files if options.condition is None else shrink_long_files
+            shrunk = shrink(runner, files, staging, options)
         if sink:
             write_summary(shrunk.summary, sink)
             sink.flush()

@@ -41,11 +41,11 @@ def _added(tallies: Sequence[Tally]) -> tuple[Tally, list[Indices]]:
     counts = np.zeros((WITH_DF + 1, len(known)), np.intp)
     for each, place in zip(tallies, places, strict=True):
         counts[:, place] += each.counts
-    warnings = _once_each([warning for each in tallies for warning in each.warnings])
+    warnings = once_each([warning for each in tallies for warning in each.warnings])
     return Tally(list(known), counts, warnings), places
 
 
-def _once_each(warnings: Sequence[Notice]) -> list[Notice]:
+def once_each(warnings: Sequence[Notice]) -> list[Notice]:
     """The reader's warnings repeat from block to block. Those that start with a count are added up."""
     totals: Counter[tuple[str, str]] = Counter()
     for warning in warnings:

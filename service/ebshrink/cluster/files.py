@@ -1,14 +1,11 @@
 """Files in, a folder of Parquet parts out."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
+from ebshrink.cluster.blocks import Block
 from ebshrink.cluster.census import Census, count_shard
 from ebshrink.cluster.folder import part_names, staged_part
 from ebshrink.cluster.job import Job, refuse_ranks
@@ -16,14 +13,14 @@ from ebshrink.cluster.pieces import Sizes
 from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import ShardScoring, Totals, merge_totals
 from ebshrink.cluster.shards import FileShard, plan_shards
+from ebshrink.cluster.writing import write_part
+from ebshrink.core.arrays import Column
 from ebshrink.core.calls import checked
 from ebshrink.core.pipeline import Plan
 from ebshrink.core.request import Options
-from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.request import estimate_keywords
-from ebshrink.tables.shrink import with_posterior
 
 SIZES = Sizes()
 
@@ -62,20 +59,12 @@ def shrink_files(
 
 
 def write_shard(shard: FileShard, scoring: ShardScoring, part: tuple[Path, int]) -> Totals:
-    """Each attempt writes a file of its own and then renames it, so a task may safely run twice."""
-    path, expected = part
-    attempt, prefix = path.with_suffix(f".{os.urandom(6).hex()}"), shard.reading.options.prefix
-    schema = with_posterior(shard.reading.schema.empty_table(), scoring.no_rows(), prefix).schema
-    # Doubles seldom repeat, and Arrow is slow to find that out.
-    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    totals, rows = [], 0
-    with attempt.open("xb") as file, pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
-        for table, block in shard.tables():
-            posterior, total = scoring.posterior(block.table)
-            writer.write_table(with_posterior(table, posterior, prefix))
-            totals.append(total)
-            rows += table.num_rows
-    if rows != expected:
-        raise TableError(f"{shard.name} changed during the run: it had {expected:,} rows, and now {rows:,}")
-    attempt.replace(path)
+    totals = []
+
+    def posterior(block: Block) -> dict[str, Column]:
+        columns, total = scoring.posterior(block.table)
+        totals.append(total)
+        return columns
+
+    write_part(shard, part, scoring.no_rows(), posterior)
     return merge_totals(totals)

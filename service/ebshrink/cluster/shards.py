@@ -18,7 +18,8 @@ from ebshrink.tables.columns import Columns, find_column
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.joining import arranged, common_schema, completed
-from ebshrink.tables.measurements import measure, refuse_mixed_tests
+from ebshrink.tables.long import key_columns
+from ebshrink.tables.measurements import Measurements, measure, refuse_mixed_tests
 from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
@@ -76,19 +77,27 @@ class FileShard:
                 f"column {source.names[column]} does not fit the other files' type: {error}"
             ) from None
 
-    def _read(self, names: frozenset[str] | None) -> Iterator[tuple[Source, Block]]:
+    def measurements(self) -> Iterator[tuple[Source, Measurements]]:
+        """Of the same blocks, with only the columns that are needed."""
+        return self._measured(self.reading.needed)
+
+    def _measured(self, names: frozenset[str] | None) -> Iterator[tuple[Source, Measurements]]:
         reading = self.reading
         with self.file.blamed():
             for source, size in self.piece.sources(names):
                 if source.table.num_rows:
                     source = arranged(completed(source, self.file), reading.schema.names)
-                    rows = measure(source, reading.columns, reading.options)
-                    try:
-                        table = read_rows(request.Columns(rows.z, rows.s, df=rows.df), rows.group)
-                    except InputError as error:
-                        raise rows.located(error, source) from None
-                    yield source, Block(table, warnings=(*source.warnings, *rows.warnings))
+                    yield source, measure(source, reading.columns, reading.options)
                 report_read(size)
+
+    def _read(self, names: frozenset[str] | None) -> Iterator[tuple[Source, Block]]:
+        for source, rows in self._measured(names):
+            with self.file.blamed():
+                try:
+                    table = read_rows(request.Columns(rows.z, rows.s, df=rows.df), rows.group)
+                except InputError as error:
+                    raise rows.located(error, source) from None
+            yield source, Block(table, warnings=(*source.warnings, *rows.warnings))
 
 
 @dataclass(frozen=True)
@@ -135,6 +144,7 @@ def _reading(sample: Source, options: TableOptions, is_untyped: bool) -> Reading
         schema = schema.set(column, pa.field(names[column], pa.float64()))
     group = None if options.group_by is None else find_column(names, options.group_by, "--group-by")
     refuse_mixed_tests(sample, group)  # each file may hold one
-    needed = [names[column] for column in (*columns.read, group) if column is not None]
+    keys = () if options.condition is None else key_columns(names, options)
+    needed = [names[column] for column in (*columns.read, group, *keys) if column is not None]
     tests = [name for name in names if plain_name(name) == "test"]
     return Reading(options, columns, schema, frozenset([*tests, *needed]), columns.describe(sample))

@@ -314,6 +314,11 @@ class JointRequest(JointOptions):
     s: "ArrayLike" = option(
         Kind.CELLS, "Their standard errors. One number may stand for all: 1 for z-scores.", kw_only=False
     )
+    df: "ArrayLike | None" = option(
+        Kind.CELLS,
+        "Degrees of freedom of estimated standard errors. One number may stand for all.",
+        default=None,
+    )
     conditions: Sequence[str] | None = option(
         Kind.CONDITIONS, "A name for each column. Default: a data frame's, or 0, 1, …", default=None
     )

@@ -3,7 +3,7 @@
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, get_args
 
-from ebshrink.core.request import Kind, Options
+from ebshrink.core.request import BetweenConditions, Kind, Options
 
 
 def _option(metavar: str, description: str, default: object = None) -> Any:
@@ -11,7 +11,7 @@ def _option(metavar: str, description: str, default: object = None) -> Any:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TableOptions(Options):
+class TableOptions(BetweenConditions, Options):
     """Each value is a scalar, as it is typed, so lists are text with commas. `group_by` is `--group-by`."""
 
     z: str | None = _option("COLUMN", "The estimates.")
@@ -23,6 +23,8 @@ class TableOptions(Options):
     log: bool = _option("", "The estimates and interval are ratios: shrink their logarithm.", False)
     df: str | None = _option("COLUMN_OR_NUMBER", "Degrees of freedom of estimated standard errors.")
     group_by: str | None = _option("COLUMN", "Fit one prior for each value of this column.")
+    id: str | None = _option("COLUMN", "With --condition: what is measured in each. `a,b` joins columns.")
+    condition: str | None = _option("COLUMN", "Fit the values of this column jointly, as many conditions.")
     total: str | None = _option("COLUMN_OR_NUMBER", "Also sum the effects with these weights; 1 for all.")
 
     prefix: str = _option("TEXT", "The start of each new column's name.", "eb_")

@@ -6,13 +6,25 @@ import orjson
 
 from ebshrink.core.errors import quoted
 from ebshrink.core.outputs.registry import TABLE_OUTPUTS
-from ebshrink.core.request import ESTIMATE, DefaultOutputs, Kind, Options, declared
+from ebshrink.core.request import (
+    ESTIMATE,
+    BetweenConditions,
+    DefaultOutputs,
+    JointOptions,
+    Kind,
+    Options,
+    declared,
+)
 from ebshrink.tables.errors import TableError
-from ebshrink.tables.options import TableOptions, as_number
+from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, as_number
+
+# The options that name columns of another kind of fit.
+_OTHER_FITS = ("group_by", "covariates", "events", "trials", "exposure", "total")
 
 
 def estimate_keywords(options: TableOptions) -> dict[str, Any]:
     """Everything but the rows. The core checks the values."""
+    _check_long(options)
     keywords: dict[str, Any] = {"outputs": DefaultOutputs(TABLE_OUTPUTS)}
     for name, entry in declared(Options).items():
         if (typed := getattr(options, name)) is None:
@@ -32,8 +44,25 @@ def estimate_keywords(options: TableOptions) -> dict[str, Any]:
     return keywords
 
 
+def _check_long(options: TableOptions) -> None:
+    """A long table of many conditions takes both of its columns, and only its own options."""
+    given = {name for name, each in TYPED_OPTIONS.items() if getattr(options, name) != each.default}
+    if not given & {"id", "condition", *declared(BetweenConditions)}:
+        return
+    if not given >= {"id", "condition"}:
+        raise TableError("a long table of many conditions needs both --id COLUMN and --condition COLUMN")
+    for name in sorted(given & {*declared(TableOptions), *_OTHER_FITS} - set(declared(JointOptions))):
+        raise TableError(f"--{name.replace('_', '-')} cannot be used with --condition")
+
+
 def _prior_keywords(text: str, options: TableOptions) -> dict[str, Any]:
     given = _parse_prior(text)
+    if options.condition is None and "sharing" in given:
+        raise TableError(
+            "--prior holds a fit of many conditions: name their columns with --id and --condition"
+        )
+    if options.condition is not None and "groups" in given:
+        raise TableError("--prior holds one prior for each group, and not one for many conditions")
     if "groups" not in given:
         return {"prior": given.get("prior", given)}
     if options.group_by is None:

@@ -16,6 +16,7 @@ from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.columns import Columns, find_column
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.limits import NO_LIMITS, Limits
+from ebshrink.tables.long import LongEstimate, estimate_long, key_columns
 from ebshrink.tables.measurements import measure
 from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
@@ -35,7 +36,7 @@ class Shrunk:
     columns: Columns
     options: TableOptions
     request: Mapping[str, Any]
-    result: Estimate | GroupedEstimate
+    result: Estimate | GroupedEstimate | LongEstimate
     totals: Sequence[dict[str, float] | None] = ()
 
     @property
@@ -64,6 +65,7 @@ class Shrunk:
         labels |= {
             find_column(names, name, "") for name in (options.group_by, options.label) if name is not None
         }
+        labels.update(() if options.condition is None else key_columns(names, options))
         return set(self.source.untyped) - set(self.columns.measured) - labels
 
     def names(self) -> list[str | None] | None:
@@ -103,6 +105,11 @@ def shrink_table(
     added = len(request["outputs"]) + len(request.get("quantiles", ()))
     limits.check_shape(rows, source.table.num_columns + added)
     measured = measure(source, columns, options)
+    if options.condition is not None:
+        joint = estimate_long(source, measured, request, options, check)
+        limits.check_shape(rows, source.table.num_columns + len(joint.posterior))
+        joint = replace(joint, warnings=[*joint.warnings, *source.warnings, *measured.warnings])
+        return Shrunk(source, columns, options, request, joint)
     request |= {"z": measured.z, "s": measured.s, "df": measured.df}
     if measured.group is not None:
         request["group"] = measured.group

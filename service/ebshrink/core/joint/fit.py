@@ -7,7 +7,7 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.weights import best_weights, scaled
-from ebshrink.core.joint.cells import Cells, sample_of
+from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.independence import fit_alone, may_be_independent
 from ebshrink.core.joint.mixture import Mixture, Pattern, log_likelihoods, null_counts
 from ebshrink.core.joint.model import JointModel
@@ -30,12 +30,15 @@ _MEDIAN_SQUARE = 0.455
 _LEAST_SPREAD = 0.1
 
 
-def fit_prior(asked: JointPrior, z: Array, s: Array) -> tuple[JointPrior, bool]:
-    """The prior with nothing left free, and whether its fit converged."""
-    if not asked.free:
-        return asked, True
-    size = max(_SAMPLE_CELLS // z.shape[1], _FEWEST_SAMPLED)
-    cells = sample_of(z, s, size)
+def sample_size(conditions: int) -> int:
+    return max(_SAMPLE_CELLS // conditions, _FEWEST_SAMPLED)
+
+
+def fit_prior(asked: JointPrior, cells: Cells, z: Array, s: Array) -> tuple[JointPrior, bool]:
+    """The prior with nothing left free, and whether its fit converged.
+
+    `cells` are a weighted sample of the rows. `z` and `s` are all of them, or an even sample.
+    """
     if not len(cells):
         raise InputError("no usable cell: a cell needs a number for z, and a finite s above 0", "z")
     units = cells.medians(cells.s)

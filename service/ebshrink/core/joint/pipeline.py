@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import in_matrix, matrix
+from ebshrink.core.joint.cells import sample_of
 from ebshrink.core.joint.conditions import (
     Contrasts,
-    default_names,
     read_contrasts,
     read_names,
     require_few_conditions,
 )
-from ebshrink.core.joint.fit import fit_prior
+from ebshrink.core.joint.fit import fit_prior, sample_size
 from ebshrink.core.joint.prior import JointPrior, read_prior
 from ebshrink.core.joint.scoring import JointScorer, Tally, ranked, read_outputs
+from ebshrink.core.joint.widening import widened
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.parallel import announce_answer, map_blocks
 from ebshrink.core.request import Columns, JointOptions, JointRequest
@@ -26,7 +27,7 @@ _FEW_ROWS = 30
 
 @dataclass(frozen=True, eq=False)
 class JointPlan:
-    """A request's checked options, for conditions of known names."""
+    """A request's checked options."""
 
     asked: JointPrior
     contrasts: Contrasts
@@ -34,8 +35,8 @@ class JointPlan:
     level: float
 
     @classmethod
-    def of(cls, options: JointOptions, names: list[str]) -> "JointPlan":
-        asked = read_prior(options.prior, names, options.correlation)
+    def of(cls, options: JointOptions, size: int, names: list[str] | None) -> "JointPlan":
+        asked = read_prior(options.prior, size, names, options.correlation)
         contrasts = read_contrasts([] if options.contrasts is None else options.contrasts, asked.conditions)
         return cls(asked, contrasts, read_outputs(options.outputs), options.level)
 
@@ -60,36 +61,43 @@ def _warnings(fit: Fit, tally: Tally) -> list[Notice]:
     return found + [notice(code) for code, holds in doubts.items() if holds]
 
 
-def read_cells(z: object, s: object) -> tuple[Array, Array]:
-    """The two as checked (rows, conditions) arrays, which are views of the input where they can be."""
-    estimates = matrix(z, "z")
+def read_cells(request: JointRequest) -> tuple[Array, Array]:
+    """Checked (rows, conditions) arrays of z and s, which are views of the input where they can be."""
+    estimates = matrix(request.z, "z")
     if not len(estimates):
         raise InputError("has no rows", "z")
     conditions = estimates.shape[1]
     require_few_conditions(conditions, "z")
-    errors = matrix(s, "s", estimates.shape)
+    errors = matrix(request.s, "s", estimates.shape)
+    df = None if request.df is None else matrix(request.df, "df", estimates.shape)
 
     def check(rows: slice) -> InputError | None:
         try:
-            read_rows(Columns(estimates[rows].ravel(), errors[rows].ravel()))
+            read_rows(
+                Columns(
+                    estimates[rows].ravel(), errors[rows].ravel(), df=None if df is None else df[rows].ravel()
+                )
+            )
         except InputError as error:
             return in_matrix(error, conditions, rows.start)
         return None
 
     for fault in filter(None, map_blocks(check, len(estimates), conditions)):
         raise fault
-    return estimates, errors
+    return estimates, errors if df is None else widened(estimates, errors, df)
 
 
 def shrink_jointly(request: JointRequest) -> JointEstimate:
-    z, s = read_cells(request.z, request.s)
+    z, s = read_cells(request)
     conditions = z.shape[1]
     given = request.conditions
-    names = default_names(conditions) if given is None else read_names(given, "conditions")
-    if len(names) != conditions:
+    names = None if given is None else read_names(given, "conditions")
+    if names and len(names) != conditions:
         raise InputError(f"has {len(names)} names, but z has {conditions} columns", "conditions")
-    plan = JointPlan.of(request, names)
-    fitted, converged = fit_prior(plan.asked, z, s)
+    plan = JointPlan.of(request, conditions, names)
+    fitted, converged = plan.asked, True
+    if fitted.free:
+        fitted, converged = fit_prior(fitted, sample_of(z, s, sample_size(conditions)), z, s)
     announce_answer(len(z) * (conditions + len(plan.contrasts.names)) * len(plan.outputs))
     columns, tally = plan.scorer(fitted).score(z, s)
     posterior, contrasts = (

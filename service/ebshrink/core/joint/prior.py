@@ -81,10 +81,11 @@ class JointPrior:
         )
 
 
-def read_prior(given: object, names: list[str], correlation: object = None) -> JointPrior:
-    """The prior for conditions with these names. `correlation` takes the place of the prior's own."""
+def read_prior(given: object, size: int, names: list[str] | None, correlation: object) -> JointPrior:
+    """The prior for `size` conditions. `correlation` takes the place of the prior's own."""
     fields = _fields(given)
-    own = read_names(fields["conditions"], "prior.conditions") if "conditions" in fields else names
+    own = read_names(fields["conditions"], "prior.conditions") if "conditions" in fields else None
+    own = own or names or default_names(size)
     prior = JointPrior(
         own, number_in(fields.get("null_weight", DEFAULT_NULL_WEIGHT), "prior.null_weight", 1, 1e9)
     )
@@ -94,9 +95,9 @@ def read_prior(given: object, names: list[str], correlation: object = None) -> J
         prior = _with_components(prior, fields["components"])
     if "uncertainty" in fields:
         prior = _with_uncertainty(prior, fields["uncertainty"])
-    prior = _matched(prior, names)
+    prior = _matched(prior, size, names)
     if correlation is not None:
-        prior = replace(prior, correlation=_correlation(correlation, len(names), "correlation"))
+        prior = replace(prior, correlation=_correlation(correlation, size, "correlation"))
     return _as_independent(prior, fields.get("independent", False))
 
 
@@ -117,14 +118,13 @@ def _fields(given: object) -> dict[str, object]:
     return fields
 
 
-def _matched(prior: JointPrior, names: list[str]) -> JointPrior:
+def _matched(prior: JointPrior, size: int, names: list[str] | None) -> JointPrior:
     """By name if both the prior and the columns have names, and otherwise by position."""
     own = prior.conditions
-    if names == default_names(len(names)) or own == default_names(len(own)):
-        if len(own) == len(names):
-            return prior if names == default_names(len(names)) else replace(prior, conditions=names)
-        if not set(names) <= set(own) or names == default_names(len(names)):
-            raise InputError(f"is for {len(own)} conditions, but the estimates have {len(names)}", "prior")
+    if names is None or (own == default_names(len(own)) and not set(names) <= set(own)):
+        if len(own) != size:
+            raise InputError(f"is for {len(own)} conditions, but the estimates have {size}", "prior")
+        return replace(prior, conditions=names or own)
     for name in names:
         if name not in own:
             raise InputError(f"has no condition {quoted(name)}; {suggestion(name, own)}", "prior")

@@ -97,6 +97,8 @@ class JointScorer:
         def fill(rows: slice) -> Tally:
             return self._fill({name: each[rows] for name, each in columns.items()}, z[rows], s[rows])
 
+        if not len(z):
+            return columns, Tally(0.0, 0, 0, 0, 0, *np.zeros((2, conditions, conditions)))
         first, *others = map_rows(fill, len(z), conditions**2, held=self.model.variances.size)
         return columns, sum(others, first)
 

@@ -1,0 +1,47 @@
+"""A shard's rows, with their new columns, as a Parquet part."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ebshrink.cluster.blocks import Block
+from ebshrink.cluster.shards import FileShard
+from ebshrink.core.arrays import Column
+from ebshrink.tables.errors import TableError
+from ebshrink.tables.shrink import with_posterior
+
+
+@contextmanager
+def attempt_at(path: Path) -> Iterator[BinaryIO]:
+    """Each attempt writes a file of its own and then renames it, so a task may safely run twice."""
+    attempt = path.with_suffix(f".{os.urandom(6).hex()}")
+    with attempt.open("xb") as file:
+        yield file
+    attempt.replace(path)
+
+
+def write_part(
+    shard: FileShard,
+    part: tuple[Path, int],
+    no_rows: Mapping[str, Column],
+    posterior: Callable[[Block], Mapping[str, Column]],
+) -> None:
+    """`part` is its path and its number of rows. `no_rows` gives the new columns' names and types."""
+    (path, expected), prefix = part, shard.reading.options.prefix
+    schema = with_posterior(shard.reading.schema.empty_table(), no_rows, prefix).schema
+    # Doubles seldom repeat, and Arrow is slow to find that out.
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    rows = 0
+    with attempt_at(path) as file, pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
+        for table, block in shard.tables():
+            writer.write_table(with_posterior(table, posterior(block), prefix))
+            rows += table.num_rows
+        if rows != expected:
+            raise TableError(
+                f"{shard.name} changed during the run: it had {expected:,} rows, and now {rows:,}"
+            )

@@ -1,0 +1,180 @@
+"""Long tables, with a row for each id in each condition, as rows × conditions and back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import ebshrink
+from ebshrink.core.arrays import Array, Column, Indices
+from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.joint.widening import widened
+from ebshrink.core.request import MOST_CONDITIONS, Columns, JointOptions, declared
+from ebshrink.core.results import JointEstimate, JointFit
+from ebshrink.core.table import read_rows
+from ebshrink.tables.arrays import as_text, first_true, from_floats, text_scalar, to_floats, to_numpy
+from ebshrink.tables.arrow_types import readable
+from ebshrink.tables.columns import find_column
+from ebshrink.tables.errors import TableError, listed
+from ebshrink.tables.measurements import Measurements
+from ebshrink.tables.options import TableOptions
+from ebshrink.tables.source import Source
+
+# Between the parts of an id that has several columns: the unit separator, which no name holds.
+_JOINER = "\x1f"
+
+
+def key_columns(names: list[str], options: TableOptions) -> list[int]:
+    """The columns of the id, and last that of the condition."""
+    assert options.id is not None and options.condition is not None
+    parts = [options.id] if options.id in names else [part.strip() for part in options.id.split(",")]
+    ids = [find_column(names, part, "--id") for part in parts]
+    condition = find_column(names, options.condition, "--condition")
+    if condition in ids:
+        raise TableError("--id and --condition must name different columns")
+    return [*ids, condition]
+
+
+def long_cells(source: Source, measured: Measurements, options: TableOptions) -> pa.Table:
+    """The checked columns `id`, `condition`, `z` and `s`, with any degrees of freedom taken into `s`."""
+    *ids, condition = (_labels(source, column) for column in key_columns(source.names, options))
+    try:
+        rows = read_rows(Columns(measured.z, measured.s, df=measured.df))
+    except InputError as error:
+        raise measured.located(error, source) from None
+    s = rows.s if rows.df is None else widened(rows.z, rows.s, rows.df)
+    joined = pc.binary_join_element_wise(*ids, text_scalar(_JOINER))
+    return pa.table({"id": joined, "condition": condition, "z": from_floats(rows.z), "s": from_floats(s)})
+
+
+def _labels(source: Source, column: int) -> pa.ChunkedArray:
+    text = pc.utf8_trim_whitespace(as_text(readable(source.table.select([column])).column(0)))
+    if (row := first_true(pc.equal(text, text_scalar("")))) is not None:
+        raise source.error("is empty, and every row needs an id and a condition", row, column)
+    return text
+
+
+def condition_names(seen: Sequence[str]) -> list[str]:
+    """Each once, in order of first appearance."""
+    if len(distinct := list(dict.fromkeys(seen))) > MOST_CONDITIONS:
+        raise TableError(
+            f"--condition: the column has over {MOST_CONDITIONS} values ({listed(distinct)}), and at "
+            f"most {MOST_CONDITIONS} conditions can be fitted"
+        )
+    return distinct
+
+
+class Pivot:
+    """Where each row of `long_cells` stands among the conditions, and the ids as they first appear."""
+
+    def __init__(self, cells: pa.Table, conditions: list[str], place: Callable[[int], str]) -> None:
+        self.cells, self.conditions = cells, conditions
+        self.ids = cells["id"].unique()
+        self.row: Indices = to_numpy(pc.index_in(cells["id"], self.ids)).astype(np.intp)
+        own = cells["condition"].unique()
+        places = np.array([conditions.index(name) for name in own.to_pylist()], np.intp)
+        self.column: Indices = places[to_numpy(pc.index_in(cells["condition"], own)).astype(np.intp)]
+        self.shape = len(self.ids), len(conditions)
+        self._refuse_repeats(place)
+
+    def _refuse_repeats(self, place: Callable[[int], str]) -> None:
+        keys = self.row * len(self.conditions) + self.column
+        order = np.argsort(keys, kind="stable")
+        if len(repeats := np.flatnonzero(np.diff(keys[order]) == 0)):
+            first = repeats[order[repeats + 1].argmin()]
+            earlier, later = order[first : first + 2].tolist()
+            name, condition = self.name(self.row[later]), self.conditions[self.column[later]]
+            raise TableError(
+                f"{place(later)} repeats the id {quoted(name)} in the condition {quoted(condition)}, from "
+                f"{place(earlier)}. Keep one, or name more columns in --id, as in --id gene,variant"
+            )
+
+    def name(self, row: int) -> str:
+        return str(self.ids[row].as_py()).replace(_JOINER, " ")
+
+    def wide(self, name: str) -> Array:
+        """`z` or `s`, with NaN for the pairs that have no row."""
+        values = np.full(self.shape, np.nan)
+        values[self.row, self.column] = to_floats(self.cells[name])
+        return values
+
+    def long(self, columns: Mapping[str, Array], contrasts: Sequence[str]) -> dict[str, Array]:
+        """The table's new columns, from outputs that are rows × conditions and then contrasts."""
+        return {
+            name: columns[output][self.row, self.column if contrast is None else self.shape[1] + contrast]
+            for name, (output, contrast) in long_columns(list(columns), contrasts).items()
+        }
+
+
+def long_columns(outputs: Sequence[str], contrasts: Sequence[str]) -> dict[str, tuple[str, int | None]]:
+    """Each new column's output, and its contrast's place. A contrast stands on every row of its id."""
+    own: dict[str, tuple[str, int | None]] = {output: (output, None) for output in outputs}
+    return own | {
+        f"{output}_{name}": (output, place) for place, name in enumerate(contrasts) for output in outputs
+    }
+
+
+def joint_keywords(
+    keywords: Mapping[str, Any], options: TableOptions, conditions: list[str]
+) -> dict[str, Any]:
+    """Of `estimate_joint`, from those that the options would give `estimate`."""
+    own = {name: value for name, value in keywords.items() if name in declared(JointOptions)}
+    if options.correlation is not None:
+        own["correlation"] = _parsed(options.correlation, "--correlation") or options.correlation
+    if options.contrasts is not None:
+        own["contrasts"] = _parsed(options.contrasts, "--contrasts") or [
+            _pair(each.strip(), conditions) for each in options.contrasts.split(",")
+        ]
+    return own
+
+
+def _parsed(text: str, option: str) -> object:
+    try:
+        return orjson.loads(text) if text.lstrip().startswith(("[", "{")) else None
+    except orjson.JSONDecodeError as error:
+        raise TableError(f"{option} is not valid JSON: {error}") from None
+
+
+def _pair(text: str, conditions: list[str]) -> list[str]:
+    """A name may hold a hyphen itself."""
+    pairs = [[first, second] for first in conditions for second in conditions if f"{first}-{second}" == text]
+    if len(pairs) != 1:
+        raise TableError(
+            f"--contrasts: {quoted(text)} must be two conditions joined by a hyphen, in one way only, or "
+            f'else JSON such as [["A","B"]]. The conditions are {listed(conditions)}'
+        )
+    return pairs[0]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LongEstimate(JointFit):
+    """`posterior` has a value for each row of the table."""
+
+    posterior: dict[str, Column]
+    wide: JointEstimate = field(repr=False)
+    pivot: Pivot = field(repr=False)
+
+
+def estimate_long(
+    source: Source,
+    measured: Measurements,
+    keywords: Mapping[str, Any],
+    options: TableOptions,
+    check: Callable[[int, dict[str, Any]], object] | None,
+) -> LongEstimate:
+    cells = long_cells(source, measured, options)
+    conditions = condition_names(cells["condition"].unique()[: MOST_CONDITIONS + 1].to_pylist())
+    pivot = Pivot(cells, conditions, source.place)
+    request = joint_keywords(keywords, options, conditions) | {"conditions": conditions}
+    if check:
+        check(len(cells), request | {"z": np.broadcast_to(np.nan, pivot.shape)})
+    wide = ebshrink.estimate_joint(pivot.wide("z"), pivot.wide("s"), **request)
+    others = wide.contrasts
+    joined = {name: np.hstack([own, others[name]]) if others else own for name, own in wide.posterior.items()}
+    posterior: dict[str, Column] = {**pivot.long(joined, wide.contrast_names or ())}
+    summary = {each.name: getattr(wide, each.name) for each in fields(JointFit)}
+    return LongEstimate(**summary, posterior=posterior, wide=wide, pivot=pivot)
