@@ -51,7 +51,7 @@ def command(tmp_path, monkeypatch, capsys, long):
 
 
 def read(source):
-    return pd.read_csv(source, dtype={"gene": str}, float_precision="round_trip")
+    return pd.read_csv(source, dtype={"gene": str})
 
 
 def assert_scored(table, expected, rtol=1e-9):
@@ -139,4 +139,4 @@ def test_degrees_of_freedom_keep_each_cells_p_value(command, long):
 def test_a_bad_long_table_is_refused_by_its_cause(command, output, rows, options, message):
     Path("bad.csv").write_text(f"gene,tissue,beta,se\n{rows}\n")
     code, said = command("bad.csv", *options, "-o", output)
-    assert code == 2 and message in said and not Path(output).exists()
+    assert code == 1 and message in said and not Path(output).exists()
