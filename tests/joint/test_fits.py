@@ -6,31 +6,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from benchmarks.joint_truths import simulate
 from ebshrink import estimate, estimate_joint
 from ebshrink.core.joint.cells import sample_of
 from ebshrink.core.parallel import one_thread
-from tests.joint.simulations import simulate
 
 ALL = ["mean", "sd", "null_probability", "lfsr", "s_value", "lower", "upper"]
-
-
-def true_rmse(data):
-    return data.rmse(estimate_joint(data.z, data.s, prior=data.prior, outputs=["mean"]).posterior["mean"])
-
-
-def alone(data):
-    fits = (
-        estimate(z, s, prior="normal_scale_mixture", outputs=["mean"])
-        for z, s in zip(data.z.T, data.s.T, strict=True)
-    )
-    return np.nan_to_num(np.column_stack([each.posterior["mean"] for each in fits]))
 
 
 @pytest.mark.parametrize("truth", ["blocks", "factors", "neighbours", "subsets", "heavy_tails"])
 def test_patterns_that_are_not_built_in_are_learnt(truth):
     data = simulate(truth, 6000, 6, correlation=0.4, missing=0.2)
     result = estimate_joint(data.z, data.s, outputs=ALL, level=0.9)
-    assert data.rmse(result.posterior["mean"]) <= 1.03 * true_rmse(data)
+    assert data.rmse(result.posterior["mean"]) <= 1.03 * data.true_rmse()
     assert data.wrong_signs(result.posterior) <= 0.06
     assert data.coverage(result.posterior) >= 0.87
     assert_allclose(result.prior.correlation, data.prior["correlation"], atol=0.1)
@@ -39,14 +27,14 @@ def test_patterns_that_are_not_built_in_are_learnt(truth):
 @pytest.mark.parametrize(("truth", "conditions"), [("independent", 5), ("sparse", 3), ("sparse", 12)])
 def test_independent_conditions_lose_nothing(truth, conditions):
     data = simulate(truth, 2000, conditions)
-    assert data.rmse(estimate_joint(data.z, data.s).posterior["mean"]) <= 1.02 * data.rmse(alone(data))
+    assert data.rmse(estimate_joint(data.z, data.s).posterior["mean"]) <= 1.02 * data.rmse_alone()
 
 
 def test_nulls_scattered_among_correlated_errors_are_not_discoveries():
     data = simulate("sparse", 5000, 8, correlation=0.4, unequal=False)
     posterior = estimate_joint(data.z, 1).posterior
     assert data.wrong_signs(posterior) <= 0.06
-    assert data.rmse(posterior["mean"]) < data.rmse(alone(data))
+    assert data.rmse(posterior["mean"]) < data.rmse_alone()
 
 
 def test_one_condition_is_a_normal_scale_mixture():
@@ -62,7 +50,7 @@ def test_one_condition_is_a_normal_scale_mixture():
 
 def test_effects_that_all_rows_share_are_not_taken_for_errors():
     data = simulate("all_shared", 2000, 5, unequal=False)
-    assert data.rmse(estimate_joint(data.z, 1).posterior["mean"]) <= 1.03 * true_rmse(data)
+    assert data.rmse(estimate_joint(data.z, 1).posterior["mean"]) <= 1.03 * data.true_rmse()
 
 
 @pytest.mark.parametrize(("conditions", "correlation"), [(1, 0), (4, 0), (4, 0.15), (10, 0.1), (4, 0.95)])
@@ -89,7 +77,7 @@ def test_equal_effects_have_no_difference():
 def test_conditions_may_have_units_of_their_own(units):
     data = simulate("blocks", 3000, 4, correlation=0.3, missing=0.1)
     means = estimate_joint(data.z * units, data.s * units).posterior["mean"] / units
-    assert data.rmse(means) <= 1.03 * true_rmse(data)
+    assert data.rmse(means) <= 1.03 * data.true_rmse()
 
 
 @pytest.mark.parametrize(("rows", "conditions"), [(1, 3), (5, 2), (12, 30), (60, 5), (150, 100)])
@@ -124,13 +112,13 @@ def test_wild_cells_are_kept_and_spoil_no_others():
         assert means[cell] == pytest.approx(z[cell], rel=1e-4)
         assert result.posterior["sd"][cell] == pytest.approx(s[cell], rel=0.5)
     means[:6] = data.effects[:6]
-    assert data.rmse(means) <= 1.03 * true_rmse(data)
+    assert data.rmse(means) <= 1.03 * data.true_rmse()
 
 
 def test_a_repeated_condition_does_no_harm():
     data = simulate("blocks", 2000, 4)
     means = estimate_joint(data.z[:, [0, 1, 2, 3, 0]], data.s[:, [0, 1, 2, 3, 0]]).posterior["mean"]
-    assert data.rmse(means[:, :4]) <= 1.1 * true_rmse(data)
+    assert data.rmse(means[:, :4]) <= 1.1 * data.true_rmse()
 
 
 @pytest.mark.parametrize("truth", ["subsets", "sparse"])

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from benchmarks.joint_truths import simulate
 from ebshrink import InputError, estimate_joint
-from tests.joint.simulations import simulate
 
 Z = [[0.1, 3.0], [None, -2.0], [4.0, 5.0]]
 EYE = [[1, 0], [0, 1]]

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 from scipy.stats import multivariate_normal, norm
 
+from benchmarks.joint_truths import simulate
 from ebshrink import estimate_joint
 from ebshrink.core.joint import sparsity
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.likelihood import Block
-from tests.joint.simulations import simulate
 from tests.real_tables import reference
 
 MASHR = reference("joint")

@@ -8,10 +8,10 @@ from numpy.testing import assert_array_equal
 from starlette.testclient import TestClient
 
 import ebshrink
+from benchmarks.joint_truths import simulate
 from ebshrink.api.app import create_app
 from ebshrink.api.settings import Settings
 from ebshrink.wire import ARROW, FIELDS_KEY
-from tests.joint.simulations import simulate
 
 ROUTE = "/v1/estimate/joint"
 DATA = simulate("blocks", 300, 3, correlation=0.3, missing=0.1)

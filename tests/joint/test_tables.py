@@ -11,13 +11,13 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm, t
 from starlette.testclient import TestClient
 
+from benchmarks.joint_truths import simulate
 from ebshrink import estimate_joint
 from ebshrink.api.app import create_app
 from ebshrink.api.settings import Settings
 from ebshrink.cli import main
 from ebshrink.cluster import joint
 from ebshrink.cluster.pieces import Sizes
-from tests.joint.simulations import simulate
 
 NAMES = ["liver", "skin-sun", "lung"]
 OUTPUTS = ["mean", "sd", "null_probability", "lfsr", "lower", "upper", "s_value"]

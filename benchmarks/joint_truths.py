@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ebshrink import estimate, estimate_joint
+
 
 @dataclass(frozen=True)
 class Simulated:
@@ -14,6 +16,16 @@ class Simulated:
 
     def rmse(self, means):
         return float(np.sqrt(np.mean(np.square(means - self.effects))))
+
+    def true_rmse(self):
+        """Under the true prior."""
+        return self.rmse(estimate_joint(self.z, self.s, prior=self.prior, outputs=["mean"]).posterior["mean"])
+
+    def rmse_alone(self):
+        """With a prior fitted to each condition by itself."""
+        columns = zip(self.z.T, self.s.T, strict=True)
+        fits = (estimate(z, s, prior="normal_scale_mixture", outputs=["mean"]) for z, s in columns)
+        return self.rmse(np.nan_to_num(np.column_stack([each.posterior["mean"] for each in fits])))
 
     def wrong_signs(self, posterior):
         """The share that is wrong at an s-value of 0.05. A null effect has no right sign."""

@@ -1,0 +1,119 @@
+"""Many conditions: speed beside mashr if it is installed, accuracy against known truths, and memory.
+
+python -m benchmarks.joint [speed] [accuracy] [gtex] [memory] [--rscript PATH] [--data FOLDER]
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import ebshrink
+from benchmarks.joint_truths import simulate
+
+ROWS = 10_000
+OUTPUTS = ["mean", "s_value", "lower", "upper"]
+TRUTHS = ("blocks", "factors", "neighbours", "subsets", "heavy_tails")
+
+
+def mashr(rscript, data):
+    """Its seconds and its posterior means, or None if it cannot be run."""
+    if not rscript:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("z", "s"):
+            np.savetxt(Path(folder, f"{name}.csv"), getattr(data, name), delimiter=",")
+        script = Path(__file__).with_name("run_mashr.R")
+        run = subprocess.run([rscript, script, folder], capture_output=True, text=True)
+        if run.returncode:
+            return None
+        return float(run.stdout.split()[-1]), np.loadtxt(Path(folder, "mean.csv"), delimiter=",")
+
+
+def speed(arguments):
+    """Both learn their patterns. Only ebshrink estimates the errors' correlation, which is truly 0."""
+    print(
+        "| Conditions | Errors | ebshrink | mashr | Times faster | RMSE | mashr's RMSE |\n" + "|---" * 7 + "|"
+    )
+    for conditions in (5, 20):
+        for unequal in (False, True):
+            data, seconds = simulate("built_in", ROWS, conditions, unequal=unequal), []
+            for _ in range(3):
+                start = time.perf_counter()
+                means = ebshrink.estimate_joint(data.z, data.s).posterior["mean"]
+                seconds.append(time.perf_counter() - start)
+            ours, peer = np.median(seconds), mashr(arguments.rscript, data)
+            theirs = (f"{peer[0]:.1f} s", f"{peer[0] / ours:.0f}") if peer else ("not installed", "")
+            errors = f"{data.rmse(means):.4f}", f"{data.rmse(peer[1]):.4f}" if peer else ""
+            print(
+                "",
+                conditions,
+                "unequal" if unequal else "equal",
+                f"{ours:.2f} s",
+                *theirs,
+                *errors,
+                "",
+                sep=" | ",
+            )
+
+
+def accuracy(arguments):
+    """The mean and the worst of a few seeds, with correlated errors and a fifth of the cells missing."""
+    print("| Truth | RMSE over the true prior's | Wrong at 5% | Covered at 90% |\n" + "|---" * 4 + "|")
+    for truth in (*TRUTHS, "independent", "sparse"):
+        is_joint, runs = truth in TRUTHS, []
+        for seed in range(arguments.seeds):
+            data = simulate(truth, ROWS, 8, correlation=0.4 * is_joint, missing=0.2 * is_joint, seed=seed)
+            posterior = ebshrink.estimate_joint(data.z, data.s, outputs=OUTPUTS, level=0.9).posterior
+            ratio = data.rmse(posterior["mean"]) / (data.true_rmse() if is_joint else data.rmse_alone())
+            runs.append((ratio, data.wrong_signs(posterior), data.coverage(posterior)))
+        (ratio, wrong, covered), high, low = np.mean(runs, axis=0), np.max(runs, axis=0), np.min(runs, axis=0)
+        name = truth if is_joint else f"{truth}, over each condition alone"
+        print(
+            f"| {name} | {ratio:.3f} ({high[0]:.3f}) | {wrong:.1%} ({high[1]:.1%}) | {covered:.1%} ({low[2]:.1%}) |"
+        )
+
+
+def gtex(arguments):
+    path = arguments.data / "gtex_top_z_44_tissues.csv.gz"
+    if not path.exists():
+        print(f"{path} is absent; pass its folder as --data")
+        return
+    z = np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 45))
+    is_held_out = np.arange(len(z)) % 5 == 4
+    prior = ebshrink.estimate_joint(z[~is_held_out], 1, correlation="none", outputs=[]).prior
+    fit = ebshrink.estimate_joint(z[is_held_out], 1, prior=prior, outputs=[]).fit
+    print(f"GTEx, held-out log-likelihood a row: {fit.log_likelihood / fit.n:.2f}")
+
+
+def memory(arguments):
+    """The whole process's peak, with the input and the five default outputs."""
+    z, s = np.empty((2, 4_000_000, 5))
+    for part, start in enumerate(range(0, len(z), 100_000)):
+        data = simulate("built_in", 100_000, 5, correlation=0.4, missing=0.2, seed=part)
+        z[start : start + 100_000], s[start : start + 100_000] = data.z, data.s
+    start = time.perf_counter()
+    ebshrink.estimate_joint(z, s)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(
+        f"Four million rows of five conditions: {time.perf_counter() - start:.0f} s and {peak / 1e9:.2f} GB"
+    )
+
+
+if __name__ == "__main__":
+    studies = {each.__name__: each for each in (memory, speed, accuracy, gtex)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", default=list(studies))
+    parser.add_argument("--rscript", default=shutil.which("Rscript"))
+    parser.add_argument("--data", type=Path, default=os.environ.get("EBSHRINK_TEST_DATA", "."))
+    parser.add_argument("--seeds", type=int, default=3)
+    given = parser.parse_args()
+    for study in given.studies:
+        studies[study](given)
