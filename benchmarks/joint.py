@@ -74,10 +74,11 @@ def accuracy(arguments):
             posterior = ebshrink.estimate_joint(data.z, data.s, outputs=OUTPUTS, level=0.9).posterior
             ratio = data.rmse(posterior["mean"]) / (data.true_rmse() if is_joint else data.rmse_alone())
             runs.append((ratio, data.wrong_signs(posterior), data.coverage(posterior)))
-        (ratio, wrong, covered), high, low = np.mean(runs, axis=0), np.max(runs, axis=0), np.min(runs, axis=0)
-        name = truth if is_joint else f"{truth}, over each condition alone"
+        ratio, wrong, covered = np.transpose(runs)
         print(
-            f"| {name} | {ratio:.3f} ({high[0]:.3f}) | {wrong:.1%} ({high[1]:.1%}) | {covered:.1%} ({low[2]:.1%}) |"
+            f"| {truth}{', over each condition alone' * (not is_joint)} "
+            f"| {ratio.mean():.3f} ({ratio.max():.3f}) | {wrong.mean():.1%} ({wrong.max():.1%}) "
+            f"| {covered.mean():.1%} ({covered.min():.1%}) |"
         )
 
 

@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from ebshrink.client import Client
     from ebshrink.core.errors import EbshrinkError, InputError
     from ebshrink.core.prior import Prior
-    from ebshrink.core.results import GroupedEstimate, JointEstimate
+    from ebshrink.core.results import GroupedEstimate
     from ebshrink.estimation import (
         CountsEstimate,
         Estimate,
+        JointEstimate,
         compare,
         draws,
         draws_counts,
@@ -52,10 +53,11 @@ _HOMES = {
     "client": ("Client",),
     "core.errors": ("EbshrinkError", "InputError"),
     "core.prior": ("Prior",),
-    "core.results": ("GroupedEstimate", "JointEstimate"),
+    "core.results": ("GroupedEstimate",),
     "estimation": (
         "CountsEstimate",
         "Estimate",
+        "JointEstimate",
         "compare",
         "draws",
         "draws_counts",

@@ -43,7 +43,7 @@ from ebshrink.core.results import (
     CountsFit,
     Draws,
     GroupedEstimate,
-    JointEstimate,
+    JointResult,
     RankedPrior,
     Total,
     UngroupedEstimate,
@@ -77,6 +77,26 @@ class Estimate(UngroupedEstimate):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CountsEstimate(CountsFit):
     """A prior of rates, and the posterior columns. With groups, `groups` stands for `prior` and `fit`."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JointEstimate(JointResult):
+    """A prior, and each output as rows × conditions. `contrasts` has them as rows × `contrast_names`.
+
+    `sharing[a][b]` is the share of the effects found in a or b that agree in sign and within a factor of 2.
+    """
+
+    def plot(self) -> "Figure":
+        """Heat maps of the sharing between conditions, and of the heaviest patterns."""
+        from ebshrink.report.joint import JointFindings
+        from ebshrink.report.joint_plots import joint_overview
+
+        return joint_overview(JointFindings(self))
+
+    def _repr_html_(self) -> str:
+        from ebshrink.report.notebook import joint_summary_html
+
+        return joint_summary_html(self)
 
 
 @takes(EstimateRequest)
@@ -119,7 +139,7 @@ def estimate_joint(request: JointRequest) -> JointEstimate:
     # Its clustering takes a while to load.
     from ebshrink.core.joint.pipeline import shrink_jointly
 
-    return shrink_jointly(request)
+    return JointEstimate(**vars(shrink_jointly(request)))
 
 
 @takes(CompareRequest)

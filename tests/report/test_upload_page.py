@@ -325,3 +325,22 @@ def test_the_page_asks_for_the_key_and_carries_on(browser):
         assert len(downloaded_table(page)["eb_mean"]) == 1500
         assert page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length") == 0
         assert KEY not in page.url + server.log_file.read_text()
+
+
+def test_a_long_table_is_fitted_jointly(page):
+    z = np.column_stack([Z, Z + np.random.default_rng(0).normal(0, S)])
+    choose(
+        page,
+        {
+            "gene": np.arange(600) // 2,
+            "tissue": ["liver", "lung"] * 300,
+            "beta": z.ravel(),
+            "se": S.repeat(2),
+        },
+    )
+    page.get_by_text("More options").click()
+    page.get_by_label("What is measured").select_option(label="gene")
+    page.get_by_label("In which condition").select_option(label="tissue")
+    expect(shrink(page).get_by_alt_text("Sharing between conditions")).to_be_visible()
+    expected = ebshrink.estimate_joint(z, np.column_stack([S, S])).posterior["mean"]
+    np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected.ravel())

@@ -182,11 +182,8 @@ class JointFit(Summarised):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class JointEstimate(JointFit):
-    """A prior, and each output as rows × conditions. `contrasts` has them as rows × `contrast_names`.
-
-    `sharing[a][b]` is the share of the effects found in a or b that agree in sign and within a factor of 2.
-    """
+class JointResult(JointFit):
+    """With the outputs of its rows."""
 
     posterior: dict[str, Matrix]
     contrasts: dict[str, Matrix] | None = None

@@ -14,8 +14,8 @@ from ebshrink.report.text import counted, measured, percent, shortened
 
 MOST_PATTERNS, TOP_ROWS = 8, 10
 _NAMES_LISTED = 3
-# Covariances of the same shape, each divided by its trace, differ by less than this.
-_SAME_SHAPE = 1e-6
+# Covariances are shown as one pattern if the cosine between them is above this.
+_SAME_SHAPE = 0.995
 # Effects count as equal if their leading direction has this share of the variance, and as independent if
 # their correlations are below the second.
 _ONE_DIRECTION, _UNCORRELATED = 0.99, 0.05
@@ -27,6 +27,15 @@ class Shape:
 
     weight: float
     covariance: Array
+
+    def is_like(self, other: "Shape") -> bool:
+        mine, theirs = (each.covariance / np.abs(each.covariance).max() for each in (self, other))
+        cosine = np.vdot(mine, theirs) / (np.linalg.norm(mine) * np.linalg.norm(theirs))
+        return bool(cosine > _SAME_SHAPE) and np.array_equal(np.diag(mine) > 0, np.diag(theirs) > 0)
+
+    def __add__(self, other: "Shape") -> "Shape":
+        weights = [self.weight, other.weight]
+        return Shape(sum(weights), np.average([self.covariance, other.covariance], axis=0, weights=weights))
 
     @property
     def profile(self) -> Array:
@@ -42,7 +51,7 @@ class Shape:
         if len(present) == 1:
             return f"Only in {names[present[0]]}"
         where = "all conditions" if len(present) == len(names) else _some([names[each] for each in present])
-        correlation = (self.covariance / sd / sd[:, None])[present][:, present]
+        correlation = self.covariance[present][:, present] / np.outer(sd[present], sd[present])
         between = correlation[np.triu_indices(len(present), 1)]
         if np.abs(between).max() < _UNCORRELATED:
             return f"Independent in {where}"
@@ -70,65 +79,50 @@ class JointFindings:
         self.is_found: Mask = self.scored.posterior["s_value"] <= 1 - self.level
 
     @cached_property
-    def _all_shapes(self) -> tuple[float, list[Shape]]:
-        null, groups = 0.0, []
-        for component in self.result.prior.components:
-            weight, covariance = component["weight"], np.array(component["covariance"])
-            if not (size := np.trace(covariance)):
-                null += weight
-            elif weight:
-                groups.append(Shape(weight, covariance))
-                for index, other in enumerate(groups[:-1]):
-                    if (
-                        np.abs(other.covariance / np.trace(other.covariance) - covariance / size).max()
-                        < _SAME_SHAPE
-                    ):
-                        total = other.weight + weight
-                        groups[index] = Shape(
-                            total, (other.weight * other.covariance + weight * covariance) / total
-                        )
-                        groups.pop()
-                        break
-        return null, sorted(groups, key=lambda each: -each.weight)
+    def _components(self) -> list[Shape]:
+        listed = self.result.prior.components
+        return [Shape(each["weight"], np.array(each["covariance"])) for each in listed if each["weight"]]
 
-    @property
+    @cached_property
     def shapes(self) -> list[Shape]:
         """The heaviest that are expected to hold a row. Independent conditions have none."""
-        shapes = [] if self.result.prior.get("independent") else self._all_shapes[1]
+        if self.result.prior.get("independent"):
+            return []
+        shapes: list[Shape] = []
+        for component in (each for each in self._components if each.covariance.any()):
+            place = next((place for place, each in enumerate(shapes) if each.is_like(component)), None)
+            shapes.append(component if place is None else shapes.pop(place) + component)
+        shapes.sort(key=lambda each: -each.weight)
         return [each for each in shapes if each.weight * self.result.fit.n >= 1][:MOST_PATTERNS]
 
     @property
     def headline(self) -> str:
-        cells, rows = np.count_nonzero(self.is_found), np.count_nonzero(self.is_found.any(axis=1))
-        if not cells:
-            return "No discoveries"
-        return f"{counted(int(cells), 'discovery', 'discoveries')}, in {rows:,} of {counted(self.result.fit.n, 'row')}"
+        cells, rows = int(self.is_found.sum()), int(self.is_found.any(axis=1).sum())
+        found, among = counted(cells, "discovery", "discoveries"), counted(self.result.fit.n, "row")
+        return f"{found}, in {rows:,} of {among}" if cells else "No discoveries"
 
     @property
     def sentences(self) -> list[str]:
+        rate = 1 - self.level
         return [
-            f"A discovery is one row in one condition, with an s_value of at most {1 - self.level:.3g}.",
-            f"In each condition, at most {percent(1 - self.level)} of them are expected to be null or to have "
-            "the wrong sign.",
+            f"A discovery is one row in one condition, with an s_value of at most {rate:.3g}.",
+            f"In each condition, about {percent(rate)} of them may be null or have the wrong sign.",
         ]
 
     @property
     def fit(self) -> list[str]:
-        fit, prior = self.result.fit, self.result.prior
+        fit, prior, size = self.result.fit, self.result.prior, len(self.conditions)
         action = "fitted to" if fit.fitted else "held fixed for"
-        said = [
-            f"The prior was {action} {counted(fit.n_used, 'row')} in {counted(len(self.conditions), 'condition')}."
-        ]
+        said = [f"The prior was {action} {counted(fit.n_used, 'row')} in {counted(size, 'condition')}."]
         if prior.get("independent"):
             return [*said, "The conditions look unrelated, so each has a prior of its own."]
-        said.append(f"Under it, {percent(self._all_shapes[0])} of rows have no effect in any condition.")
-        between = np.array(prior.correlation)[np.triu_indices(len(self.conditions), 1)]
+        null = sum(each.weight for each in self._components if not each.covariance.any())
+        said.append(f"Under it, {percent(null)} of rows have no effect in any condition.")
+        between = np.array(prior.correlation)[np.triu_indices(size, 1)]
         if between.any():
-            low, high = (f"{each:.2f}".replace("-", "−") for each in (between.min(), between.max()))
-            said.append(
-                f"The errors' correlations between conditions are {low}{f' to {high}' * (low != high)}."
-            )
-        elif len(between):
+            ends = dict.fromkeys(f"{each:.2f}".replace("-", "−") for each in (between.min(), between.max()))
+            said.append(f"The errors' correlations between conditions are {' to '.join(ends)}.")
+        elif size > 1:
             said.append("The errors are taken as uncorrelated between conditions.")
         return said
 

@@ -1,11 +1,18 @@
 """How a result shows itself in a notebook."""
 
-from ebshrink.core.results import UngroupedEstimate
+from ebshrink.core.results import JointResult, UngroupedEstimate
 from ebshrink.report.account import account
 from ebshrink.report.findings import Findings
+from ebshrink.report.joint import JointFindings
+from ebshrink.report.joint_plots import joint_pictures
 from ebshrink.report.rendering import render
 
 
 def summary_html(result: UngroupedEstimate) -> str:
     """The report's findings as a fragment, whose styles reach nothing else on the page."""
     return render("notebook.html", account=account(Findings(result)), columns=list(result.posterior))
+
+
+def joint_summary_html(result: JointResult) -> str:
+    findings = JointFindings(result)
+    return render("joint_notebook.html", findings=findings, pictures=joint_pictures(findings))

@@ -5,15 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from ebshrink.core.errors import InputError
-from ebshrink.core.results import GroupedEstimate, UngroupedEstimate
+from ebshrink.core.results import GroupedEstimate, JointResult, UngroupedEstimate
 from ebshrink.report.account import account
 from ebshrink.report.findings import Findings
 from ebshrink.report.groups import grouped_account
+from ebshrink.report.joint import JointFindings
+from ebshrink.report.joint_plots import joint_pictures
 from ebshrink.report.rendering import render
 
 
 def report_html(
-    result: UngroupedEstimate | GroupedEstimate,
+    result: UngroupedEstimate | GroupedEstimate | JointResult,
     *,
     names: Sequence[object] | None = None,
     title: str = "Shrinkage report",
@@ -33,13 +35,21 @@ def report_html(
         show_group: The label of a group to draw, among too many for all to be drawn.
         wording: Rewrites each warning's message, to name options as its reader sets them.
     """
-    count = (
-        result.fit.n if isinstance(result, UngroupedEstimate) else sum(each.fit.n for each in result.groups)
-    )
+    count = sum(each.fit.n for each in result.groups) if isinstance(result, GroupedEstimate) else result.fit.n
     if names is not None and len(names) != count:
         raise InputError(f"has {len(names):,} labels but the result has {count:,} rows", "names")
     # By position, which indexing a pandas column is not.
     names = None if names is None else list(names)
+    if isinstance(result, JointResult):
+        joint = JointFindings(result, names)
+        return render(
+            "joint.html",
+            title=title,
+            used=used,
+            wording=wording,
+            findings=joint,
+            pictures=joint_pictures(joint),
+        )
     if isinstance(result, UngroupedEstimate):
         findings = Findings(result, names)
         return render("single.html", title=title, used=used, wording=wording, account=account(findings))

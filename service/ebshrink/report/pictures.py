@@ -32,7 +32,7 @@ def pictures(findings: Findings) -> list[Picture]:
     intervals = (
         "take the prior as known" if findings.is_prior_known else "allow for the uncertainty of the fit"
     )
-    drawings: dict[str, tuple[Callable[[Axes, Findings], None], str]] = {
+    drawings: dict[str, tuple[Callable[..., None], str]] = {
         "shrinkage": (
             plots.draw_shrinkage,
             "Each dot is a row. The further it lies from the dotted line, the more it was shrunk. "
@@ -56,15 +56,15 @@ def pictures(findings: Findings) -> list[Picture]:
         ),
     }
     return [
-        Picture(plots.TITLES[name], _data_url(draw, findings), caption)
+        Picture(plots.TITLES[name], data_url(partial(draw, findings=findings)), caption)
         for name, (draw, caption) in drawings.items()
     ]
 
 
-def _data_url(draw: Callable[[Axes, Findings], None], findings: Findings) -> str:
+def data_url(draw: Callable[[Axes], None], inches: tuple[float, float] = (4.5, 3.75)) -> str:
     with _settings_lock, style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(4.5, 3.75), layout="constrained")
-        draw(figure.subplots(), findings)
+        figure = Figure(figsize=inches, layout="constrained")
+        draw(figure.subplots())
         figure.savefig(image := BytesIO(), format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"

@@ -35,7 +35,7 @@ _LEGEND |= {
 }
 
 
-class _NotebookFigure(Figure):
+class NotebookFigure(Figure):
     """Shows itself in a notebook, which a figure otherwise does only once pyplot has been loaded."""
 
     def _repr_png_(self) -> bytes:
@@ -46,7 +46,7 @@ class _NotebookFigure(Figure):
 def overview(result: UngroupedEstimate, names: Sequence[object] | None = None) -> Figure:
     """All four plots. `names` has a label for each row."""
     findings = Findings(result, None if names is None else list(names))
-    figure = _NotebookFigure(figsize=(11, 8.4), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
+    figure = NotebookFigure(figsize=(11, 8.4), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
     panels = dict(zip(TITLES, figure.subplots(2, 2).flat, strict=True))
     draw_shrinkage(panels["shrinkage"], findings)
     draw_marginal(panels["marginal"], findings)

@@ -14,7 +14,7 @@ from ebshrink.core.arrays import Array, Column, Indices
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.joint.widening import widened
 from ebshrink.core.request import MOST_CONDITIONS, Columns, JointOptions, declared
-from ebshrink.core.results import JointEstimate, JointFit
+from ebshrink.core.results import JointFit, JointResult
 from ebshrink.core.table import read_rows
 from ebshrink.tables.arrays import as_text, first_true, from_floats, text_scalar, to_floats, to_numpy
 from ebshrink.tables.arrow_types import readable
@@ -87,14 +87,14 @@ class Pivot:
         if len(repeats := np.flatnonzero(np.diff(keys[order]) == 0)):
             first = repeats[order[repeats + 1].argmin()]
             earlier, later = order[first : first + 2].tolist()
-            name, condition = self.name(self.row[later]), self.conditions[self.column[later]]
+            name, condition = self.names()[self.row[later]], self.conditions[self.column[later]]
             raise TableError(
                 f"{place(later)} repeats the id {quoted(name)} in the condition {quoted(condition)}, from "
                 f"{place(earlier)}. Keep one, or name more columns in --id, as in --id gene,variant"
             )
 
-    def name(self, row: int) -> str:
-        return str(self.ids[row].as_py()).replace(_JOINER, " ")
+    def names(self) -> list[str]:
+        return list(pc.replace_substring(self.ids, _JOINER, " ").to_pylist())
 
     def wide(self, name: str) -> Array:
         """`z` or `s`, with NaN for the pairs that have no row."""
@@ -155,7 +155,7 @@ class LongEstimate(JointFit):
     """`posterior` has a value for each row of the table."""
 
     posterior: dict[str, Column]
-    wide: JointEstimate = field(repr=False)
+    wide: JointResult = field(repr=False)
     pivot: Pivot = field(repr=False)
 
 

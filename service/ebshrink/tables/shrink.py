@@ -77,6 +77,11 @@ class Shrunk:
     def report(self, title: str, show_group: str | None = None, wording: Callable[[str], str] = str) -> str:
         from ebshrink.report.page import report_html
 
+        if isinstance(self.result, LongEstimate):
+            wide = replace(self.result.wide, warnings=self.result.warnings)
+            return report_html(
+                wide, names=self.result.pivot.names(), title=title, used=self.used, wording=wording
+            )
         return report_html(
             self.result,
             names=self.names(),

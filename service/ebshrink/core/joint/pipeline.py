@@ -19,7 +19,7 @@ from ebshrink.core.joint.widening import widened
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.parallel import announce_answer, map_blocks
 from ebshrink.core.request import Columns, JointOptions, JointRequest
-from ebshrink.core.results import Fit, JointEstimate, JointFit
+from ebshrink.core.results import Fit, JointFit, JointResult
 from ebshrink.core.table import read_rows
 
 _FEW_ROWS = 30
@@ -87,7 +87,7 @@ def read_cells(request: JointRequest) -> tuple[Array, Array]:
     return estimates, errors if df is None else widened(estimates, errors, df)
 
 
-def shrink_jointly(request: JointRequest) -> JointEstimate:
+def shrink_jointly(request: JointRequest) -> JointResult:
     z, s = read_cells(request)
     conditions = z.shape[1]
     given = request.conditions
@@ -105,7 +105,7 @@ def shrink_jointly(request: JointRequest) -> JointEstimate:
         for part in (slice(conditions), slice(conditions, None))
     )
     ranked(columns)
-    return JointEstimate(
+    return JointResult(
         **vars(plan.summary(fitted, converged, tally)),
         posterior=posterior,
         contrasts=contrasts if plan.contrasts.names else None,

@@ -95,12 +95,14 @@ export function refresh() {
   for (const label of form.querySelectorAll("[data-kinds]")) {
     label.hidden = label.control.disabled = !label.dataset.kinds.split(" ").includes(element("kind").value);
   }
+  // Many conditions have a prior of their own kind.
+  const isJoint = (field("prior").disabled = field("mode").disabled = Boolean(field("condition").value));
   const inUse = columnControls.filter((select) => !select.disabled);
   for (const cell of element("preview").querySelectorAll("th, td")) {
     cell.classList.toggle("chosen", inUse.some((select) => select.value === String(cell.cellIndex)));
   }
   const prior = priors.find(({ family }) => family === (field("prior").value || DEFAULT_PRIOR));
-  element("prior-description").textContent = prior?.description ?? "";
+  element("prior-description").textContent = isJoint ? "The conditions share one prior, which learns their patterns." : (prior?.description ?? "");
 
   const isOpen = seen.problem && inUse.some((select) => select.required && !select.value);
   note("problem", isOpen && `Choose the columns below: ${inPageWords(seen.problem.split(". The columns are")[0])}.`);
@@ -122,11 +124,13 @@ function prefix() {
 
 function nameOutputs() {
   for (const entry of element("outputs").children) {
-    entry.hidden = entry.dataset.with && !valueOf(field(entry.dataset.with));
+    const isSet = (name) => Boolean(valueOf(field(name)));
+    entry.hidden = (entry.dataset.with && !isSet(entry.dataset.with)) || (entry.dataset.without && isSet(entry.dataset.without));
   }
   const start = prefix();
   for (const entry of element("outputs").children) entry.querySelector("dt").textContent = start + entry.dataset.output;
-  element("finding").textContent = `The table has every row. To find all the discoveries, keep those where ${start}discovery is true.`;
+  const rule = outputs().includes("discovery") ? "discovery is true" : `s_value is at most ${+(1 - (field("level").value || 0.95)).toPrecision(6)}`;
+  element("finding").textContent = `The table has every row. To find all the discoveries, keep those where ${start}${rule}.`;
 
   const [taken] = clashes(field("prefix").value || DEFAULT_PREFIX);
   const remedy = field("prefix").value ? "Choose another start for the new names" : `The new names will start with ${start}`;
