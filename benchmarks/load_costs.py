@@ -10,6 +10,7 @@ from benchmarks.load_server import Server, as_json, post, print_table, running_s
 from ebshrink.api.jobs import Call, Cost, Job
 from ebshrink.api.operations import OPERATIONS
 from ebshrink.api.settings import Settings
+from ebshrink.core.parallel import one_thread
 
 CALLERS = 16
 TEN_ROWS = as_json(simulated(10))
@@ -38,6 +39,14 @@ HEAVY = {
     "compare": ("/v1/compare", rows(1000)),
     "10⁶ draws": ("/v1/draws", rows(1, count=10**6, prior="horseshoe")),
     "10⁷ samples": ("/v1/priors/sample", as_json({"prior": NORMALS[0], "count": 10**7})),
+    "t noise": ("/v1/estimate", rows(2000, df=5)),
+    "ranks": ("/v1/estimate", rows(5000, outputs=["rank", "rank_lower", "probability_top"])),
+    "total": ("/v1/total", rows(5000, prior="student_t")),
+    "counts": (
+        "/v1/estimate/counts",
+        as_json({"events": list(range(500)), "trials": 900, "prior": "beta_mixture", "outputs": ["median"]}),
+    ),
+    "8 conditions": ("/v1/estimate/joint", as_json({"z": simulated(800)["z"].reshape(-1, 8), "s": 1})),
     "penalty": (
         "/v1/penalty",
         as_json({"prior": {"family": "horseshoe", "scale": 1}, "s": 1, "u": list(range(5000))}),
@@ -52,10 +61,11 @@ def seconds(address: str, body: bytes) -> tuple[float, float]:
     """Predicted and taken, in this process."""
     path, _, query = address.partition("?")
     claims: list[Cost] = []
-    start = time.process_time()
+    start = time.thread_time()
     call = Call(Job(path, query), body, Settings(), claims.append)
-    list(OPERATIONS[path].answer(call).pieces)
-    return max(each.seconds for each in claims), time.process_time() - start
+    with one_thread():
+        list(OPERATIONS[path].answer(call).pieces)
+    return max(each.seconds for each in claims), time.thread_time() - start
 
 
 def latency(server: Server) -> float:
@@ -66,12 +76,12 @@ def latency(server: Server) -> float:
         return time.perf_counter() - start
 
 
-def behind(server: Server, address: str, body: bytes) -> float:
-    """The slowest of five in a row, the first sent just after the heavy ones. Their callers then leave."""
+def behind(server: Server, address: str, body: bytes) -> tuple[float, float]:
+    """The latency of one sent along with the heavy ones, and the worst of ten more. All then leave."""
     with ExitStack() as stack:
         for _ in range(CALLERS):
             stack.enter_context(closing(server.connect())).request("POST", address, body)
-        return max(latency(server) for _ in range(5))
+        return latency(server), max(latency(server) for _ in range(10))
 
 
 def main() -> None:
@@ -84,10 +94,10 @@ def main() -> None:
     with running_server() as server:
         for name, request in HEAVY.items():
             idle = statistics.median(latency(server) for _ in range(20))
-            loaded = behind(server, *request)
-            results.append([name, f"{idle * 1e3:.1f} ms", f"{loaded * 1e3:.1f} ms", f"{loaded / idle:.1f}×"])
+            ratios = [f"{loaded / idle:.1f}×" for loaded in behind(server, *request)]
+            results.append([name, f"{idle * 1e3:.1f} ms", *ratios])
             time.sleep(2.5)  # for the abandoned work to be stopped, and its worker replaced
-    return print_table([f"Behind {CALLERS} of", "Idle", "Slowest", "Ratio"], results)
+    return print_table([f"Behind {CALLERS} of", "Idle", "Sent with them", "Slowest of the next ten"], results)
 
 
 if __name__ == "__main__":

@@ -27,18 +27,20 @@ FAMILY_FACTORS = {
     **dict.fromkeys(("unimodal", "npmle", "scale_mixture"), 4),
     **dict.fromkeys(("normal", "laplace", "exponential", "uniform", "binary", "mass", "flat", "mixture"), 1),
 }
+# Fields that make the fit and every row slower: other noise than normal, and a total.
+FIELD_FACTORS = {"df": 15, "events": 3, "selected_above": 15, "inflation": 15, "weights": 60}
 # Options that fit the prior many times over.
 FIT_FACTORS = {"parameter_intervals": 10}
 FREE_MODE_FACTOR = 15
 # A column that needs the distribution function, against all the plain ones together.
 SEARCH_FACTOR = 2
+RANK_SECONDS = 1e-5
 # Many conditions: one pass of one component over one row costs this for each entry of a covariance, and for
 # some more. A fit is so many passes over its rows, and holds so many bytes for each entry.
 JOINT_ENTRY_SECONDS, JOINT_OVERHEAD, JOINT_COMPONENTS = 3e-9, 20, 20
 JOINT_FIT_PASSES, JOINT_PILOT_ROWS, JOINT_FITTED_ROWS, JOINT_ENTRY_BYTES = 200, 2_000, 30_000, 50_000
-_SEARCHED = {
-    name for name, each in OUTPUTS.items() if each.needs not in (Need.NOTHING, Need.CUTOFF) or each.ranked
-}
+_SEARCHED = {name for name, each in OUTPUTS.items() if each.needs not in (Need.NOTHING, Need.CUTOFF)}
+_RANKED = {name for name, each in OUTPUTS.items() if each.ranked}
 
 
 def predicted_seconds(request: Mapping[str, object], rows: int, groups: int, values: int) -> float:
@@ -47,6 +49,7 @@ def predicted_seconds(request: Mapping[str, object], rows: int, groups: int, val
     factors = [_factor(prior) for prior in priors]
     # Rivals each take all the rows, and the priors of groups share them out.
     factor = sum(factors) if "priors" in request else max(factors)
+    factor *= math.prod(each for name, each in FIELD_FACTORS.items() if request.get(name) is not None)
     fit_seconds = (
         FIT_SECONDS * factor * math.prod(FIT_FACTORS[name] for name in FIT_FACTORS if request.get(name))
     )
@@ -55,6 +58,7 @@ def predicted_seconds(request: Mapping[str, object], rows: int, groups: int, val
         fit_seconds *= FREE_MODE_FACTOR
     searches = len(items_of(request, "quantiles")) + len(_SEARCHED.intersection(items_of(request, "outputs")))
     row_seconds = ROW_SECONDS * factor * (1 + SEARCH_FACTOR * searches)
+    row_seconds += RANK_SECONDS * len(_RANKED.intersection(items_of(request, "outputs")))
     value_seconds = VALUE_SECONDS * (factor if "count" in request else 1)
     return groups * (fit_seconds + GROUP_SECONDS) + rows * row_seconds + values * value_seconds
 

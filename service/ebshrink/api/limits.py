@@ -13,7 +13,7 @@ from ebshrink.api.settings import MIB
 from ebshrink.core.families.registry import AUTO
 from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
 from ebshrink.core.parallel import answer_guard
-from ebshrink.core.request import JOINT_OUTPUTS, JointRequest, Kind, declared
+from ebshrink.core.request import JOINT_OUTPUTS, JointRequest, Kind, TotalRequest, declared
 from ebshrink.tables.limits import Limits, TableTooLargeError
 
 # Room for a saved prior, with its uncertainty, and a fit for each group.
@@ -67,6 +67,8 @@ def admit(request: Mapping[str, object], request_type: type, call: Call, per_val
     """Check a function's keywords against the limits, and claim what they will cost. Returns the rows."""
     if request_type is JointRequest:
         return _admit_joint(request, call, per_value)
+    if request_type is TotalRequest:
+        request = {"weights": 1, **request}
     settings, rows, groups = call.settings, 0, 1
     for name, entry in declared(request_type).items():
         value = request.get(name)

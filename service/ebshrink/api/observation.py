@@ -5,6 +5,7 @@ import re
 import secrets
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import structlog
@@ -51,11 +52,13 @@ class Observer:
             processors=[*PROCESSORS, structlog.processors.JSONRenderer()],
             wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
         ).bind()
-        shared: dict[str, Any] = {"namespace": "ebshrink", "registry": registry}
-        self.requests = Counter("requests", "Requests finished.", ["route", "status"], **shared)
-        self.seconds = Histogram("request_seconds", "Time to answer.", ["route"], buckets=SECONDS, **shared)
-        self.rows = Counter("rows", "Input rows answered.", ["route"], **shared)
-        self.refusals = Counter("refusals", "Requests that got no result.", ["reason"], **shared)
+        counter = partial(Counter, namespace="ebshrink", registry=registry)
+        self.requests = counter("requests", "Requests finished.", ["route", "status"])
+        self.seconds = Histogram(
+            "ebshrink_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=registry
+        )
+        self.rows = counter("rows", "Input rows answered.", ["route"])
+        self.refusals = counter("refusals", "Requests that got no result.", ["reason"])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
 
 import ebshrink
 from ebshrink.api.answers import JSON
@@ -39,23 +40,23 @@ _REFERENCE = "#/components/schemas/{model}"
 class _ForGenerators(GenerateJsonSchema):
     """Schemas that client generators read well: sized numbers, and no unions where a type list will do."""
 
-    def float_schema(self, schema: Any) -> JsonSchemaValue:
+    def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
         return super().float_schema(schema) | {"format": "double"}
 
-    def int_schema(self, schema: Any) -> JsonSchemaValue:
+    def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
         return super().int_schema(schema) | {"format": "int64"}
 
-    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         inner = self.generate_inner(schema["schema"])
         if "type" not in inner:
             return {"anyOf": [inner, {"type": "null"}]}
         return inner | {"type": [inner["type"], "null"]}
 
-    def default_schema(self, schema: Any) -> JsonSchemaValue:
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         described = super().default_schema(schema)
         return {key: value for key, value in described.items() if (key, value) != ("default", None)}
 
-    def field_title_should_be_set(self, schema: Any) -> bool:
+    def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
 

@@ -93,7 +93,8 @@ def _query(call: Call, schema: type[BaseModel]) -> dict[str, Any]:
 
 def _shrink(call: Call, query: dict[str, Any], per_cell: Cost) -> Shrunk:
     def check(rows: int, request: dict[str, Any]) -> None:
-        admit(request, JointRequest if "conditions" in request else GroupedRequest, call, per_cell)
+        request_type = JointRequest if "conditions" in request else GroupedRequest
+        admit(request | {"weights": query.get("total")}, request_type, call, per_cell)
 
     with table_limits(call, per_cell) as limits:
         return shrink_table(uploaded_file(call), TableOptions(**query), limits, check)

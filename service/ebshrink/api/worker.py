@@ -56,11 +56,12 @@ class Worker:
             return
         except Exception as error:
             self.channel.sendall(frame(problem_of(error)))
-        else:
-            self._send(answer)
+            return
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)  # an answer that has begun cannot start again elsewhere
+        self._send(answer)
 
     def _send(self, answer: Answer) -> None:
-        signal.setitimer(signal.ITIMER_PROF, 0)  # an answer that has begun cannot start again elsewhere
         headers = {"content-type": answer.media_type, **answer.headers}
         if isinstance(answer.pieces, list):
             size = sum(map(len, answer.pieces))
