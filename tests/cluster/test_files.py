@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import stdtr
 
 import ebshrink
 
@@ -232,3 +233,11 @@ def test_all_blocks_are_read_one_way_and_notes_are_skipped(folder, rows, command
     assert (code, messages.count("holds ratios")) == (0, 1)
     scored = pd.read_parquet("out").astype({"id": int}).sort_values("id")
     np.testing.assert_allclose(scored.eb_mean, rows.beta / 10 / (1 + (rows.se / 10) ** 2), atol=1e-12)
+
+
+def test_limmas_table_is_read_as_in_memory(folder, rows, command, small_blocks):
+    t = rows.beta / rows.se
+    pd.DataFrame({"logFC": rows.beta, "t": t, "P.Value": 2 * stdtr(7.3, -abs(t))}).to_csv("big", index=False)
+    assert command("big", "-o", "out/", "--outputs", "mean")[0] == 0
+    expected = ebshrink.estimate(rows.beta, rows.se, df=7.3, moderated=True, outputs=["mean"])
+    np.testing.assert_allclose(pd.read_parquet("out").eb_mean, expected.posterior["mean"], atol=1e-3)

@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import ebshrink
 from ebshrink import InputError
+from ebshrink.tables.options import TableOptions
+from ebshrink.tables.shrink import shrink_table
 from tests.tables.files import measured, parquet, used
 
 random = np.random.default_rng(7)
@@ -213,3 +216,15 @@ def test_an_interval_has_the_width_of_its_df():
 
 def test_a_given_df_stands():
     assert measured(saved(FREE["broom"][0]), df="inf").df == np.inf
+
+
+@pytest.mark.parametrize(("kind", "moderated"), [("limma", True), ("edgeR's F", True), ("broom", False)])
+def test_errors_are_moderated_once(kind, moderated):
+    columns, df = FREE[kind]
+    expected = ebshrink.estimate(B, S, df=df, moderated=moderated, outputs=["mean"])
+    shrunk = shrink_table(saved(columns).encode(), TableOptions(outputs="mean"))
+    np.testing.assert_allclose(shrunk.result.posterior["mean"], expected.posterior["mean"], atol=1e-6)
+
+
+def test_limma_under_other_names_is_still_moderated():
+    assert "moderated" in used(saved({"estimate": B, "se": S, "p": p_of(T, 7.3)}))["df"]

@@ -41,9 +41,10 @@ def shrink_files(
     """Fits and scores, and writes a part for each shard with rows unless `staging` is None."""
     keywords = estimate_keywords(options)
     saved = keywords.pop("groups", None)
-    plan = Plan.of(checked(Options(**keywords)), saved)
-    refuse_ranks(plan)
+    refuse_ranks(plan := Plan.of(checked(Options(**keywords)), saved))
     shards = plan_shards(runner, files, options, SIZES)
+    if shards[0].reading.columns.is_moderated:
+        plan = Plan.of(checked(Options(**keywords | {"moderated": True})), saved)
     job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     filled = {index: rows for index, rows in enumerate(job.census.rows_in) if rows}
     names = part_names(len(filled))

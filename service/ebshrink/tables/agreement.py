@@ -24,7 +24,7 @@ _NEAR_ZERO = 3.5
 def could_be_ratios(values: Array) -> bool:
     """Whether they lie around 1."""
     present = values[~np.isnan(values)]
-    return len(present) > 0 and present.min() >= 0 and 0.2 < np.median(present) < 5 and present.max() > 1
+    return bool(len(present) and present.min() >= 0 and present.max() > 1 and 0.2 < np.median(present) < 5)
 
 
 def check_errors(sample: Sample, given: Columns, is_log_asked: bool) -> Columns:

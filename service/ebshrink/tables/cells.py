@@ -1,6 +1,8 @@
 """Columns from cells that each have a type of their own, as in a sheet or in JSON."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, datetime
 from types import NoneType
 
@@ -11,6 +13,18 @@ from ebshrink.tables.arrays import from_floats, from_strings
 
 # A double holds every whole number up to here.
 _LARGEST_WHOLE = 2**53
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Millions of new cells hold no cycles, but the search for them would take a quarter of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def as_table(names: Sequence[str], columns: Sequence[Sequence[object]]) -> tuple[pa.Table, list[int]]:

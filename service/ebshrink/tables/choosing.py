@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
 from ebshrink.tables.agreement import check_errors, could_be_ratios
@@ -16,7 +17,7 @@ from ebshrink.tables.readings import Reading
 from ebshrink.tables.recognition import named_columns
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import SHORT_RATIOS
-from ebshrink.tables.witnesses import Sample
+from ebshrink.tables.witnesses import Sample, Witness
 
 
 @np.errstate(all="ignore")
@@ -32,7 +33,8 @@ def choose_columns(source: Source, options: TableOptions) -> Columns:
         if kind in P_VALUES:
             raise TableError("--df: errors derived from p-values already allow for the degrees of freedom")
         df = column_or_number(source.names, options.df, "--df")
-        columns = replace(columns, df=Freedom(column=df) if isinstance(df, int) else Freedom(df))
+        given = Freedom(column=df) if isinstance(df, int) else Freedom(df)
+        columns = replace(columns, df=replace(given, is_moderated=sample.is_moderated))
 
     if kind in TESTS:
         test = sample.witness(kind, columns.spread.columns[0])
@@ -64,16 +66,16 @@ def _without_blank_errors(sample: Sample, columns: Columns) -> Columns:
 
 
 def _with_freedom(sample: Sample, columns: Columns) -> Columns:
-    if columns.df:
-        return columns
+    return columns if columns.df else replace(columns, df=find_freedom(sample, _statistic(sample, columns)))
+
+
+def _statistic(sample: Sample, columns: Columns) -> Witness | Array | None:
+    """What the table's p-values were computed from: its own statistic, where that is z/s, or else z/s."""
     spread = columns.spread
     if spread.kind in TESTS:
-        return replace(
-            columns, df=find_freedom(sample, columns, sample.witness(spread.kind, spread.columns[0]))
-        )
-    reading = Reading(sample, columns)
-    statistics = [each for each in sample.named if each.kind == "t"]
+        return sample.witness(spread.kind, spread.columns[0])
+    statistics = (each for each in sample.named if each.kind == "t")
     if spread.kind == "ci":
-        return replace(columns, df=find_freedom(sample, columns, next(iter(statistics), None)))
-    own = next((each for each in statistics if reading.agrees(each, any_df=False)), reading.size)
-    return replace(columns, df=find_freedom(sample, columns, own))
+        return next(statistics, None)
+    reading = Reading(sample, columns)
+    return next((each for each in statistics if reading.agrees(each, any_df=False)), reading.size)

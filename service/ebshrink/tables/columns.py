@@ -47,12 +47,14 @@ class Freedom:
     column: int | None = None
     t_and_p: tuple[int, ...] = ()
     is_implied: bool = False
+    is_moderated: bool = False
 
     def describe(self, names: list[str]) -> str:
-        if self.column is not None:
-            return names[self.column]
         number = f"about {self.typical:g}" if self.t_and_p else f"{self.typical:g}"
-        return f"{number}, as the p-values imply" if self.is_implied else number
+        origin = number if self.column is None else names[self.column]
+        return (
+            origin + ", as the p-values imply" * self.is_implied + ", moderated already" * self.is_moderated
+        )
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,11 @@ class Columns:
     backup: Spread | None = None
     coarse: float = 0.0
     df: Freedom | None = None
-    moderated: bool = False
     notices: tuple[Notice, ...] = ()
+
+    @property
+    def is_moderated(self) -> bool:
+        return self.df is not None and self.df.is_moderated
 
     @property
     def measured(self) -> list[int]:

@@ -1,13 +1,13 @@
 """The degrees of freedom of a table's standard errors: stated in a column, or implied by its p-values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.tables import vocabulary
-from ebshrink.tables.columns import P_VALUES, Columns, Freedom
+from ebshrink.tables.columns import P_VALUES, Freedom
 from ebshrink.tables.formulas import inverse_df
 from ebshrink.tables.witnesses import FEWEST_ROWS, Sample, Witness, gaps, rank_correlation
 
@@ -75,26 +75,31 @@ def misfit_of_one_df(size: Array, p: Array) -> float:
     return float(np.median(np.abs(found[~np.isnan(found)])))
 
 
-def find_freedom(sample: Sample, columns: Columns, statistic: Witness | Array | None) -> Freedom | None:
+def find_freedom(sample: Sample, statistic: Witness | Array | None) -> Freedom | None:
     """`statistic` is the table's own, or the range of |z/s|."""
+    implied = [] if statistic is None else _implied_by_each(sample, statistic)
+    if (stated := _stated(sample, [each for _, each in implied])) is not None:
+        found = Freedom(column=stated, is_moderated=sample.is_moderated or sample.plain[stated] == "df_total")
+        return found if np.nanmin(sample[stated]) < _MOST_DF else None
+    for p, each in implied:
+        if not each.is_heavy:
+            continue
+        found = Freedom(each.typical, is_implied=True, is_moderated=sample.is_moderated)
+        if each.share(each.typical) >= _SHARED:
+            # Only moderation gives all the rows one df that is not whole.
+            return replace(found, is_moderated=sample.is_moderated or each.typical % 1 > 0)
+        if p in sample.named and (sample.is_moderated or each.varies_by_row):
+            if isinstance(statistic, Witness) and (statistic.kind, p.kind) == ("t", "p"):
+                return replace(found, t_and_p=(statistic.column, p.column))
+            return found
+    return None
+
+
+def _implied_by_each(sample: Sample, statistic: Witness | Array) -> list[tuple[Witness, _Implied]]:
     size = statistic.size if isinstance(statistic, Witness) else statistic
     named = [each for each in sample.named if each.kind in P_VALUES]
-    tests = [] if size is None else named or [each for each in sample.unnamed if each.kind == "p"]
-    implied = [(p, _Implied.of(size, p.p)) for p in tests if size is not None]
-    implied = [
-        (p, each) for p, each in implied if len(each.rows) >= (1 if columns.moderated else FEWEST_ROWS)
-    ]
-    stated = _stated(sample, [each for _, each in implied])
-    if stated is not None:
-        return Freedom(column=stated) if np.nanmin(sample[stated]) < _MOST_DF else None
-    for p, each in implied:
-        if each.is_heavy and each.share(each.typical) >= _SHARED:
-            return Freedom(each.typical, is_implied=True)
-        if each.is_heavy and named and (columns.moderated or each.varies_by_row):
-            is_by_row = isinstance(statistic, Witness) and (statistic.kind, p.kind) == ("t", "p")
-            t_and_p = (statistic.column, p.column) if isinstance(statistic, Witness) and is_by_row else ()
-            return Freedom(each.typical, t_and_p=t_and_p, is_implied=True)
-    return None
+    implied = [(p, _Implied.of(size, p.p)) for p in named or sample.unnamed if p.kind in P_VALUES]
+    return [(p, each) for p, each in implied if len(each.rows) >= (1 if sample.is_moderated else FEWEST_ROWS)]
 
 
 def _stated(sample: Sample, implied: list[_Implied]) -> int | None:

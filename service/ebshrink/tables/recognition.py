@@ -42,8 +42,7 @@ def named_columns(source: Source, options: TableOptions) -> Columns:
     z, spread = pairs[0]
     if z in spread.columns:
         raise TableError(f"column {quoted(source.names[z])} cannot be both the estimate and its error")
-    moderated = any(each.moderated for each in producers_of(names[z], names))
-    return Columns(z, options.log or names[z] in vocabulary.RATIOS, spread, moderated=moderated)
+    return Columns(z, options.log or names[z] in vocabulary.RATIOS, spread)
 
 
 def _given_spread(names: list[str], options: TableOptions) -> Spread | None:

@@ -110,6 +110,7 @@ def shrink_table(
     added = len(request["outputs"]) + len(request.get("quantiles", ()))
     limits.check_shape(rows, source.table.num_columns + added)
     measured = measure(source, columns, options)
+    request["moderated"] = options.moderated or columns.is_moderated
     if options.condition is not None:
         joint = estimate_long(source, measured, request, options, check)
         limits.check_shape(rows, source.table.num_columns + len(joint.posterior))

@@ -51,7 +51,8 @@ class Witness:
     def p(self) -> Array:
         """The range of each p-value. Zeros, and a least value that repeats, are only bounds."""
         if self.kind == "log_p":
-            return np.maximum(10 ** -bounds(np.abs(self.values))[::-1], np.array([[0], [_SMALLEST_P]]))
+            high, low = 10 ** -bounds(np.abs(self.values))
+            return np.array([low, np.maximum(high, _SMALLEST_P)])
         low, high = bounds(self.values)
         is_least = self.values == np.nanmin(self.values)
         is_bound = (self.values < _SMALLEST_P) | (is_least & (is_least.sum() > 1))
@@ -79,6 +80,7 @@ class Sample:
         self.names, self.plain = source.names, vocabulary.plain_names(source.names)
         self.own = (columns.z, *columns.spread.columns)
         self.producers = producers_of(self.plain[columns.z], self.plain)
+        self.is_moderated = any(each.moderated for each in self.producers)
         self._source, self._options = source, options
         self._values: dict[int, Array] = {}
         self.near = [each for each in range(len(self.names)) if abs(each - columns.z) <= _REACH]

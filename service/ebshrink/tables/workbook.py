@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, load_workbook
 
 from ebshrink.core.errors import quoted
-from ebshrink.tables.cells import as_table, cell_text
+from ebshrink.tables.cells import as_table, cell_text, collector_paused
 from ebshrink.tables.errors import TableError, listed, unreadable
 from ebshrink.tables.header import LINES_SEARCHED, Header, find_header
 from ebshrink.tables.limits import Limits
@@ -23,6 +23,7 @@ class _Table:
     header: Header
 
 
+@collector_paused()
 def read_workbook(data: bytes, options: TableOptions, limits: Limits) -> Source:
     try:
         parts = unpack(data, limits)

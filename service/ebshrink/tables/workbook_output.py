@@ -14,6 +14,7 @@ from xlsxwriter.worksheet import Worksheet
 
 from ebshrink.core.errors import quoted
 from ebshrink.tables.arrays import as_text
+from ebshrink.tables.cells import collector_paused
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.limits import MAX_COLUMNS
 from ebshrink.tables.typing_text import spreadsheet_numbers
@@ -26,6 +27,7 @@ _YEARS = range(1901, 10_000)
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
+@collector_paused()
 def write_workbook(
     table: pa.Table, untyped: Collection[int], sink: IO[bytes], progress: Callable[[int], object]
 ) -> None:
@@ -59,6 +61,7 @@ def write_workbook(
                     _write_text(sheet, row, column, str(value))
         progress(min(_ROWS_AT_A_TIME, table.num_rows - start))
     book.close()
+    sheet.table.clear()  # the workbook is a cycle, and would keep its cells until it is collected
     sink.write(file.getbuffer())
 
 
