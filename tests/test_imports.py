@@ -32,6 +32,7 @@ LAYERS = [
     ["core.noise"],
     ["core.families"],
     ["core.uncertainty", "core.parameter_intervals"],
+    ["core.covariates"],
     ["core.asked", "core.decisions"],
     ["core.outputs", "core.selection"],
     ["core.diagnostics"],

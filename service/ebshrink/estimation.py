@@ -7,7 +7,9 @@ import numpy as np
 
 from ebshrink.core.asked import parse_asked
 from ebshrink.core.calls import takes
-from ebshrink.core.decisions.totals import weighted_total
+from ebshrink.core.covariate_columns import named_columns
+from ebshrink.core.covariates.strata import StratifiedRows
+from ebshrink.core.decisions.totals import added, stratified_total, weighted_total
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.registry import AUTO
 from ebshrink.core.fitting.dataset import ArrayDataset
@@ -48,7 +50,7 @@ from ebshrink.core.results import (
     Total,
     UngroupedEstimate,
 )
-from ebshrink.core.selection import candidates
+from ebshrink.core.selection import rivals
 from ebshrink.core.table import Table, read_rows
 from ebshrink.core.uncertainty import Uncertainty
 
@@ -145,23 +147,26 @@ def estimate_joint(request: JointRequest) -> JointEstimate:
 @takes(CompareRequest)
 def compare(request: CompareRequest) -> Comparison:
     """Fit several priors and rank them by log-likelihood less a charge for each fitted number (BIC)."""
-    priors = request.priors
-    if priors is None:
-        rivals = candidates(parse_asked(AUTO, mode=request.mode))
-    elif isinstance(priors, list | tuple) and 1 <= len(priors) <= MOST_PRIORS:
-        rivals = [parse_asked(each, f"priors[{row}]", request.mode) for row, each in enumerate(priors)]
-    else:
+    priors, names = request.priors, list(named_columns(request.covariates))
+    if priors is not None and not (isinstance(priors, list | tuple) and 1 <= len(priors) <= MOST_PRIORS):
         raise InputError(f"must be a list of 1 to {MOST_PRIORS} priors", "priors")
-    for row, each in enumerate(rivals):
+    listed = [
+        parse_asked(each, f"priors[{row}]", request.mode, covariates=names)
+        for row, each in enumerate(priors or ())
+    ]
+    for row, each in enumerate(listed):
         if each.prior.family in (AUTO, "flat"):
             raise InputError(f"{each.prior.family} has no likelihood of its own to rank", "priors", row)
     plan, table = Plan.of(restated(request, Options, outputs=())), read_rows(request)
     plan.priors(table.labels, table.counts)  # refuses a table with no usable row
     data = ArrayDataset.of(table.batch(table.usable_by_label[0]))
-    if any(each.noise != rivals[0].noise for each in rivals):
+    asked = listed[0] if listed else parse_asked(AUTO, mode=request.mode, covariates=names)
+    if any(each.noise != asked.noise for each in listed):
         raise InputError("must all have the same noise, or their likelihoods cannot be compared", "priors")
-    seen = with_noise(data, rivals[0].noise, plan.options)
-    fits = [select_for(plan, each, [seen])[0] for each in rivals]
+    seen = with_noise(data, asked.noise, plan.options)
+    fits = [select_for(plan, each, [seen])[0] for each in listed]
+    if not listed:
+        (fits,) = rivals(asked, [seen], not request.plain_maximum, lambda prior: True)
     ranked = []
     for selected, model in zip(fits, models_of(plan, fits), strict=True):
         (whole,) = score_table(plan, [model], table).groups
@@ -176,7 +181,7 @@ def compare(request: CompareRequest) -> Comparison:
 def draws(request: DrawsRequest) -> Draws:
     """`count` draws from each row's posterior under the fitted prior. The same seed gives the same draws."""
     require_labels(request)
-    plan = Plan.of(restated(request, Options, outputs=()), request.groups)
+    plan = Plan.of(restated(request, Options, outputs=()), request.groups, covariates=request.covariates)
     return _draws(request, plan, read_rows(request, request.group))
 
 
@@ -192,9 +197,9 @@ def _draws(request: DrawsRequest | CountDrawsRequest, plan: Plan, table: Table) 
     drawn, before = np.full((len(table), count), np.nan), 0
     drawn[table.exact] = table.z[table.exact, None]
     for model, places in zip(models, table.usable_by_label, strict=True):
-        if model:
-            rows = model.scorer.noise.applied(table.rows(places))
-            drawn[places] = model.scorer.model.draws(rows, count, seed=(request.seed, before))
+        for scorer, some in model.scorer.parts(table, places) if model else ():
+            rows = scorer.noise.applied(table.rows(some))
+            drawn[some] = scorer.model.draws(rows, count, seed=(request.seed, before))
             before += len(rows) * count
     summary = score_table(plan, models, table).summary(request.group is not None)
     return Draws(**summary, draws=drawn, request=request)
@@ -207,7 +212,8 @@ def total(request: TotalRequest) -> Total:
     Give all the rows, with a weight of 0 for those that do not count: the prior is fitted to them all, and
     so the weights may be chosen by looking at `z`. A missing row adds nothing.
     """
-    plan, table = Plan.of(restated(request, Options, outputs=())), read_rows(request)
+    plan = Plan.of(restated(request, Options, outputs=()), covariates=request.covariates)
+    table = read_rows(request)
     # No column is wanted, but the prior's uncertainty is.
     plan = replace(plan, choice=replace(plan.choice, all_needs=Need.INTERVAL))
     weights = numbers(1.0 if request.weights is None else request.weights, "weights", len(table))
@@ -216,14 +222,15 @@ def total(request: TotalRequest) -> Total:
     (model,) = fit_table(plan, table)
     assert model
     usable = np.arange(len(table))[table.usable_by_label[0]]
-    counted, uncertainty = usable[weights[usable] != 0], model.scorer.uncertainty
-    mean, sd, lower, upper = weighted_total(
-        model.scorer.model,
-        uncertainty if isinstance(uncertainty, Uncertainty) else None,
-        model.scorer.noise.applied(table.rows(counted)),
-        weights[counted],
-        request.level,
-    )
+    counted, totals = usable[weights[usable] != 0], []
+    for scorer, places in model.scorer.parts(table, counted) if len(counted) else ():
+        if isinstance(uncertainty := scorer.uncertainty, StratifiedRows):
+            totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level))
+        else:
+            known = uncertainty if isinstance(uncertainty, Uncertainty) else None
+            rows = scorer.noise.applied(table.rows(places))
+            totals.append(weighted_total(scorer.model, known, rows, weights[places], request.level))
+    mean, sd, lower, upper = added(totals)
     exact = float(weights[table.exact] @ table.z[table.exact])
     (whole,) = score_table(plan, [model], table).groups
     return Total(exact + mean, sd, exact + lower, exact + upper, model.prior, whole.fit, whole.warnings)

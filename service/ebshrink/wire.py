@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from ebshrink.core.arrays import Column
+from ebshrink.core.covariate_columns import Labels, named_columns, read_covariates
 from ebshrink.core.inputs import matrix, numbers
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import Kind, declared
@@ -23,7 +24,7 @@ from ebshrink.tables.arrays import from_mask
 
 ARROW = "application/vnd.apache.arrow.stream"
 FIELDS_KEY = b"ebshrink"
-CONTRAST_PREFIX = "contrasts."
+CONTRAST_PREFIX, COVARIATE_PREFIX = "contrasts.", "covariates."
 
 
 class Pieces(io.RawIOBase):
@@ -53,7 +54,7 @@ def arrow_pieces(columns: Mapping[str, Column], fields: bytes) -> list[Any]:
 def request_pieces(request: object) -> list[Any]:
     """A request as a stream. The first column sets the length, and one number may stand for any other."""
     columns: dict[str, Column] = {}
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, entry in declared(type(request)).items():
         value = getattr(request, name)
         if entry.kind is Kind.COLUMN and value is not entry.default:
@@ -70,6 +71,15 @@ def request_pieces(request: object) -> list[Any]:
                 columns[name] = cells
             else:  # Arrow has no lists of size 0
                 fields[name] = cells
+        elif entry.kind is Kind.COVARIATES and value is not None:
+            read = read_covariates(value, len(next(iter(columns.values()))))
+            # Labels go as JSON, and the null that keeps each other column's place is filled from the stream.
+            fields[name] = dict.fromkeys(named_columns(value))
+            for covariate, each in read.items():
+                if isinstance(each, Labels):
+                    fields[name][covariate] = each.tolist()
+                else:
+                    columns[COVARIATE_PREFIX + covariate] = each
         elif value is not entry.default:
             fields[name] = value
     return arrow_pieces(columns, _json(fields))

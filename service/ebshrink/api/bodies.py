@@ -18,9 +18,10 @@ from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.request import Kind, declared
 from ebshrink.tables.arrays import to_floats
 from ebshrink.tables.columnar import read_arrow
+from ebshrink.tables.covariates import typed_covariate
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.reading import gunzip
-from ebshrink.wire import FIELDS_KEY
+from ebshrink.wire import COVARIATE_PREFIX, FIELDS_KEY
 
 _ARROW_TYPES = (FORMATS["arrows"].media_type, FORMATS["arrow"].media_type)
 
@@ -97,15 +98,24 @@ def _arrow_fields(body: bytes, request_type: type, call: Call) -> dict[str, obje
         if name in fields:
             raise InputError(f"{quoted(name)} is given twice")
         kind = column.type
-        if name in cells and _is_list_of_numbers(kind):
+        if name.startswith(COVARIATE_PREFIX):
+            _add_covariate(fields, name.removeprefix(COVARIATE_PREFIX), column)
+        elif name in cells and _is_list_of_numbers(kind):
             fields[name] = _arrow_rows(column, name, call)
         elif name not in labels and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
             fields[name] = to_floats(column)
-        elif name in labels and not pa.types.is_nested(kind) and not pa.types.is_temporal(kind):
+        elif name in labels and not pa.types.is_nested(kind):
             fields[name] = column.to_pylist()
         else:
             raise InputError(f"the Arrow column {quoted(name)} cannot have the type {quoted(str(kind))}")
     return fields
+
+
+def _add_covariate(fields: dict[str, object], name: str, column: pa.ChunkedArray) -> None:
+    covariates = fields.setdefault("covariates", {})
+    if not isinstance(covariates, dict) or covariates.get(name) is not None:
+        raise InputError(f"the covariate {quoted(name)} is given twice", "covariates")
+    covariates[name] = typed_covariate(column, name)
 
 
 def _is_list_of_numbers(kind: pa.DataType) -> bool:

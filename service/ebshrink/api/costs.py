@@ -32,6 +32,8 @@ FIELD_FACTORS = {"df": 15, "events": 3, "selected_above": 15, "inflation": 15, "
 # Options that fit the prior many times over.
 FIT_FACTORS = {"parameter_intervals": 10}
 FREE_MODE_FACTOR = 15
+# For each covariate: its share of a fit, and of the passes over the rows.
+TERM_FIT_SECONDS, TERM_FACTOR = 0.02, 2
 # A column that needs the distribution function, against all the plain ones together.
 SEARCH_FACTOR = 2
 RANK_SECONDS = 1e-5
@@ -56,6 +58,11 @@ def predicted_seconds(request: Mapping[str, object], rows: int, groups: int, val
     modes = [request.get("mode"), *(field_of(prior, "mode") for prior in priors)]
     if ESTIMATE in modes or any(field_of(prior, "estimate_mode") for prior in priors):
         fit_seconds *= FREE_MODE_FACTOR
+    covariates = request.get("covariates")
+    if covariates or any(field_of(prior, "depends_on") for prior in priors):
+        terms = len(covariates) if isinstance(covariates, Mapping) else 1
+        fit_seconds += TERM_FIT_SECONDS * terms * factor
+        factor *= 1 + TERM_FACTOR * terms
     searches = len(items_of(request, "quantiles")) + len(_SEARCHED.intersection(items_of(request, "outputs")))
     row_seconds = ROW_SECONDS * factor * (1 + SEARCH_FACTOR * searches)
     row_seconds += RANK_SECONDS * len(_RANKED.intersection(items_of(request, "outputs")))

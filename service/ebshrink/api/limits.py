@@ -79,6 +79,8 @@ def admit(request: Mapping[str, object], request_type: type, call: Call, per_val
                 with suppress(TypeError):  # the core reports labels of the wrong type
                     groups = max(groups, len(set(value)))
                 check_limit(groups, settings, "max_groups", "groups", name)
+        elif entry.kind is Kind.COVARIATES and isinstance(value, Mapping):
+            check_limit(rows * len(value), settings, "max_values", "values of covariates", name)
         elif entry.kind is Kind.GROUPS:
             check_limit(len(items_of(request, name)), settings, "max_groups", "groups", name)
         elif entry.kind is Kind.PRIORS and not value:

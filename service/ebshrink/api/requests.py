@@ -54,6 +54,13 @@ class _PriorShape(Strict):
         None, description="What a fit leaves for intervals and error rates. Send it back as it is."
     )
     uncertainty_omitted: bool | None = Field(None, description="Set when an answer has very many groups.")
+    depends_on: dict[str, list[str]] | None = Field(
+        None,
+        description='The covariates that move pi, scale and mode, such as {"scale": ["s"]}. One list for all '
+        "is taken too.",
+    )
+    smooth: bool | None = Field(None, description="False makes numeric covariates linear and unpenalised.")
+    terms: dict[str, Any] | None = Field(None, description="How a fitted prior moves with its covariates.")
     components: "list[Prior] | None" = Field(None, description="A mixture's parts, one level deep.")
 
 
@@ -108,6 +115,9 @@ _TYPES: dict[Kind, Any] = {
     Kind.CORRELATION: SkipValidation[list[list[float]]],
     Kind.CONTRASTS: SkipValidation[list[list[float]]],
     Kind.JOINT_PRIOR: SkipValidation[JointPrior],
+    Kind.COVARIATES: SkipValidation[
+        dict[str, list[float | None] | list[str | None] | list[bool | None] | None]
+    ],
     Kind.FLAG: bool,
     Kind.NUMBER: float,
     Kind.WHOLE_NUMBER: int,

@@ -50,7 +50,13 @@ def progress(stage: str, total: int | None = None, unit: str = " rows") -> Itera
 
 
 def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
-    parts = {"sheet": "Sheet", "z": "Estimates", "s": "Standard errors", "df": "Degrees of freedom"}
+    parts = {
+        "sheet": "Sheet",
+        "z": "Estimates",
+        "s": "Standard errors",
+        "df": "Degrees of freedom",
+        "covariates": "Covariates",
+    }
     say(" ".join(f"{title}: {used[part]}." for part, title in parts.items() if part in used))
     groups = summary.get("groups", [])
     if not groups:
@@ -86,6 +92,7 @@ def _fit_in_words(fitted: Mapping[str, Any]) -> str:
     parts = [f"{name} = {value:.4g}" for name, value in prior.items() if isinstance(value, int | float)]
     if prior.get("components"):
         parts.append(f"{len(prior['components'])} components")
+    parts += [f"{name} moves with {' and '.join(by)}" for name, by in prior.get("depends_on", {}).items()]
     action = "fitted to" if fit["fitted"] else "held fixed for"
     words = f"{prior['family']} ({', '.join(parts)}), {action} {fit['n_used']:,} of {fit['n']:,} rows"
     return words if fit["log_likelihood"] is None else f"{words}; log-likelihood {fit['log_likelihood']:.3f}"

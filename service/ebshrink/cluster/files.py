@@ -1,7 +1,7 @@
 """Files in, a folder of Parquet parts out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +41,11 @@ def shrink_files(
     """Fits and scores, and writes a part for each shard with rows unless `staging` is None."""
     keywords = estimate_keywords(options)
     saved = keywords.pop("groups", None)
-    refuse_ranks(plan := Plan.of(checked(Options(**keywords)), saved))
+    given = checked(Options(**keywords))
     shards = plan_shards(runner, files, options, SIZES)
-    if shards[0].reading.columns.is_moderated:
-        plan = Plan.of(checked(Options(**keywords | {"moderated": True})), saved)
+    columns = shards[0].reading.columns
+    given = replace(given, moderated=given.moderated or columns.is_moderated)
+    refuse_ranks(plan := Plan.of(given, saved, covariates={each.name: None for each in columns.covariates}))
     job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     filled = {index: rows for index, rows in enumerate(job.census.rows_in) if rows}
     names = part_names(len(filled))

@@ -1,6 +1,6 @@
 """`estimate` for Dask DataFrames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,9 @@ from ebshrink.cluster.job import Job, Outcome, refuse_ranks
 from ebshrink.cluster.runner import Runner, held
 from ebshrink.cluster.scoring import ShardScoring
 from ebshrink.core.calls import takes
+from ebshrink.core.covariate_columns import OWN_ERROR, Labels, crossed
 from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.inputs import read_labels
 from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import Plan
 from ebshrink.core.request import Columns, Options, SavedGroups, declared, request_class, restated
@@ -40,7 +42,7 @@ class _Frame:
 
 @request_class
 class FrameRequest(SavedGroups, Options, Columns, _Frame):
-    group_by: str | None = None
+    group_by: str | Sequence[str] | None = None
     prefix: str = "eb_"
 
 
@@ -48,24 +50,25 @@ class FrameRequest(SavedGroups, Options, Columns, _Frame):
 def estimate(request: FrameRequest) -> FrameEstimate:
     """Fit a prior to all the rows of a Dask DataFrame, on the scheduler that Dask is set to use.
 
-    `z` and `group_by` name columns; `s` and `df` name a column or give one number. New columns start
-    with `prefix`. The frame is computed several times, and must give the same rows each time.
+    `z` names a column, and `covariates` and `group_by` one or several; `s` and `df` name a column or give
+    one number. New columns start with `prefix`.
+    The frame is computed several times, and must give the same rows each time.
     """
     frame, group_by, prefix = request.frame, request.group_by, request.prefix
     if not (is_dask_collection(frame) and hasattr(frame, "columns")):
         raise InputError("must be a Dask DataFrame; ebshrink.estimate takes columns in memory", "frame")
     if request.groups is not None and group_by is None:
         raise InputError("holds one prior for each group: name their column with group_by", "groups")
-    plan = Plan.of(restated(request, Options), request.groups)
+    roles = _Roles.of(request)
+    plan = Plan.of(restated(request, Options), request.groups, covariates=roles.covariates)
     refuse_ranks(plan)
-    roles = _Roles({name: getattr(request, name) for name in (*declared(Columns), "group_by")})
     partitions = frame[roles.columns(list(frame.columns))].to_delayed()
     shards = [delayed(_Partition)(each, index, held(roles)) for index, each in enumerate(partitions)]
     runner = Runner()
     job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     if taken := [prefix + name for name in job.scoring.no_rows() if prefix + name in frame.columns]:
         raise InputError(f"the frame already has {listed(taken)}; name the new columns apart", "prefix")
-    outcome = job.outcome(job.total(), group_by is not None)
+    outcome = job.outcome(job.total(), bool(roles.group_by))
     meta = _with_posterior(frame._meta, job.scoring, roles, prefix)
     scored = frame.map_partitions(_with_posterior, held(job.scoring), held(roles), prefix, meta=meta)
     return FrameEstimate(**vars(outcome), frame=scored)
@@ -73,26 +76,53 @@ def estimate(request: FrameRequest) -> FrameEstimate:
 
 @dataclass(frozen=True)
 class _Roles:
-    """For each input column of a request, and for `group_by`, a column's name or one value."""
+    """For each input column of a request, a column's name or one value. Then the names of the others."""
 
     given: dict[str, Any]
+    covariates: dict[str, str | None]
+    group_by: list[str]
+
+    @classmethod
+    def of(cls, request: FrameRequest) -> "_Roles":
+        given = {name: getattr(request, name) for name, each in declared(Columns).items() if each.is_per_row}
+        for role, name in given.items():
+            if not isinstance(name, str) and (role == "z" or not (name is None or np.isscalar(name))):
+                raise InputError(f"must be the name of a column{', or one number' * (role != 'z')}", role)
+        named: Any = request.covariates
+        if not isinstance(named, Mapping):
+            is_own = {OWN_ERROR: request.s == OWN_ERROR or OWN_ERROR not in request.frame.columns}
+            named = {name: None if is_own.get(name) else name for name in _names(named, "covariates")}
+        _names(
+            [column for name, column in named.items() if (name, column) != (OWN_ERROR, None)], "covariates"
+        )
+        return cls(given, dict(named), _names(request.group_by, "group_by"))
 
     def columns(self, present: list[Any]) -> list[str]:
-        for role, name in self.given.items():
-            if not isinstance(name, str) and (role == "z" or (role == "group_by" and name is not None)):
-                raise InputError("must be the name of a column", role)
-            if isinstance(name, str) and name not in present:
+        roles = [*self.given.items(), *(("covariates", each) for each in self.covariates.values())]
+        roles = [
+            pair
+            for pair in (*roles, *(("group_by", each) for each in self.group_by))
+            if isinstance(pair[1], str)
+        ]
+        for role, name in roles:
+            if name not in present:
                 raise InputError(
                     f"there is no column {quoted(name)}. The columns are {listed(present)}", role
                 )
-            if not isinstance(name, str | None) and not np.isscalar(name):
-                raise InputError("must be the name of a column, or one number", role)
-        return list(dict.fromkeys(name for name in self.given.values() if isinstance(name, str)))
+        return list(dict.fromkeys(name for _, name in roles))
 
     def table(self, rows: "pd.DataFrame") -> Table:
         values = {role: rows[each] if isinstance(each, str) else each for role, each in self.given.items()}
-        group = values.pop("group_by")
-        return read_rows(Columns(**values), group)
+        covariates = {name: None if each is None else rows[each] for name, each in self.covariates.items()}
+        labels = [Labels(*read_labels(rows[name], len(rows))) for name in self.group_by]
+        return read_rows(Columns(**values, covariates=covariates), crossed(labels) if labels else None)
+
+
+def _names(given: object, role: str) -> list[str]:
+    names = [given] if isinstance(given, str) else [] if given is None else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError("must be the name of a column, or a list of such names", role)
+    return list(names)
 
 
 @dataclass(frozen=True)

@@ -10,21 +10,21 @@ from ebshrink.cluster.ranking import RateCurve, curve_of, merged
 from ebshrink.cluster.runner import folded
 from ebshrink.core.arrays import Array, Column
 from ebshrink.core.outputs.block import Scorer
-from ebshrink.core.outputs.scoring import Scoring, running_means
+from ebshrink.core.outputs.scoring import RankedList, Scoring, running_means
 from ebshrink.core.table import Table
 
 
 @dataclass(frozen=True)
 class Totals:
-    """What scoring adds up: by label the log-likelihood, and by label and column the curve of rates."""
+    """What scoring adds up: by label the log-likelihood, and for each list the curve of rates."""
 
     log_likelihoods: dict[str, float]
-    curves: dict[tuple[str, str], RateCurve] = field(default_factory=dict)
+    curves: dict[RankedList, RateCurve] = field(default_factory=dict)
 
 
 def merge_totals(parts: Sequence[Totals]) -> Totals:
     log_likelihoods: dict[str, float] = {}
-    curves: dict[tuple[str, str], list[RateCurve]] = {}
+    curves: dict[RankedList, list[RateCurve]] = {}
     for part in parts:
         for label, value in part.log_likelihoods.items():
             log_likelihoods[label] = log_likelihoods.get(label, 0.0) + value
@@ -40,7 +40,7 @@ class ShardScoring:
     scoring: Scoring
     scorers: Mapping[str, Scorer]
     scattered: frozenset[str]
-    curves: Mapping[tuple[str, str], RateCurve] = field(default_factory=dict)
+    curves: Mapping[RankedList, RateCurve] = field(default_factory=dict)
 
     def rates_only(self) -> "ShardScoring":
         rates = [each for each in self.scoring.outputs if each.is_rate]
@@ -55,8 +55,8 @@ class ShardScoring:
         return columns, Totals(dict(zip(table.labels, totals, strict=True)))
 
     def posterior(self, table: Table) -> tuple[dict[str, Column], Totals]:
-        def ranker(label: str, name: str) -> Callable[[Array], Array]:
-            curve = self.curves.get((label, name))
+        def ranker(key: RankedList) -> Callable[[Array], Array]:
+            curve = self.curves.get(key)
             return curve.running_means if curve else running_means
 
         columns, totals = self.unranked(table)
@@ -68,10 +68,9 @@ def total_shard(shard: Shard, scoring: ShardScoring, _: object) -> Totals:
 
     def total(block: Block) -> Totals:
         columns, totals = scoring.unranked(block.table)
-        for label, places in zip(block.table.labels, block.table.by_label(), strict=True):
-            for name, rates in columns.items() if label in scoring.scattered else ():
-                if curve := curve_of(rates[places]):
-                    totals.curves[label, name] = curve
+        for key, places in scoring.scoring.ranked_lists(columns, block.table):
+            if key.label in scoring.scattered and (curve := curve_of(columns[key.column][places])):
+                totals.curves[key] = curve
         return totals
 
     return folded(map(total, shard.blocks()), merge_totals)

@@ -14,7 +14,8 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.table import read_rows
 from ebshrink.tables.arrays import evenly_spaced, from_floats, is_text
 from ebshrink.tables.choosing import choose_columns
-from ebshrink.tables.columns import Columns, find_column
+from ebshrink.tables.columns import Columns
+from ebshrink.tables.covariates import group_columns, with_covariates
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.joining import arranged, common_schema, completed
@@ -94,7 +95,9 @@ class FileShard:
         for source, rows in self._measured(names):
             with self.file.blamed():
                 try:
-                    table = read_rows(request.Columns(rows.z, rows.s, df=rows.df), rows.group)
+                    table = read_rows(
+                        request.Columns(rows.z, rows.s, df=rows.df, covariates=rows.covariates), rows.group
+                    )
                 except InputError as error:
                     raise rows.located(error, source) from None
             yield source, Block(table, warnings=(*source.warnings, *rows.warnings))
@@ -138,13 +141,15 @@ def plan_shards(
 
 
 def _reading(sample: Source, options: TableOptions, is_untyped: bool) -> Reading:
-    columns, names, schema = choose_columns(sample, options), sample.names, sample.table.schema
+    columns = with_covariates(choose_columns(sample, options), sample, options)
+    names, schema = sample.names, sample.table.schema
     # Only these become numbers, as the types of other columns could differ between parts.
     for column in columns.measured if is_untyped else ():
         schema = schema.set(column, pa.field(names[column], pa.float64()))
-    group = None if options.group_by is None else find_column(names, options.group_by, "--group-by")
-    refuse_mixed_tests(sample, group)  # each file may hold one
+    grouping = group_columns(names, options)
+    refuse_mixed_tests(sample, grouping)  # each file may hold one
     keys = () if options.condition is None else key_columns(names, options)
-    needed = [names[column] for column in (*columns.read, group, *keys) if column is not None]
+    read = (*columns.read, *grouping, *keys, *(each.column for each in columns.covariates))
+    needed = [names[column] for column in read if column is not None]
     tests = [name for name in names if plain_name(name) == "test"]
     return Reading(options, columns, schema, frozenset([*tests, *needed]), columns.describe(sample))

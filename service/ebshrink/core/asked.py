@@ -1,10 +1,16 @@
 """The prior that a request asks for, with the fields that belong to no family."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from ebshrink.core.arrays import lazy
+from ebshrink.core.covariates.dependence import Dependence, parse_dependence
+from ebshrink.core.covariates.link import MODE
+from ebshrink.core.covariates.saved import parse_terms, terms_to_dict
+from ebshrink.core.covariates.strata import Strata, parse_strata
+from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.parsing import COMMON_FIELDS, given_fields, parse_prior
 from ebshrink.core.families.registry import (
@@ -42,15 +48,34 @@ class AskedPrior:
     noise: NoiseFields = field(default_factory=dict)
     # Whether the caller named neither a family nor a parameter of one.
     is_family_open: bool = False
+    # The terms that are to be fitted, or else those that an earlier fit found.
+    dependence: Dependence | None = None
+    terms: Terms | None = None
 
     @property
     def needs_fit(self) -> bool:
-        return self.prior.family == AUTO or bool(FAMILIES[self.prior.family].free(self.prior))
+        if self.prior.family == AUTO or (self.dependence and self.dependence.under(self.prior)):
+            return True
+        return bool(FAMILIES[self.prior.family].free(self.prior))
+
+    @property
+    def moves_mode(self) -> bool:
+        return bool(self.terms and self.terms.link.is_moved[MODE])
 
     @property
     def looks_at_rows(self) -> bool:
         """Even a fixed prior is checked against the rows if it may be one-sided."""
-        return self.needs_fit or not FAMILIES[self.prior.family].may_be_symmetric(self.prior)
+        return (
+            self.needs_fit or bool(self.terms) or not FAMILIES[self.prior.family].may_be_symmetric(self.prior)
+        )
+
+    @property
+    def row_reference(self) -> float | None:
+        """Under terms, what signs are measured from, with None wherever that is each row's own mode."""
+        assert self.terms
+        if self.counts:
+            return self.reference_of(self.prior)
+        return None if not self.moves_mode and self.reference == self.terms.base.mode else self.reference
 
     @lazy
     def with_df(self) -> "AskedPrior":
@@ -67,11 +92,14 @@ def parse_asked(
     place: str = "prior",
     mode: float | str | None = None,
     counts: type[CountRows] | None = None,
+    covariates: Sequence[str] = (),
 ) -> AskedPrior:
-    """`mode` is the option of that name, which takes the place of the prior's own."""
+    """`mode` is the option of that name, which takes the place of the prior's own. `covariates` are names."""
     written = given_fields(given, place)
     fields = _for_rows(written, counts, place)
     if mode is not None and mode != fields.get("mode"):
+        if "terms" in fields:
+            raise InputError("cannot change a prior that has fitted terms", "mode")
         if "uncertainty" in fields or "uncertainty_omitted" in fields:
             # A fitted prior that is moved is one written by hand.
             fields = {**parse_prior(fields, place), "noise": fields.get("noise")}
@@ -82,7 +110,7 @@ def parse_asked(
     if not isinstance(omitted := fields.get("uncertainty_omitted", False), bool):
         raise InputError("must be true or false", f"{place}.uncertainty_omitted")
     reference = _reference(fields.get("reference"), prior, counts, place)
-    return AskedPrior(
+    asked = AskedPrior(
         prior,
         reference,
         is_mode_open="mode" not in fields,
@@ -92,6 +120,22 @@ def parse_asked(
         noise=parse_noise(fields.get("noise"), f"{place}.noise"),
         is_family_open=written.keys() <= {"mode", *COMMON_FIELDS},
     )
+    if "terms" not in fields:
+        return _depending(asked, parse_dependence(written, prior, covariates, place))
+    if asked.needs_fit:
+        raise InputError("belong to a fitted prior. To fit again, leave them out", f"{place}.terms")
+    terms = parse_terms(fields["terms"], f"{place}.terms")
+    _for_rows({"family": terms.base.family}, counts, f"{place}.terms.base")
+    return replace(asked, terms=terms)
+
+
+def _depending(asked: AskedPrior, dependence: Dependence | None) -> AskedPrior:
+    """A mode that is to move, and was not given, is estimated."""
+    family = FAMILIES.get(asked.prior.family)
+    can_estimate = family.can_estimate_mode if family else not asked.counts
+    if dependence and MODE in dependence.named and asked.is_mode_open and can_estimate:
+        asked = replace(asked, prior=asked.prior.replace(mode=ESTIMATE), is_mode_open=False)
+    return replace(asked, dependence=dependence)
 
 
 def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str) -> dict[str, Any]:
@@ -112,10 +156,16 @@ def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str
     return fields | {"family": name}
 
 
-def read_uncertainty(given: object, prior: Prior, place: str) -> Uncertainty | RateUncertainty:
-    if family := COUNT_FAMILIES.get(prior.family):
-        return parse_rate_uncertainty(given, place, family.distribution)
-    return parse_uncertainty(given, place)
+def read_uncertainty(
+    given: object, prior: Prior, place: str
+) -> tuple[Uncertainty | RateUncertainty, Strata | None]:
+    """That of the overall prior, and under terms that of the strata too."""
+    family = COUNT_FAMILIES.get(prior.family)
+    parse = partial(parse_rate_uncertainty, kind=family.distribution) if family else parse_uncertainty
+    if not isinstance(given, Mapping) or "strata" not in given:
+        return parse(given, place), None
+    overall = {name: value for name, value in given.items() if name != "strata"}
+    return parse(overall, place), parse_strata(given["strata"], f"{place}.strata", parse)
 
 
 def _reference(given: object, prior: Prior, counts: type[CountRows] | None, place: str) -> float | None:
@@ -157,10 +207,16 @@ def presented(asked: AskedPrior) -> Prior:
     defaults = {each.name: each.default for each in FAMILIES[asked.prior.family].parameters}
     if defaults.get("null_weight") == fields.get("null_weight") == 1:
         del fields["null_weight"]
-    if asked.prior.mode != 0 or asked.reference or asked.counts:
+    if asked.reference is None and asked.moves_mode and not asked.counts:
+        fields["reference"] = "mode"
+    elif asked.prior.mode != 0 or asked.reference or asked.counts:
         fields["reference"] = asked.reference_of(asked.prior)
     if asked.noise:
         fields["noise"] = dict(asked.noise)
+    if asked.terms:
+        fields |= {"depends_on": asked.terms.depends_on, "terms": terms_to_dict(asked.terms)}
+    elif asked.dependence:
+        fields["depends_on"] = {}
     if asked.uncertainty is not None:
         fields["uncertainty"] = asked.uncertainty
     if asked.uncertainty_omitted:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_type_hints
 
 import numpy as np
 
+from ebshrink.core.covariate_columns import field_of, named_columns
 from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import finite_numbers, number_in, whole_number_in
 from ebshrink.core.parallel import computation
@@ -99,10 +100,16 @@ def _checked(value: object, name: str, entry: Declared) -> object:
 
 def shared_index(request: Any) -> "Index | None":
     """The index of the request's pandas columns. Rows are paired by position, so they must all have it."""
+    columns = {
+        name: getattr(request, name) for name, each in declared(type(request)).items() if each.is_per_row
+    }
+    # On Dask, covariates are only named.
+    given = getattr(request, "covariates", None)
+    covariates = {} if isinstance(given, str | list | tuple) else named_columns(given)
     indexes: dict[str, Any] = {
         name: index
-        for name, entry in declared(type(request)).items()
-        if entry.is_per_row and hasattr(index := getattr(getattr(request, name), "index", None), "equals")
+        for name, column in (columns | {field_of(name): each for name, each in covariates.items()}).items()
+        if hasattr(index := getattr(column, "index", None), "equals")
     }
     for name, index in indexes.items():
         first = next(iter(indexes))

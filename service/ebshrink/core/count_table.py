@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.covariate_columns import read_covariates
 from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import numbers, read_labels, refuse_first
 from ebshrink.core.likelihoods.base import Rows
@@ -45,7 +46,10 @@ def read_counts(columns: CountColumns, group: object = None) -> CountTable:
     is_missing = np.isnan(events + exposure)
     usable = np.flatnonzero(~is_missing) if is_missing.any() else None
     labels, owner = ([EVERYONE], None) if group is None else read_labels(group, len(events))
-    return CountTable(events, exposure, usable=usable, labels=labels, owner=owner, kind=kind)
+    covariates = read_covariates(columns.covariates, len(events))
+    return CountTable(
+        events, exposure, usable=usable, labels=labels, owner=owner, covariates=covariates, kind=kind
+    )
 
 
 def _check(events: Array, exposure: Array, kind: type[CountRows]) -> None:

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.errors import InputError, quoted
@@ -68,6 +69,25 @@ def as_labels(column: Array | Labels) -> Labels:
     values, codes = np.unique(column, return_inverse=True)
     names = [label_text(value) or repr(value) for value in values[values == values].tolist()]
     return Labels(names, np.where(np.isnan(column), MISSING, codes))
+
+
+def crossed(columns: Sequence[Labels]) -> NDArray[Any]:
+    """A label for each row's combination of these, as they would stand in a line of CSV."""
+    if len(columns) == 1:
+        return np.array(columns[0].names, object)[columns[0].codes]
+    combinations, owner = np.unique([each.codes for each in columns], axis=1, return_inverse=True)
+    cells = [Labels(each.names, codes).tolist() for each, codes in zip(columns, combinations, strict=True)]
+    return np.array([",".join(map(_as_cell, line)) for line in zip(*cells, strict=True)], object)[owner]
+
+
+def _as_cell(label: str | None) -> str:
+    label = label or ""
+    return '"' + label.replace('"', '""') + '"' if "," in label or '"' in label else label
+
+
+def taken(given: object, count: int, places: Indices | slice) -> dict[str, Any]:
+    """A request's covariates, for some of its `count` rows."""
+    return named_columns(given) | {name: each[places] for name, each in read_covariates(given, count).items()}
 
 
 def named_columns(given: object) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ebshrink.core.arrays import Array, Indices, Mask
+from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.model import Model, Shrinkage
@@ -18,6 +19,8 @@ from ebshrink.core.request import ESTIMATE
 from ebshrink.core.selection import Selected
 
 FEW_ROWS = 30
+# Fewer rows seldom show a clear trend in s, and many small groups should not pay for the test.
+_LEAST_TREND_ROWS = 150
 # The data allow far more nulls than a fit has when its share of them could grow by this much.
 _FAR_MORE_NULLS = 0.35
 # The chance that noise alone puts any row as far on the wrong side as one that is warned of.
@@ -40,6 +43,9 @@ def diagnose(fits: Sequence[Selected]) -> list[list[Notice]]:
             found.append(notice("few_rows", counted_rows(count, "usable ")))
         if each.asked.counts:
             continue
+        is_plain = each.free and not each.asked.dependence and count >= _LEAST_TREND_ROWS
+        if is_plain and depends_on_s(each.data, each.prior.mode):
+            found.append(notice("depends_on_s"))
         side = each.family.side or (0 if "components" in each.free else _side_of(each.model))
         if side and each.asked.looks_at_rows and _is_on_wrong_side(each.data.survey(each.prior.mode), side):
             found.append(notice("wrong_side"))

@@ -58,7 +58,7 @@ def score_table(plan: Plan, models: Sequence[FittedModel | None], table: Table) 
 
 @computation
 def shrink(request: EstimateRequest) -> UngroupedEstimate:
-    plan, table = Plan.of(request), read_rows(request)
+    plan, table = Plan.of(request, covariates=request.covariates), read_rows(request)
     scored = score_table(plan, fit_table(plan, table), table)
     (whole,) = scored.groups
     assert whole.prior
@@ -67,7 +67,8 @@ def shrink(request: EstimateRequest) -> UngroupedEstimate:
 
 @computation
 def shrink_groups(request: GroupedRequest) -> GroupedEstimate:
-    plan, table = Plan.of(request, request.groups), read_rows(request, request.group)
+    plan = Plan.of(request, request.groups, covariates=request.covariates)
+    table = read_rows(request, request.group)
     scored = score_table(plan, fit_table(plan, table), table)
     return GroupedEstimate(scored.groups, scored.posterior, scored.warnings, request=request)
 
@@ -75,7 +76,7 @@ def shrink_groups(request: GroupedRequest) -> GroupedEstimate:
 def read_count_request(request: CountModel, **options: object) -> tuple[Plan, Table]:
     require_labels(request)
     kind = kind_of_counts(request.trials, request.exposure)
-    plan = Plan.of(restated(request, Options, **options), request.groups, kind)
+    plan = Plan.of(restated(request, Options, **options), request.groups, kind, request.covariates)
     return plan, read_counts(request, request.group)
 
 

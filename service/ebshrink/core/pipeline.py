@@ -12,6 +12,8 @@ from functools import partial
 
 from ebshrink.core.arrays import Indices, lazy
 from ebshrink.core.asked import AskedPrior, parse_asked, parse_saved, presented, read_uncertainty
+from ebshrink.core.covariate_columns import named_columns
+from ebshrink.core.covariates.strata import Strata
 from ebshrink.core.diagnostics import diagnose
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.listed import component_model
@@ -19,12 +21,14 @@ from ebshrink.core.families.registry import AUTO, COUNT_FAMILIES, FAMILIES, KIND
 from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.likelihoods.counts import CountRows
+from ebshrink.core.model import Model
 from ebshrink.core.noise import Noise, with_noise
 from ebshrink.core.notices import Notice, notice, overall_notices, row_notices
 from ebshrink.core.outputs.block import FitUncertainty, Scorer
 from ebshrink.core.outputs.choice import OutputChoice
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.outputs.scoring import Scoring
+from ebshrink.core.outputs.varied import Varied, described, varied
 from ebshrink.core.parallel import computation
 from ebshrink.core.parameter_intervals import parameter_limits
 from ebshrink.core.prior import Deferred, Prior
@@ -59,12 +63,18 @@ class Plan:
     saved: dict[str, AskedPrior | None] | None
 
     @classmethod
-    def of(cls, options: Options, groups: object = None, counts: type[CountRows] | None = None) -> "Plan":
-        """For these counts, or else for estimates."""
+    def of(
+        cls,
+        options: Options,
+        groups: object = None,
+        counts: type[CountRows] | None = None,
+        covariates: object = None,
+    ) -> "Plan":
+        """For these counts, or else for estimates. Of the `covariates`, only the names are read."""
         if groups is not None and options.mode is not None:
             raise InputError("cannot change the saved priors of groups", "mode")
-        choice = OutputChoice.of(options, for_counts=bool(counts))
-        asked = parse_asked(options.prior, mode=options.mode, counts=counts)
+        choice, names = OutputChoice.of(options, for_counts=bool(counts)), list(named_columns(covariates))
+        asked = parse_asked(options.prior, mode=options.mode, counts=counts, covariates=names)
         saved = None if groups is None else parse_saved(groups, counts)
         for each in [asked] if saved is None else saved.values():
             if each and each.prior.family != AUTO and (objection := choice.objection(each)):
@@ -143,23 +153,33 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
             deferred = uncertainties.next_field() if is_kept else None
             fixed = replace(fixed, uncertainty=deferred, uncertainty_omitted=not is_kept)
         prior = presented(fixed)
-        uncertainty = _uncertainty(prior, each.reference) if is_needed else None
+        uncertainty, strata = _uncertainty(prior, each.reference) if is_needed else (None, None)
         if is_needed and uncertainty is None and (fixed.uncertainty is not None or fixed.uncertainty_omitted):
             warnings.append(notice("prior_taken_as_known"))
-        listed = each.prior.components if plan.choice.needs(Need.COMPONENTS) else ()
-        components = [(part.weight, component_model(FAMILIES | KINDS, part, prior.mode)) for part in listed]
-        scorer = Scorer(each.model, each.reference, uncertainty, components, Noise(**each.data.noise))
+        scorer = _scorer(plan, each, each.prior, each.model, uncertainty)
+        if terms := fixed.terms:
+            base = _scorer(plan, each, terms.base, terms.link.base, None)
+            scorer = varied(scorer, Varied(terms, base, fixed.row_reference, strata))
         is_symmetric = all(FAMILIES[it.family].may_be_symmetric(it) for it in (each.asked.prior, each.prior))
         models.append(FittedModel(prior, scorer, _fit_record(plan, each), warnings, is_symmetric))
     return models
 
 
-def _uncertainty(prior: Prior, reference: float) -> FitUncertainty | None:
+def _scorer(
+    plan: Plan, fit: Selected, prior: Prior, model: Model, uncertainty: FitUncertainty | None
+) -> Scorer:
+    listed = prior.get("components", ()) if plan.choice.needs(Need.COMPONENTS) else ()
+    components = [(part.weight, component_model(FAMILIES | KINDS, part, prior.mode)) for part in listed]
+    scorer = Scorer(model, fit.reference, uncertainty, components, Noise(**fit.data.noise))
+    return described(scorer, prior) if plan.choice.needs(Need.PRIOR) else scorer
+
+
+def _uncertainty(prior: Prior, reference: float) -> tuple[FitUncertainty | None, Strata | None]:
     """Read from the prior as it is returned, so that sending that back gives the same columns."""
     if "uncertainty" not in prior:
-        return None
-    uncertainty = read_uncertainty(prior["uncertainty"], prior, "prior.uncertainty")
-    return uncertainty if uncertainty.reference == reference else None
+        return None, None
+    uncertainty, strata = read_uncertainty(prior["uncertainty"], prior, "prior.uncertainty")
+    return (uncertainty, strata) if uncertainty.reference == reference else (None, None)
 
 
 class _Uncertainties:
@@ -174,6 +194,7 @@ class _Uncertainties:
             )
         else:
             self._find = partial(fit_uncertainty, list(map(_evidence, fits)))
+        self._strata = [each.strata_later() for each in fits]
         self._handed_out = 0
 
     def next_field(self) -> Deferred:
@@ -186,7 +207,8 @@ class _Uncertainties:
     @lazy
     @computation
     def _fields(self) -> list[dict[str, object]]:
-        return [each.to_dict() for each in self._find()]
+        pairs = zip(self._find(), self._strata, strict=True)
+        return [each.to_dict() | ({"strata": strata().to_dict()} if strata else {}) for each, strata in pairs]
 
 
 def _evidence(fit: Selected) -> Evidence:

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+# Fields too long to show.
+_LONG = ("uncertainty", "terms")
+
 
 @dataclass(frozen=True)
 class Deferred:
@@ -75,7 +78,7 @@ class Prior(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         shown = (
-            f"{'lambda_' if name == 'lambda' else name}={'…' if name == 'uncertainty' else repr(value)}"
+            f"{'lambda_' if name == 'lambda' else name}={'…' if name in _LONG else repr(value)}"
             for name, value in self._fields.items()
         )
         return f"Prior({', '.join(shown)})"

@@ -17,6 +17,7 @@ from ebshrink.core.prior import PriorLike
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+    from pandas import DataFrame
 
     from ebshrink.core.results import GroupFit
 
@@ -46,6 +47,7 @@ class Kind(Enum):
     COLUMN = auto()  # a number for each row
     LABELS = auto()  # a label for each row
     CELLS = auto()  # a number for each row and condition
+    COVARIATES = auto()  # columns of numbers or labels, by name
     FLAG = auto()
     NUMBER = auto()
     WHOLE_NUMBER = auto()
@@ -112,7 +114,19 @@ def restated(request: object, request_type: type[R], **changes: object) -> R:
 
 
 @request_class
-class Columns:
+class Described:
+    """What is known about each row."""
+
+    covariates: "Mapping[str, ArrayLike | None] | DataFrame | None" = option(
+        Kind.COVARIATES,
+        "Columns that the prior may depend on, by name: numbers, or labels (text or booleans). "
+        'Null is missing, and `"s": null` stands for the standard error.',
+        default=None,
+    )
+
+
+@request_class
+class Columns(Described):
     z: "ArrayLike" = option(Kind.COLUMN, "The estimates. Null or NaN is a missing row.", kw_only=False)
     s: "ArrayLike" = option(
         Kind.COLUMN, "Their standard errors. One number may stand for all: 1 for z-scores.", kw_only=False
@@ -243,7 +257,7 @@ class DrawsRequest(DrawOptions, SavedGroups, PriorOptions, Columns):
 
 
 @request_class
-class CountColumns:
+class CountColumns(Described):
     events: "ArrayLike" = option(Kind.COLUMN, "The counts. Null or NaN is a missing row.", kw_only=False)
     trials: "ArrayLike | None" = option(
         Kind.COLUMN, "What each count is out of: it is binomial. One number may stand for all.", default=None

@@ -9,14 +9,22 @@ import numpy as np
 
 from ebshrink.core.arrays import lazy
 from ebshrink.core.asked import AskedPrior
+from ebshrink.core.covariate_columns import OWN_ERROR
+from ebshrink.core.covariates.dependence import Dependence
+from ebshrink.core.covariates.fitting import fit_terms
+from ebshrink.core.covariates.own_error import depends_on_s
+from ebshrink.core.covariates.strata import Strata, strata_later
+from ebshrink.core.covariates.terms import Terms
+from ebshrink.core.errors import quoted
 from ebshrink.core.families.family import Family, Fitted
 from ebshrink.core.families.parsing import parse_prior
 from ebshrink.core.families.registry import AUTO, FAMILIES, families_for, model_of
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.model import Model
-from ebshrink.core.notices import Notice, notice
+from ebshrink.core.notices import Notice, counted_rows, notice
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE
+from ebshrink.core.table import Batch
 
 CANDIDATES = (
     "point_laplace",
@@ -30,6 +38,8 @@ CANDIDATES = (
     "unimodal",
     "npmle",
 )
+# These are tried with a free centre and with terms, whatever their rank without.
+_SIMPLE = ("point_laplace", "point_normal", "normal")
 # A grid costs more than any slab does, even when little of it ends up in use.
 _LEAST_GRID_DIMENSION = 3
 # Levels need this many rows that could have shown a 0, and at most this share of them may reach it.
@@ -48,6 +58,8 @@ class Selected:
     data: Dataset
     fitted: Fitted
     free: list[str]
+    # The sample that terms were fitted on, if they were.
+    pilot: Batch | None = None
 
     @property
     def family(self) -> Family:
@@ -70,6 +82,11 @@ class Selected:
         dimension = max(self.fitted.dimension, _LEAST_GRID_DIMENSION * ("components" in self.free))
         return log_likelihood - dimension * max(1.0, math.log(self.data.count) / 2)
 
+    def strata_later(self) -> Callable[[], Strata] | None:
+        if self.pilot is None or (terms := self.asked.terms) is None:
+            return None
+        return strata_later(terms, self.data, self.pilot, replace(self.asked, prior=self.prior).row_reference)
+
     def led_by(self, first: Notice) -> "Selected":
         return replace(self, fitted=replace(self.fitted, notices=[first, *self.fitted.notices]))
 
@@ -79,21 +96,55 @@ def select(
 ) -> list[Selected]:
     """A fit to each dataset. `auto` tries the two-sided candidates for which `serves` holds."""
     if asked.prior.family != AUTO:
-        return _select_in_family(asked, datasets, guarded)
-    has_df = any(data.has_df for data in datasets)
-    rivals = [
-        _select_in_family(each, datasets, guarded)
-        for each in candidates(asked)
-        if serves(each.prior)
-        and not FAMILIES[each.prior.family].side
-        # Under t noise these would put large effects down to noise.
-        and not (has_df and FAMILIES[each.prior.family].is_light_tailed)
-    ]
-    winners = (max(fits, key=_rank) for fits in zip(*rivals, strict=True))
-    return [
-        best.led_by(notice("auto_prior", f"{best.family.name} ranked first of {len(rivals)}."))
-        for best in winners
-    ]
+        return [_with_terms(each, guarded) for each in _select_in_family(asked, datasets, guarded)]
+    has_df, winners = any(data.has_df for data in datasets), []
+
+    def admits(prior: Prior) -> bool:
+        family = FAMILIES[prior.family]
+        # Under t noise, light tails would put large effects down to noise.
+        return serves(prior) and not family.side and not (has_df and family.is_light_tailed)
+
+    for fits in rivals(asked, datasets, guarded, admits):
+        best = max(fits, key=_rank)
+        best = _without_terms(best, asked.dependence) if asked.dependence and not best.asked.terms else best
+        winners.append(best.led_by(notice("auto_prior", f"{best.family.name} ranked first of {len(fits)}.")))
+    return winners
+
+
+def rivals(
+    asked: AskedPrior, datasets: Sequence[Dataset], guarded: bool, admits: Callable[[Prior], bool]
+) -> list[list[Selected]]:
+    """For each dataset, the fits that `auto` and `compare` choose among."""
+    tried = [each for each in candidates(replace(asked, dependence=None)) if admits(each.prior)]
+    plain = zip(*(_select_in_family(each, datasets, guarded) for each in tried), strict=True)
+    return [_widened(list(fits), asked, guarded) for fits in plain]
+
+
+def _widened(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Selected]:
+    """With a free centre, and with terms, where a quick look at the rows says that they may pay."""
+    data, dependence = fits[0].data, asked.dependence
+    if not (asked.counts or (dependence and dependence.named)) and depends_on_s(data, fits[0].prior.mode):
+        dependence = dependence or Dependence()
+        dependence = replace(dependence, shared=list(dict.fromkeys([*dependence.shared, OWN_ERROR])))
+    simple = [each for each in fits if each.family.name in _SIMPLE]
+    centred = []
+    if (
+        simple
+        and asked.is_mode_open
+        and fits[0].asked.prior.mode != ESTIMATE
+        and (dependence or _leans(data))
+    ):
+        free = [replace(each.asked, prior=each.asked.prior.replace(mode=ESTIMATE)) for each in simple]
+        centred = [_select_in_family(each, [data], guarded)[0] for each in free]
+    fits = fits + centred if centred and _leans(data) else fits
+    if dependence is None:
+        return fits
+    hopeful = dict.fromkeys([max(fits, key=_rank), *simple, *centred])
+    varied = (
+        _with_terms(replace(each, asked=replace(each.asked, dependence=dependence)), guarded)
+        for each in hopeful
+    )
+    return fits + [each for each in varied if each.asked.terms]
 
 
 def _rank(fit: Selected) -> tuple[bool, float]:
@@ -133,6 +184,52 @@ def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: b
                 detail = f"The mode was estimated at {fitted.prior.mode:.4g}."
                 found[data] = found[data].led_by(notice("mode_estimated", detail))
     return [found[data] for data in datasets]
+
+
+def _with_terms(selected: Selected, guarded: bool) -> Selected:
+    """Adds the terms that are asked for, and says how many rows they cannot place."""
+    asked, data, overall = selected.asked, selected.data, selected.fitted
+    if asked.terms:
+        return _with_unknown_counted(selected, asked.terms)
+    if asked.dependence is None:
+        return selected
+    found = fit_terms(asked.prior, overall.prior, data, asked.dependence, guarded=guarded)
+    if found is None:
+        return _without_terms(selected, asked.dependence)
+    estimates = found.estimates
+    elsewhere = (1 - estimates.count / data.count) * np.nan_to_num(overall.log_likelihood)
+    fitted = Fitted(
+        prior=overall.prior,
+        log_likelihood=estimates.log_likelihood + elsewhere,
+        converged=overall.converged and estimates.converged,
+        dimension=overall.dimension + max(estimates.dimension - len(found.terms.moves[:, 0].nonzero()[0]), 0),
+        # That all the rows together show little says nothing of those with the richest priors.
+        notices=[each for each in overall.notices if each.code not in ("all_null", "weak_signal")],
+    )
+    varied = Selected(
+        replace(asked, terms=found.terms), data, fitted, [*selected.free, "terms"], found.seen.pilot
+    )
+    return _with_unknown_counted(varied, found.terms) if found.seen.incomplete else varied
+
+
+def _without_terms(selected: Selected, dependence: Dependence) -> Selected:
+    return replace(selected, asked=replace(selected.asked, dependence=dependence)).led_by(
+        notice("covariates_unused")
+    )
+
+
+def _with_unknown_counted(selected: Selected, terms: Terms) -> Selected:
+    _, *counts = selected.data.scan(terms.unknown, sum).tolist()
+    pairs = zip(terms.axes, counts, strict=True)
+    details = [f"{quoted(axis.name)} in {counted_rows(count)}" for axis, count in pairs if count]
+    return selected.led_by(notice("unknown_covariates", " ".join(details))) if details else selected
+
+
+def _leans(data: Dataset) -> bool:
+    """Whether the rows are clearly not symmetric about 0."""
+    points = data.survey(0.0)
+    votes = points.rows.t.clip(-_CLEAR, _CLEAR)
+    return bool(abs(points.weight @ votes) > _CLEAR * np.sqrt(points.weight @ np.square(votes)))
 
 
 def _are_levels(data: Dataset) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, lazy
-from ebshrink.core.covariate_columns import Covariates, joined
+from ebshrink.core.covariate_columns import Covariates, joined, read_covariates
 from ebshrink.core.inputs import numbers, read_labels, refuse_first
 from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.likelihoods.normal import NormalRows
@@ -113,7 +113,7 @@ def read_rows(columns: Columns, group: object = None) -> Table:
     df = None if columns.df is None else numbers(columns.df, "df", len(z))
     usable, exact = _usable_and_exact(z, s, df)
     labels, owner = ([EVERYONE], None) if group is None else read_labels(group, len(z))
-    return Table(z, s, df, usable, exact, labels, owner)
+    return Table(z, s, df, usable, exact, labels, owner, read_covariates(columns.covariates, len(z)))
 
 
 def _usable_and_exact(z: Array, s: Array, df: Array | None) -> tuple[Indices | None, Indices]:

@@ -10,6 +10,7 @@ from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
 from ebshrink.report.findings import TOP_ROWS, Findings, discovery_rule
 from ebshrink.report.pictures import Picture, pictures
+from ebshrink.report.terms import terms_in_words
 from ebshrink.report.text import counted, measured, number, percent, shortened
 
 MOST_COMPONENTS_LISTED = 12
@@ -30,6 +31,9 @@ _HEADINGS = {
     "few_nulls": "More effects may be null than the prior has",
     "mode_estimated": "The centre was estimated",
     "prior_taken_as_known": "The prior is taken as known",
+    "depends_on_s": "Effects vary with their standard errors",
+    "unknown_covariates": "Some covariates are unknown",
+    "covariates_unused": "The covariates made no difference",
     "empty_group": "A group is empty",
     "auto_prior": "The prior was chosen automatically",
 }
@@ -99,6 +103,7 @@ def promise(reference: str, level: float, is_prior_known: bool) -> str:
 
 def _discoveries(findings: Findings) -> list[str]:
     found, reference = findings.is_discovery, findings.placed_text(findings.reference)
+    reference = "the mode that the covariates predict" if findings.has_own_references else reference
     if not found.any():
         return [
             f"No row has {discovery_rule(findings.level)}, so no true effect is confidently above or below "
@@ -110,7 +115,7 @@ def _discoveries(findings: Findings) -> list[str]:
         f"{above:,} above {reference} and {int(found.sum()) - above:,} below.",
         promise(reference, findings.level, findings.is_prior_known),
     ]
-    if findings.mode != findings.reference:
+    if findings.mode != findings.reference and "terms" not in findings.prior:
         centre = findings.mode_text
         sentences.append(f"Estimates are shrunk towards {centre}, but a discovery need not differ from that.")
     if exact := int((found & (findings.result.s == 0)).sum()):
@@ -142,10 +147,11 @@ def _fit(findings: Findings) -> list[str]:
         f"The prior is {prior.family}: {description[0].lower()}{description[1:]} "
         f"{origin}{score.replace(' -', ' −')}."
     ]
+    sentences += terms_in_words(prior)
     if prior.family == "flat" or not len(findings.used):
         return sentences
     is_weak = any(each.code in ("weak_signal", "all_null") for each in findings.result.warnings)
-    if 0 < findings.null_share < 1 and not is_weak:
+    if 0 < findings.null_share < 1 and not is_weak and "terms" not in prior:
         sentences.append(f"By this prior, {percent(findings.null_share)} of true effects are exactly {mode}.")
     moved = np.abs(findings.columns["mean"][findings.used] - findings.z) / findings.s
     sentences.append(f"A typical estimate moved by {number(np.median(moved), 2)} standard errors.")

@@ -20,7 +20,9 @@ _NEEDED = ("mean", "lfsr", "s_value", "lower", "upper")
 
 
 def reference_of(prior: Prior) -> float:
-    return float(prior.get("reference", 0.0))
+    """Under terms that move the mode it may be each row's own, for which the overall mode stands."""
+    reference = prior.get("reference", 0.0)
+    return float(prior.mode if reference == "mode" else reference)
 
 
 def discoveries(columns: Mapping[str, Column], level: float) -> Mask:
@@ -51,6 +53,10 @@ class Findings:
     def reference(self) -> float:
         """What a discovery differs from."""
         return reference_of(self.prior)
+
+    @property
+    def has_own_references(self) -> bool:
+        return bool(self.prior.get("reference") == "mode")
 
     @property
     def mode_text(self) -> str:
@@ -96,7 +102,9 @@ class Findings:
     def columns(self) -> dict[str, Column]:
         """Those that a report needs, beside any that the result came with."""
         columns = self.result.posterior
-        absent = [name for name in _NEEDED if name not in columns]
+        absent = [
+            name for name in (*_NEEDED, *["prior_mode"] * self.has_own_references) if name not in columns
+        ]
         return (
             columns | self._scored(self.result.request, outputs=absent, level=self.level)
             if absent
@@ -108,8 +116,9 @@ class Findings:
         return shrink(restated(request, EstimateRequest, **fixed)).posterior
 
     def scored_at(self, z: Array, s: Array | float, outputs: Sequence[str] | None = None) -> dict[str, Array]:
-        """The columns that rows at these places would get."""
-        return self._scored(EstimateRequest(z, s), outputs=outputs)
+        """The columns that rows at these places would get under the overall prior."""
+        overall = self.prior.replace(terms=None, depends_on=None)
+        return self._scored(EstimateRequest(z, s), outputs=outputs, prior=overall)
 
     @cached_property
     def is_discovery(self) -> Mask:
@@ -119,7 +128,8 @@ class Findings:
     def is_above(self) -> Mask:
         """Each row's side of the reference. A mean that is exactly there leaves it to the estimate."""
         mean = self.columns["mean"]
-        return np.where(mean == self.reference, self.result.z, mean) > self.reference
+        reference = self.columns["prior_mode"] if self.has_own_references else self.reference
+        return np.where(mean == reference, self.result.z, mean) > reference
 
     @cached_property
     def top(self) -> Indices:

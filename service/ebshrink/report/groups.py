@@ -78,6 +78,7 @@ def _discoveries(groups: Sequence[GroupFit], level: float) -> list[str]:
     priors = [each.prior for each in groups if each.prior]
     first, *others = {reference_of(each) for each in priors}
     reference = "its own group's reference" if others else number(first, 6)
+    reference = "its own mode" if any(each.get("reference") == "mode" for each in priors) else reference
     is_known = any("uncertainty" not in each for each in priors)
     return ["Each group has its own prior, and is judged on its own.", promise(reference, level, is_known)]
 
@@ -97,8 +98,9 @@ def _alone(
 ) -> UngroupedEstimate:
     """The result that this group's rows would have had without the others."""
     assert group.prior
-    given = {name: getattr(rows, name) for name in declared(Columns)}
+    given = {name: getattr(rows, name) for name, each in declared(Columns).items() if each.is_per_row}
     own = {name: column[places] for name, column in given.items() if column is not None}
     posterior = {name: column[places] for name, column in columns.items()}
-    alone = restated(request, EstimateRequest, **own)
+    covariates = {name: column[places] for name, column in rows.covariates.items()}
+    alone = restated(request, EstimateRequest, covariates=covariates, **own)
     return UngroupedEstimate(group.prior, group.fit, posterior, group.warnings, request=alone)

@@ -12,8 +12,10 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ebshrink.core.prior import Prior
 from ebshrink.report import plots
 from ebshrink.report.findings import Findings
+from ebshrink.report.terms import term_drawings
 
 # Text stays text, so the reader's own fonts draw ids in any script. The salt makes the output repeatable.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "ebshrink"}
@@ -58,7 +60,11 @@ def pictures(findings: Findings) -> list[Picture]:
     return [
         Picture(plots.TITLES[name], data_url(partial(draw, findings=findings)), caption)
         for name, (draw, caption) in drawings.items()
-    ]
+    ] + term_pictures(findings.prior)
+
+
+def term_pictures(prior: Prior) -> list[Picture]:
+    return [Picture(title, data_url(draw), caption) for title, draw, caption in term_drawings(prior)]
 
 
 def data_url(draw: Callable[[Axes], None], inches: tuple[float, float] = (4.5, 3.75)) -> str:

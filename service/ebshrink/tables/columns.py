@@ -58,6 +58,16 @@ class Freedom:
 
 
 @dataclass(frozen=True)
+class Covariate:
+    """Without a `column` it is the standard error. None for `is_labels` leaves that to the cells."""
+
+    name: str
+    column: int | None = None
+    is_labels: bool | None = None
+    is_optional: bool = False
+
+
+@dataclass(frozen=True)
 class Columns:
     """`backup` gives back the digits that rounding took from errors of up to `coarse`."""
 
@@ -68,6 +78,7 @@ class Columns:
     coarse: float = 0.0
     df: Freedom | None = None
     notices: tuple[Notice, ...] = ()
+    covariates: tuple[Covariate, ...] = ()
 
     @property
     def is_moderated(self) -> bool:
@@ -95,6 +106,10 @@ class Columns:
         }
         if self.df:
             used["df"] = self.df.describe(names)
+        if self.covariates:
+            used["covariates"] = ", ".join(
+                each.name + " (labels)" * bool(each.is_labels) for each in self.covariates
+            )
         if source.sheet is not None:
             used["sheet"] = source.sheet
         return used

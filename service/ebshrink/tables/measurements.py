@@ -1,5 +1,6 @@
 """From a table's columns to z and s."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ebshrink.core.arrays import Array
+from ebshrink.core.covariate_columns import Labels
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.notices import Notice
-from ebshrink.tables.arrays import as_text, from_indices, to_numpy
-from ebshrink.tables.arrow_types import readable
-from ebshrink.tables.columns import Columns, Freedom, Spread, find_column
+from ebshrink.tables.arrays import as_text, from_indices
+from ebshrink.tables.columns import Columns, Freedom, Spread
+from ebshrink.tables.covariates import group_columns, group_labels, read_covariate
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.formulas import inverse_df, on_scale, standard_errors
 from ebshrink.tables.numbers import number_text, numbers_or_nan, read_numbers, refuse_mixed_marks
@@ -37,6 +39,7 @@ class Measurements:
     s: Array | float
     df: Array | float | None
     group: NDArray[Any] | None
+    covariates: dict[str, Array | Labels | None]
     origins: dict[str, int]
     warnings: list[Notice]
 
@@ -71,13 +74,13 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
         )
         z = np.where(infinite, np.nan, z)
 
-    group = None
-    if options.group_by is not None:
-        origins["group"] = find_column(source.names, options.group_by, "--group-by")
-        group = _labels(source, origins["group"])
-    refuse_mixed_tests(source, origins.get("group"))
+    group, grouping = None, group_columns(source.names, options)
+    if grouping:
+        origins["group"], group = grouping[0], group_labels(source, grouping)
+    refuse_mixed_tests(source, grouping)
+    covariates = {each.name: read_covariate(each, source, options) for each in columns.covariates}
     _refuse_totals(source, z)
-    return Measurements(z, s, df, group, origins, reader.warnings)
+    return Measurements(z, s, df, group, covariates, origins, reader.warnings)
 
 
 @dataclass(frozen=True)
@@ -172,17 +175,10 @@ class _Reader:
         return np.where((p > 0) & (t != 0) & (inverse <= 1), 1 / inverse, df.typical)
 
 
-def _labels(source: Source, column: int) -> NDArray[Any]:
-    text = pc.utf8_trim_whitespace(as_text(readable(source.table.select([column])).column(0)))
-    labels = text.unique()
-    codes = to_numpy(pc.index_in(text, labels)).astype(np.intp)
-    return np.array(labels.to_pylist(), dtype=object)[codes]
-
-
-def refuse_mixed_tests(source: Source, group_column: int | None) -> None:
+def refuse_mixed_tests(source: Source, grouping: Collection[int]) -> None:
     """PLINK writes a row for each covariate too, and their effects share no prior with the variants'."""
     for column, name in enumerate(source.names):
-        if plain_name(name) == "test" and column != group_column:
+        if plain_name(name) == "test" and column not in grouping:
             tests = pc.utf8_trim_whitespace(as_text(source.table.column(column))).unique().to_pylist()
             if len(tests) > 1 and any(test.partition("-")[0] in _GENETIC_MODELS for test in tests):
                 raise TableError(

@@ -22,7 +22,10 @@ class TableOptions(BetweenConditions, Options):
     ci_level: float = _option("LEVEL", "The level of that confidence interval.", 0.95)
     log: bool = _option("", "The estimates and interval are ratios: shrink their logarithm.", False)
     df: str | None = _option("COLUMN_OR_NUMBER", "Degrees of freedom of estimated standard errors.")
-    group_by: str | None = _option("COLUMN", "Fit one prior for each value of this column.")
+    group_by: str | None = _option("A,B", "Fit one prior for each value of this column, or of several.")
+    covariates: str | None = _option(
+        "A,B", "Let the prior depend on these columns. `s` is the standard error; `a:label` is labels."
+    )
     id: str | None = _option("COLUMN", "With --condition: what is measured in each. `a,b` joins columns.")
     condition: str | None = _option("COLUMN", "Fit the values of this column jointly, as many conditions.")
     total: str | None = _option("COLUMN_OR_NUMBER", "Also sum the effects with these weights; 1 for all.")

@@ -6,6 +6,7 @@ from ebshrink.core.errors import quoted
 from ebshrink.tables import vocabulary
 from ebshrink.tables.arrays import as_text
 from ebshrink.tables.columns import Columns, Kind, Spread, column_or_number, find_column
+from ebshrink.tables.covariates import named_covariates
 from ebshrink.tables.errors import TableError, listed_columns
 from ebshrink.tables.numbers import holds_numbers, numbers_or_nan
 from ebshrink.tables.options import TableOptions
@@ -27,7 +28,8 @@ def named_columns(source: Source, options: TableOptions) -> Columns:
     if options.z is not None:
         estimates = [find_column(source.names, options.z, "--z")]
     else:
-        estimates = _estimates(source, names, spread)
+        known = {plain_name(each.name) for each in named_covariates(options)}
+        estimates = [each for each in _estimates(source, names, spread) if names[each] not in known]
         if not estimates and spread is None and (z := _lone_z_scores(source, names)) is not None:
             return Columns(z, options.log, Spread("constant"))
         if not paired(estimates) and paired(others := _other_estimates(names, estimates)):

@@ -56,7 +56,7 @@ def _check_long(options: TableOptions) -> None:
 
 
 def _prior_keywords(text: str, options: TableOptions) -> dict[str, Any]:
-    given = _parse_prior(text)
+    given = parse_typed_prior(text)
     if options.condition is None and "sharing" in given:
         raise TableError(
             "--prior holds a fit of many conditions: name their columns with --id and --condition"
@@ -72,7 +72,7 @@ def _prior_keywords(text: str, options: TableOptions) -> dict[str, Any]:
     return {"groups": given["groups"]}
 
 
-def _parse_prior(text: str) -> dict[str, Any]:
+def parse_typed_prior(text: str) -> dict[str, Any]:
     if not text.startswith("{"):
         return {"prior": text}
     try:

@@ -14,6 +14,7 @@ from ebshrink.estimation import Estimate
 from ebshrink.tables.arrays import from_floats, from_mask
 from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.columns import Columns, find_column
+from ebshrink.tables.covariates import group_columns, with_covariates
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.limits import NO_LIMITS, Limits
 from ebshrink.tables.long import LongEstimate, estimate_long, key_columns
@@ -63,9 +64,11 @@ class Shrunk:
         names, options = self.source.names, self.options
         labels = {column for column, name in enumerate(names) if plain_name(name) in (*IDS, "")}
         labels |= {
-            find_column(names, name, "") for name in (options.group_by, options.label) if name is not None
+            *group_columns(names, options),
+            *(it.column for it in self.columns.covariates if it.is_labels),
         }
         labels.update(() if options.condition is None else key_columns(names, options))
+        labels |= set() if options.label is None else {find_column(names, options.label, "")}
         return set(self.source.untyped) - set(self.columns.measured) - labels
 
     def names(self) -> list[str | None] | None:
@@ -104,7 +107,7 @@ def shrink_table(
     rows = source.table.num_rows
     if rows == 0:
         raise TableError("the table has a header but no rows")
-    columns = choose_columns(source, options)
+    columns = with_covariates(choose_columns(source, options), source, options)
     if options.label is not None:
         find_column(source.names, options.label, "--label")
     added = len(request["outputs"]) + len(request.get("quantiles", ()))
@@ -117,6 +120,8 @@ def shrink_table(
         joint = replace(joint, warnings=[*joint.warnings, *source.warnings, *measured.warnings])
         return Shrunk(source, columns, options, request, joint)
     request |= {"z": measured.z, "s": measured.s, "df": measured.df}
+    if measured.covariates:
+        request["covariates"] = measured.covariates
     if measured.group is not None:
         request["group"] = measured.group
     weights = read_weights(source, options, measured.z)

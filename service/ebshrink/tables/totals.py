@@ -7,6 +7,7 @@ import numpy as np
 
 import ebshrink
 from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.covariate_columns import taken
 from ebshrink.core.inputs import read_labels
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import TotalRequest, declared
@@ -42,6 +43,7 @@ def totals_of(
             name: value[places] if isinstance(value, np.ndarray) else value for name, value in fields.items()
         }
         own["prior"] = prior
+        own["covariates"] = taken(request.get("covariates"), len(weights), places)
         return ebshrink.total(**own).figures()
 
     if isinstance(result, UngroupedEstimate):

@@ -1,5 +1,8 @@
 """The rank columns of one group, where rank 1 is the largest effect."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from ebshrink.core.arrays import Array, lazy
@@ -15,18 +18,30 @@ _MOST_SINGLE_ROWS, _CROWD = 3000, 4
 _STEP, _KNEE = 1 / 8, 1e9
 
 
+class Ranked(NamedTuple):
+    """Intervals are taken under `interval_model`, which allows for the fit, and all else under `model`."""
+
+    model: Model
+    interval_model: Model
+    rows: Rows
+
+
 class Ranks:
-    """Each column lists the usable rows, and then the exact ones.
+    """Each column lists the usable rows, part after part, and then the exact ones."""
 
-    Intervals are taken under `interval_model`, which allows for the fit, and all else under `model`.
-    """
-
-    def __init__(self, model: Model | None, interval_model: Model | None, rows: Rows, exact: Array) -> None:
-        self._model, self._interval_model, self._rows, self._exact = model, interval_model, rows, exact
-        self._is_crowded = np.zeros(len(rows) + len(exact), bool)
+    def __init__(self, parts: Sequence[Ranked], exact: Array) -> None:
+        self._parts, self._exact = parts, exact
+        self._is_crowded = np.zeros(sum(len(each.rows) for each in parts) + len(exact), bool)
         self._lattice: Lattice | None = None
-        is_shared = all(each and each.is_shared for each in (model, interval_model))
-        if model and is_shared and len(rows) > _MOST_SINGLE_ROWS and fits_lattice(rows):
+        if len(parts) != 1:
+            return
+        ((model, interval_model, rows),) = parts
+        if (
+            model.is_shared
+            and interval_model.is_shared
+            and len(rows) > _MOST_SINGLE_ROWS
+            and fits_lattice(rows)
+        ):
             centred = rows.shifted(model.mode)
             shape = {"unit": float(rows.s.min()), "step": _STEP, "knee": _KNEE}
             cell = Lattice(centred, **shape).cell
@@ -34,25 +49,29 @@ class Ranks:
             self._is_crowded[: len(rows)] = is_crowded
             self._lattice = Lattice(centred[is_crowded], **shape) if is_crowded.any() else None
 
-    def _league_under(self, model: Model | None) -> League:
-        single = np.flatnonzero(~self._is_crowded[: len(self._rows)])
-        parts = [sketch_posteriors(model, self._rows[single])] if model and len(single) else []
-        parts += [sketch_exact(self._exact, model)] if len(self._exact) else []
-        weights = [np.ones(len(single) + len(self._exact))]
-        if self._lattice and model and self._model:
-            parts.append(sketch_posteriors(model, self._lattice.nodes.shifted(-self._model.mode)))
+    def _league_under(self, models: Sequence[Model]) -> League:
+        singles = [each.rows for each in self._parts]
+        if self._lattice:
+            singles = [singles[0][np.flatnonzero(~self._is_crowded[: len(singles[0])])]]
+        parts = [sketch_posteriors(*pair) for pair in zip(models, singles, strict=True) if len(pair[1])]
+        parts += [sketch_exact(self._exact, next(iter(models), None))] if len(self._exact) else []
+        weights = [np.ones(np.count_nonzero(~self._is_crowded))]
+        if self._lattice:
+            parts.append(
+                sketch_posteriors(models[0], self._lattice.nodes.shifted(-self._parts[0].model.mode))
+            )
             weights.append(self._lattice.weights())
         return League(Sketches.joined(parts), np.concatenate(weights))
 
     @lazy
     def _league(self) -> League:
-        return self._league_under(self._model)
+        return self._league_under([each.model for each in self._parts])
 
     @lazy
     def _interval_league(self) -> League:
-        return (
-            self._league if self._interval_model is self._model else self._league_under(self._interval_model)
-        )
+        if all(each.interval_model is each.model for each in self._parts):
+            return self._league
+        return self._league_under([each.interval_model for each in self._parts])
 
     def _for_rows(self, values: Array) -> Array:
         if self._lattice is None:

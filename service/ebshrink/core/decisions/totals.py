@@ -1,12 +1,15 @@
 """The posterior of a weighted total of the effects."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
+from scipy.special import ndtri
 
 from ebshrink.core.arrays import Array
+from ebshrink.core.covariates.strata import StratifiedRows
 from ebshrink.core.decisions.sketches import moments, probability_above
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
@@ -26,17 +29,49 @@ class Summary(NamedTuple):
     upper: float
 
 
+def added(parts: Sequence[Summary]) -> Summary:
+    """Of independent totals. Each side's reach adds in squares, as the sds do."""
+    mean, sd, lower, upper = np.reshape(parts, (-1, 4)).T
+    centre = float(mean.sum())
+    return Summary(
+        centre, math.hypot(*sd), centre - math.hypot(*mean - lower), centre + math.hypot(*upper - mean)
+    )
+
+
+def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level: float) -> Summary:
+    """As `weighted_total`, for rows with priors of their own. The errors of their modes are shared too."""
+    priors, link = strata.priors, strata.priors.link
+    own_mean, variance = moments(model, priors.rows)
+    standardised, stretched = priors.standardised(), weights * link.stretch(priors.predictors)
+    parts = [
+        _free_total(member, standardised[own], stretched[own], level)
+        for member, own in strata.parts()
+        if isinstance(member, Uncertainty)
+    ]
+    shift = float(weights @ link.restored(np.zeros(len(weights)), priors.predictors))
+    leaning = np.maximum(1 - variance / np.square(priors.rows.s), 0.0)
+    sd = math.sqrt(priors.variance_of_modes(weights * leaning))
+    reach = sd * ndtri((1 + level) / 2)
+    free = added([*parts, Summary(shift, sd, shift - reach, shift + reach)])
+    return _holding(float(weights @ (model.mode + own_mean)), free)
+
+
 def weighted_total(
     model: Model, uncertainty: Uncertainty | None, rows: Rows, weights: Array, level: float
 ) -> Summary:
     """Of Σ weight · effect over usable rows. The mean is `model`'s, and the rest allows for its fit."""
-    if not len(rows):
-        return Summary(0.0, 0.0, 0.0, 0.0)
     if uncertainty is None:
         return _total(model, rows, weights, 0.0, level)
     mean = float(weights @ (model.mode + moments(model, rows)[0]))
+    return _holding(mean, _free_total(uncertainty, rows, weights, level))
+
+
+def _free_total(uncertainty: Uncertainty, rows: Rows, weights: Array, level: float) -> Summary:
     from_fit = total_variance_from_fit(uncertainty, rows, weights)
-    free = _total(unstretched_model(uncertainty), rows, weights, from_fit, level)
+    return _total(unstretched_model(uncertainty), rows, weights, from_fit, level)
+
+
+def _holding(mean: float, free: Summary) -> Summary:
     return Summary(mean, math.hypot(free.sd, free.mean - mean), min(free.lower, mean), max(free.upper, mean))
 
 

@@ -12,7 +12,7 @@ from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE
 
 # The fields of a prior that belong to no family.
-COMMON_FIELDS = ("reference", "uncertainty", "uncertainty_omitted", "noise")
+COMMON_FIELDS = ("reference", "uncertainty", "uncertainty_omitted", "noise", "depends_on", "smooth", "terms")
 
 
 def parse_prior(given: object, place: str = "prior") -> Prior:
@@ -32,11 +32,11 @@ def parse_prior(given: object, place: str = "prior") -> Prior:
     return family.check(Prior(family.name, **values), place)
 
 
-def parse_fixed_prior(given: object) -> Prior:
-    prior = parse_prior(given)
+def parse_fixed_prior(given: object, place: str = "prior") -> Prior:
+    prior = parse_prior(given, place)
     free = ["family"] if prior.family == AUTO else FAMILIES[prior.family].free(prior)
     if free:
-        raise InputError(f"there are no data here to fit a prior to, so give its {', '.join(free)}", "prior")
+        raise InputError(f"there are no data here to fit a prior to, so give its {', '.join(free)}", place)
     return prior
 
 

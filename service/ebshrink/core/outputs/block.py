@@ -1,17 +1,18 @@
 """What an output's formula is given: a block of usable rows under their prior, or the exact rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 from scipy.special import softmax
 
-from ebshrink.core.arrays import Array, Broadcasting, Floats, Mask, lazy
+from ebshrink.core.arrays import Array, Broadcasting, Floats, Indices, Mask, lazy, take
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model, Shrinkage
 from ebshrink.core.noise import Noise
 from ebshrink.core.request import Options
+from ebshrink.core.table import Batch, Table
 
 
 class FitUncertainty(Protocol):
@@ -31,12 +32,32 @@ class Scorer:
     reference: Floats
     uncertainty: FitUncertainty | None = None
     # Each listed component's weight and model, when their probabilities are wanted.
-    components: Sequence[tuple[float, Model]] = ()
+    components: Sequence[tuple[Floats, Model]] = ()
     noise: Noise = field(default_factory=Noise)
+    # The prior's scale and centre as users know them, when they are wanted.
+    scale: Floats = np.nan
+    centre: Floats = np.nan
+    # Under covariates: the places of the rows that have priors of their own, and a scorer for just those.
+    varied: "Callable[[Batch], tuple[Indices, Scorer]] | None" = None
+    # Each row's stratum, if error rates are ranked within strata.
+    strata: Indices | None = None
 
     def take(self, span: slice) -> "Scorer":
-        reference = self.reference[span] if isinstance(self.reference, np.ndarray) else self.reference
-        return replace(self, model=self.model.take(span), reference=reference)
+        per_row = ("model", "reference", "components", "scale", "centre")
+        return replace(self, **{name: take(getattr(self, name), span) for name in per_row})
+
+    def parts(self, table: Table, places: Indices | slice) -> "list[tuple[Scorer, Indices | slice]]":
+        """These rows of the table, in parts that each have one scorer."""
+        if self.varied is None:
+            return [(self, places)]
+        batch = table.batch(places)
+        own, scorer = self.varied(
+            replace(batch, rows=self.noise.applied(batch.rows)) if batch.rows.s[0] else batch
+        )
+        if len(own) == len(batch):
+            return [(scorer, places)]
+        places = np.arange(len(table))[places]
+        return [(self, np.delete(places, own)), *[(scorer, places[own])] * bool(len(own))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +150,8 @@ class ExactRows:
     """With no noise, the effect is the estimate. A group without a prior has NaN for its mode."""
 
     z: Array
+    pi: Array
+    scale: Array
     mode: Array
     reference: Array
     options: Options

@@ -68,7 +68,8 @@ class OutputChoice:
             return f"component_probabilities needs a prior that lists components, and {prior.family} does not"
         if self.needs(Need.NULL) and not asked.needs_fit and asked.uncertainty is None:
             reference = asked.reference_of(prior)
-            if not (family.has_point_mass(prior) and reference == prior.mode):
+            is_at_mode = asked.reference is None or (reference == prior.mode and not asked.moves_mode)
+            if not (family.has_point_mass(prior) and is_at_mode):
                 return (
                     f"q_value needs a point mass at the reference, {reference:g}, "
                     f"and this {prior.family} prior has none; use s_value"

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.fusion import fused, look_up
@@ -29,7 +30,7 @@ _NO_EVIDENCE, _LARGEST_SQUARE = 1e-8, 1e250
 
 def _is_linear(model: Model) -> bool:
     """Whether the log Bayes factor is exactly linear in (z/s)², so that nothing needs solving."""
-    return type(model.slab) is Normal
+    return type(model.slab.inner if isinstance(model.slab, Affine) else model.slab) is Normal
 
 
 @fused

@@ -23,6 +23,7 @@ class Need(Flag):
     COMPONENTS = auto()
     SIZE = auto()  # a threshold of at least 0
     NULL = auto()  # a point mass at the reference, if the prior is taken as known
+    PRIOR = auto()  # the scale and centre of the row's own
     # These come from a fitted prior's uncertainty.
     INTERVAL = auto()
     RATES = auto()
@@ -231,6 +232,26 @@ _OUTPUTS = [
         "probability_top",
         "The probability that the effect is among the `top` largest of its group.",
         lambda ranks, options: ranks.probability_top(options.top),
+    ),
+    Output(
+        "prior_pi",
+        "The weight of the null in the row's own prior.",
+        formula=lambda block: block.model.pi,
+        exact=lambda rows: rows.pi,
+    ),
+    Output(
+        "prior_scale",
+        "The scale of the row's own prior, such as sigma or 1/lambda; under components, their median size.",
+        formula=lambda block: block.scorer.scale,
+        exact=lambda rows: rows.scale,
+        needs=Need.PRIOR,
+    ),
+    Output(
+        "prior_mode",
+        "The mode of the row's own prior, or for counts its mean.",
+        formula=lambda block: block.scorer.centre,
+        exact=lambda rows: rows.mode,
+        needs=Need.PRIOR,
     ),
     Output(
         "component_probabilities",

@@ -1,14 +1,16 @@
 """Works out a table's columns, each row under its own group's prior."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 
 from ebshrink.core.arrays import Array, Column, Floats, Indices
-from ebshrink.core.decisions.ranks import Ranks
+from ebshrink.core.covariates.strata import StratifiedRows
+from ebshrink.core.decisions.ranks import Ranked, Ranks
 from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
@@ -21,6 +23,15 @@ from ebshrink.core.request import Options
 from ebshrink.core.table import Table
 from ebshrink.core.uncertainty import Uncertainty
 from ebshrink.core.uncertainty.rates import RateUncertainty
+
+# A column that lives from `score` to `finish`, where there are strata.
+_STRATUM, _NO_STRATUM = "stratum", -1
+
+
+class RankedList(NamedTuple):
+    label: str
+    stratum: int
+    column: str
 
 
 def running_means(rates: Array) -> Array:
@@ -77,7 +88,11 @@ class Scoring:
             totals[present] = np.add.reduceat(log_marginal, sizes.cumsum() - sizes)
         else:
             totals[present] = [
-                sum(self._fill(columns, scorer, table, places, np.sum)) for scorer, places in own
+                sum(
+                    sum(self._fill(columns, part, table, some, np.sum))
+                    for part, some in scorer.parts(table, places)
+                )
+                for scorer, places in own
             ]
         if len(table.exact):
             self._fill_exact(columns, scorers, table)
@@ -89,16 +104,27 @@ class Scoring:
         self,
         columns: dict[str, Array],
         table: Table,
-        ranker: Callable[[str, str], Callable[[Array], Array]] = lambda label, name: running_means,
+        ranker: Callable[[RankedList], Callable[[Array], Array]] = lambda key: running_means,
     ) -> dict[str, Column]:
-        """`ranker(label, name)` turns a label's own error rates into those of its lists."""
-        if rates := [each.name for each in self.outputs if each.is_rate]:
-            for label, places in zip(table.labels, table.by_label(), strict=True):
-                for name in rates:
-                    columns[name][places] = ranker(label, name)(columns[name][places])
+        """What `ranker` gives turns some rows' own error rates into those of their lists."""
+        for key, places in self.ranked_lists(columns, table):
+            columns[key.column][places] = ranker(key)(columns[key.column][places])
+        columns.pop(_STRATUM, None)
         return columns | {
             each.name: each.holds(columns[each.name], self.options) for each in self.outputs if each.holds
         }
+
+    def ranked_lists(
+        self, columns: dict[str, Array], table: Table
+    ) -> Iterator[tuple[RankedList, Indices | slice]]:
+        """The rows that are ranked together, for each column of rates."""
+        rates = [each.name for each in self.outputs if each.is_rate]
+        for label, places in zip(table.labels, table.by_label(), strict=True) if rates else ():
+            lists = {_NO_STRATUM: places}
+            if _STRATUM in columns:
+                strata, rows = columns[_STRATUM][places], np.arange(len(table))[places]
+                lists = {int(each): rows[strata == each] for each in np.unique(strata)}
+            yield from ((RankedList(label, each, name), own) for each, own in lists.items() for name in rates)
 
     def _fill(
         self,
@@ -113,7 +139,11 @@ class Scoring:
         needs = reduce(or_, (each.needs for each in self.outputs), Need.NOTHING)
         cutoffs = Cutoffs(scorer.model, rows) if Need.CUTOFF in needs else None
         prepared = self._prepared(scorer, rows, needs)
-        quicker = Scorer(tabulated(scorer.model, rows), scorer.reference, None, scorer.components)
+        quicker = replace(
+            scorer, model=tabulated(scorer.model, rows), uncertainty=None, varied=None, strata=None
+        )
+        if scorer.strata is not None:
+            columns.setdefault(_STRATUM, np.full(len(table), float(_NO_STRATUM)))[places] = scorer.strata
         costly = [each for each in self.outputs if each.needs & _needing_cdf(scorer)]
         ready = {each.name: self._tabulated(each, scorer, rows) for each in costly}
         is_exact = quicker.model.slab is scorer.model.slab or any(each is None for each in ready.values())
@@ -156,10 +186,13 @@ class Scoring:
         )
 
     def _fill_exact(self, columns: dict[str, Array], scorers: Sequence[Scorer | None], table: Table) -> None:
-        by_label = [(each.model.mode, each.reference) if each else (np.nan, np.nan) for each in scorers]
-        owner = np.zeros(1, np.intp) if table.owner is None else table.owner[table.exact]
-        mode, reference = np.array(by_label)[owner].T
-        exact = ExactRows(table.z[table.exact], mode, reference, self.options)
+        priors = np.full((4, len(table.exact)), np.nan)
+        for scorer, places in zip(scorers, table.by_label(table.exact), strict=True):
+            for part, some in scorer.parts(table, places) if scorer and len(table.z[places]) else ():
+                values = np.broadcast_arrays(part.model.pi, part.scale, part.model.mode, part.reference)
+                priors[:, np.searchsorted(table.exact, some)] = np.reshape(values, (4, -1))
+        pi, scale, mode, reference = priors
+        exact = ExactRows(table.z[table.exact], pi, scale, mode, reference, self.options)
         for output in self.outputs:
             columns[output.name][table.exact] = output.exact(exact)
 
@@ -168,13 +201,21 @@ class Scoring:
         for scorer, usable, exact in zip(
             scorers, table.usable_by_label, table.by_label(table.exact), strict=True
         ):
-            model = interval_model = scorer.model if scorer else None
-            if scorer and isinstance(scorer.uncertainty, Uncertainty | RateUncertainty):
-                interval_model = scorer.uncertainty.broad_model()
-            scored = usable if scorer else everyone[:0]
-            if len(places := np.concatenate([everyone[scored], everyone[exact]])):
-                rows = scorer.noise.applied(table.rows(scored)) if scorer else table.rows(scored)
-                ranks = Ranks(model, interval_model, rows, table.z[exact])
+            parts = scorer.parts(table, usable) if scorer and len(everyone[usable]) else []
+            ranked = [each for part, some in parts for each in _to_rank(part, table, everyone[some])]
+            if len(places := np.concatenate([*(some for _, some in ranked), everyone[exact]])):
+                ranks = Ranks([each for each, _ in ranked], table.z[exact])
                 for output in self.outputs:
                     if output.ranked:
                         columns[output.name][places] = output.ranked(ranks, self.options)
+
+
+def _to_rank(scorer: Scorer, table: Table, places: Indices) -> list[tuple[Ranked, Indices]]:
+    model, uncertainty, rows = scorer.model, scorer.uncertainty, scorer.noise.applied(table.rows(places))
+    if isinstance(uncertainty, StratifiedRows):
+        return [
+            (Ranked(model.take(own), uncertainty.broad_model(member, own), rows[own]), places[own])
+            for member, own in uncertainty.parts()
+        ]
+    broad = uncertainty.broad_model() if isinstance(uncertainty, Uncertainty | RateUncertainty) else model
+    return [(Ranked(model, broad, rows), places)]

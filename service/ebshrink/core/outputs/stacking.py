@@ -16,7 +16,7 @@ _LEAST_GROUPS = 8
 
 def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:
     """For groups of these sizes, end to end. None unless their priors differ only in their numbers."""
-    if len(scorers) < _LEAST_GROUPS or any(each.components for each in scorers):
+    if len(scorers) < _LEAST_GROUPS or any(each.components or each.varied for each in scorers):
         return None
     slabs = [each.model.slab for each in scorers if each.model.pi < 1]
     uncertainties = [each.uncertainty for each in scorers if isinstance(each.uncertainty, Uncertainty)]
@@ -25,15 +25,21 @@ def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:
         return None
     # A group that is all null borrows a slab, to which it gives no weight.
     numbers = [
-        (each.reference, model.pi, model.mode, *(model.slab if model.pi < 1 else slabs[0]).parameters)
+        (
+            each.reference,
+            each.scale,
+            each.centre,
+            model.pi,
+            model.mode,
+            *(model.slab if model.pi < 1 else slabs[0]).parameters,
+        )
         for each in scorers
         for model in [each.model]
     ]
-    reference, pi, mode, *parameters = np.array(numbers).T.repeat(sizes, axis=1)
+    reference, scale, centre, pi, mode, *parameters = np.array(numbers).T.repeat(sizes, axis=1)
     model = Model(pi if pi.any() else 0.0, type(slabs[0])(*parameters), mode)
     group = np.arange(len(sizes)).repeat(sizes)
     noises = np.array([each.noise.parameters for each in scorers]).T
     noise = Noise(*(each[group] if np.ptp(each) else each[0] for each in noises))
-    return Scorer(
-        model, reference, Uncertainties(uncertainties, group) if uncertainties else None, noise=noise
-    )
+    uncertainty = Uncertainties(uncertainties, group) if uncertainties else None
+    return Scorer(model, reference, uncertainty, noise=noise, scale=scale, centre=centre)

@@ -1,8 +1,9 @@
 """From what each fit saw to its uncertainty."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ebshrink.core.arrays import lazy
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.uncertainty.barrier import solve_each
 from ebshrink.core.uncertainty.broad import BroadFit
@@ -16,12 +17,20 @@ _POINTS_AT_ONCE = 50_000
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one fit saw: signed stand-ins for its usable rows, measured from `mode`."""
+    """What one fit saw: signed stand-ins for its usable rows, measured from `mode`.
+
+    Where each row has a mode of its own, `referenced` has the same rows measured from the reference.
+    """
 
     points: Points
     mode: float
     reference: float
     mode_is_fitted: bool
+    referenced: Points | None = None
+
+    @lazy
+    def from_reference(self) -> Points:
+        return self.referenced or self.points.shifted(self.reference - self.mode)
 
 
 def fit_uncertainty(evidence: Sequence[Evidence]) -> list[Uncertainty]:
@@ -40,7 +49,7 @@ def _fit_together(evidence: Sequence[Evidence]) -> list[Uncertainty]:
     samples = [Sample.of(each.points) for each in evidence]
     pairs = list(zip(samples, evidence, strict=True))
     broad = [BroadFit(sample, mode_is_fitted=each.mode_is_fitted) for sample, each in pairs]
-    cautious = [CautiousFit(sample.shifted(each.reference - each.mode)) for sample, each in pairs]
+    cautious = [CautiousFit(replace(sample, points=each.from_reference)) for sample, each in pairs]
     broad_weights = solve_each([fit.problem() for fit in broad])
     cautious_weights = solve_each([fit.problem() for fit in cautious])
     return [
@@ -52,7 +61,7 @@ def _fit_together(evidence: Sequence[Evidence]) -> list[Uncertainty]:
             broad=broad[index].table(broad_weights[index]),
             cautious=cautious[index].table(cautious_weights[index]),
             null_odds=cautious[index].null_odds(cautious_weights[index]),
-            leading=leading_rates(each.points.shifted(each.reference - each.mode)),
+            leading=leading_rates(each.from_reference),
         )
         for index, (sample, each) in enumerate(pairs)
     ]

@@ -1,0 +1,133 @@
+"""Where a row lies along each covariate: between two knots, or at a label.
+
+A term is a table with a value for each knot or label, so the terms of all the covariates are one table,
+and a row's sum of terms is a sparse weighted sum of its entries.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ebshrink.core.arrays import Array, Indices, Mask, lazy
+from ebshrink.core.covariate_columns import Labels, as_labels, field_of
+from ebshrink.core.errors import InputError
+from ebshrink.core.table import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Knots:
+    """A term is linear between knots and level beyond them. The rows' own error is measured in logs."""
+
+    name: str
+    knots: Array
+    is_own_error: bool = False
+
+    def __len__(self) -> int:
+        return len(self.knots)
+
+    @property
+    def coordinates(self) -> Array:
+        return np.log(self.knots) if self.is_own_error else self.knots
+
+    def place(self, batch: Batch) -> Array:
+        """The number of the knot before each row, plus its share of the way to the next. NaN is unknown."""
+        column = batch.rows.log_s if self.is_own_error else batch.covariates.get(self.name)
+        if isinstance(column, Labels) and (column.codes >= 0).any():
+            reason = "has labels, but the prior depends on it as a number"
+            raise InputError(reason, field_of(self.name))
+        if not isinstance(column, np.ndarray):
+            return np.full(len(batch), np.nan)
+        return np.interp(column, self.coordinates, np.arange(len(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSet:
+    name: str
+    labels: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @lazy
+    def _numbers(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.labels)}
+
+    def place(self, batch: Batch) -> Array:
+        """The number of each row's label. NaN is unknown."""
+        if self.name not in batch.covariates:
+            return np.full(len(batch), np.nan)
+        column = as_labels(batch.covariates[self.name])
+        return np.array([*(self._numbers.get(name, np.nan) for name in column.names), np.nan])[column.codes]
+
+
+Axis: TypeAlias = Knots | LabelSet
+
+
+def spans(axes: Sequence[Axis]) -> list[slice]:
+    """Each axis's entries in the table. Entry 0 is the intercept."""
+    ends = np.cumsum([1, *map(len, axes)]).tolist()
+    return list(map(slice, ends, ends[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Row i takes `shares[i]` of the table's `entries[i]`. `is_known` is of shape (axes, rows)."""
+
+    entries: Indices
+    shares: Array
+    is_known: Mask
+    size: int
+
+    @classmethod
+    def of(cls, axes: Sequence[Axis], batch: Batch) -> "Placement":
+        entries, shares, is_known = [np.zeros(len(batch), np.intp)], [np.ones(len(batch))], []
+        for axis, span in zip(axes, spans(axes), strict=True):
+            place = axis.place(batch)
+            is_known.append(known := place == place)
+            place[~known] = 0
+            before = np.minimum(place.astype(np.intp), len(axis) - 1 - isinstance(axis, Knots))
+            entries.append(span.start + before)
+            shares.append(known - (place - before))
+            if isinstance(axis, Knots):
+                entries.append(entries[-1] + 1)
+                shares.append(place - before)
+        size = 1 + sum(map(len, axes))
+        return cls(np.stack(entries, axis=1), np.stack(shares, axis=1), np.array(is_known), size)
+
+    def __getitem__(self, rows: Indices | slice) -> "Placement":
+        return Placement(self.entries[rows], self.shares[rows], self.is_known[:, rows], self.size)
+
+    def is_placed(self, needed: Mask) -> Mask:
+        """Whether each row is known along some axis, and along all those that are needed."""
+        return np.asarray(self.is_known.any(axis=0) & self.is_known[needed].all(axis=0))
+
+    @lazy
+    def _matrix(self) -> csr_array:
+        count, width = self.shares.shape
+        cells = self.shares.ravel(), self.entries.ravel(), np.arange(0, count * width + 1, width)
+        return csr_array(cells, shape=(count, self.size))
+
+    @lazy
+    def _transpose(self) -> csr_array:
+        return csr_array(self._matrix.T)
+
+    def sums(self, tables: Array) -> Array:
+        """From values of shape (tables, entries), each row's sums, of shape (tables, rows)."""
+        return np.array(
+            [self._matrix @ each if each.any() else np.zeros(len(self.shares)) for each in tables]
+        )
+
+    def totals(self, values: Array) -> Array:
+        """The transpose of `sums`."""
+        return np.array([self._transpose @ each for each in values])
+
+    def gram(self, weight: Array) -> csr_array:
+        """The sum over the rows of the weight times the products of their shares."""
+        left = self._transpose
+        return (
+            csr_array((left.data * weight[left.indices], left.indices, left.indptr), left.shape)
+            @ self._matrix
+        )

@@ -1,0 +1,132 @@
+"""The blocks of coefficients that make up the terms. Each has a normal prior with a variance of its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+from scipy.special import ndtri
+
+from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.covariates.axes import Axis, Knots, spans
+from ebshrink.core.covariates.link import MODE
+
+# A curve's k-th cosine has a prior sd of k to this power: between a random walk and a cubic spline.
+_DECAY = -1.5
+# Normal scores that are this closely correlated with the values themselves add nothing.
+_SAME_LINE = 0.99
+# Prior sds for logit π, the log stretch, and the mode in spreads of z.
+_FIRST_SD = (0.5, 0.3, 0.3)
+_WIDEST_LABELS, _WIDEST_CURVE = (3.0, 2.0, 100.0), (50.0, 30.0, 100.0)
+# Under the guard, intercepts stay near the family's own guarded fit where the data do not move them.
+_GUARDED_INTERCEPT, _GUARDED_LINE, _UNPENALISED = (1.5, 1.0, 100.0), (5.0, 3.0, 100.0), (100.0, 100.0, 100.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """`basis` turns its coefficients into the `entries` of one parameter's table; labels need none.
+
+    Its prior sd starts at `sd`, and is learnt up to `widest` unless that is None.
+    """
+
+    parameter: int
+    name: str | None
+    kind: str
+    entries: slice
+    basis: Array | None
+    sd: float
+    widest: float | None = None
+
+    def __len__(self) -> int:
+        return self.entries.stop - self.entries.start if self.basis is None else self.basis.shape[1]
+
+    @property
+    def key(self) -> tuple[int, str | None, str]:
+        return self.parameter, self.name, self.kind
+
+
+class Design:
+    """The coefficients of all the blocks end to end, the `dense` ones first and then the labels'."""
+
+    def __init__(self, blocks: Sequence[Block], size: int) -> None:
+        self.blocks = sorted(blocks, key=lambda each: each.basis is None)
+        self.sizes = np.array([len(each) for each in self.blocks])
+        self.starts: Indices = self.sizes.cumsum() - self.sizes
+        self.spans = list(map(slice, self.starts.tolist(), self.sizes.cumsum().tolist()))
+        self.dense = sum(len(each) for each in self.blocks if each.basis is not None)
+        self.parameters = np.repeat([each.parameter for each in self.blocks], self.sizes)
+        cells = []
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            row, column = np.diag_indices(len(block)) if block.basis is None else block.basis.nonzero()
+            values = np.ones(len(block)) if block.basis is None else block.basis[row, column]
+            cells.append((values, block.parameter * size + block.entries.start + row, span.start + column))
+        values, row, column = map(np.concatenate, zip(*cells, strict=True))
+        # From the coefficients to the three tables, end to end.
+        self.matrix = csr_array(coo_array((values, (row, column)), shape=(3 * size, self.sizes.sum())))
+
+    def tables(self, coefficients: Array) -> Array:
+        tables: Array = (self.matrix @ coefficients).reshape(3, -1)
+        return tables
+
+    def totals(self, values: Array) -> Array:
+        """For each block, the sum over its coefficients."""
+        return np.add.reduceat(values, self.starts)
+
+
+def design_of(
+    axes: Sequence[Axis],
+    depends_on: Mapping[int, Sequence[str]],
+    *,
+    intercepts: Sequence[int],
+    mass: Array,
+    unit: float,
+    smooth: bool,
+    guarded: bool,
+) -> Design:
+    """`mass` is how many rows lie at each entry of the table, and `unit` the spread of z."""
+    units = [unit if each == MODE else 1.0 for each in range(3)]
+    held = _GUARDED_INTERCEPT if guarded else _UNPENALISED
+    blocks = [
+        Block(each, None, "intercept", slice(0, 1), np.full((1, 1), units[each]), held[each])
+        for each in intercepts
+    ]
+    for axis, span in zip(axes, spans(axes), strict=True):
+        bases = _bases(axis, mass[span], smooth) if isinstance(axis, Knots) else {"labels": None}
+        for parameter in (each for each, names in depends_on.items() if axis.name in names):
+            for kind, basis in bases.items():
+                sd, widest = _FIRST_SD[parameter], _WIDEST_CURVE[parameter]
+                if basis is None:
+                    sd, widest = sd * units[parameter], _WIDEST_LABELS[parameter] * units[parameter]
+                    blocks.append(Block(parameter, axis.name, kind, span, None, sd, widest))
+                elif smooth:
+                    blocks.append(
+                        Block(parameter, axis.name, kind, span, basis * units[parameter], sd, widest)
+                    )
+                else:
+                    sd = (_GUARDED_LINE if guarded else _UNPENALISED)[parameter]
+                    blocks.append(Block(parameter, axis.name, kind, span, basis * units[parameter], sd))
+    return Design(blocks, len(mass))
+
+
+def _bases(axis: Knots, mass: Array, smooth: bool) -> dict[str, Array | None]:
+    """A line in the values; for skew, a line in their normal scores; and a curve in their ranks."""
+    # Half a row everywhere, as the sample may have missed an end.
+    share = (mass + 0.5) / (mass + 0.5).sum()
+    rank = share.cumsum() - share / 2
+
+    def standardised(values: Array) -> Array:
+        centred = values / np.abs(values).max()
+        centred -= share @ centred
+        return np.asarray(centred / np.sqrt(share @ np.square(centred)))
+
+    line, scores = standardised(axis.coordinates), standardised(ndtri(rank))
+    bases: dict[str, Array | None] = {"line": line[:, None]}
+    if smooth and len(axis) > 2:
+        if share @ (line * scores) < _SAME_LINE:
+            bases["scores"] = scores[:, None]
+        order = np.arange(1, len(axis))
+        # Half of the place is the knot's own number, so that values with few rows can differ too.
+        place = (rank + (np.arange(len(axis)) + 0.5) / len(axis)) / 2
+        curves = np.cos(np.pi * np.outer(place, order)) * order**_DECAY
+        bases["curve"] = curves - share @ curves
+    return bases

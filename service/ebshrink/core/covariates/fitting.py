@@ -1,0 +1,218 @@
+"""Fits the terms, in turn with the shape of the prior that they move."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.special import logit
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.covariates.axes import Axis, Placement
+from ebshrink.core.covariates.dependence import Dependence, free_parameters
+from ebshrink.core.covariates.design import Design, design_of
+from ebshrink.core.covariates.expansion import Expansion, Objective, added
+from ebshrink.core.covariates.fisher import Fisher
+from ebshrink.core.covariates.link import MODE, PI, SCALE
+from ebshrink.core.covariates.links import link_of
+from ebshrink.core.covariates.regression import Estimates, Regression
+from ebshrink.core.covariates.residuals import residuals
+from ebshrink.core.covariates.survey import Survey, survey
+from ebshrink.core.covariates.terms import Terms
+from ebshrink.core.families.parsing import parse_prior
+from ebshrink.core.families.registry import FAMILIES, model_of
+from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
+from ebshrink.core.prior import Prior
+from ebshrink.core.request import ESTIMATE
+
+# The log-likelihood that a last step may still gain: on a sample, under penalties, and for a plain maximum.
+_ROUGH, _TOLERANCE, _PLAIN_TOLERANCE = 0.5, 0.05, 1e-8
+# Beyond the sample, the last two grow with the rows.
+_ROWS_PER_TOLERANCE = 1500
+# A normal slab must gain this much, as it is the less forgiving of effects unlike those seen.
+_SLAB_MARGIN = 1.0
+# A search for π starts no lower, as a fit to all the rows may find no nulls where some rows have many.
+_LEAST_PI = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTerms:
+    terms: Terms
+    seen: Survey
+    design: Design
+    estimates: Estimates
+
+    @property
+    def merit(self) -> float:
+        """Akaike's criterion, on the scale of a log-likelihood."""
+        return self.estimates.log_likelihood - self.estimates.dimension
+
+
+def fit_terms(
+    asked: Prior, overall: Prior, data: Dataset, dependence: Dependence, *, guarded: bool
+) -> FittedTerms | None:
+    """`overall` is the fit of `asked` to all the rows alike. None if no covariate earns a term."""
+    wanted = dependence.under(asked)
+    if not wanted:
+        return None
+    seen = survey(data, list(dict.fromkeys(name for names in wanted.values() for name in names)))
+    if not seen.axes:
+        return None
+    search, base, found = _Search(asked, overall, data, seen, dependence, guarded), overall, None
+    if MODE in wanted and not search.family.counts and (found := search.rough_mode(overall)):
+        base = search.refitted(asked, found.terms, data) or base
+    if (found := search.fit(base, found)) is None:
+        return None
+    if dependence.is_slab_open and asked.family == "point_laplace":
+        found = search.with_better_slab(found)
+    base = found.terms.base
+    if search.has_shape and found.terms.moves[[SCALE, MODE], 1:].any():
+        base = search.refitted(asked, found.terms, data) or base
+    if base is not found.terms.base or not search.sees_all:
+        found = search.fit(base, found, on_all_rows=True)
+    if found and seen.incomplete & {each.name for each in found.terms.axes}:
+        found = search.fit(base, found, on_all_rows=True, is_last=True)
+    return found
+
+
+class _Search:
+    """Until its last fit, a covariate that a row lacks counts as average."""
+
+    def __init__(
+        self, asked: Prior, overall: Prior, data: Dataset, seen: Survey, dependence: Dependence, guarded: bool
+    ) -> None:
+        self.asked, self.data, self.seen, self.guarded = asked, data, seen, guarded
+        self.wanted, self.smooth = dependence.under(asked), dependence.smooth
+        self.family = FAMILIES[asked.family]
+        unmoved = link_of(model_of(overall), np.zeros(3, bool))
+        self.working = rows = unmoved.working(seen.pilot.rows, np.empty(0))
+        self.sees_all = len(rows) == data.count
+        self.free = set(free_parameters(asked))
+        if MODE in self.wanted and not (self.family.can_estimate_mode or self.family.counts):
+            # A family with no mode of its own is stretched about the centre of the rows.
+            self.free.add(MODE)
+        self.unit = math.hypot(rows.z.std(), np.median(rows.s))
+        # The more covariates are tried, the more each must show.
+        self.charge = 1 + math.log(len(seen.axes))
+
+    @property
+    def has_shape(self) -> bool:
+        """Whether the family fits more than π, a scale and a mode, or has no rough fit to start from."""
+        plain = (each.name for each in self.family.parameters if each.kind != "shape")
+        return bool(self.family.counts or set(self.family.free(self.asked)) - set(plain))
+
+    def rough_mode(self, overall: Prior) -> FittedTerms | None:
+        """By least absolute deviations, or nearly. A point mass would cling to the first rows it met."""
+        rows = self.seen.pilot.rows
+        centre = float(np.median(rows.z)) if MODE in self.free else overall.mode
+        scale = float(np.abs(rows.z - centre).mean() + np.median(rows.s) / 2)
+        base = Prior("laplace", lambda_=1 / scale, mode=centre)
+        found = self._run(base, {MODE: self.wanted[MODE]}, {SCALE, *self.free} - {PI}, None)
+        if found is None:
+            return None
+        # So rough a fit is no ground for leaving a term out.
+        sds = [sd or block.sd for sd, block in zip(found.estimates.sds, found.design.blocks, strict=True)]
+        return replace(found, estimates=replace(found.estimates, sds=np.array(sds)))
+
+    def refitted(self, asked: Prior, terms: Terms, data: Dataset) -> Prior | None:
+        """The family's own fit, guard included, to the rows as a typical row's prior sees them."""
+        family, centre = FAMILIES[asked.family], terms.link.centre
+        centre = float(terms.tables[MODE, 0]) if terms.moves[MODE, 0] else centre
+        asked = asked if asked.mode == ESTIMATE or family.counts else asked.replace(mode=centre)
+        if not family.free(asked):
+            return asked
+        left = residuals(data, self.seen, terms, centre, were_fitted=self.guarded)
+        return family.fit(asked, left, self.guarded).prior if left else None
+
+    def with_better_slab(self, found: FittedTerms) -> FittedTerms:
+        """A Laplace slab suits mixed scales. Once the terms have parted them, a normal may do better."""
+        shared = {name: self.asked[name] for name in ("pi", "mode", "null_weight")}
+        normal = parse_prior({"family": "point_normal", **shared})
+        base = self.refitted(normal, found.terms, ArrayDataset.of(self.seen.pilot))
+        rival = self.fit(base, found) if base else None
+        return rival if rival and rival.merit > found.merit + _SLAB_MARGIN else found
+
+    def fit(
+        self, base: Prior, earlier: FittedTerms | None, *, on_all_rows: bool = False, is_last: bool = False
+    ) -> FittedTerms | None:
+        """The last fit tries no new term, and sees only the rows that get a prior of their own."""
+        wanted, free = self.wanted, self.free
+        if model_of(base).pi == 1:
+            wanted, free = {MODE: wanted.get(MODE, ())}, free & {MODE}
+        return self._run(base, wanted, free, earlier, on_all_rows=on_all_rows, is_last=is_last)
+
+    def _run(
+        self,
+        base: Prior,
+        wanted: Mapping[int, Sequence[str]],
+        free: set[int],
+        earlier: FittedTerms | None,
+        *,
+        on_all_rows: bool = False,
+        is_last: bool = False,
+    ) -> FittedTerms | None:
+        kept = earlier.terms if earlier and is_last else None
+        axes, pilot, model = kept.axes if kept else self.seen.axes, self.seen.pilot, model_of(base)
+        mass = Placement.of(axes, pilot).totals(np.ones((1, len(pilot))))[0]
+        options = {"smooth": self.smooth, "guarded": self.guarded}
+        design = design_of(axes, wanted, intercepts=sorted(free), mass=mass, unit=self.unit, **options)
+        start = _start(design, earlier, base)
+        if not (moves := _moves(design, start, axes))[:, 1:].any():
+            return None
+        link = link_of(model, moves[:, 0])
+        objective = Objective(
+            link,
+            Fisher.of(link, self.working),
+            axes,
+            origin=np.array([logit(max(model.pi, _LEAST_PI) if PI in free else model.pi), 0.0, link.centre]),
+            needed=kept.needed if kept else np.zeros(len(axes), bool),
+            null_credit=(self.asked.get("null_weight", 1) - 1) / self.data.count,
+        )
+        is_plain = not self.guarded and all(each.widest is None for each in design.blocks)
+        tolerance = _PLAIN_TOLERANCE if is_plain else _TOLERANCE
+        regression = Regression(design, objective.on(pilot), tolerance, self.charge, is_plain)
+        if self.sees_all:
+            estimates = regression.fit(start)
+        else:
+            # A sample is no ground for leaving a term out.
+            is_warm = earlier and earlier.terms.base is base
+            estimates = start if is_warm else replace(regression, charge=None, tolerance=_ROUGH).fit(start)
+            if on_all_rows:
+                tolerance *= 1 + self.data.count / _ROWS_PER_TOLERANCE
+                regression = replace(regression, expand=partial(self._pass, objective), tolerance=tolerance)
+                variances = estimates.variances * len(pilot) / self.data.count
+                estimates = regression.fit(replace(estimates, variances=variances))
+        moves = _moves(design, estimates, axes)
+        tables = np.where(moves[:, :1], objective.tables(design.tables(estimates.coefficients)), 0.0)
+        # As they will be read back from their saved sds.
+        terms = Terms(base, axes, tables, np.square(np.sqrt(estimates.variances)), moves).trimmed()
+        return FittedTerms(terms, self.seen, design, estimates) if terms.axes else None
+
+    def _pass(self, objective: Objective, tables: Array, mode_variances: Array) -> Expansion:
+        return self.data.scan(partial(objective.of_batch, tables, mode_variances), added)
+
+
+def _start(design: Design, earlier: FittedTerms | None, base: Prior) -> Estimates:
+    """Each term where an earlier fit left it, or out if that left it out. A new base holds the intercepts."""
+    coefficients, sds = np.zeros(len(design.parameters)), np.array([each.sd for each in design.blocks])
+    variances = design.tables(coefficients)
+    if earlier is None:
+        return Estimates(coefficients, sds, variances)
+    found = zip(earlier.design.blocks, earlier.design.spans, earlier.estimates.sds, strict=True)
+    left = {block.key: (earlier.estimates.coefficients[span], sd) for block, span, sd in found}
+    for index, (block, span) in enumerate(zip(design.blocks, design.spans, strict=True)):
+        if block.key in left and (block.name is not None or base is earlier.terms.base):
+            coefficients[span], sds[index] = left[block.key]
+    if earlier.estimates.variances.shape == variances.shape:
+        variances = earlier.estimates.variances
+    return Estimates(coefficients, sds, variances)
+
+
+def _moves(design: Design, estimates: Estimates, axes: Sequence[Axis]) -> Array:
+    """As `Terms.moves`."""
+    terms = [None, *(each.name for each in axes)]
+    moves = np.zeros((3, len(terms)), bool)
+    for block, sd in zip(design.blocks, estimates.sds, strict=True):
+        moves[block.parameter, [0, terms.index(block.name)]] |= bool(sd)
+    return moves

@@ -1,0 +1,124 @@
+"""Climbs to the best coefficients and penalties, by scoring steps with quasi-Newton corrections."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.covariates.design import Design
+from ebshrink.core.covariates.expansion import Expansion
+from ebshrink.core.covariates.link import MODE
+from ebshrink.core.covariates.working import Gaussian, Working
+
+_MOST_STEPS, _MOST_HALVINGS, _MEMORY = 150, 12, 5
+# After so many steps the penalties move ever less, as they may be swinging with the coefficients.
+_UNDAMPED_STEPS = 12
+# The root mean square change of logit π or the log stretch in one step.
+_LONGEST_STEP = 1.5
+# The mode's variances are renewed when they have changed by this share.
+_STALE = 0.1
+# Blocks are first judged when this much log-likelihood is left to gain.
+_NEAR = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """`sds` are the blocks' prior sds, and `variances` the posterior ones of the tables' entries."""
+
+    coefficients: Array
+    sds: Array
+    variances: Array
+    count: int = 0
+    log_likelihood: float = np.nan
+    dimension: float = 0.0
+    converged: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """`expand(tables, mode_variances)` is a pass over the rows. A block must earn `charge`, if there is one.
+
+    With `is_plain` the likelihood itself is climbed, with no allowance for the mode's uncertainty.
+    """
+
+    design: Design
+    expand: Callable[[Array, Array], Expansion]
+    tolerance: float
+    charge: float | None
+    is_plain: bool
+
+    def fit(self, start: Estimates) -> Estimates:
+        place, sds, variances = start.coefficients, start.sds, start.variances[MODE] * (not self.is_plain)
+        here = self._at(place, variances)
+        history: list[tuple[Array, Array]] = []
+        for count in range(_MOST_STEPS):
+            working = Working(self.design, here, place, sds)
+            posterior = working.settled(sds)
+            if count > _UNDAMPED_STEPS:
+                share = _UNDAMPED_STEPS / count**1.5
+                posterior = Gaussian(working, sds ** (1 - share) * posterior.sds**share)
+            slope = working.gradient - posterior.precisions * place
+            step = _corrected(posterior, slope, history)
+            left, sds = float(slope @ step) / 2, posterior.sds
+            if self.charge is not None and left < max(self.tolerance, _NEAR):
+                posterior = working.pruned(posterior, self.charge)
+                if posterior.sds is not sds:
+                    step, sds, history = posterior.mean - place, posterior.sds, []
+                    left = float(step @ (working.information @ step)) / 2
+                    if left > self.tolerance:
+                        place = posterior.mean
+                        here = self._at(place, variances)
+                        continue
+            latest = posterior.entry_variances()[MODE] * (not self.is_plain)
+            is_stale = np.abs(latest - variances).sum() > _STALE * latest.sum()
+            if left < self.tolerance and not is_stale:
+                place = place + step
+                break
+            step, there = self._searched(posterior, here, step, variances)
+            if there is here and not is_stale:
+                break
+            change = (here.gradient - there.gradient).ravel() @ self.design.matrix
+            place, here, history = place + step, there, [*history[1 - _MEMORY :], (step, change)]
+            if is_stale:
+                variances = latest
+                here = self._at(place, variances)
+        dimension = float(posterior.freedom.sum())
+        converged = left < max(self.tolerance, _NEAR)
+        return Estimates(
+            place, sds, posterior.entry_variances(), here.count, here.log_likelihood, dimension, converged
+        )
+
+    def _at(self, coefficients: Array, mode_variances: Array) -> Expansion:
+        return self.expand(self.design.tables(coefficients), mode_variances)
+
+    def _searched(
+        self, posterior: Gaussian, here: Expansion, step: Array, mode_variances: Array
+    ) -> tuple[Array, Expansion]:
+        """As much of the step as raises the penalised likelihood, and the expansion where that ends."""
+        place = posterior.working.origin
+        reach = np.sqrt(np.square(self.design.tables(step)[:MODE]).mean(axis=1).max())
+        step = step / max(1.0, reach / _LONGEST_STEP)
+        for _ in range(_MOST_HALVINGS):
+            there = self._at(place + step, mode_variances)
+            if there.value - here.value >= posterior.precisions @ (step * (place + step / 2)):
+                return step, there
+            step = step / 2
+        return 0 * step, here
+
+
+def _corrected(posterior: Gaussian, slope: Array, history: Sequence[tuple[Array, Array]]) -> Array:
+    """The scoring step, bent by what earlier steps showed of the true curvature (the L-BFGS recursion).
+
+    `history` has each of those steps, with the fall in the likelihood's gradient over it.
+    """
+    pairs = [(step, change + posterior.precisions * step) for step, change in history]
+    pairs = [(step, change) for step, change in pairs if step @ change > 0]
+    shares = []
+    for step, change in reversed(pairs):
+        shares.append(step @ slope / (step @ change))
+        slope = slope - shares[-1] * change
+    direction = posterior.solve(slope)
+    for (step, change), share in zip(pairs, reversed(shares), strict=True):
+        direction += (share - change @ direction / (step @ change)) * step
+    return direction

@@ -1,0 +1,105 @@
+"""The first pass: each covariate's knots or labels, and a sample of the rows to search on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.covariate_columns import OWN_ERROR, Labels, field_of
+from ebshrink.core.covariates.axes import Axis, Knots, LabelSet
+from ebshrink.core.errors import InputError
+from ebshrink.core.fitting.dataset import Dataset, sample_places
+from ebshrink.core.table import Batch
+
+PILOT_ROWS = 20_000
+MOST_LABELS = 10_000
+# Knots lie at even quantiles, with about this many rows between them, and at two more in the tails.
+_ROWS_PER_KNOT, _LEAST_KNOTS, _MOST_KNOTS = 12, 5, 22
+_TAIL, _LEAST_TAIL_ROWS = 0.01, 5
+# Values that differ by less than this share of their size are one value, but for rounding.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """An axis for each covariate that tells rows apart. Some rows are unknown along the `incomplete` ones."""
+
+    axes: Sequence[Axis]
+    pilot: Batch
+    incomplete: set[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    """By covariate: the least and greatest number, the rows with each label, and the rows with a number."""
+
+    pilot: Batch
+    ends: dict[str, Array]
+    counts: dict[str, Counter[str]]
+    known: Counter[str]
+
+
+def survey(data: Dataset, names: Sequence[str]) -> Survey:
+    seen = data.scan(partial(_see, names, sample_places(data.count, PILOT_ROWS)), _merged)
+    for name in seen.ends.keys() & seen.counts.keys():
+        raise InputError("has numbers in some parts of the input and labels in others", field_of(name))
+    axes: list[Axis] = [_knots(name, seen.pilot, seen.ends[name]) for name in names if name in seen.ends]
+    for name, counts in sorted(seen.counts.items()):
+        axes.append(axis := _label_set(name, counts))
+        seen.known[name] = sum(map(counts.__getitem__, axis.labels))
+    axes = [each for each in axes if len(each) > 1]
+    return Survey(axes, seen.pilot, {each.name for each in axes if seen.known[each.name] < data.count})
+
+
+def _column(batch: Batch, name: str) -> Array | Labels:
+    return batch.covariates.get(name, batch.rows.s) if name == OWN_ERROR else batch.covariates[name]
+
+
+def _see(names: Sequence[str], chosen: Indices, batch: Batch) -> _Seen:
+    seen = _Seen(batch.among(chosen), {}, {}, Counter())
+    for name in names:
+        column = _column(batch, name)
+        if isinstance(column, Labels):
+            if counts := column.counts():
+                seen.counts[name] = Counter(counts)
+        elif len(finite := column[np.isfinite(column)]):
+            seen.ends[name] = np.array([finite.min(), finite.max()])
+            seen.known[name] = int(np.count_nonzero(column == column))
+    return seen
+
+
+def _merged(parts: list[_Seen]) -> _Seen:
+    seen = _Seen(Batch.joined([each.pilot for each in parts]), {}, {}, Counter())
+    for part in parts:
+        seen.known.update(part.known)
+        for name, ends in part.ends.items():
+            seen.ends[name] = np.sort(np.append(seen.ends.get(name, ends), ends))[[0, -1]]
+        for name, counts in part.counts.items():
+            seen.counts.setdefault(name, Counter()).update(counts)
+    return seen
+
+
+def _knots(name: str, pilot: Batch, ends: Array) -> Knots:
+    values = np.append(np.asarray(_column(pilot, name)), ends)
+    values = np.sort(values[np.isfinite(values)])
+    # Ties would otherwise take the knots that the other values need.
+    distinct = np.unique(values)
+    tail = _TAIL * (_TAIL * len(distinct) >= _LEAST_TAIL_ROWS)
+    count = int(np.clip(len(values) // _ROWS_PER_KNOT, _LEAST_KNOTS, _MOST_KNOTS))
+    levels = np.append(np.linspace(0, 1, count), [tail, 1 - tail])
+    knots = np.unique(distinct[np.rint(levels * (len(distinct) - 1)).astype(np.intp)])
+    is_apart = np.diff(knots, prepend=-np.inf) > _ROUNDING * np.abs(knots)
+    return Knots(name, knots[is_apart], name not in pilot.covariates)
+
+
+def _label_set(name: str, counts: Counter[str]) -> LabelSet:
+    """A label with one row says nothing of any other row, so where they abound they are left out."""
+    shared = [label for label, count in counts.items() if count > 1]
+    if len(shared) > MOST_LABELS:
+        reason = f"has {len(shared):,} labels that several rows share, and the limit is {MOST_LABELS:,}"
+        raise InputError(reason, field_of(name))
+    has_few_alone = len(counts) <= MOST_LABELS and 2 * (len(counts) - len(shared)) < counts.total()
+    return LabelSet(name, sorted(counts if has_few_alone else shared))

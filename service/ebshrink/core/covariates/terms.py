@@ -1,0 +1,124 @@
+"""Fitted terms, and the prior that they give each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ebshrink.core.arrays import Array, Floats, Indices, Mask, lazy
+from ebshrink.core.covariates.axes import Axis, Knots, Placement, spans
+from ebshrink.core.covariates.link import MODE, PARAMETERS, Link
+from ebshrink.core.covariates.links import link_of
+from ebshrink.core.families.registry import model_of
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.parallel import map_blocks
+from ebshrink.core.prior import Prior
+from ebshrink.core.table import Batch
+
+# A row is taken to have drawn its own mode at most this share of the way to itself.
+_MOST_LEVERAGE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class RowPriors:
+    """The predictors of the rows at these `places` in a batch, and their variances, each (3, rows)."""
+
+    terms: "Terms"
+    batch: Batch
+    places: Indices
+    rows: Rows
+    predictors: Array
+    variances: Array
+
+    @property
+    def link(self) -> Link:
+        return self.terms.link
+
+    def variance_of_modes(self, weights: Array) -> float:
+        """Of their weighted sum. Labels err apart, and the knots of a term are taken to err together."""
+        terms = self.terms
+        (loads,) = Placement.of(terms.axes, self.batch)[self.places].totals(weights[None])
+        errors = np.abs(loads) * np.sqrt(terms.variances[MODE])
+        pairs = zip(terms.axes, spans(terms.axes), strict=True)
+        sizes = [
+            errors[span].sum() if isinstance(axis, Knots) else np.linalg.norm(errors[span])
+            for axis, span in pairs
+        ]
+        return float(np.square([errors[0], *sizes]).sum())
+
+    @lazy
+    def leverage(self) -> Floats:
+        """The share of the way to itself that each row, if it was fitted, has drawn its own mode."""
+        if not self.link.is_moved[MODE]:
+            return 0.0
+        variance = self.variances[MODE]
+        return np.minimum(
+            variance * self.link.mode_information(self.rows, self.predictors, variance), _MOST_LEVERAGE
+        )
+
+    def standardised(self, *, about: float | None = None, were_fitted: bool = False) -> Rows:
+        """As `Link.standardised`, by default about the base's centre."""
+        about, leverage = self.link.centre if about is None else about, self.leverage if were_fitted else 0.0
+        return self.link.standardised(self.rows, self.predictors, about=about, leverage=leverage)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """`base` is the prior that is moved and stretched.
+
+    `tables` and their `variances` are of shape (3, entries). `moves`, of shape (3, 1 + axes), says which
+    parameters have an intercept, and which have a term in each axis.
+    """
+
+    base: Prior
+    axes: Sequence[Axis]
+    tables: Array
+    variances: Array
+    moves: Mask
+
+    @lazy
+    def link(self) -> Link:
+        return link_of(model_of(self.base), self.moves[:, 0])
+
+    @property
+    def needed(self) -> Mask:
+        """The axes without which a row gets the overall prior, as the scale allows for no guessed mode."""
+        return self.moves[MODE, 1:]
+
+    @property
+    def depends_on(self) -> dict[str, list[str]]:
+        return {
+            name: [axis.name for axis, is_used in zip(self.axes, moves, strict=True) if is_used]
+            for name, moves in zip(PARAMETERS, self.moves[:, 1:], strict=True)
+            if moves.any()
+        }
+
+    def trimmed(self) -> "Terms":
+        """Without the axes that move nothing."""
+        kept = np.flatnonzero(self.moves[:, 1:].any(axis=0)).tolist()
+        entries = np.r_[0, *(spans(self.axes)[each] for each in kept)]
+        return replace(
+            self,
+            axes=[self.axes[each] for each in kept],
+            tables=self.tables[:, entries],
+            variances=self.variances[:, entries],
+            moves=self.moves[:, [0, *(each + 1 for each in kept)]],
+        )
+
+    def at(self, batch: Batch, *, with_variances: bool = True) -> RowPriors:
+        """For those of the rows that have a prior of their own."""
+        tables = np.vstack([self.tables, self.variances]) if with_variances else self.tables
+
+        def work(block: slice) -> tuple[Mask, Array]:
+            placement = Placement.of(self.axes, batch[block])
+            return placement.is_placed(self.needed), placement.sums(tables)
+
+        is_placed, sums = map(np.hstack, zip(*map_blocks(work, len(batch)), strict=True))
+        places = np.flatnonzero(is_placed)
+        rows, sums = (batch.rows, sums) if is_placed.all() else (batch.rows[places], sums[:, places])
+        return RowPriors(self, batch, places, rows, sums[:3], sums[3:])
+
+    def unknown(self, batch: Batch) -> Indices:
+        """How many rows have no prior of their own, and then how many are unknown along each axis."""
+        placement = Placement.of(self.axes, batch)
+        return np.count_nonzero(~np.vstack([placement.is_placed(self.needed), placement.is_known]), axis=1)

@@ -1,0 +1,159 @@
+"""The normal model that stands in for the likelihood near some coefficients, and its penalties.
+
+Each block's prior variance maximises the marginal likelihood, by the update of MacKay (1992, Neural
+Computation 4). The dense coefficients have a full covariance, and each label only its own variance, so
+that work grows in step with the number of labels.
+"""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import block_array, csr_array
+from scipy.sparse.linalg import LinearOperator, cg
+
+from ebshrink.core.arrays import Array, lazy
+from ebshrink.core.covariates.design import Design
+from ebshrink.core.covariates.expansion import Expansion
+from ebshrink.core.covariates.link import MODE
+
+# Added to the diagonal, as a share of it, so that covariates that repeat each other can be solved for.
+_JITTER = 1e-11
+_SOLVE_TOLERANCE, _MOST_SOLVE_STEPS = 1e-6, 200
+# An update changes a prior sd by at most this factor, and shrinks no block with fewer degrees of freedom.
+_MOST_CHANGE, _FAINTEST = 4.0, 1e-3
+# A label's few rows are far from normal in π and the scale, so its model is trusted only for this factor.
+_TRUSTED_CHANGE = 1.4
+# Updates end when no block's degrees of freedom change by more than this share of 1 + their number.
+_SETTLED, _MOST_UPDATES = 0.02, 12
+# Blocks with fewer degrees of freedom can go together, as none of them stands in for another.
+_NEGLIGIBLE = 0.05
+
+
+class Working:
+    """The log-likelihood's slope and information in the coefficients, at `origin`."""
+
+    def __init__(self, design: Design, expansion: Expansion, origin: Array, sds: Array) -> None:
+        """`sds` are the blocks' prior sds under which `origin` was found."""
+        self.design, self.origin = design, origin
+        is_rough = [each.basis is None and each.parameter != MODE for each in design.blocks]
+        widest = np.array([each.widest for each in design.blocks], float)
+        self.is_learnt = ~np.isnan(widest)
+        self.least_sds = np.where(is_rough, sds / _TRUSTED_CHANGE, 0.0)
+        self.most_sds = np.minimum(np.where(is_rough, sds * _TRUSTED_CHANGE, np.inf), widest)
+        self.gradient: Array = expansion.gradient.ravel() @ design.matrix
+        self.information = _projected(design, expansion)
+        self.diagonal: Array = self.information.diagonal()
+        corner = self.information[: design.dense, : design.dense]
+        self.dense: Array = corner if isinstance(corner, np.ndarray) else corner.toarray()
+
+    def settled(self, sds: Array) -> "Gaussian":
+        """Under the best prior sds near these, which are one for each block."""
+        posterior = Gaussian(self, sds)
+        for _ in range(_MOST_UPDATES):
+            before, posterior = posterior, Gaussian(self, posterior.better_sds())
+            if (np.abs(posterior.freedom - before.freedom) <= _SETTLED * (1 + before.freedom)).all():
+                break
+        return posterior
+
+    def pruned(self, posterior: "Gaussian", charge: float) -> "Gaussian":
+        """Without the blocks that add less than `charge` to the log marginal likelihood."""
+        while (is_open := self.is_learnt & (posterior.sds > 0)).any():
+            is_dropped = is_open & (posterior.freedom < _NEGLIGIBLE)
+            if not is_dropped.any():
+                gains = [posterior.gain(block) if each else np.inf for block, each in enumerate(is_open)]
+                if min(gains) >= charge:
+                    break
+                is_dropped[np.argmin(gains)] = True
+            posterior = self.settled(np.where(is_dropped, 0.0, posterior.sds))
+        return posterior
+
+
+def _projected(design: Design, expansion: Expansion) -> Array | csr_array:
+    """Dense unless there are labels."""
+    size, has_labels = expansion.gradient.shape[1], design.dense < len(design.parameters)
+    empty = csr_array((size, size)) if has_labels else np.zeros((size, size))
+    grid = [[empty] * 3 for _ in range(3)]
+    for (one, other), matrix in expansion.information.items():
+        factor = np.sqrt(expansion.calibration[one] * expansion.calibration[other])
+        grid[one][other] = grid[other][one] = factor * (matrix if has_labels else matrix.toarray())
+    if has_labels:
+        return csr_array(design.matrix.T @ block_array(grid, format="csr") @ design.matrix)
+    matrix = design.matrix.toarray()
+    return np.asarray(matrix.T @ np.block(grid) @ matrix)
+
+
+class Gaussian:
+    """The coefficients' posterior. A block whose sd is 0 is left out. Inside, each is in its prior's sds."""
+
+    def __init__(self, working: Working, sds: Array) -> None:
+        self.working, self.design, self.sds = working, working.design, sds
+        dense = self.design.dense
+        self.scales = sds.repeat(self.design.sizes)
+        self.precisions = np.where(self.scales > 0, self.scales**-2.0, 0.0)
+        self._live = live = np.flatnonzero(self.scales[:dense])
+        self._precision = working.dense[np.ix_(live, live)] * np.outer(self.scales[live], self.scales[live])
+        self._precision.flat[:: len(live) + 1] += 1 + _JITTER * self._precision.diagonal()
+        self._covariance = cho_solve(cho_factor(self._precision), np.eye(len(live)), check_finite=False)
+        self._variances = 1 / (1 + np.square(self.scales) * working.diagonal)
+        self._variances[live] = self._covariance.diagonal()
+        # The degrees of freedom of each block.
+        self.freedom = self.design.totals(1 - self._variances)
+
+    @lazy
+    def mean(self) -> Array:
+        working = self.working
+        start = np.where(self.scales > 0, working.origin, 0.0)
+        slope = working.gradient + working.information @ (working.origin - start) - self.precisions * start
+        return start + self.solve(slope)
+
+    def solve(self, slope: Array) -> Array:
+        """The covariance times this. With labels it takes conjugate gradients."""
+        scales, information = self.scales, self.working.information
+
+        def rough(vector: Array) -> Array:
+            solved = vector * self._variances
+            solved[self._live] = self._covariance @ vector[self._live]
+            return solved
+
+        if not scales[self.design.dense :].any():
+            return scales * rough(scales * slope)
+        shape = len(slope), len(slope)
+        precision = LinearOperator(shape, lambda x: x + scales * (information @ (scales * x)), dtype=float)
+        guide = LinearOperator(shape, rough, dtype=float)
+        solved, _ = cg(precision, scales * slope, rtol=_SOLVE_TOLERANCE, maxiter=_MOST_SOLVE_STEPS, M=guide)
+        return np.asarray(scales * solved)
+
+    def better_sds(self) -> Array:
+        squares = self.design.totals(np.square(self.mean) * self.precisions)
+        factor = np.sqrt(squares / self.freedom.clip(1e-12)).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
+        factor[(self.freedom < _FAINTEST) & (factor < 1)] = 1.0
+        better = (self.sds * factor).clip(self.working.least_sds, self.working.most_sds)
+        return np.where(self.working.is_learnt & (self.sds > 0), better, self.sds)
+
+    def gain(self, block: int) -> float:
+        """What the log marginal likelihood would lose without this block: the Savage-Dickey ratio."""
+        span = self.design.spans[block]
+        mean = self.mean[span] / self.scales[span]
+        if span.start >= self.design.dense:
+            return float(np.sum(np.square(mean) / self._variances[span] + np.log(self._variances[span])) / 2)
+        own = np.searchsorted(self._live, np.arange(span.start, span.stop))
+        variances, axes = np.linalg.eigh(self._covariance[np.ix_(own, own)])
+        return float(np.sum(np.square(mean @ axes) / variances + np.log(variances)) / 2)
+
+    def entry_variances(self) -> Array:
+        """Of each entry of the tables, with the other terms known, so that a row's variances add up."""
+        design = self.design
+        label_variances = np.square(self.scales) * self._variances
+        label_variances[: design.dense] = 0.0
+        variances = design.tables(label_variances)
+        terms: dict[tuple[int, str | None], list[int]] = {}
+        for index, block in enumerate(design.blocks):
+            if block.basis is not None and self.sds[index]:
+                terms.setdefault((block.parameter, block.name), []).append(index)
+        for members in terms.values():
+            blocks = [design.blocks[index] for index in members]
+            columns = np.r_[tuple(design.spans[index] for index in members)]
+            own = np.searchsorted(self._live, columns)
+            basis = np.hstack([np.asarray(each.basis) for each in blocks]) * self.scales[columns]
+            solved = np.linalg.solve(self._precision[np.ix_(own, own)], basis.T)
+            variances[blocks[0].parameter, blocks[0].entries] = np.vecdot(basis, solved.T)
+        return variances

@@ -1,0 +1,166 @@
+"""`--covariates` and `--group-by`: a table's other columns, as numbers and labels."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.covariate_columns import OWN_ERROR, Labels, crossed, field_of
+from ebshrink.core.errors import InputError, quoted
+from ebshrink.tables.arrays import as_text, is_text, to_floats, to_numpy
+from ebshrink.tables.arrow_types import readable
+from ebshrink.tables.columns import Columns, Covariate, find_column
+from ebshrink.tables.numbers import matches, numbers_or_nan, only, read_numbers
+from ebshrink.tables.options import TableOptions
+from ebshrink.tables.request import parse_typed_prior
+from ebshrink.tables.source import Source
+from ebshrink.tables.vocabulary import MISSING, WITHHELD, plain_name
+
+_AS_LABELS = ":label"
+_MILLISECONDS_A_DAY = 86_400_000
+_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?"
+# Text with some numbers in it is labels up to so many values, as chromosomes are. Past that, it has a slip.
+_FEW_VALUES = 60
+
+
+def named_covariates(options: TableOptions) -> list[Covariate]:
+    """Those of `--covariates`, and those that the given priors name."""
+    named, keywords = {}, parse_typed_prior(options.prior or "")
+    groups = keywords.get("groups")
+    saved = [_field(group, "prior") for group in groups] if isinstance(groups, list) else []
+    for prior in [keywords.get("prior", keywords), *saved]:
+        if isinstance(terms := _field(_field(prior, "terms"), "covariates"), Mapping):
+            for name, term in terms.items():
+                if _field(term, OWN_ERROR) is None:
+                    named[name] = Covariate(name, None, _field(term, "labels") is not None, is_optional=True)
+        else:
+            named |= {name: Covariate(name) for name in _names_in(_field(prior, "depends_on"))}
+    for item in filter(None, map(str.strip, (options.covariates or "").split(","))):
+        name = item.removesuffix(_AS_LABELS)
+        known = named.get(name, Covariate(name))
+        named[name] = Covariate(name, None, name != item or known.is_labels)
+    return list(named.values())
+
+
+def _field(value: object, name: str) -> object:
+    return value.get(name) if isinstance(value, Mapping) else None
+
+
+def _names_in(given: object) -> list[str]:
+    """Whatever its shape, which the core checks."""
+    if isinstance(given, Mapping | list):
+        return [
+            name
+            for each in (given.values() if isinstance(given, Mapping) else given)
+            for name in _names_in(each)
+        ]
+    return [given] if isinstance(given, str) else []
+
+
+def with_covariates(columns: Columns, source: Source, options: TableOptions) -> Columns:
+    """Their kinds are settled here, so that every block of a table is read alike."""
+    found, present = [], [plain_name(name) for name in source.names]
+    for each in named_covariates(options):
+        if plain_name(each.name) not in present and (each.name == OWN_ERROR or each.is_optional):
+            found += [each] * (not each.is_optional)
+            continue
+        column = find_column(source.names, each.name, "--covariates")
+        if each.name == OWN_ERROR and column in columns.spread.columns and not each.is_optional:
+            found.append(each)
+        else:
+            is_labels = (
+                _looks_like_labels(source, column, options) if each.is_labels is None else each.is_labels
+            )
+            found.append(replace(each, column=column, is_labels=is_labels))
+    return replace(columns, covariates=tuple(found))
+
+
+def _looks_like_labels(source: Source, column: int, options: TableOptions) -> bool:
+    cells = source.table.column(column)
+    if not is_text(cells.type):
+        return not _is_measured(cells.type)
+    text = _text(source, column).unique()
+    text = pa.chunked_array([text.filter(pc.invert(matches(text, _marks(options, WITHHELD))))])
+    if not len(text) or pc.all(matches(text, _DATE)).as_py():
+        return False
+    # A band, such as <18, is no number.
+    is_other = np.isnan(numbers_or_nan(only(text, pc.invert(matches(text, "[<>≤≥].*"))), options))
+    has_codes = pc.any(matches(text, r"0\d+")).as_py()
+    return bool(has_codes or is_other.mean() > 0.5 or (is_other.any() and len(text) <= _FEW_VALUES))
+
+
+def read_covariate(each: Covariate, source: Source, options: TableOptions) -> Array | Labels | None:
+    if each.column is None:
+        return None
+    cells = source.table.column(each.column)
+    if each.is_labels:
+        text = _text(source, each.column)
+        return _labels(only(text, pc.invert(matches(text, _marks(options)))))
+    if is_text(cells.type) and pc.any(is_date := matches(cells, _DATE)).as_py():
+        with suppress(pa.ArrowInvalid):
+            cells = only(cells, is_date).cast(pa.timestamp("s"))
+    if _is_date(cells.type):
+        return _days(cells)
+    try:
+        return read_numbers(source, each.column, options, "covariates")
+    except InputError as error:
+        hint = f"If these are labels, name the covariate {quoted(each.name + _AS_LABELS)}"
+        raise type(error)(f"{error.reason}. {hint}", error.field, error.row) from None
+
+
+def typed_covariate(cells: pa.ChunkedArray, name: str) -> Array | Labels:
+    """An Arrow column, by its type alone."""
+    if pa.types.is_nested(cells.type):
+        raise InputError(f"cannot have the Arrow type {quoted(str(cells.type))}", field_of(name))
+    if _is_measured(cells.type):
+        return _days(cells) if _is_date(cells.type) else to_floats(cells)
+    return _labels(only(as_text(cells), pc.is_valid(cells)))
+
+
+def group_columns(names: list[str], options: TableOptions) -> list[int]:
+    """A name with a comma in it is still one column."""
+    if (given := options.group_by) is None:
+        return []
+    is_one = plain_name(given) in map(plain_name, names)
+    return [
+        find_column(names, name.strip(), "--group-by") for name in ([given] if is_one else given.split(","))
+    ]
+
+
+def group_labels(source: Source, columns: Sequence[int]) -> NDArray[Any]:
+    return crossed([_labels(_text(source, column)) for column in columns])
+
+
+def _text(source: Source, column: int) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(as_text(readable(source.table.select([column])).column(0)))
+
+
+def _marks(options: TableOptions, *more: str) -> str:
+    return "|".join([MISSING, *more, *map(re.escape, options.missing_marks())])
+
+
+def _labels(text: pa.ChunkedArray) -> Labels:
+    distinct = text.unique()
+    known = Labels.of(distinct.to_pylist())
+    return Labels(known.names, known.codes[to_numpy(pc.index_in(text, distinct)).astype(np.intp)])
+
+
+def _is_date(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
+
+
+def _is_measured(kind: pa.DataType) -> bool:
+    is_number = pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+    return bool(is_number or _is_date(kind))
+
+
+def _days(cells: pa.ChunkedArray) -> Array:
+    """Since 1970."""
+    return to_floats(cells.cast(pa.timestamp("ms"), safe=False).cast(pa.int64())) / _MILLISECONDS_A_DAY

@@ -1,0 +1,77 @@
+"""Rows whose true priors are known: a point mass and a normal, with parameters for each row."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import norm
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """`along` orders the rows for their thirds. `best` is the posterior mean under the true priors."""
+
+    z: np.ndarray
+    s: np.ndarray
+    effect: np.ndarray
+    best: np.ndarray
+    along: np.ndarray
+    covariates: dict
+    options: dict = field(default_factory=dict)
+
+    @property
+    def keywords(self):
+        return {"z": self.z, "s": self.s, "covariates": self.covariates, **self.options}
+
+    @property
+    def third(self):
+        return self.along.argsort(kind="stable").argsort() * 3 // len(self.z)
+
+    def squared_error(self, estimate):
+        return np.mean(np.square(estimate - self.effect))
+
+
+def simulate(truth, count, seed=0):
+    rng = np.random.default_rng([seed, count])
+    x, s = rng.standard_normal(count), rng.uniform(0.5, 1.5, count)
+    group = np.arange(count) // 8
+    by_group = rng.standard_normal(group[-1] + 1)[group]
+    real, sd, mode, covariates, options = 1.0, 2.0, 0.0, {"x": x}, {}
+    shape = rng.standard_normal(count)
+    match truth:
+        case "trial":
+            real = expit(2 * x - 2)
+        case "wavy":
+            x = covariates["x"] = rng.random(count)
+            real = expit(2.5 * np.sin(6 * np.pi * x) - 1)
+        case "follows s":
+            x = s = rng.lognormal(0, 0.7, count)
+            real, sd, covariates = 0.4, 2 * s, {"s": None}
+        case "small groups":
+            x, mode, sd = by_group, 3 * by_group, 0.7
+            covariates, options = {"group": group.astype(str)}, {"mode": "estimate"}
+        case "sparse groups":
+            x, real, sd, covariates = by_group, expit(2.5 * by_group - 1), 3.0, {"group": group.astype(str)}
+        case "wide groups":
+            x, sd, covariates = by_group, np.exp(1.2 * by_group), {"group": group.astype(str)}
+        case "trend":
+            mode, sd, options = x, 0.5, {"mode": "estimate"}
+        case "one rich third":
+            real, sd = 0.6 * (x > 0.43), 3.0
+        case "twin peaks":
+            real, sd, shape = expit(1.5 * x - 1), 3.0, np.sign(shape)
+        case "heavy tails":
+            sd, shape = 0.5 * np.exp(0.7 * x), rng.standard_t(2, count)
+        case "useless" | "useless, heavy" | "noise":
+            real, covariates = 0.2 * (truth != "noise"), {"x": x, "skewed": rng.lognormal(0, 2, count)}
+            covariates |= {
+                "tied": rng.poisson(1, count),
+                "even": rng.random(count),
+                "group": (group % 20).astype(str),
+            }
+            shape = rng.standard_t(2, count) if truth == "useless, heavy" else shape
+    effect = mode + (rng.random(count) < real) * sd * shape
+    z = effect + s * rng.standard_normal(count)
+    slab, null = real * norm.pdf(z, mode, np.hypot(s, sd)), (1 - real) * norm.pdf(z, mode, s)
+    best = mode + slab / (slab + null + 1e-300) * (z - mode) * sd**2 / (sd**2 + s**2)
+    return Simulation(z, s, effect, best, x, covariates, options)
