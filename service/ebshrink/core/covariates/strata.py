@@ -24,6 +24,7 @@ from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.table import Batch
+from ebshrink.core.uncertainty import Uncertainty
 
 MOST_STRATA = 8
 # A stratum is split while its rows' traits have this sd, and each part would have this many rows.
@@ -135,11 +136,12 @@ class StratifiedRows:
             tails[:, own] = member.tails(seen[own])
         return tails[0], tails[1], tails[2]
 
-    def broad_model(self, member: Member, own: Indices) -> Model:
-        """The prior of these rows' intervals, stretched to allow for the uncertainty of their modes."""
+    def middle_model(self, member: Member, own: Indices) -> Model:
+        """The prior of these rows' rank intervals, stretched to allow for the uncertainty of their modes."""
         link, predictors = self.priors.link, self.priors.predictors[:, own]
         stretch = np.hypot(link.stretch(predictors), np.sqrt(self.priors.variances[MODE, own]) / link.size)
-        return link.moved(member.broad_model(), pi=0.0, stretch=stretch, mode=link.mode(predictors))
+        member = member.broad_only() if isinstance(member, Uncertainty) else member
+        return link.moved(member.middle_model(), pi=0.0, stretch=stretch, mode=link.mode(predictors))
 
 
 def strata_later(terms: Terms, data: Dataset, pilot: Batch, reference: float | None) -> Callable[[], Strata]:

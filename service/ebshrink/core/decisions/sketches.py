@@ -1,7 +1,7 @@
 """Each row's posterior as a few pieces of even density, so that all the rows can be laid on one line."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,10 @@ class Sketches:
         is_kept = has_mass[:, :-1] | has_mass[:, 1:]
         return cls(edges[is_kept], above[is_kept], is_kept.sum(axis=1))
 
+    def each(self) -> Iterator[tuple[Array, Array]]:
+        ends = self.sizes.cumsum()[:-1]
+        return zip(np.split(self.edges, ends), np.split(self.above, ends), strict=True)
+
     @classmethod
     def joined(cls, parts: Sequence["Sketches"]) -> "Sketches":
         return cls(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
@@ -54,7 +58,7 @@ def atoms_of(model: Model) -> Array:
     return np.vstack([np.zeros(atoms.shape[1]), atoms]) if np.any(model.pi) else atoms
 
 
-def probability_above(model: Model, rows: Rows, x: Array) -> Array:
+def _probability_above(model: Model, rows: Rows, x: Array) -> Array:
     """P(μ > x), for x of shape (places, rows), measured from the mode."""
 
     def above(posterior: Shrinkage, place: Array) -> Array:
@@ -95,7 +99,7 @@ def sketch_posteriors(model: Model, rows: Rows) -> Sketches:
         own, across = model.take(block), np.zeros(len(mean[block]))
         x = np.vstack([mean[block] + sd[block] * steps, at_peak + across])
         atoms = atoms_of(own) + across
-        above = probability_above(own, rows[block], np.vstack([x, np.nextafter(atoms, -np.inf), atoms]))
+        above = _probability_above(own, rows[block], np.vstack([x, np.nextafter(atoms, -np.inf), atoms]))
         with_atom, past_atom = np.split(above[len(x) :], 2)
         tie_edges, tie_above = _spread(atoms + own.mode, with_atom, past_atom, len(atoms))
         return Sketches.of(np.vstack([x + own.mode, tie_edges]), np.vstack([above[: len(x)], tie_above]))

@@ -10,16 +10,16 @@ from scipy.special import ndtri
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.covariates.strata import StratifiedRows
-from ebshrink.core.decisions.sketches import moments, probability_above
+from ebshrink.core.decisions.sketches import moments, sketch_posteriors
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.uncertainty import Uncertainty
-from ebshrink.core.uncertainty.sensitivity import total_variance_from_fit, unstretched_model
+from ebshrink.core.uncertainty.sensitivity import total_variance_from_fit
 
 # The terms with the largest variances are convolved, and the sum of the others is taken as normal.
 _EXACT_TERMS = 48
 # The convolution's cells: so many, which together reach this many sds of the total to either side.
-_CELLS, _REACH = 4096, 24.0
+_CELLS, _REACH = 2048, 20.0
 
 
 class Summary(NamedTuple):
@@ -44,7 +44,7 @@ def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level
     own_mean, variance = moments(model, priors.rows)
     standardised, stretched = priors.standardised(), weights * link.stretch(priors.predictors)
     parts = [
-        _free_total(member, standardised[own], stretched[own], level)
+        _free_total(member.broad_only(), standardised[own], stretched[own], level)
         for member, own in strata.parts()
         if isinstance(member, Uncertainty)
     ]
@@ -68,7 +68,7 @@ def weighted_total(
 
 def _free_total(uncertainty: Uncertainty, rows: Rows, weights: Array, level: float) -> Summary:
     from_fit = total_variance_from_fit(uncertainty, rows, weights)
-    return _total(unstretched_model(uncertainty), rows, weights, from_fit, level)
+    return _total(uncertainty.middle_model(), rows, weights, from_fit, level)
 
 
 def _holding(mean: float, free: Summary) -> Summary:
@@ -83,16 +83,23 @@ def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, leve
         return Summary(centre, 0.0, centre, centre)
     largest = np.argsort(variances)[-_EXACT_TERMS:]
     step = 2 * _REACH * sd / _CELLS
+    sketches = sketch_posteriors(model.take(largest), rows[largest])
+    modes = np.broadcast_to(model.mode, len(rows))[largest]
     # Each term has a cell centred on the mode, so that a null is exact, and is measured from its mean's cell.
-    own_mean, own_weight = mean[largest], weights[largest]
-    middle = np.rint(own_weight * own_mean / step)
-    edges = middle + np.arange(-_CELLS // 2, _CELLS // 2 - 1)[:, None] + 0.5
-    above = probability_above(model.take(largest), rows[largest], edges * (step / own_weight))
-    masses = np.diff(np.where(own_weight > 0, 1 - above, above), axis=0, prepend=0.0, append=1.0)
-    offset = float((middle * step - own_weight * own_mean).sum())
+    own_means = weights[largest] * mean[largest]
+    middles = np.rint(own_means / step)
+    edges = np.arange(-_CELLS // 2, _CELLS // 2 - 1) + 0.5
+    below = []
+    for (x, above), weight, mode, middle in zip(
+        sketches.each(), weights[largest], modes, middles, strict=True
+    ):
+        beyond = np.interp(mode + (middle + edges) * (step / weight), x, above)
+        below.append(1 - beyond if weight > 0 else beyond)
+    masses = np.diff(below, prepend=0.0, append=1.0)
+    offset = float((middles * step - own_means).sum())
 
     others = max(sd**2 - variances[largest].sum(), 0.0)
-    spectrum = fft.rfft(fft.ifftshift(masses, axes=0), axis=0).prod(axis=1)
+    spectrum = fft.rfft(fft.ifftshift(masses, axes=1)).prod(axis=0)
     spectrum *= np.exp(-0.5 * others * np.square(2 * np.pi * fft.rfftfreq(_CELLS, step)))
     cdf = fft.fftshift(fft.irfft(spectrum)).clip(0).cumsum()
     cells = np.interp([(1 - level) / 2, (1 + level) / 2], cdf / cdf[-1], np.arange(_CELLS) + 0.5)

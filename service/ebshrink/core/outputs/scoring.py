@@ -214,8 +214,8 @@ def _to_rank(scorer: Scorer, table: Table, places: Indices) -> list[tuple[Ranked
     model, uncertainty, rows = scorer.model, scorer.uncertainty, scorer.noise.applied(table.rows(places))
     if isinstance(uncertainty, StratifiedRows):
         return [
-            (Ranked(model.take(own), uncertainty.broad_model(member, own), rows[own]), places[own])
+            (Ranked(model.take(own), uncertainty.middle_model(member, own), rows[own]), places[own])
             for member, own in uncertainty.parts()
         ]
-    broad = uncertainty.broad_model() if isinstance(uncertainty, Uncertainty | RateUncertainty) else model
-    return [(Ranked(model, broad, rows), places)]
+    middle = uncertainty.middle_model() if isinstance(uncertainty, Uncertainty | RateUncertainty) else model
+    return [(Ranked(model, middle, rows), places)]

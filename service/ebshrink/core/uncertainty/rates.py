@@ -60,7 +60,7 @@ class RateUncertainty:
         tables = {name: dict(zip(_COLUMNS, saved[name].T.tolist(), strict=True)) for name in _TABLES}
         return {"version": VERSION, **saved, **tables}
 
-    def broad_model(self) -> Model:
+    def middle_model(self) -> Model:
         return Model(0.0, self._mixture(self.broad))
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:

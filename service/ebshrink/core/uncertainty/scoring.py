@@ -1,8 +1,8 @@
 """The two priors that a fit leaves behind, and the columns that come from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -13,9 +13,10 @@ from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.tiles import tabulate
+from ebshrink.core.uncertainty.broad import STRETCH
 from ebshrink.core.uncertainty.cautious import leading_rate
 from ebshrink.core.uncertainty.lattice import Lattice, fits_lattice
-from ebshrink.core.uncertainty.normals import in_units, normal_mixture, stacked
+from ebshrink.core.uncertainty.normals import FAR_ROWS, in_units, normal_mixture, stacked
 
 VERSION = 1
 _NORMALS = ("weight", "mean", "sd")
@@ -23,6 +24,8 @@ TABLES = {"broad": _NORMALS, "cautious": _NORMALS, "leading": ("p_value", "rate"
 # For limits, in standard errors, and for the logarithms of rates.
 _TOLERANCE = 1e-6
 _LOG_TINY = -746.0
+# Where it must be a normal, the null is this much narrower than any other.
+_NULL_WIDTH = 1e-3
 # A fit to more rows than this is scored on the lattice, however many rows it is then asked about.
 LARGE_FIT = 5000
 _STEP, _KNEE = 1 / 16, 4.0
@@ -55,8 +58,28 @@ class Uncertainty:
         }
         return {"version": VERSION, **vars(self), **tables}
 
-    def broad_model(self) -> Model:
-        return Model(0.0, normal_mixture(in_units([self.broad], [self.unit])), self.centre)
+    def middle_table(self) -> Array:
+        """An even mixture of the two priors, in the caller's units and measured from the reference.
+
+        Each prior errs to one side on purpose. For one row that is safe, but ranks look surer under a
+        wider prior, and in a total the errors of many rows add up.
+        """
+        broad, cautious = (in_units([table], [self.unit]) for table in (self.broad, self.cautious))
+        broad[1] += self.centre - self.reference
+        broad[2] /= STRETCH
+        cautious[0] /= 1 + self.null_odds
+        null = [[[self.null_odds / (1 + self.null_odds)]], [[0.0]], [[_NULL_WIDTH * broad[2].min()]]]
+        table = np.hstack([broad, cautious, null])
+        table[0] /= 2
+        return table
+
+    def broad_only(self) -> Self:
+        """For a fit whose cautious prior saw the rows on another scale, and so cannot be mixed in."""
+        unstretched = self.broad / (1.0, 1.0, STRETCH)
+        return replace(self, reference=self.centre, cautious=unstretched, null_odds=FAR_ROWS / self.rows)
+
+    def middle_model(self) -> Model:
+        return Model(0.0, normal_mixture(self.middle_table()), self.reference)
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
         return Uncertainties([self]).interval(rows, level)
@@ -146,6 +169,4 @@ def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: A
         return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=cost)
     lattice = Lattice(rows, unit=fit.unit, step=_STEP, knee=_KNEE)
     nodes = lattice.nodes
-    return lattice.interpolate(
-        np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost * rows.cost))
-    )
+    return lattice.interpolate(np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost)))

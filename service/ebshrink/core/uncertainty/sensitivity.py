@@ -9,10 +9,8 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.uncertainty.broad import STRETCH
-from ebshrink.core.uncertainty.normals import in_units, normal_mixture
+from ebshrink.core.uncertainty.normals import normal_mixture
 from ebshrink.core.uncertainty.scoring import Uncertainty
 
 # The copies: (a shift in sds, a factor on the sd).
@@ -22,22 +20,11 @@ _PRIOR_VARIANCE = 0.5
 _NODES, _NODE_WEIGHTS = hermegauss(16)
 
 
-def _normals(uncertainty: Uncertainty) -> Array:
-    """The broad prior without its margin for single rows, which in a total would add up to a bias."""
-    table = in_units([uncertainty.broad], [uncertainty.unit])
-    table[2] /= STRETCH
-    return table
-
-
-def unstretched_model(uncertainty: Uncertainty) -> Model:
-    return Model(0.0, normal_mixture(_normals(uncertainty)), uncertainty.centre)
-
-
 def total_variance_from_fit(uncertainty: Uncertainty, rows: Rows, weights: Array) -> float:
-    weight, mean, sd = table = _normals(uncertainty)
+    weight, mean, sd = table = uncertainty.middle_table()
     copies = np.hstack([[weight, mean + shift * sd, factor * sd] for shift, factor in _COPIES])
     prior, (stack,) = normal_mixture(table), normal_mixture(copies).stacks
-    rows = rows.shifted(uncertainty.centre)
+    rows = rows.shifted(uncertainty.reference)
 
     def gradient(block: slice) -> Array:
         whole, parts = rows[block].posterior(prior), rows[block].posterior(stack)
