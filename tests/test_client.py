@@ -63,6 +63,8 @@ def assert_same(remote, local):
         ("estimate_grouped", {"z": [1, None, 5], "s": 1, "group": pd.Series(["é", "empty", "é"])}),
         ("compare", ROWS | {"priors": ["normal", FIXED]}),
         ("draws", ROWS | {"count": 3, "seed": 5}),
+        ("total", ROWS | {"weights": ROWS["z"] > 1, "level": 0.8}),
+        ("estimate", ROWS | {"outputs": ["rank", "rank_upper", "probability_top"], "top": 3}),
         ("penalty", {"prior": FIXED, "s": 1, "u": np.linspace(0, 3, 4)}),
         ("density", {"prior": {"family": "horseshoe", "scale": 1}, "x": [0, 1]}),
         ("sample", {"prior": FIXED, "count": 10}),

@@ -149,6 +149,11 @@ def test_errors_name_their_cause(arguments, message):
         cluster.estimate(partitioned(rows[:1], rows[1:]), *arguments)
 
 
+def test_ranks_are_refused(rows):
+    with pytest.raises(ebshrink.InputError, match="rank compares all of a group's rows"):
+        cluster.estimate(partitioned(rows), "beta", "se", outputs=["mean", "rank"])
+
+
 def test_a_column_is_never_replaced(rows):
     with pytest.raises(ebshrink.InputError, match="already has 'eb_mean'"):
         cluster.estimate(partitioned(rows.assign(eb_mean=1)), "beta", "se")
