@@ -79,7 +79,7 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
         origins["group"], group = grouping[0], group_labels(source, grouping)
     refuse_mixed_tests(source, grouping)
     covariates = {each.name: read_covariate(each, source, options) for each in columns.covariates}
-    _refuse_totals(source, z)
+    _refuse_totals(source, estimates)
     return Measurements(z, s, df, group, covariates, origins, reader.warnings)
 
 
@@ -119,9 +119,8 @@ class _Reader:
         if spread.kind == "ci":
             lower, upper = (self.estimates(column, "s", log) for column in spread.columns)
             self.refuse(lower > upper, first, "the interval's lower end is above its upper end")
-            self.refuse(
-                (estimates < lower) | (estimates > upper), first, "the interval does not hold the estimate"
-            )
+            is_outside = np.isfinite(estimates) & ((estimates < lower) | (estimates > upper))
+            self.refuse(is_outside, first, "the interval does not hold the estimate")
             return [lower, upper]
         values = self.numbers(first, "s")
         if spread.kind == "variance":

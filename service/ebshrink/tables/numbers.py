@@ -56,7 +56,9 @@ def parsed(
     except pa.ArrowInvalid:
         row = first_true(pc.invert(matches(text, f"{NUMBER}|nan"))) or 0
         cell = quoted(as_text(source.table.column(column)[row : row + 1])[0].as_py())
-        reason = f"{cell} is neither a number nor a missing mark. --missing adds such marks"
+        reason = f"{cell} is neither a number nor a missing mark"
+        # Dropping the likes of (0.85) would lose every negative row.
+        reason += "" if re.search(r"\d[.,]\d", cell) else ". --missing adds such marks"
         raise source.error(reason, row, column, field) from None
 
 
