@@ -143,6 +143,8 @@ REFUSED = {
     ),
     "margins of error": ({"beta": B, "se": 1.96 * S, "p": P}, {}, "is 0.51 times"),
     "other units": ({"beta": 100 * B, "se": S, "t": T}, {}, "is 100 times"),
+    "errors of log₂": ({"fold": 2**B, "se": S, "p": P}, {"z": "fold"}, "holds ratios, but"),
+    "adjusted, in French": ({"beta": B, "p ajustée": P}, {"p": "p ajustée"}, "adjusted"),
     "treat": (treat("logFC == logFC"), {}, "threshold"),
     "treat's hits": (treat("`P.Value` < 0.05"), {}, "threshold"),
     "glmTreat": ({"logFC": B, "unshrunk.logFC": B, "PValue": P}, {}, "threshold"),
@@ -172,6 +174,35 @@ def test_a_rounded_error_stays_within_its_rounding():
     assert (s > 0).all()
     assert (abs(s - (S / 200).round(3)) <= 0.0005 + 1e-12).all()
     assert np.median(abs(s / S * 200 - 1)) < 0.01
+
+
+SMALL = {
+    "errors": ({"beta": B / 400, "se": (S / 400).round(3)}, {}),
+    "variances": ({"yi": B / 8, "vi": ((S / 8) ** 2).round(3)}, {}),
+    "intervals": (
+        {"beta": (B / 900).round(3), "l": (LOW / 900).round(3), "u": (HIGH / 900).round(3)},
+        {"ci": "l,u"},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SMALL)
+def test_no_kind_of_error_is_exact_for_being_rounded(kind):
+    columns, options = SMALL[kind]
+    with pytest.raises(InputError, match="rounded to 0"):
+        measured(saved(columns), **options)
+    assert not (measured(saved(columns | {"t": T}), **options).s == 0).any()
+
+
+def test_an_interval_restores_rounded_errors():
+    rows = measured(saved(SMALL["errors"][0] | {"l": LOW / 400, "u": HIGH / 400}))
+    np.testing.assert_allclose(rows.s, S / 400, rtol=1e-4)
+
+
+def test_a_ratio_with_a_symmetric_interval_is_still_a_ratio():
+    assert (
+        used(saved({"RR": 1.2 + B / 5, "l": 1.2 + LOW / 5, "u": 1.2 + HIGH / 5}), ci="l,u")["z"] == "log(RR)"
+    )
 
 
 @pytest.mark.parametrize("zero", ["0", "0.0", "0.000000", "0.000e+00"])

@@ -83,7 +83,7 @@ def test_a_tools_table_needs_no_options(tool):
         ("beta,pval\n3,0.05", {"p": "pval"}, 3, 3 / Q975),
         *(
             (f"beta,{name}\n3,{-log(0.05, 10)}", {"p": name}, 3, 3 / Q975)
-            for name in ["LOG10P", "-log10(p)", "LP"]
+            for name in ["LOG10P", "-log10(p)", "LP", "logP_meta"]
         ),
         *((f"beta;p\n3;{p}", {"p": "p"}, 3, 3 / Q975) for p in ["< .1", "p<0.1", "≤0,1", "5%", "0.05*"]),
         ("beta,se,beta,se\n1,1,3,2", {"z": "@3", "s": "@4"}, 3, 2),
@@ -137,6 +137,7 @@ def test_a_row_that_says_nothing_of_its_error_is_missing_not_exact():
         ("beta,se\n1,2", {"z": "b"}, "--z: there is no column 'b'. The columns are 'beta', 'se'"),
         ("beta,se,beta.1,se.1\n1,2,3,4", {}, "any of 'beta', 'beta.1'"),
         ("beta,se\n1%,2%\n0.5,2%", {}, "line 3, column 'beta': '0.5' has no percent sign"),
+        ("beta,log(P)\n1,-3", {"p": "log(P)"}, "natural or to base 10"),
         ("beta,p\n1,>0.05", {"p": "p"}, "'>0.05' is neither"),
         ("beta,se\n1,2", {"s": "beta"}, "cannot be both"),
         ("beta,se\n1,2", {"s": "se", "t": "se"}, "only one of"),

@@ -69,13 +69,14 @@ FORMS = {
     **{f"missing as {mark!r}": CLEAN.replace("NA", mark) for mark in ["NaN", "-nan", "#NA", "#N/A", ".", ""]},
     **{
         f"withheld as {mark}": CLEAN.replace("NA", mark)
-        for mark in ["-", "—", "..", "(D)", "[c]", "n.d.", "†"]
+        for mark in ["-", "—", "..", "(D)", "[c]", "n.d.", "†", "(omitted)"]
     },
     "stars": CLEAN.replace("25,", "25***,"),
     "percent signs": "id;beta;se\na;0,5 %;0,2\xa0%\nb;;\nc;-3,25 %;0,4 %\n",
     "a note": CLEAN + "Source: census, 2020\n",
     "padded notes": CLEAN + ',,\nAnmerkungen,,\n"* p < 0.05, two-sided",,\n,,\n',
     "a Markdown fence": f"```csv\n{CLEAN}```\n",
+    "a note in Chinese": CLEAN + "注：来源于调查\n",
     "a note with commas": CLEAN + "Note: age, sex, and site\n",
     "a note below aligned columns": CLEAN.replace(",", "  ") + "Signif. codes:  0 *** 0.001\n",
     "JSON Lines": '{"id":"a","beta":0.5,"se":0.2}\n{"id":"b","se":NaN}\n\n{"se":0.4,"id":"c","beta":"-3.25"}',

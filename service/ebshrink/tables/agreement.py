@@ -5,36 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
 from ebshrink.tables.columns import Columns
 from ebshrink.tables.disagreement import refuse_disagreement
-from ebshrink.tables.formulas import on_scale
-from ebshrink.tables.readings import EXACT, HONEST, MOST, Interval, Reading
-from ebshrink.tables.rounding import FEW_UNITS, bounds, half_unit
-from ebshrink.tables.witnesses import Sample, Witness, gaps
+from ebshrink.tables.readings import EXACT, HONEST, Interval, Reading
+from ebshrink.tables.rounded_errors import with_backup
+from ebshrink.tables.witnesses import Sample, Witness, could_be_ratios
 
 # The reading by name stands unless its mean gap is this many times the best one's, and more than nothing.
 _CLEARLY_WORSE, _NOTHING = 3, 1e-3
 _OTHER_LEVELS = (0.8, 0.9, 0.99)
-_NEAR_ZERO = 3.5
-
-
-def could_be_ratios(values: Array) -> bool:
-    """Whether they lie around 1."""
-    present = values[~np.isnan(values)]
-    return bool(len(present) and present.min() >= 0 and present.max() > 1 and 0.2 < np.median(present) < 5)
 
 
 def check_errors(sample: Sample, given: Columns, is_log_asked: bool) -> Columns:
     """The reading of stated errors or intervals that agrees with the rest of the table."""
     reading = _best(sample, given, is_log_asked)
-    if reading.columns.spread.kind == "ci":
-        return reading.columns
     confirming = next((each for each in _tests(sample) if reading.agrees(each, any_df=True)), None)
-    refuse_disagreement(reading, confirming)
-    return _with_backup(reading, confirming or next(iter(sample.named), None))
+    if given.spread.kind != "ci":
+        refuse_disagreement(reading, confirming)
+    return with_backup(reading, confirming)
 
 
 def _tests(sample: Sample) -> Iterator[Witness]:
@@ -46,7 +36,8 @@ def _readings(sample: Sample, given: Columns, is_log_asked: bool) -> list[Readin
     """The given one first."""
     spread, is_positive = given.spread, not (sample[given.z] < 0).any()
     choices = [(given.log, spread)]
-    for log in [True] if is_log_asked else [False, True] if is_positive else [False]:
+    is_ratio = is_log_asked or (given.log and could_be_ratios(sample[given.z]))
+    for log in [True] if is_ratio else [False, True] if is_positive else [False]:
         choices.append((log, spread))
         if spread.kind == "s":
             choices.append((log, replace(spread, kind="ratio_s" if log else "variance")))
@@ -65,7 +56,7 @@ def _best(sample: Sample, given: Columns, is_log_asked: bool) -> Reading:
     ]
 
     def intervals() -> list[Interval]:
-        # Rates and proportions have lopsided intervals too, but no effect is not 1 for them.
+        # Rates and proportions have lopsided intervals too, but 1 is nothing special to them.
         if not is_near_one:
             return []
         return [given.spread.columns] if given.spread.kind == "ci" else sample.intervals
@@ -107,21 +98,3 @@ def reinterpreted(sample: Sample, given: Columns, found: Columns, witness: int) 
     message = f"Column {quoted(sample.names[witness])} shows that {', and that '.join(changes)}."
     notice = Notice("reinterpreted", f"{message} --as-given takes the columns as they stand.")
     return replace(found, notices=(*found.notices, notice))
-
-
-def _with_backup(reading: Reading, witness: Witness | None) -> Columns:
-    """Ready for errors that were rounded to 0, or to so few digits that the witness knows them better."""
-    columns, s = reading.columns, reading.sample[reading.sample.own[1]]
-    if columns.spread.kind != "s":
-        return columns
-    half = half_unit(s)
-    # A bare 0 means an exact row, unless other errors come down to the last decimal place too.
-    spread = replace(columns.spread, zero=half if (s[s > 0] < _NEAR_ZERO * 2 * half).any() else 0.0)
-    if witness is None:
-        return replace(columns, spread=spread)
-    size = np.abs(on_scale(bounds(reading.sample[columns.z]), columns.log) / s)
-    is_off = (np.abs(gaps(np.sort(size, axis=0), witness.size_with_any_df)) > HONEST) & (
-        s < 2 * half * FEW_UNITS
-    )
-    is_coarse = (s == 0).any() or (is_off.mean() > 1 - MOST and reading.agrees(witness, any_df=True))
-    return replace(columns, spread=spread, backup=witness.spread, coarse=2 * half * FEW_UNITS * is_coarse)

@@ -7,8 +7,8 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
-from ebshrink.tables.agreement import check_errors, could_be_ratios
-from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, column_or_number
+from ebshrink.tables.agreement import check_errors
+from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, Spread, column_or_number
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.freedom import find_freedom
 from ebshrink.tables.options import TableOptions
@@ -17,13 +17,18 @@ from ebshrink.tables.readings import Reading
 from ebshrink.tables.recognition import named_columns
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import SHORT_RATIOS
-from ebshrink.tables.witnesses import Sample, Witness
+from ebshrink.tables.witnesses import Sample, Witness, could_be_ratios
 
 
 @np.errstate(all="ignore")
 def choose_columns(source: Source, options: TableOptions) -> Columns:
     columns = named_columns(source, options)
     sample = Sample(source, columns, options)
+    if columns.spread.kind == "p":
+        # The name alone could be that of a log-rank test.
+        (p,) = columns.spread.columns
+        if "log" in sample.plain[p] and (sample[p] > 1).any():
+            columns = replace(columns, spread=Spread("log_p", (p,)))
     if not options.as_given:
         is_ratio = sample.plain[columns.z] in SHORT_RATIOS and could_be_ratios(sample[columns.z])
         columns = _without_blank_errors(sample, replace(columns, log=columns.log or is_ratio))

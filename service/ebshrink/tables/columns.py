@@ -69,7 +69,7 @@ class Covariate:
 
 @dataclass(frozen=True)
 class Columns:
-    """`backup` gives back the digits that rounding took from errors of up to `coarse`."""
+    """`backup` gives back what rounding took from errors of 0, or of a few units of the size `coarse`."""
 
     z: int
     log: bool

@@ -28,8 +28,15 @@ def refuse_disagreement(reading: Reading, confirming: Witness | None) -> None:
     z, s = (quoted(sample.names[column]) for column in sample.own)
     if confirming is None and len({in_percent(sample.cells(column)) for column in sample.own}) > 1:
         raise refusal(f"only one of {z} and {s} has percent signs, so their units may differ")
-    # The p-value of a chi-square may test many effects at once.
-    if sample.has_rivals or any(each.kind == "squared" for each in sample.named):
+    if sample.has_rivals:
+        return
+    for witness in sample.named if confirming is None and not reading.columns.log else ():
+        if witness.tests_against_one(sample[reading.columns.z]):
+            raise refusal(
+                f"{quoted(sample.names[witness.column])} shows that {z} holds ratios, but {s} is the error "
+                "neither of them nor of their natural logarithm. Derive the errors with --t or --p"
+            )
+    if any(each.kind == "squared" for each in sample.named):  # its p-value may test many effects at once
         return
     may_have_shrunk = any(each.shrinks for each in sample.producers)
     for witness in sample.named if confirming is None or may_have_shrunk else ():

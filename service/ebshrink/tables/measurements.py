@@ -10,25 +10,23 @@ from numpy.typing import NDArray
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.covariate_columns import Labels
-from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.errors import InputError
 from ebshrink.core.notices import Notice
-from ebshrink.tables.arrays import as_text, from_indices
-from ebshrink.tables.columns import Columns, Freedom, Spread
+from ebshrink.tables.arrays import as_text
+from ebshrink.tables.columns import TESTS, Columns, Freedom, Spread
 from ebshrink.tables.covariates import group_columns, group_labels, read_covariate
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.formulas import inverse_df, on_scale, standard_errors
-from ebshrink.tables.numbers import number_text, numbers_or_nan, read_numbers, refuse_mixed_marks
+from ebshrink.tables.numbers import numbers_or_nan, read_numbers, refuse_mixed_marks
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.p_values import read_p_values
-from ebshrink.tables.rounding import FEW_UNITS, bounds, written_zero
+from ebshrink.tables.rounded_errors import unrounded
+from ebshrink.tables.rounding import bounds
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
 
 _GENETIC_MODELS = ("ADD", "DOM", "REC", "HOM", "HET", "GENO_2DF")
 _TOTALS = ("total", "totals", "grand_total", "sum", "average", "mean")
-# Programs print an exact 0 with their usual six decimals.
-_SURELY_EXACT = 1e-6
-_LEAST_P = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +61,11 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
     estimates = reader.estimates(columns.z, "z", columns.log)
     s: Array | float = spread.constant
     if spread.kind != "constant":
-        s = standard_errors(spread, estimates, reader.stated(spread, estimates, columns.log), columns.log, df)
-        if spread.kind == "s" and not options.as_given:
-            s = reader.unrounded(s, estimates, columns)
+        stated = reader.stated(spread, estimates, columns.log)
+        s = standard_errors(spread, estimates, stated, columns.log, df)
+        if spread.kind not in TESTS and not options.as_given:
+            s, notices = unrounded(s, estimates, stated, source, columns, options)
+            reader.warnings.extend(notices)
     refuse_mixed_marks(source, (columns.z, *spread.columns))
     z = on_scale(estimates, columns.log)
     if (infinite := np.isinf(z)).any():
@@ -125,41 +125,11 @@ class _Reader:
         values = self.numbers(first, "s")
         if spread.kind == "variance":
             self.refuse(values < 0, first, "a variance cannot be negative")
+        if spread.kind == "log_p" and "10" not in self.source.names[first]:
+            self.refuse(
+                values < 0, first, "this logarithm may be natural or to base 10. If 10, name it LOG10P"
+            )
         return [values]
-
-    def unrounded(self, s: Array, estimates: Array, columns: Columns) -> Array:
-        """An error rounded to 0 is not exact. The backup tells where in its rounding each one lies."""
-        (column,), backup = columns.spread.columns, columns.backup
-        coarse = np.flatnonzero((s >= 0) & (s <= columns.coarse))
-        if not len(coarse):
-            return s
-        half = np.zeros(len(s))
-        half[coarse] = columns.coarse / (2 * FEW_UNITS)
-        zeros = np.flatnonzero(s == 0)
-        written = number_text(self.source, column, self.options).take(from_indices(zeros)).to_pylist()
-        shown = np.array([written_zero(text) for text in written])
-        half[zeros] = np.where(shown > _SURELY_EXACT, shown, columns.spread.zero)
-        if backup and half.any():
-            values = numbers_or_nan(self.source.table.column(backup.columns[0]), self.options)
-            values = np.log10(np.maximum(values, backup.zero or _LEAST_P)) if backup.kind == "p" else values
-            derived = standard_errors(backup, estimates, [values], columns.log)
-            known = (half > 0) & np.isfinite(derived) & (derived > 0)
-            if known.any():
-                name = quoted(self.source.names[backup.columns[0]])
-                self.warn(
-                    "rounded_errors",
-                    known,
-                    f"standard errors had too few digits, and were derived from {name}.",
-                )
-            s = np.where(known, np.clip(derived, s - half, s + half), s)
-            # An estimate that was rounded away too has lost all that it said.
-            s = np.where((s == 0) & (half > 0) & np.isfinite(values), np.nan, s)
-        reason = (
-            "this standard error was rounded to 0, and would count as exact. Save the table with more "
-            "digits, or with its t statistics. If the row is exact, pass --as-given"
-        )
-        self.refuse((s == 0) & (half > 0) & (np.abs(on_scale(estimates, columns.log)) > 0), column, reason)
-        return s
 
     def freedom(self, df: Freedom) -> Array | float:
         if df.column is not None:

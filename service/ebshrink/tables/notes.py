@@ -9,7 +9,7 @@ MOST_NOTES = 100
 
 # A footnote's sign, a rule, a word that heads notes, a label with a colon, or a sentence.
 _PROSE = re.compile(
-    r"[*†‡§©]|[-=`]{3}|(notes?|sources?|abbreviations)\b|[^\d:]*[^\d\s:] ?:(\s|$)|(\S+\s+){4}.*\.$",
+    r"[*†‡§©※]|[-=`]{3}|(notes?|sources?|abbreviations)\b|[^\d:]*[^\d\s:] ?(:\s|:$|：)|(\S+\s+){4}.*\.$",
     re.IGNORECASE,
 )
 

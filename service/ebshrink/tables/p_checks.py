@@ -7,7 +7,7 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.tables import vocabulary
-from ebshrink.tables.agreement import could_be_ratios, reinterpreted
+from ebshrink.tables.agreement import reinterpreted
 from ebshrink.tables.columns import P_VALUES, Columns
 from ebshrink.tables.disagreement import RELATED, ROWS_TO_REFUSE
 from ebshrink.tables.errors import refusal
@@ -27,20 +27,9 @@ def check_test(sample: Sample, columns: Columns) -> Columns:
     if test.kind in P_VALUES:
         _refuse_adjusted(sample, test)
     _refuse_other_tests(sample, test)
-    if not columns.log and _tests_against_one(sample[columns.z], test):
+    if not columns.log and test.tests_against_one(sample[columns.z]):
         return reinterpreted(sample, columns, replace(columns, log=True), test.column)
     return columns
-
-
-def _tests_against_one(z: Array, test: Witness) -> bool:
-    """Whether evidence grows as the estimates fall from 1 towards 0, as it does for ratios."""
-    if not could_be_ratios(z):
-        return False
-    below = (z < 1) & ~np.isnan(test.values)
-    if test.kind == "t" and (test.values < 0).any():
-        return not (np.sign(z - 1) * test.values < 0).any()
-    correlation = rank_correlation(z[below], test.size[0, below])
-    return bool(correlation < -max(0.4, 2 / np.sqrt(below.sum())))
 
 
 def _refuse_adjusted(sample: Sample, test: Witness) -> None:

@@ -4,8 +4,6 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Mask
 
-# A number of at most this many units of its last decimal place is coarse.
-FEW_UNITS = 10
 # Digits past these may be those of single precision, or of another program's approximations.
 _MOST_DIGITS = 6
 _MOST_DECIMALS = 12

@@ -9,6 +9,7 @@ MISSING = r"(|\.|na|[+-]?nan|#na|#?n/a|null|<na>)"
 WITHHELD = (
     r"[-–—−.…*†‡:/?^~]+|\([a-z]{1,2}\)|\[[a-z]{1,2}\]|n\.? ?[acder]\.?|k\.? ?a\.?|#nv|none|missing"
     r"|supp\.?|suppressed|redacted|withheld|not (available|applicable|reported|estimable|estimated)"
+    r"|\(?(omitted|base|empty|ref\.?|reference)\)?"
 )
 
 ESTIMATES = (
@@ -29,7 +30,7 @@ RATIOS = (
 SHORT_RATIOS = ("hr", "rr", "irr", "rrr", "aor", "ahr")
 # Taken for the estimates only where no column has a surer name.
 OTHER_ESTIMATES = ("b", "coefficient", "ratio", *RATIOS, *SHORT_RATIOS)
-STANDARD_ERRORS = ("s", "se", "s_e", "std_error", "stderr", "std_err", "standard_error")
+STANDARD_ERRORS = ("s", "se", "s_e", "std_error", "stderr", "std_err", "standard_error", "robust_std_err")
 OWN_ERRORS = ("{}_se", "se_{}", "se({})")
 IDS = ("rsid", "rsids", "snp", "variant_id", "markername", "id", "name", "symbol", "gene", "gene_id")
 Z_SCORES = ("z", "zscore", "z_score")
@@ -40,7 +41,10 @@ OTHER_DEGREES_OF_FREEDOM = ("dof", "parameter", "ddf", "dendf", "gl", "ddl")
 _P = r"p([_-]?(val|value|wert|valor|valeur)s?)?"
 P_VALUE = re.compile(rf"{_P}(_nominal)?|(valeur|valor)[_-]p|pr?_?\(?>.*|sig")
 LOG_P_VALUE = re.compile(rf"(neg|negative|minus|m|n|-|−)?[_-]?log_?(10|₁₀)?[_(-]*{_P}\)?|{_P}_m?log10|lp")
-ADJUSTED_P_VALUE = re.compile(r"(?<!un)(?<!non)(adj|corrected)|fdr|fwer|bonf|holm|(^|_)bh$|^q([_-]?val.*)?$")
+ADJUSTED_P_VALUE = re.compile(
+    r"(?<!un)(?<!non)(?<!non_)(ajust|adj|corr(ect|ig|eg)|korrig)|fdr|fwer|bonf|holm|sidak|tukey"
+    r"|(^|_)bh$|^q([_-]?val.*)?$"
+)
 STATISTIC = re.compile(r"[tz]([_-]?(stat|statistic|value|ratio|score|wert))?|stat|statistic")
 SQUARED_STATISTIC = re.compile(r"chi_?sq(uare)?|chi2|f|lrt?")
 

@@ -24,7 +24,8 @@ FEWEST_ROWS = 3
 # Of a wide table, only the columns this near to the estimates are looked at.
 _REACH = 12
 _FEWEST_DF = 2
-_SMALLEST_P = 1e-300
+_CLEAR = 0.4  # a rank correlation
+SMALLEST_P = 1e-300
 # Added to statistics before they are compared as ratios, since those near 0 say little.
 _FLOOR = 0.1
 _PATTERNS = {
@@ -52,11 +53,11 @@ class Witness:
         """The range of each p-value. Zeros, and a least value that repeats, are only bounds."""
         if self.kind == "log_p":
             high, low = 10 ** -bounds(np.abs(self.values))
-            return np.array([low, np.maximum(high, _SMALLEST_P)])
+            return np.array([low, np.maximum(high, SMALLEST_P)])
         low, high = bounds(self.values)
         is_least = self.values == np.nanmin(self.values)
-        is_bound = (self.values < _SMALLEST_P) | (is_least & (is_least.sum() > 1))
-        ceiling = high[self.values >= _SMALLEST_P].min(initial=1)
+        is_bound = (self.values < SMALLEST_P) | (is_least & (is_least.sum() > 1))
+        ceiling = high[self.values >= SMALLEST_P].min(initial=1)
         return np.array([np.where(is_bound, 0, low), np.where(is_bound, ceiling, np.minimum(high, 1))])
 
     @cached_property
@@ -71,6 +72,17 @@ class Witness:
         if self.kind not in P_VALUES:
             return self.size
         return np.array([self.size[0], np.abs(stdtrit(_FEWEST_DF, np.maximum(self.p[0], 1e-50) / 2))])
+
+    def tests_against_one(self, z: Array) -> bool:
+        """Whether evidence grows as the estimates fall from 1 towards 0, as it does for ratios."""
+        if not could_be_ratios(z):
+            return False
+        if self.kind == "t" and (self.values < 0).any():
+            return not (np.sign(z - 1) * self.values < 0).any()
+        below, above = (z < 1) & ~np.isnan(self.values), z > 1
+        falling, rising = (rank_correlation(z[side], self.size[0, side]) for side in (below, above))
+        # At least two of the correlation's own standard errors.
+        return bool(falling < -max(_CLEAR, 2 / np.sqrt(below.sum())) and not rising < _CLEAR / 2)
 
 
 class Sample:
@@ -145,6 +157,12 @@ class Sample:
             for column, name in enumerate(self.plain)
             if column not in self.own and not np.isnan(self[column]).all()
         )
+
+
+def could_be_ratios(values: Array) -> bool:
+    """Whether they lie around 1."""
+    present = values[~np.isnan(values)]
+    return bool(len(present) and present.min() >= 0 and present.max() > 1 and 0.2 < np.median(present) < 5)
 
 
 def _parts(name: str) -> list[str]:
