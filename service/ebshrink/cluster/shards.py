@@ -13,6 +13,7 @@ from ebshrink.core import request
 from ebshrink.core.errors import InputError
 from ebshrink.core.table import read_rows
 from ebshrink.tables.arrays import evenly_spaced, from_floats, is_text
+from ebshrink.tables.checks.witnesses import SAMPLE_ROWS
 from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.columns import Columns
 from ebshrink.tables.covariates import group_columns, with_covariates
@@ -25,7 +26,6 @@ from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
-from ebshrink.tables.witnesses import SAMPLE_ROWS
 
 # A file's sample comes from all over the first block of each of this many pieces.
 _PIECES_SAMPLED = 4

@@ -7,17 +7,17 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
-from ebshrink.tables.agreement import check_errors
+from ebshrink.tables.checks.agreement import check_errors
+from ebshrink.tables.checks.derived import check_test
+from ebshrink.tables.checks.freedom import find_freedom
+from ebshrink.tables.checks.readings import Reading
+from ebshrink.tables.checks.witnesses import Sample, Witness, could_be_ratios
 from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, Spread, column_or_number
 from ebshrink.tables.errors import TableError
-from ebshrink.tables.freedom import find_freedom
 from ebshrink.tables.options import TableOptions
-from ebshrink.tables.p_checks import check_test
-from ebshrink.tables.readings import Reading
 from ebshrink.tables.recognition import named_columns
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import SHORT_RATIOS
-from ebshrink.tables.witnesses import Sample, Witness, could_be_ratios
 
 
 @np.errstate(all="ignore")

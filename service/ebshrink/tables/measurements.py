@@ -13,6 +13,7 @@ from ebshrink.core.covariate_columns import Labels
 from ebshrink.core.errors import InputError
 from ebshrink.core.notices import Notice
 from ebshrink.tables.arrays import as_text
+from ebshrink.tables.checks.rounded_errors import unrounded
 from ebshrink.tables.columns import TESTS, Columns, Freedom, Spread
 from ebshrink.tables.covariates import group_columns, group_labels, read_covariate
 from ebshrink.tables.errors import TableError, listed
@@ -20,7 +21,6 @@ from ebshrink.tables.formulas import inverse_df, on_scale, standard_errors
 from ebshrink.tables.numbers import numbers_or_nan, read_numbers, refuse_mixed_marks
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.p_values import read_p_values
-from ebshrink.tables.rounded_errors import unrounded
 from ebshrink.tables.rounding import bounds
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name

@@ -17,7 +17,7 @@ from ebshrink.tables.arrays import as_text
 from ebshrink.tables.cells import collector_paused
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.limits import MAX_COLUMNS
-from ebshrink.tables.typing_text import spreadsheet_numbers
+from ebshrink.tables.text_numbers import spreadsheet_numbers
 
 _MOST_ROWS = 1_048_576
 _ROWS_AT_A_TIME = 10_000

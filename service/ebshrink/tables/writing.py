@@ -11,8 +11,8 @@ from ebshrink.core.notices import Notice
 from ebshrink.tables.arrays import as_text, to_floats
 from ebshrink.tables.arrow_types import for_parquet, readable
 from ebshrink.tables.shrink import Shrunk
+from ebshrink.tables.text_numbers import fractions_as_numbers
 from ebshrink.tables.text_output import write_text
-from ebshrink.tables.typing_text import fractions_as_numbers
 
 
 def write_table(

@@ -6,10 +6,10 @@ import numpy as np
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
+from ebshrink.tables.checks.readings import EXACT, HONEST, MOST, Reading
+from ebshrink.tables.checks.witnesses import Witness, gaps, rank_correlation
 from ebshrink.tables.errors import refusal
 from ebshrink.tables.numbers import in_percent
-from ebshrink.tables.readings import EXACT, HONEST, MOST, Reading
-from ebshrink.tables.witnesses import Witness, gaps, rank_correlation
 
 ROWS_TO_REFUSE = 8
 # Two columns tell of the same rows' effects from this rank correlation.

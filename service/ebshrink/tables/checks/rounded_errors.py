@@ -9,14 +9,14 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
 from ebshrink.tables.arrays import from_indices
+from ebshrink.tables.checks.readings import HONEST, MOST, Reading
+from ebshrink.tables.checks.witnesses import SMALLEST_P, Witness, gaps
 from ebshrink.tables.columns import Columns, Spread
 from ebshrink.tables.formulas import on_scale, standard_errors
 from ebshrink.tables.numbers import number_text, numbers_or_nan
 from ebshrink.tables.options import TableOptions
-from ebshrink.tables.readings import HONEST, MOST, Reading
 from ebshrink.tables.rounding import bounds, half_unit, written_zero
 from ebshrink.tables.source import Source
-from ebshrink.tables.witnesses import SMALLEST_P, Witness, gaps
 
 # In units of the last decimal place: an error below the first is nearly 0, and below the second is coarse.
 _NEARLY_ZERO, _COARSE = 3.5, 10

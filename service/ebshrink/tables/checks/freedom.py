@@ -7,9 +7,9 @@ from scipy.special import stdtrit
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.tables import vocabulary
+from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Sample, Witness, gaps, rank_correlation
 from ebshrink.tables.columns import P_VALUES, Freedom
 from ebshrink.tables.formulas import inverse_df
-from ebshrink.tables.witnesses import FEWEST_ROWS, Sample, Witness, gaps, rank_correlation
 
 # From here on a t is as good as normal.
 _MOST_DF = 1000

@@ -7,11 +7,11 @@ import numpy as np
 
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
+from ebshrink.tables.checks.disagreement import refuse_disagreement
+from ebshrink.tables.checks.readings import EXACT, HONEST, Interval, Reading
+from ebshrink.tables.checks.rounded_errors import with_backup
+from ebshrink.tables.checks.witnesses import Sample, Witness, could_be_ratios
 from ebshrink.tables.columns import Columns
-from ebshrink.tables.disagreement import refuse_disagreement
-from ebshrink.tables.readings import EXACT, HONEST, Interval, Reading
-from ebshrink.tables.rounded_errors import with_backup
-from ebshrink.tables.witnesses import Sample, Witness, could_be_ratios
 
 # The reading by name stands unless its mean gap is this many times the best one's, and more than nothing.
 _CLEARLY_WORSE, _NOTHING = 3, 1e-3

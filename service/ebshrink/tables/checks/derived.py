@@ -7,13 +7,13 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.tables import vocabulary
-from ebshrink.tables.agreement import reinterpreted
+from ebshrink.tables.checks.agreement import reinterpreted
+from ebshrink.tables.checks.disagreement import RELATED, ROWS_TO_REFUSE
+from ebshrink.tables.checks.freedom import misfit_of_one_df
+from ebshrink.tables.checks.witnesses import Sample, Witness, gaps, rank_correlation
 from ebshrink.tables.columns import P_VALUES, Columns
-from ebshrink.tables.disagreement import RELATED, ROWS_TO_REFUSE
 from ebshrink.tables.errors import refusal
-from ebshrink.tables.freedom import misfit_of_one_df
 from ebshrink.tables.rounding import bounds
-from ebshrink.tables.witnesses import Sample, Witness, gaps, rank_correlation
 
 _NOTHING = 0.002
 # The median gap between a p-value and its statistic, past which they are of different tests.

@@ -11,10 +11,10 @@ from itertools import product
 import numpy as np
 
 from ebshrink.core.arrays import Array
+from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Sample, Witness, gaps
 from ebshrink.tables.columns import Columns
 from ebshrink.tables.formulas import on_scale, standard_errors
 from ebshrink.tables.rounding import bounds
-from ebshrink.tables.witnesses import FEWEST_ROWS, Sample, Witness, gaps
 
 # Gaps are logarithms of ratios. A reading agrees with a witness if this share of the rows are that close.
 MOST = 0.8
