@@ -27,7 +27,7 @@ ESTIMATE = "estimate"
 REQUIRED = object()
 # Limits on the size of the data, which keep every square of a ratio finite.
 SMALLEST, LARGEST = 1e-60, 1e60
-# Of events, of trials, and of those that a prior is worth. SciPy's incomplete beta function fails by 1e18.
+# Of events and of trials. A double holds every whole number up to here.
 MOST_COUNT = 1e15
 MOST_DRAWS = 100_000_000
 MOST_CONDITIONS = 100

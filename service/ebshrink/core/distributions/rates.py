@@ -1,13 +1,13 @@
 """What the beta and the gamma share: their posteriors are of their own kind, alone or in a mixture."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri, xlogy
 
 from ebshrink.core.arrays import Array, Floats, Indices, Mask, lazy
 from ebshrink.core.distributions.base import Component, Posterior
@@ -16,8 +16,9 @@ from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.roots import Equation, solve_increasing
 
-Cases: TypeAlias = Sequence[tuple[Mask | bool, Callable[..., Array]]]
-
+# Below this width SciPy's incomplete beta function grows slow, and its incomplete gamma stops short in the
+# lower tail. The signed root of the deviance is then as good as normal (Temme 1979, SIAM J. Math. Anal. 10).
+_NARROW = 1e-3
 # Newton's last step squares this error in the log of a tail.
 _QUANTILE_TOLERANCE = 3e-5
 # A member of a mixture with less than this share of the tail that is sought is passed over.
@@ -85,7 +86,43 @@ class RateDistribution(Component):
         """The posterior."""
 
     @abstractmethod
-    def tail(self, x: Floats, side: Floats) -> Array: ...
+    def log_kernel(self, x: Array) -> Array:
+        """The log density of the location at this rate, less its greatest."""
+
+    @property
+    @abstractmethod
+    def log_peak(self) -> Array:
+        """That greatest log density."""
+
+    @property
+    @abstractmethod
+    def lean(self) -> Array:
+        """How many widths the location's median lies below its peak, if the width is small."""
+
+    @abstractmethod
+    def exact_tail(self, x: Array, is_upper: Mask) -> Array:
+        """For flat arrays, and parameters to match."""
+
+    def tail(self, x: Floats, side: Floats) -> Array:
+        *parameters, x, side = np.broadcast_arrays(
+            *self.parameters, np.clip(x, 0, self.counts.greatest), side
+        )
+        kind, tail = type(self), np.empty(x.shape)
+        is_narrow = np.broadcast_to(self.width < _NARROW, x.shape)
+        wide, narrow = (kind(*(each[chosen] for each in parameters)) for chosen in (~is_narrow, is_narrow))
+        tail[~is_narrow] = wide.exact_tail(x[~is_narrow], side[~is_narrow] > 0)
+        if is_narrow.any():
+            x = x[is_narrow]
+            root = np.copysign(np.sqrt(np.abs(2 * narrow.log_kernel(x))), x - narrow.mean)
+            tail[is_narrow] = ndtr(-side[is_narrow] * (root + narrow.lean))
+        return tail
+
+    def log_density(self, x: Array) -> Array:
+        first, second = self.parameters
+        inside = self.log_kernel(x) + self.log_peak - np.log(self.slope(x))
+        at_zero, at_greatest = xlogy(first - 1, 0) + np.log(second), xlogy(second - 1, 0) + np.log(first)
+        places = [x < 0, x == 0, x < self.counts.greatest, x == self.counts.greatest]
+        return np.select(places, [-np.inf, at_zero, inside, at_greatest], -np.inf)
 
     def cdf(self, x: Array) -> Array:
         return self.tail(x, -1)
@@ -93,17 +130,6 @@ class RateDistribution(Component):
     def posterior(self, rows: Rows) -> Posterior:
         assert isinstance(rows, self.counts)
         return RatePosterior(self, rows)
-
-
-def by_case(cases: Cases, *arguments: Floats) -> Array:
-    """Each element from the first function whose condition holds there, and only from that one."""
-    spread = np.broadcast_arrays(*arguments, *(condition for condition, _ in cases))
-    values, is_left = np.empty(spread[0].shape), np.ones(spread[0].shape, bool)
-    for condition, function in cases:
-        here = is_left & condition
-        values[here] = function(*(each[here] for each in spread[: len(arguments)]))
-        is_left &= ~here
-    return values
 
 
 class RatePosterior(Posterior):
@@ -127,10 +153,10 @@ class RatePosterior(Posterior):
 
     def expected_loss(self, x: Floats) -> Array:
         posterior = self.updated
-        first, second = posterior.parameters
-        # Weighted by the rate itself, it has one more event.
-        weighted = type(posterior)(first + 1, second)
-        return np.maximum(x * posterior.tail(x, -1) - posterior.mean * weighted.tail(x, -1), 0.0)
+        rate = np.clip(x, 0, posterior.counts.greatest)
+        # By parts, E[mean − μ; μ < x] is the density of the location there, over the strength.
+        below = np.exp(posterior.log_kernel(rate) + posterior.log_peak) / posterior.strength
+        return np.maximum((x - posterior.mean) * posterior.tail(x, -1) + below, 0.0)
 
     def draw(self, rng: Generator, rows: Indices) -> Array:
         return self.updated.take(rows).sample(rng, len(rows))
@@ -169,14 +195,15 @@ def _quantile(stack: RateDistribution, weights: Array, level: Array, side: Float
         wanted, towards = level[chosen], sides[chosen]
         members, rows = np.nonzero(weights[:, chosen] > _NEGLIGIBLE * wanted)
         parts, shares = stack.take(chosen[rows], members), weights[members, chosen[rows]]
+        peaks = shares * np.exp(parts.log_peak)
 
         def equation(location: Array) -> tuple[Array, Array]:
             x = stack.unlink(location.clip(least, most))
             tail = np.bincount(rows, shares * parts.tail(x[rows], towards[rows]), len(x))
-            density = np.bincount(rows, shares * np.exp(parts.log_density(x[rows])), len(x))
+            density = np.bincount(rows, peaks * np.exp(parts.log_kernel(x[rows])), len(x))
             gap = towards * np.log(wanted / tail)
             is_out_of_reach = np.where(gap > 0, location <= least, location >= most)
-            return np.where(is_out_of_reach, 0.0, gap), density * stack.slope(x) / tail
+            return np.where(is_out_of_reach, 0.0, gap), density / tail
 
         return equation
 

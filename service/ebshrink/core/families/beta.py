@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import betainc, betaincc, betaln, expit, logit, xlog1py, xlogy
+from scipy.special import betainc, betaincc, expit, logit
 
-from ebshrink.core.arrays import Array, Floats
+from ebshrink.core.arrays import Array, Floats, Mask
 from ebshrink.core.distributions.base import Moments
-from ebshrink.core.distributions.rates import Cases, RateDistribution, by_case
+from ebshrink.core.distributions.rates import RateDistribution
 from ebshrink.core.families.rate_families import rate_families, shape_parameter
-from ebshrink.core.kernels.counts import beta_evidence
+from ebshrink.core.kernels.counts import beta_evidence, poisson_evidence, stirling_rest
 from ebshrink.core.likelihoods.counts import BinomialRows, CountRows
 
 # Below this, 1 − x has lost too many of x's digits to stand in for it.
@@ -58,23 +58,30 @@ class Beta(RateDistribution):
         return self.alpha * self.beta / (strength * strength * (strength + 1))
 
     def log_evidence(self, rows: CountRows) -> Array:
-        return beta_evidence(rows.events, rows.exposure, self.alpha, self.beta)
+        return beta_evidence(rows.events, rows.exposure, self.alpha, self.beta)[0]
 
     def updated(self, rows: CountRows) -> Self:
         return type(self)(self.alpha + rows.events, self.beta + (rows.exposure - rows.events))
 
-    def tail(self, x: Floats, side: Floats) -> Array:
-        # betaincc takes ten times as long.
-        cases: Cases = [
-            (side < 0, betainc),
-            (x < _NEAR_ZERO, betaincc),
-            (True, lambda a, b, x: betainc(b, a, 1 - x)),
-        ]
-        return by_case(cases, self.alpha, self.beta, np.clip(x, 0, 1))
+    def log_kernel(self, x: Array) -> Array:
+        strength = self.strength
+        return poisson_evidence(self.alpha, strength * x) + poisson_evidence(self.beta, strength * (1 - x))
 
-    def log_density(self, x: Array) -> Array:
-        inside = xlogy(self.alpha - 1, x) + xlog1py(self.beta - 1, -x) - betaln(self.alpha, self.beta)
-        return np.where((x < 0) | (x > 1), -np.inf, inside)
+    @property
+    def log_peak(self) -> Array:
+        return stirling_rest(self.strength) - stirling_rest(self.alpha) - stirling_rest(self.beta)
+
+    @property
+    def lean(self) -> Array:
+        return self.width * (self.beta - self.alpha) / (3 * self.strength)
+
+    def exact_tail(self, x: Array, is_upper: Mask) -> Array:
+        # The mirror image serves for most upper tails, as betaincc takes ten times as long.
+        first, second = np.where(is_upper, [self.beta, self.alpha], [self.alpha, self.beta])
+        tail: Array = betainc(first, second, np.where(is_upper, 1 - x, x))
+        chosen = is_upper & (x < _NEAR_ZERO)
+        tail[chosen] = betaincc(second[chosen], first[chosen], x[chosen])
+        return tail
 
     def moments(self) -> Moments:
         strength, variance = self.strength, self.variance

@@ -5,18 +5,15 @@ from typing import Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import gammainc, gammaincc, gammaln, ndtr, xlogy
+from scipy.special import gammainc, gammaincc
 
-from ebshrink.core.arrays import Array, Floats
+from ebshrink.core.arrays import Array, Floats, Mask
 from ebshrink.core.distributions.base import Moments
-from ebshrink.core.distributions.rates import Cases, RateDistribution, by_case
+from ebshrink.core.distributions.rates import RateDistribution
 from ebshrink.core.families.family import Parameter
 from ebshrink.core.families.rate_families import rate_families, shape_parameter
-from ebshrink.core.kernels.counts import gamma_evidence
+from ebshrink.core.kernels.counts import gamma_evidence, poisson_evidence, stirling_rest
 from ebshrink.core.likelihoods.counts import CountRows, PoissonRows
-
-# Past this shape, and this many sds below the mean, SciPy's series for the CDF stops before it has converged.
-_HUGE_SHAPE, _FAR = 1e6, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +22,14 @@ class Gamma(RateDistribution):
     rate: Floats
     counts, conjugate_to = PoissonRows, (PoissonRows,)
     reach = (-400.0, 400.0)
-    link, unlink = staticmethod(np.log), staticmethod(np.exp)
+
+    @staticmethod
+    def link(rate: Floats) -> Array:
+        return np.asarray(np.log(rate))
+
+    @staticmethod
+    def unlink(location: Floats) -> Array:
+        return np.asarray(np.exp(location))
 
     @staticmethod
     def slope(rate: Array) -> Array:
@@ -43,7 +47,7 @@ class Gamma(RateDistribution):
 
     @property
     def location(self) -> Array:
-        return np.log(np.asarray(self.mean))
+        return self.link(self.mean)
 
     @property
     def width(self) -> Array:
@@ -58,24 +62,27 @@ class Gamma(RateDistribution):
         return self.mean / self.rate
 
     def log_evidence(self, rows: CountRows) -> Array:
-        return gamma_evidence(rows.events, rows.exposure, self.shape, self.rate)
+        return gamma_evidence(rows.events, rows.exposure, self.shape, self.rate)[0]
 
     def updated(self, rows: CountRows) -> Self:
         return type(self)(self.shape + rows.events, self.rate + rows.exposure)
 
-    def tail(self, x: Floats, side: Floats) -> Array:
-        shape, scaled = self.shape, np.maximum(x, 0) * self.rate
-        cases: Cases = [
-            ((shape > _HUGE_SHAPE) & (scaled < shape - _FAR * np.sqrt(shape)), _wilson_hilferty),
-            (side < 0, lambda shape, x, side: gammainc(shape, x)),
-            (True, lambda shape, x, side: gammaincc(shape, x)),
-        ]
-        return by_case(cases, shape, scaled, side)
+    def log_kernel(self, x: Array) -> Array:
+        return poisson_evidence(self.shape, self.rate * x)
 
-    def log_density(self, x: Array) -> Array:
-        scaled = x * self.rate
-        inside = xlogy(self.shape - 1, scaled) - scaled - gammaln(self.shape) + np.log(self.rate)
-        return np.where(x < 0, -np.inf, inside)
+    @property
+    def log_peak(self) -> Array:
+        return -stirling_rest(self.shape)
+
+    @property
+    def lean(self) -> Array:
+        return self.width / 3
+
+    def exact_tail(self, x: Array, is_upper: Mask) -> Array:
+        shape, tail = np.asarray(self.shape), x * self.rate
+        for chosen, function in ((is_upper, gammaincc), (~is_upper, gammainc)):
+            tail[chosen] = function(shape[chosen], tail[chosen])
+        return tail
 
     def moments(self) -> Moments:
         variance = self.variance
@@ -83,11 +90,6 @@ class Gamma(RateDistribution):
 
     def sample(self, rng: Generator, count: int) -> Array:
         return rng.gamma(self.shape, 1 / self.rate, count)
-
-
-def _wilson_hilferty(shape: Array, x: Array, side: Array) -> Array:
-    """A tail, by taking the cube root for normal."""
-    return np.asarray(ndtr(-side * 3 * np.sqrt(shape) * (np.cbrt(x / shape) - 1 + 1 / (9 * shape))))
 
 
 FAMILIES = rate_families(

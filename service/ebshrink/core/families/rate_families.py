@@ -17,15 +17,14 @@ from ebshrink.core.fitting.rate_search import RateSearch
 from ebshrink.core.model import Model
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.request import MOST_COUNT
 
-_LEAST_SHAPE = 1e-30
-# A fitted mixture's grid, and its guard: rows of credit for the widest members, and the price of narrow ones.
+_LEAST_SHAPE, _MOST_SHAPE = 1e-30, 1e40
+# A fitted mixture's grid, and its guard: rows of credit for a wide member, and the price of narrow ones.
 _LEAST_SUPPORT, _CREDIT, _PRICE = 1.0, 0.5, 1.0
 
 
 def shape_parameter(name: str, description: str) -> Parameter:
-    return Parameter(name, description, "rate", _LEAST_SHAPE, MOST_COUNT)
+    return Parameter(name, description, "rate", _LEAST_SHAPE, _MOST_SHAPE)
 
 
 class CountFamily(Family):
@@ -52,7 +51,7 @@ class RateFamily(CountFamily):
     def values(self, prior: Prior) -> list[float]:
         return [prior[each.name] for each in self.parameters]
 
-    def prior(self, values: Sequence[float]) -> Prior:
+    def prior(self, values: Sequence[float | None]) -> Prior:
         return Prior(
             self.name, **{each.name: value for each, value in zip(self.parameters, values, strict=True)}
         )
@@ -124,7 +123,8 @@ class RateMixtureFamily(CountFamily):
         values = np.vstack([own, np.transpose(stack.parameters).clip(*ranges)])
         of_best = self._evidence(own, data)
         log_evidence, charged = (np.vstack([of_best, grid.charged(price)]) for price in (0, guarded * _PRICE))
-        credit = np.append(0.0, grid.credit(guarded * _CREDIT))
+        # The credit goes to a member with the pooled mean, so that it does not move the prior's.
+        credit = np.append(0.0, guarded * _CREDIT * (grid.is_widest & (grid.offset == 0)))
         fitted = self._weighed(values, log_evidence, charged, credit, data, keep_all=False)
         fitted.notices.extend(best.notices)
         return fitted

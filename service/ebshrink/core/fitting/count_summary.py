@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -64,11 +64,11 @@ def _telling(rows: Rows) -> CountRows:
 
 
 def _log_odds_moments(rows: Rows) -> Array:
-    def moments(block: slice) -> list[float]:
+    def moments(block: slice) -> Array:
         log_odds = _telling(rows[block]).log_odds
-        return [len(log_odds), log_odds.sum(), log_odds @ log_odds]
+        return np.array([len(log_odds), log_odds.sum(), log_odds @ log_odds])
 
-    return np.sum(map_blocks(moments, len(rows)), axis=0)
+    return reduce(np.add, map_blocks(moments, len(rows)))
 
 
 def _summaries(plane: Plane, rows: Rows) -> list[Summary]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.arrays import Array, Mask
 from ebshrink.core.distributions.rates import RateDistribution
 from ebshrink.core.fitting.count_summary import CountPoints
 from ebshrink.core.fitting.weights import Weights, best_weights, scaled
@@ -31,10 +31,9 @@ class RateGrid:
     near: Array
     narrowness: Array
 
-    def credit(self, rows: float) -> Array:
-        """This many rows, spread over the widest members, so that any rate remains possible."""
-        is_widest = self.width == _WIDEST
-        return np.asarray(rows * is_widest / is_widest.sum())
+    @property
+    def is_widest(self) -> Mask:
+        return np.equal(self.width, _WIDEST)
 
     def charged(self, price: float) -> Array:
         """The log evidences, lowered so that a member in full use costs `price` times its narrowness."""

@@ -86,7 +86,7 @@ class PoissonRows(CountRows):
         return poisson_evidence(self.events, self.exposure * effect)
 
     def log_density(self, log_evidence: Array) -> Array:
-        return log_evidence + log_poisson_peak(self.events)
+        return log_evidence + log_poisson_peak(self.events)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +113,8 @@ class BinomialRows(CountRows):
         return of_events + poisson_evidence(self.failures, self.exposure * (1 - effect))
 
     def log_density(self, log_evidence: Array) -> Array:
-        peak = log_poisson_peak(self.events) + log_poisson_peak(self.failures)
-        return log_evidence + peak - log_poisson_peak(self.exposure)
+        peak = log_poisson_peak(self.events)[0] + log_poisson_peak(self.failures)[0]
+        return log_evidence + peak - log_poisson_peak(self.exposure)[0]
 
 
 def _whole_if_close(count: Array) -> Array:

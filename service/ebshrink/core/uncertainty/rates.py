@@ -22,13 +22,15 @@ from ebshrink.core.uncertainty.saved import saved_fields, saved_table
 from ebshrink.core.uncertainty.scoring import LARGE_FIT, VERSION
 
 # The broad prior's grid, its rows of credit for the widest members, and the price of narrow ones.
-_LEAST_SUPPORT, _CREDIT, _PRICE = 3.0, 1.0, 4.0
+_LEAST_SUPPORT, _CREDIT, _PRICE = 5.0, 1.0, 6.0
 # Rates may have any shape, and some shapes are covered less well than a beta or a gamma.
-_STRETCH = 1.1
+_STRETCH = 1.2
 # The cautious prior's null has count ** _NULL_POWER rows of credit, and its odds are raised by _OVERFIT.
 _NULL_POWER, _OVERFIT = 0.4, 1.2
 # A rate that gives a typical row fewer events than this cannot be told from 0.
 _UNSEEN = 0.5
+# A few rows take a count of 0 at its word. Upper limits suppose this many more events, over rows + 1.
+_DOUBT = 1.0
 # The lattice's step in log odds, in widths of the narrowest component, and where it starts to grow.
 _STEP, _KNEE = 1 / 8, 16.0
 _TINY = 1e-300
@@ -65,11 +67,15 @@ class RateUncertainty:
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
         assert isinstance(rows, CountRows)
-        kind, prior = self.kind, self._mixture(self.broad)
+        kind, doubt = self.kind, _DOUBT / (self.rows + 1)
+        priors = {
+            -1: self._mixture(self.broad, failures=doubt if rows.greatest == 1 else 0.0),
+            1: self._mixture(self.broad, events=doubt),
+        }
 
         def limits(some: CountRows) -> Array:
-            posterior, tail = some.posterior(prior), np.full(len(some), (1 - level) / 2)
-            ends = np.array([posterior.quantile(tail, side) for side in (-1, 1)])
+            tail = np.full(len(some), (1 - level) / 2)
+            ends = np.array([some.posterior(prior).quantile(tail, side) for side, prior in priors.items()])
             return kind.link(ends).clip(*kind.reach) - some.log_odds
 
         lower, upper = kind.unlink(rows.log_odds + self._answers(limits, rows, self.broad))
@@ -122,11 +128,13 @@ class RateUncertainty:
             answers[:, chosen] = lattice.interpolate(exactly(nodes))
         return answers
 
-    def _mixture(self, table: Array) -> RateMixture:
+    def _mixture(self, table: Array, events: float = 0.0, failures: float = 0.0) -> RateMixture:
+        """Tilted, about as these further events and failures would tilt it."""
         weight, offset, width = table.T[..., None]
-        return RateMixture.of(
-            self.kind, np.array([weight, *self.kind.at(self.centre + offset, width).parameters])
-        )
+        stack = self.kind.at(self.centre + offset, width)
+        first, second = stack.parameters
+        weight = weight * stack.mean**events * (second / stack.strength) ** failures
+        return RateMixture.of(self.kind, np.array([weight, first + events, second + failures]))
 
 
 _SAVED = [each.name for each in fields(RateUncertainty)][1:]
@@ -141,7 +149,7 @@ def fit_rate_uncertainty(
 
 def _fit(kind: type[RateDistribution], points: CountPoints, reference: float) -> RateUncertainty:
     grid = rate_grid(kind, points, _LEAST_SUPPORT)
-    credit = grid.credit(_CREDIT)
+    credit = _CREDIT * grid.is_widest / grid.is_widest.sum()
     broad = weights_for(grid.charged(_PRICE), points, credit).weights
     with_null = np.vstack([points.rows.log_likelihood(reference), grid.log_evidence])
     cautious = weights_for(with_null, points, np.append(points.count**_NULL_POWER, credit)).weights
