@@ -53,6 +53,7 @@ from ebshrink.core.results import (
 from ebshrink.core.selection import rivals
 from ebshrink.core.table import Table, read_rows
 from ebshrink.core.uncertainty import Uncertainty
+from ebshrink.core.uncertainty.sensitivity import TotalPrior
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -227,9 +228,12 @@ def total(request: TotalRequest) -> Total:
         if isinstance(uncertainty := scorer.uncertainty, StratifiedRows):
             totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level))
         else:
-            known = uncertainty if isinstance(uncertainty, Uncertainty) else None
+            # Hits alone are no sample of the effects.
+            are_hits = "selected_above" in model.prior.get("noise", {})
+            seen = None if are_hits else scorer.noise.applied(table.rows(table.usable_by_label[0]))
+            free = TotalPrior(uncertainty, seen) if isinstance(uncertainty, Uncertainty) else None
             rows = scorer.noise.applied(table.rows(places))
-            totals.append(weighted_total(scorer.model, known, rows, weights[places], request.level))
+            totals.append(weighted_total(scorer.model, free, rows, weights[places], request.level))
     mean, sd, lower, upper = added(totals)
     exact = float(weights[table.exact] @ table.z[table.exact])
     (whole,) = score_table(plan, [model], table).groups

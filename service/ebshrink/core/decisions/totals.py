@@ -14,7 +14,7 @@ from ebshrink.core.decisions.sketches import moments, sketch_posteriors
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.uncertainty import Uncertainty
-from ebshrink.core.uncertainty.sensitivity import total_variance_from_fit
+from ebshrink.core.uncertainty.sensitivity import TotalPrior
 
 # The terms with the largest variances are convolved, and the sum of the others is taken as normal.
 _EXACT_TERMS = 48
@@ -44,7 +44,7 @@ def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level
     own_mean, variance = moments(model, priors.rows)
     standardised, stretched = priors.standardised(), weights * link.stretch(priors.predictors)
     parts = [
-        _free_total(member.broad_only(), standardised[own], stretched[own], level)
+        _free_total(TotalPrior(member.broad_only()), standardised[own], stretched[own], level)
         for member, own in strata.parts()
         if isinstance(member, Uncertainty)
     ]
@@ -57,18 +57,17 @@ def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level
 
 
 def weighted_total(
-    model: Model, uncertainty: Uncertainty | None, rows: Rows, weights: Array, level: float
+    model: Model, free: TotalPrior | None, rows: Rows, weights: Array, level: float
 ) -> Summary:
     """Of Σ weight · effect over usable rows. The mean is `model`'s, and the rest allows for its fit."""
-    if uncertainty is None:
+    if free is None:
         return _total(model, rows, weights, 0.0, level)
     mean = float(weights @ (model.mode + moments(model, rows)[0]))
-    return _holding(mean, _free_total(uncertainty, rows, weights, level))
+    return _holding(mean, _free_total(free, rows, weights, level))
 
 
-def _free_total(uncertainty: Uncertainty, rows: Rows, weights: Array, level: float) -> Summary:
-    from_fit = total_variance_from_fit(uncertainty, rows, weights)
-    return _total(uncertainty.middle_model(), rows, weights, from_fit, level)
+def _free_total(prior: TotalPrior, rows: Rows, weights: Array, level: float) -> Summary:
+    return _total(prior.model(), rows, weights, prior.variance_from_fit(rows, weights), level)
 
 
 def _holding(mean: float, free: Summary) -> Summary:

@@ -1,43 +1,84 @@
-"""How far a total of posterior means could move with the prior, given how many rows it was fitted to.
+"""A prior for a total of effects, and how far the total could move with it.
 
 Errors in the prior are shared by all the rows, so in a total they do not average out. This is the delta
 method. Each saved normal may gain or lose weight, and so may copies of it that are moved or resized.
 """
 
+import math
+
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from ebshrink.core.arrays import Array
+from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.uncertainty.normals import normal_mixture
+from ebshrink.core.uncertainty.barrier import Problem, solve_each
+from ebshrink.core.uncertainty.normals import Sample, normal_mixture
 from ebshrink.core.uncertainty.scoring import Uncertainty
 
 # The copies: (a shift in sds, a factor on the sd).
 _COPIES = np.array([(0.0, 1.0), (-1.0, 0.7), (1.0, 0.7), (0.0, 0.5)])
 # Before any row is seen, a copy's weight has this times its normal's weight as its variance.
 _PRIOR_VARIANCE = 0.5
+# In a second fit, the saved weights count as this many rows.
+_CREDIT = 8.0
 _NODES, _NODE_WEIGHTS = hermegauss(16)
 
 
-def total_variance_from_fit(uncertainty: Uncertainty, rows: Rows, weights: Array) -> float:
-    weight, mean, sd = table = uncertainty.middle_table()
-    copies = np.hstack([[weight, mean + shift * sd, factor * sd] for shift, factor in _COPIES])
-    prior, (stack,) = normal_mixture(table), normal_mixture(copies).stacks
-    rows = rows.shifted(uncertainty.reference)
+class TotalPrior:
+    """`table` lists its normals, measured from the reference.
 
-    def gradient(block: slice) -> Array:
-        whole, parts = rows[block].posterior(prior), rows[block].posterior(stack)
-        ratios = np.exp(parts.log_evidence - whole.log_evidence)
-        return np.asarray((ratios * (parts.mean - whole.mean)) @ weights[block])
+    The saved priors are too rough for the sum of thousands of rows. So if `usable` are the very rows that
+    they were fitted to, the weights of all the copies are fitted to those afresh.
+    """
 
-    # The Fisher information is an average over typical rows, by quadrature under each normal.
-    z = (mean + np.hypot(sd, uncertainty.unit) * _NODES).ravel()
-    typical = rows[np.zeros(len(z), np.intp)].at(z, np.full(len(z), uncertainty.unit))
-    scores = np.expm1(typical.posterior(stack).log_evidence - typical.posterior(prior).log_evidence)
-    counts = uncertainty.rows * (weight * _NODE_WEIGHTS / _NODE_WEIGHTS.sum()).ravel()
-    # In units of each weight's prior sd.
-    scale = np.sqrt(_PRIOR_VARIANCE * copies[0])
-    scores *= scale
-    slope = scale[:, 0] * sum(map_blocks(gradient, len(rows), len(scale) * rows.cost))
-    return float(slope @ np.linalg.solve((scores * counts) @ scores.T + np.eye(len(slope)), slope))
+    def __init__(self, uncertainty: Uncertainty, usable: Rows | None = None) -> None:
+        self._uncertainty = uncertainty
+        weight, mean, sd = self.table = uncertainty.middle_table()
+        self._copies = np.hstack([[weight, mean + shift * sd, factor * sd] for shift, factor in _COPIES])
+        if usable is not None and _were_fitted(usable, uncertainty):
+            fitted = np.array([self._refitted(usable)[:, None], *self._copies[1:]])
+            self.table = fitted[:, fitted[0, :, 0] > 0]
+            self._copies[0] = (self._copies[0] + len(_COPIES) * fitted[0]) / 2
+
+    def _refitted(self, usable: Rows) -> Array:
+        centre, reference = self._uncertainty.centre, self._uncertainty.reference
+        sample = Sample.of(ArrayDataset(usable).survey(centre)).shifted(reference - centre)
+        weight, mean, sd = self._copies[..., 0]
+        log_evidence = sample.log_evidence(mean / sample.unit, sd / sample.unit)
+        credit = _CREDIT * weight / weight.sum()
+        return solve_each([Problem(log_evidence, sample.points.weight, credit, np.zeros(len(credit)))])[0]
+
+    def model(self) -> Model:
+        return Model(0.0, normal_mixture(self.table), self._uncertainty.reference)
+
+    def variance_from_fit(self, rows: Rows, weights: Array) -> float:
+        """Of Σ weight · posterior mean."""
+        prior, (stack,) = normal_mixture(self.table), normal_mixture(self._copies).stacks
+        rows, unit = rows.shifted(self._uncertainty.reference), self._uncertainty.unit
+
+        def gradient(block: slice) -> Array:
+            whole, parts = rows[block].posterior(prior), rows[block].posterior(stack)
+            ratios = np.exp(parts.log_evidence - whole.log_evidence)
+            return np.asarray((ratios * (parts.mean - whole.mean)) @ weights[block])
+
+        # The Fisher information is an average over typical rows, by quadrature under each normal.
+        weight, mean, sd = self.table
+        z = (mean + np.hypot(sd, unit) * _NODES).ravel()
+        typical = rows[np.zeros(len(z), np.intp)].at(z, np.full(len(z), unit))
+        scores = np.expm1(typical.posterior(stack).log_evidence - typical.posterior(prior).log_evidence)
+        counts = self._uncertainty.rows * (weight * _NODE_WEIGHTS / _NODE_WEIGHTS.sum()).ravel()
+        # In units of each weight's prior sd.
+        scale = np.sqrt(_PRIOR_VARIANCE * self._copies[0])
+        scores *= scale
+        slope = scale[:, 0] * sum(map_blocks(gradient, len(rows), len(scale) * rows.cost))
+        return float(slope @ np.linalg.solve((scores * counts) @ scores.T + np.eye(len(slope)), slope))
+
+
+def _were_fitted(rows: Rows, uncertainty: Uncertainty) -> bool:
+    """As far as their number and their typical standard error can tell."""
+    return len(rows) == uncertainty.rows and math.isclose(
+        math.exp(rows.log_s.mean()), uncertainty.unit, rel_tol=1e-6
+    )
