@@ -127,14 +127,14 @@ def main() -> None:
     parser.add_argument(
         "--released", metavar="FOLDER", help="Another version's `service` folder, to compare."
     )
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5, help="The workbook takes three at most.")
     arguments = parser.parse_args()
     if arguments.rows:
         time_command(arguments.rows, arguments.repeats)
     if arguments.sheet_rows:
         with tempfile.TemporaryDirectory() as folder:
             write_gwas(source := Path(folder, "in.csv"), arguments.sheet_rows)
-            time_workbook(str(source), arguments.released, arguments.repeats)
+            time_workbook(str(source), arguments.released, min(arguments.repeats, 3))
 
 
 if __name__ == "__main__":
