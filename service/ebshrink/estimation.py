@@ -81,6 +81,17 @@ class Estimate(UngroupedEstimate):
 class CountsEstimate(CountsFit):
     """A prior of rates, and the posterior columns. With groups, `groups` stands for `prior` and `fit`."""
 
+    def plot(self) -> "Figure":
+        """As `Estimate.plot`, for a result without groups."""
+        from ebshrink.report.plots import overview
+
+        return overview(self)
+
+    def _repr_html_(self) -> str | None:
+        from ebshrink.report.notebook import summary_html
+
+        return None if self.groups else summary_html(self)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class JointEstimate(JointResult):

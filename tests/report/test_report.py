@@ -163,7 +163,7 @@ def test_it_says_how_to_find_the_discoveries_that_it_does_not_list():
 
 
 def test_each_of_twenty_groups_has_its_plots_and_top_rows(monkeypatch):
-    monkeypatch.setattr("ebshrink.report.pictures._data_url", lambda *_: "data:,")
+    monkeypatch.setattr("ebshrink.report.pictures.data_url", lambda *_: "data:,")
     groups = report(ebshrink.estimate_grouped(*sparse(400), np.arange(400) % 20)).select(".group")
     assert [(len(each("img")), len(table(each, "Top rows"))) for each in groups] == [(4, 15)] * 20
 

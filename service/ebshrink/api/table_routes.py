@@ -13,7 +13,7 @@ from ebshrink.api.jobs import Answer, Call, Cost
 from ebshrink.api.limits import admit, table_limits
 from ebshrink.api.requests import OutputQuery, ReportQuery, TableQuery, validated
 from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.request import GroupedRequest, JointRequest
+from ebshrink.core.request import CountsRequest, GroupedRequest, JointRequest
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.preview import preview
@@ -93,7 +93,8 @@ def _query(call: Call, schema: type[BaseModel]) -> dict[str, Any]:
 
 def _shrink(call: Call, query: dict[str, Any], per_cell: Cost) -> Shrunk:
     def check(rows: int, request: dict[str, Any]) -> None:
-        request_type = JointRequest if "conditions" in request else GroupedRequest
+        request_type: type = JointRequest if "conditions" in request else GroupedRequest
+        request_type = CountsRequest if "events" in request else request_type
         admit(request | {"weights": query.get("total")}, request_type, call, per_cell)
 
     with table_limits(call, per_cell) as limits:

@@ -54,6 +54,9 @@ def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
         "sheet": "Sheet",
         "z": "Estimates",
         "s": "Standard errors",
+        "events": "Events",
+        "trials": "Trials",
+        "exposure": "Exposure",
         "df": "Degrees of freedom",
         "covariates": "Covariates",
     }

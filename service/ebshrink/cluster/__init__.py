@@ -16,6 +16,6 @@ except ImportError as error:
         "Install it with: pip install 'ebshrink[cluster]'"
     ) from None
 
-from ebshrink.cluster.frames import FrameEstimate, estimate  # noqa: E402
+from ebshrink.cluster.frames import FrameEstimate, estimate, estimate_counts  # noqa: E402
 
-__all__ = ["FrameEstimate", "estimate"]
+__all__ = ["FrameEstimate", "estimate", "estimate_counts"]

@@ -16,6 +16,7 @@ from ebshrink.cluster.shards import FileShard, plan_shards
 from ebshrink.cluster.writing import write_part
 from ebshrink.core.arrays import Column
 from ebshrink.core.calls import checked
+from ebshrink.core.count_table import kind_of_counts
 from ebshrink.core.pipeline import Plan
 from ebshrink.core.request import Options
 from ebshrink.tables.inputs import InputFile
@@ -45,7 +46,8 @@ def shrink_files(
     shards = plan_shards(runner, files, options, SIZES)
     columns = shards[0].reading.columns
     given = replace(given, moderated=given.moderated or columns.is_moderated)
-    refuse_ranks(plan := Plan.of(given, saved, covariates={each.name: None for each in columns.covariates}))
+    counts = kind_of_counts(options.trials, options.exposure) if columns.counts else None
+    refuse_ranks(plan := Plan.of(given, saved, counts, {each.name: None for each in columns.covariates}))
     job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     filled = {index: rows for index, rows in enumerate(job.census.rows_in) if rows}
     names = part_names(len(filled))

@@ -14,13 +14,25 @@ from ebshrink.cluster.job import Job, Outcome, refuse_ranks
 from ebshrink.cluster.runner import Runner, held
 from ebshrink.cluster.scoring import ShardScoring
 from ebshrink.core.calls import takes
+from ebshrink.core.count_table import kind_of_counts, read_either
 from ebshrink.core.covariate_columns import OWN_ERROR, Labels, crossed
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import read_labels
+from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import Plan
-from ebshrink.core.request import Columns, Options, SavedGroups, declared, request_class, restated
-from ebshrink.core.table import Table, read_rows
+from ebshrink.core.request import (
+    Columns,
+    CountColumns,
+    CountOptions,
+    Options,
+    OutputOptions,
+    SavedGroups,
+    declared,
+    request_class,
+    restated,
+)
+from ebshrink.core.table import Table
 from ebshrink.tables.errors import listed
 
 if TYPE_CHECKING:
@@ -41,9 +53,19 @@ class _Frame:
 
 
 @request_class
-class FrameRequest(SavedGroups, Options, Columns, _Frame):
+class _Naming:
     group_by: str | Sequence[str] | None = None
     prefix: str = "eb_"
+
+
+@request_class
+class FrameRequest(_Naming, SavedGroups, Options, Columns, _Frame):
+    pass
+
+
+@request_class
+class CountsFrameRequest(_Naming, OutputOptions, CountOptions, CountColumns, _Frame):
+    pass
 
 
 @takes(FrameRequest)
@@ -54,13 +76,23 @@ def estimate(request: FrameRequest) -> FrameEstimate:
     one number. New columns start with `prefix`.
     The frame is computed several times, and must give the same rows each time.
     """
+    return _estimate(request, None)
+
+
+@takes(CountsFrameRequest)
+def estimate_counts(request: CountsFrameRequest) -> FrameEstimate:
+    """`estimate` for counts: `events` names a column, and `trials` or `exposure` a column or one number."""
+    return _estimate(request, kind_of_counts(request.trials, request.exposure))
+
+
+def _estimate(request: FrameRequest | CountsFrameRequest, counts: type[CountRows] | None) -> FrameEstimate:
     frame, group_by, prefix = request.frame, request.group_by, request.prefix
     if not (is_dask_collection(frame) and hasattr(frame, "columns")):
         raise InputError("must be a Dask DataFrame; ebshrink.estimate takes columns in memory", "frame")
     if request.groups is not None and group_by is None:
         raise InputError("holds one prior for each group: name their column with group_by", "groups")
     roles = _Roles.of(request)
-    plan = Plan.of(restated(request, Options), request.groups, covariates=roles.covariates)
+    plan = Plan.of(restated(request, Options), request.groups, counts, roles.covariates)
     refuse_ranks(plan)
     partitions = frame[roles.columns(list(frame.columns))].to_delayed()
     shards = [delayed(_Partition)(each, index, held(roles)) for index, each in enumerate(partitions)]
@@ -78,24 +110,27 @@ def estimate(request: FrameRequest) -> FrameEstimate:
 class _Roles:
     """For each input column of a request, a column's name or one value. Then the names of the others."""
 
+    kind: type[Columns] | type[CountColumns]
     given: dict[str, Any]
     covariates: dict[str, str | None]
     group_by: list[str]
 
     @classmethod
-    def of(cls, request: FrameRequest) -> "_Roles":
-        given = {name: getattr(request, name) for name, each in declared(Columns).items() if each.is_per_row}
+    def of(cls, request: FrameRequest | CountsFrameRequest) -> "_Roles":
+        kind = CountColumns if isinstance(request, CountColumns) else Columns
+        given = {name: getattr(request, name) for name, each in declared(kind).items() if each.is_per_row}
         for role, name in given.items():
-            if not isinstance(name, str) and (role == "z" or not (name is None or np.isscalar(name))):
-                raise InputError(f"must be the name of a column{', or one number' * (role != 'z')}", role)
+            is_first = role in ("z", "events")
+            if not isinstance(name, str) and (is_first or not (name is None or np.isscalar(name))):
+                raise InputError(f"must be the name of a column{', or one number' * (not is_first)}", role)
         named: Any = request.covariates
         if not isinstance(named, Mapping):
-            is_own = {OWN_ERROR: request.s == OWN_ERROR or OWN_ERROR not in request.frame.columns}
+            is_own = {OWN_ERROR: given.get("s") == OWN_ERROR or OWN_ERROR not in request.frame.columns}
             named = {name: None if is_own.get(name) else name for name in _names(named, "covariates")}
         _names(
             [column for name, column in named.items() if (name, column) != (OWN_ERROR, None)], "covariates"
         )
-        return cls(given, dict(named), _names(request.group_by, "group_by"))
+        return cls(kind, given, dict(named), _names(request.group_by, "group_by"))
 
     def columns(self, present: list[Any]) -> list[str]:
         roles = [*self.given.items(), *(("covariates", each) for each in self.covariates.values())]
@@ -115,7 +150,7 @@ class _Roles:
         values = {role: rows[each] if isinstance(each, str) else each for role, each in self.given.items()}
         covariates = {name: None if each is None else rows[each] for name, each in self.covariates.items()}
         labels = [Labels(*read_labels(rows[name], len(rows))) for name in self.group_by]
-        return read_rows(Columns(**values, covariates=covariates), crossed(labels) if labels else None)
+        return read_either(self.kind(**values, covariates=covariates), crossed(labels) if labels else None)
 
 
 def _names(given: object, role: str) -> list[str]:

@@ -10,8 +10,8 @@ from ebshrink.cluster.blocks import Block
 from ebshrink.cluster.pieces import Piece, Sizes, cut
 from ebshrink.cluster.runner import Runner, report_read
 from ebshrink.core import request
+from ebshrink.core.count_table import read_either
 from ebshrink.core.errors import InputError
-from ebshrink.core.table import read_rows
 from ebshrink.tables.arrays import evenly_spaced, from_floats, is_text
 from ebshrink.tables.checks.witnesses import SAMPLE_ROWS
 from ebshrink.tables.choosing import choose_columns
@@ -95,9 +95,8 @@ class FileShard:
         for source, rows in self._measured(names):
             with self.file.blamed():
                 try:
-                    table = read_rows(
-                        request.Columns(rows.z, rows.s, df=rows.df, covariates=rows.covariates), rows.group
-                    )
+                    kind = request.CountColumns if self.reading.columns.counts else request.Columns
+                    table = read_either(kind(**rows.keywords()), rows.group)
                 except InputError as error:
                     raise rows.located(error, source) from None
             yield source, Block(table, warnings=(*source.warnings, *rows.warnings))

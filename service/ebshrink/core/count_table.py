@@ -10,8 +10,8 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import numbers, read_labels, refuse_first
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.counts import BinomialRows, CountRows, PoissonRows
-from ebshrink.core.request import LARGEST, MOST_COUNT, SMALLEST, CountColumns
-from ebshrink.core.table import EVERYONE, Table
+from ebshrink.core.request import LARGEST, MOST_COUNT, SMALLEST, Columns, CountColumns
+from ebshrink.core.table import EVERYONE, Table, read_rows
 
 _WHOLE = f"must be a whole number from 0 to {MOST_COUNT:g}, or else missing"
 
@@ -50,6 +50,10 @@ def read_counts(columns: CountColumns, group: object = None) -> CountTable:
     return CountTable(
         events, exposure, usable=usable, labels=labels, owner=owner, covariates=covariates, kind=kind
     )
+
+
+def read_either(columns: Columns | CountColumns, group: object = None) -> Table:
+    return read_counts(columns, group) if isinstance(columns, CountColumns) else read_rows(columns, group)
 
 
 def _check(events: Array, exposure: Array, kind: type[CountRows]) -> None:

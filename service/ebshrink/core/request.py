@@ -270,13 +270,17 @@ class CountColumns(Described):
 
 
 @request_class
-class CountModel(SavedGroups, Guard, CountColumns):
+class CountOptions(SavedGroups, Guard):
     prior: PriorLike | None = option(
         Kind.PRIOR,
         "beta (the default) or beta_mixture with trials, gamma or gamma_mixture with exposure, or `auto`. "
         "Parameters that are given are held. Signs are measured from its `reference`, by default its mean.",
         default=None,
     )
+
+
+@request_class
+class CountModel(CountOptions, CountColumns):
     group: "ArrayLike | None" = option(Kind.LABELS, f"{_GROUP} Each gets its own prior.", default=None)
 
 

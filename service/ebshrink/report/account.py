@@ -34,6 +34,9 @@ _HEADINGS = {
     "depends_on_s": "Effects vary with their standard errors",
     "unknown_covariates": "Some covariates are unknown",
     "covariates_unused": "The covariates made no difference",
+    "unexposed_rows": "Some rows have no trials or exposure",
+    "no_events": "The counts only bound the rates",
+    "little_spread": "The rates may all be equal",
     "empty_group": "A group is empty",
     "auto_prior": "The prior was chosen automatically",
 }
@@ -130,10 +133,14 @@ def _without_null(findings: Findings, mode: str) -> str:
     if not 1e-9 < below < 1 - 1e-9:
         side = "below" if below > 0.5 else "above"
         return f"This prior puts every effect {side} {mode}, so the count follows from the prior alone."
+    remedy = (
+        "let the prior be fitted"
+        if FAMILIES[findings.prior.family].counts
+        else "use a prior with a point mass"
+    )
     return (
         f"This prior takes no effect to be exactly {mode}, so a discovery says only which side an effect "
-        "is on, however small it is. If many effects are null, the count can be far too high: use a prior "
-        "with a point mass."
+        f"is on, however small it is. If many effects are null, the count can be far too high: {remedy}."
     )
 
 
@@ -147,6 +154,10 @@ def _fit(findings: Findings) -> list[str]:
         f"The prior is {prior.family}: {description[0].lower()}{description[1:]} "
         f"{origin}{score.replace(' -', ' −')}."
     ]
+    if counts := FAMILIES[prior.family].counts:
+        sentences.append(
+            f"A row's estimate is its events over its {counts.field}, and its effect is its true rate."
+        )
     sentences += terms_in_words(prior)
     if prior.family == "flat" or not len(findings.used):
         return sentences
@@ -185,11 +196,12 @@ def _components(prior: Prior) -> list[list[str]]:
 
 def _top(findings: Findings) -> list[list[str]]:
     result, columns = findings.result, findings.columns
-    table = [["Row", "Estimate", "Shrunken", findings.interval_label, "Standard error", "s_value"]]
-    for row, label in zip(findings.top, findings.names_of(findings.top), strict=True):
+    precision, cells = findings.precision_cells(findings.top)
+    table = [["Row", findings.estimate, "Shrunken", findings.interval_label, precision, "s_value"]]
+    for row, label, s in zip(findings.top, findings.names_of(findings.top), cells, strict=True):
         error, s_value = result.s[row], columns["s_value"][row]
-        values = (result.z[row], *(columns[name][row] for name in ("mean", "lower", "upper")), error)
-        z, mean, lower, upper, s = (measured(value, error) for value in values)
+        values = (result.z[row], *(columns[name][row] for name in ("mean", "lower", "upper")))
+        z, mean, lower, upper = (measured(value, error) for value in values)
         rate = number(s_value, 2) if s_value >= 1e-300 else "< 1e−300"
         table.append([shortened(label, 120), z, mean, f"{lower} to {upper}", s, rate])
     return table

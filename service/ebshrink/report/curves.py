@@ -30,12 +30,15 @@ def histogram(findings: Findings) -> Histogram:
     """Dividing by s puts rows of any precision on one axis, where pure noise is a standard normal."""
     t = (findings.z - findings.mode) / findings.s
     edges = _bin_edges(t)
+    counts = np.histogram(t, edges)[0].astype(float)
+    if simulated := findings.simulated():
+        drawn, noise = (np.histogram(each, edges)[0] * len(t) / len(each) for each in simulated)
+        return Histogram(edges, counts, (edges[1:] + edges[:-1]) / 2, drawn, noise)
     half, x = (edges[1] - edges[0]) / 2, np.linspace(edges[0], edges[-1], 400)
     fitted = None
     if findings.prior.family != "flat":
         grid, cdf = _marginal_cdf(findings, edges[0] - half, edges[-1] + half)
         fitted = len(t) * (np.interp(x + half, grid, cdf) - np.interp(x - half, grid, cdf))
-    counts = np.histogram(t, edges)[0].astype(float)
     return Histogram(edges, counts, x, fitted, len(t) * (ndtr(x + half) - ndtr(x - half)))
 
 

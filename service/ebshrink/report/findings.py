@@ -13,7 +13,7 @@ from ebshrink.core.prior import Prior
 from ebshrink.core.request import EstimateRequest, Options, restated
 from ebshrink.core.results import UngroupedEstimate
 from ebshrink.core.table import read_rows
-from ebshrink.report.text import number
+from ebshrink.report.text import measured, number
 
 TOP_ROWS = 15
 _NEEDED = ("mean", "lfsr", "s_value", "lower", "upper")
@@ -40,6 +40,8 @@ class Findings:
     result: UngroupedEstimate
     names: Sequence[object] | None = None
     places: Indices | None = None
+    # What the plots call a row's estimate, its effect, and the place that it is shrunk towards.
+    estimate, effect, centre = "Estimate", "effect", "mode"
 
     @property
     def prior(self) -> Prior:
@@ -119,6 +121,14 @@ class Findings:
         """The columns that rows at these places would get under the overall prior."""
         overall = self.prior.replace(terms=None, depends_on=None)
         return self._scored(EstimateRequest(z, s), outputs=outputs, prior=overall)
+
+    def simulated(self) -> tuple[Array, Array] | None:
+        """Draws of (z − mode) / s under the prior and under noise alone, unless a formula serves."""
+        return None
+
+    def precision_cells(self, rows: Indices) -> tuple[str, list[str]]:
+        """A heading, and for each of these rows how precise it is."""
+        return "Standard error", [measured(s, s) for s in self.result.s[rows]]
 
     @cached_property
     def is_discovery(self) -> Mask:

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ebshrink.core.arrays import Column, Indices
+from ebshrink.core.count_table import CountTable, read_either
 from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.in_memory import shrink_groups
+from ebshrink.core.in_memory import shrink_counts, shrink_groups
 from ebshrink.core.notices import Notice
-from ebshrink.core.request import Columns, EstimateRequest, GroupedRequest, declared, restated
-from ebshrink.core.results import GroupedEstimate, GroupFit, UngroupedEstimate
-from ebshrink.core.table import Table, read_rows
+from ebshrink.core.request import Columns, CountsRequest, EstimateRequest, GroupedRequest, declared, restated
+from ebshrink.core.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
+from ebshrink.core.table import Table
 from ebshrink.report.account import Account, account, heading, headline, prior_in_brief, promise
-from ebshrink.report.findings import Findings, discoveries, reference_of
+from ebshrink.report.counts import findings_of
+from ebshrink.report.findings import discoveries, reference_of
 from ebshrink.report.text import counted, number, shortened
 
 MOST_GROUPS_LISTED = 200
@@ -35,18 +37,28 @@ class GroupedAccount:
 
 
 def grouped_account(
-    result: GroupedEstimate, request: GroupedRequest, names: Sequence[object] | None, shown: str | None
+    result: GroupedEstimate | CountsFit,
+    request: GroupedRequest | CountsRequest,
+    names: Sequence[object] | None,
+    shown: str | None,
 ) -> GroupedAccount:
     """The group with the label `shown` is drawn, whatever its size."""
-    groups, columns = result.groups, result.posterior
+    groups, columns = result.groups or [], result.posterior
     if "s_value" not in columns:
         # With very many groups, only a fit that is asked for this column keeps what it needs.
         is_lacking = any(each.prior and "uncertainty_omitted" in each.prior for each in groups)
-        fixed = request if is_lacking else replace(request, groups=groups, mode=None)
-        again = shrink_groups(replace(fixed, outputs=["s_value"], parameter_intervals=False))
-        groups = [replace(each, prior=new.prior) for each, new in zip(groups, again.groups, strict=True)]
+        fixed = replace(request, outputs=["s_value"], parameter_intervals=False)
+        fixed = fixed if is_lacking else replace(fixed, groups=groups)
+        again: GroupedEstimate | CountsFit
+        if isinstance(fixed, CountsRequest):
+            again = shrink_counts(fixed)
+        else:
+            again = shrink_groups(fixed if is_lacking else replace(fixed, mode=None))
+        groups = [
+            replace(each, prior=new.prior) for each, new in zip(groups, again.groups or [], strict=True)
+        ]
         columns = columns | again.posterior
-    rows = read_rows(request, request.group)
+    rows = read_either(request, request.group)
     assert rows.owner is not None
     found = np.bincount(rows.owner[discoveries(columns, request.level)], minlength=len(groups))
 
@@ -62,7 +74,7 @@ def grouped_account(
     for index in _to_draw(groups, shown):
         places = np.flatnonzero(rows.owner == index)
         alone = _alone(groups[index], request, rows, columns, places)
-        drawn[groups[index].group] = account(Findings(alone, names, places))
+        drawn[groups[index].group] = account(findings_of(alone, names, places))
     return GroupedAccount(
         headline=f"{headline(int(found.sum()), len(rows))} in {counted(len(groups), 'group')}",
         discoveries=_discoveries(groups, request.level),
@@ -94,13 +106,23 @@ def _to_draw(groups: Sequence[GroupFit], shown: str | None) -> list[int]:
 
 
 def _alone(
-    group: GroupFit, request: GroupedRequest, rows: Table, columns: dict[str, Column], places: Indices
-) -> UngroupedEstimate:
+    group: GroupFit,
+    request: GroupedRequest | CountsRequest,
+    rows: Table,
+    columns: dict[str, Column],
+    places: Indices,
+) -> UngroupedEstimate | CountsFit:
     """The result that this group's rows would have had without the others."""
     assert group.prior
-    given = {name: getattr(rows, name) for name, each in declared(Columns).items() if each.is_per_row}
-    own = {name: column[places] for name, column in given.items() if column is not None}
     posterior = {name: column[places] for name, column in columns.items()}
     covariates = {name: column[places] for name, column in rows.covariates.items()}
+    if isinstance(rows, CountTable):
+        counts = {"events": rows.z[places], rows.kind.field: rows.s[places], "covariates": covariates}
+        own_counts = restated(request, CountsRequest, group=None, **counts)
+        return CountsFit(
+            prior=group.prior, fit=group.fit, posterior=posterior, warnings=group.warnings, request=own_counts
+        )
+    given = {name: getattr(rows, name) for name, each in declared(Columns).items() if each.is_per_row}
+    own = {name: column[places] for name, column in given.items() if column is not None}
     alone = restated(request, EstimateRequest, covariates=covariates, **own)
     return UngroupedEstimate(group.prior, group.fit, posterior, group.warnings, request=alone)

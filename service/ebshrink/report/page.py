@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from ebshrink.core.errors import InputError
-from ebshrink.core.results import GroupedEstimate, JointResult, UngroupedEstimate
+from ebshrink.core.results import CountsFit, GroupedEstimate, JointResult, UngroupedEstimate
 from ebshrink.report.account import account
-from ebshrink.report.findings import Findings
+from ebshrink.report.counts import findings_of
 from ebshrink.report.groups import grouped_account
 from ebshrink.report.joint import JointFindings
 from ebshrink.report.joint_plots import joint_pictures
@@ -15,7 +15,7 @@ from ebshrink.report.rendering import render
 
 
 def report_html(
-    result: UngroupedEstimate | GroupedEstimate | JointResult,
+    result: UngroupedEstimate | GroupedEstimate | CountsFit | JointResult,
     *,
     names: Sequence[object] | None = None,
     title: str = "Shrinkage report",
@@ -35,7 +35,8 @@ def report_html(
         show_group: The label of a group to draw, among too many for all to be drawn.
         wording: Rewrites each warning's message, to name options as its reader sets them.
     """
-    count = sum(each.fit.n for each in result.groups) if isinstance(result, GroupedEstimate) else result.fit.n
+    groups = getattr(result, "groups", None)
+    count = sum(each.fit.n for each in groups or [result])
     if names is not None and len(names) != count:
         raise InputError(f"has {len(names):,} labels but the result has {count:,} rows", "names")
     # By position, which indexing a pandas column is not.
@@ -50,8 +51,8 @@ def report_html(
             findings=joint,
             pictures=joint_pictures(joint),
         )
-    if isinstance(result, UngroupedEstimate):
-        findings = Findings(result, names)
+    if isinstance(result, UngroupedEstimate) or (isinstance(result, CountsFit) and not groups):
+        findings = findings_of(result, names)
         return render("single.html", title=title, used=used, wording=wording, account=account(findings))
     grouped = grouped_account(result, replace(result.request, **rows or {}), names, show_group)
     return render("grouped.html", title=title, used=used, wording=wording, grouped=grouped)

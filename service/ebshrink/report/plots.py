@@ -11,8 +11,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ebshrink.core.arrays import Array, Indices
-from ebshrink.core.results import UngroupedEstimate
+from ebshrink.core.results import CountsFit, UngroupedEstimate
 from ebshrink.report import curves
+from ebshrink.report.counts import findings_of
 from ebshrink.report.findings import Findings, discovery_rule
 from ebshrink.report.scales import Scale, tick_plainly
 from ebshrink.report.text import FONT, axis_label, counted, fonts_for, number, percent
@@ -43,9 +44,9 @@ class NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def overview(result: UngroupedEstimate, names: Sequence[object] | None = None) -> Figure:
+def overview(result: UngroupedEstimate | CountsFit, names: Sequence[object] | None = None) -> Figure:
     """All four plots. `names` has a label for each row."""
-    findings = Findings(result, None if names is None else list(names))
+    findings = findings_of(result, None if names is None else list(names))
     figure = NotebookFigure(figsize=(11, 8.4), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
     panels = dict(zip(TITLES, figure.subplots(2, 2).flat, strict=True))
     draw_shrinkage(panels["shrinkage"], findings)
@@ -85,7 +86,7 @@ def draw_shrinkage(axes: Axes, findings: Findings) -> None:
     if not inside.all():
         label = f"{counted(int((~inside).sum()), 'row')} off the scale"
         axes.plot(x[~inside], y[~inside], "D", ms=5, mfc="white", color=INK, clip_on=False, label=label)
-    across.apply(axes.xaxis, "Estimate")
+    across.apply(axes.xaxis, findings.estimate)
     up.apply(axes.yaxis, "Shrunken estimate")
     finish(axes)
 
@@ -119,9 +120,9 @@ def draw_marginal(axes: Axes, findings: Findings) -> None:
     top = max(top, min(1.05 * bars.noise.max(), 2 * top))
     ticks = sorted({float(f"{top * share**2:.1g}") // 1 for share in (0, 0.15, 0.35, 0.6, 0.88)})
     axes.set_yticks(ticks, [number(tick) for tick in ticks])
-    centred = "Estimate" if mode == 0 else "(Estimate − mode)"
+    centred = findings.estimate if mode == 0 else f"({findings.estimate} − {findings.centre})"
     axes.set(xlim=(edges[0], edges[-1]), ylim=(0, top), ylabel="Rows (square-root scale)")
-    axes.set_xlabel("Estimate" if findings.has_one_s else f"{centred} / standard error")
+    axes.set_xlabel(findings.estimate if findings.has_one_s else f"{centred} / standard error")
     tick_plainly(axes.xaxis)
     finish(axes)
 
@@ -135,7 +136,7 @@ def draw_prior(axes: Axes, findings: Findings) -> None:
     atoms, slab = findings.atoms, curves.continuous_prior(findings)
     heights = np.array(list(atoms.values()))
     if slab:
-        label = f"{percent(1 - heights.sum())} spread out" if atoms else "All effects"
+        label = f"{percent(1 - heights.sum())} spread out" if atoms else f"All {findings.effect}s"
         axes.plot(*slab, color=BLUE, lw=1.8, label=label)
         axes.fill_between(*slab, color=BLUE, alpha=0.12, lw=0)
         axes.set_ylabel("Density")
@@ -159,7 +160,7 @@ def draw_prior(axes: Axes, findings: Findings) -> None:
         half = max(3 * findings.median_s, 1e-6 * abs(next(iter(atoms))))
         axes.set_xlim(next(iter(atoms)) - half, next(iter(atoms)) + half)
     axes.set_ylim(0, 1.06 * max(heights.max(initial=0), slab[1].max() if slab else 0))
-    axes.set_xlabel("True effect")
+    axes.set_xlabel(f"True {findings.effect}")
     tick_plainly(axes.xaxis)
     finish(axes)
 
@@ -181,7 +182,14 @@ def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> Non
 
     axes.axvline(across.place(np.array([reference]))[0], color=GREY, lw=0.8)
     axes.plot(
-        across.place(z[inside]), rank[inside], "o", ms=8, mfc="none", color=INK, mew=0.8, label="Estimate"
+        across.place(z[inside]),
+        rank[inside],
+        "o",
+        ms=8,
+        mfc="none",
+        color=INK,
+        mew=0.8,
+        label=findings.estimate,
     )
     found = findings.is_discovery[top]
     for chosen, colour, label in ((found, ORANGE, "Shrunken: discovery"), (~found, GREY, "Shrunken: other")):
@@ -204,7 +212,7 @@ def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> Non
     families = dict.fromkeys([FONT, *(name for font in fonts for name in font or ()), "sans-serif"])
     axes.set_yticks(rank, labels, parse_math=False, usetex=False, fontfamily=list(families))
     axes.set_ylim(len(top) - 0.4, -0.6)
-    across.apply(axes.xaxis, "Effect", most_ticks=5)
+    across.apply(axes.xaxis, findings.effect.capitalize(), most_ticks=5)
     finish(axes)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

@@ -13,6 +13,7 @@ from ebshrink.tables.checks.freedom import find_freedom
 from ebshrink.tables.checks.readings import Reading
 from ebshrink.tables.checks.witnesses import Sample, Witness, could_be_ratios
 from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, Spread, column_or_number
+from ebshrink.tables.counts import count_columns
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.recognition import named_columns
@@ -22,6 +23,8 @@ from ebshrink.tables.vocabulary import SHORT_RATIOS
 
 @np.errstate(all="ignore")
 def choose_columns(source: Source, options: TableOptions) -> Columns:
+    if options.are_counts:
+        return count_columns(source, options)
     columns = named_columns(source, options)
     sample = Sample(source, columns, options)
     if columns.spread.kind == "p":

@@ -17,7 +17,7 @@ TESTS: tuple[Kind, ...] = ("t", "squared", "p", "log_p")
 P_VALUES: tuple[Kind, ...] = ("p", "log_p")
 
 _WORDS: dict[Kind, str] = {
-    "constant": "{constant:g}",
+    "constant": "{constant:.15g}",
     "s": "{origin}",
     "ratio_s": "{origin} / {z}",
     "variance": "sqrt({origin})",
@@ -79,6 +79,13 @@ class Columns:
     df: Freedom | None = None
     notices: tuple[Notice, ...] = ()
     covariates: tuple[Covariate, ...] = ()
+    # For counts, "trials" or "exposure": what `spread` gives, while `z` holds the events.
+    counts: str | None = None
+
+    @property
+    def fields(self) -> tuple[str, str]:
+        """What a request names the two."""
+        return ("events", self.counts) if self.counts else ("z", "s")
 
     @property
     def is_moderated(self) -> bool:
@@ -100,9 +107,10 @@ class Columns:
         """In words: the estimates, their errors, and any degrees of freedom and sheet."""
         names, spread = source.names, self.spread
         z, origin = names[self.z], " and ".join(names[column] for column in spread.columns)
+        first, second = self.fields
         used = {
-            "z": f"log({z})" if self.log else z,
-            "s": _WORDS[spread.kind].format(constant=spread.constant, origin=origin, z=z),
+            first: f"log({z})" if self.log else z,
+            second: _WORDS[spread.kind].format(constant=spread.constant, origin=origin, z=z),
         }
         if self.df:
             used["df"] = self.df.describe(names)

@@ -40,27 +40,41 @@ class Measurements:
     covariates: dict[str, Array | Labels | None]
     origins: dict[str, int]
     warnings: list[Notice]
+    # The names of `z` and `s` in a request, which for counts are others.
+    fields: tuple[str, str] = ("z", "s")
+
+    def keywords(self) -> dict[str, Any]:
+        """The columns of a request, but for the groups."""
+        optional = {"df": self.df, "covariates": self.covariates or None}
+        present = {name: each for name, each in optional.items() if each is not None}
+        return dict(zip(self.fields, (self.z, self.s), strict=True)) | present
 
     def located(self, error: InputError, source: Source) -> InputError:
         """An error about one of these arguments, told by the file's line and column."""
         if error.row is None:
             return error
         if error.field not in self.origins:  # one number was given for all the rows
-            return TableError(f"--{error.field}: {error.reason}") if error.field in ("s", "df") else error
+            return (
+                TableError(f"--{error.field}: {error.reason}")
+                if error.field in (self.fields[1], "df")
+                else error
+            )
         return source.error(error.reason, error.row, self.origins[error.field], error.field)
 
 
 @np.errstate(all="ignore")
 def measure(source: Source, columns: Columns, options: TableOptions) -> Measurements:
     reader, spread = _Reader(source, options, list(columns.notices)), columns.spread
-    origins = dict(zip(("z", "s"), (columns.z, *spread.columns), strict=False))
+    origins = dict(zip(columns.fields, (columns.z, *spread.columns), strict=False))
     df = reader.freedom(columns.df) if columns.df else None
     if columns.df and columns.df.column is not None:
         origins["df"] = columns.df.column
 
-    estimates = reader.estimates(columns.z, "z", columns.log)
+    estimates = reader.estimates(columns.z, columns.fields[0], columns.log)
     s: Array | float = spread.constant
-    if spread.kind != "constant":
+    if columns.counts and spread.columns:
+        s = reader.numbers(spread.columns[0], columns.counts)
+    elif spread.kind != "constant":
         stated = reader.stated(spread, estimates, columns.log)
         s = standard_errors(spread, estimates, stated, columns.log, df)
         if spread.kind not in TESTS and not options.as_given:
@@ -68,7 +82,7 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
             reader.warnings.extend(notices)
     refuse_mixed_marks(source, (columns.z, *spread.columns))
     z = on_scale(estimates, columns.log)
-    if (infinite := np.isinf(z)).any():
+    if not columns.counts and (infinite := np.isinf(z)).any():
         reader.warn(
             "infinite_estimates", infinite, "infinite estimates, or ratios of 0, were read as missing."
         )
@@ -80,7 +94,7 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
     refuse_mixed_tests(source, grouping)
     covariates = {each.name: read_covariate(each, source, options) for each in columns.covariates}
     _refuse_totals(source, estimates)
-    return Measurements(z, s, df, group, covariates, origins, reader.warnings)
+    return Measurements(z, s, df, group, covariates, origins, reader.warnings, columns.fields)
 
 
 @dataclass(frozen=True)

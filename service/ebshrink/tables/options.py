@@ -22,6 +22,9 @@ class TableOptions(BetweenConditions, Options):
     ci_level: float = _option("LEVEL", "The level of that confidence interval.", 0.95)
     log: bool = _option("", "The estimates and interval are ratios: shrink their logarithm.", False)
     df: str | None = _option("COLUMN_OR_NUMBER", "Degrees of freedom of estimated standard errors.")
+    events: str | None = _option("COLUMN", "Shrink the rates behind these counts, in place of estimates.")
+    trials: str | None = _option("COLUMN_OR_NUMBER", "With --events: what each count is out of.")
+    exposure: str | None = _option("COLUMN_OR_NUMBER", "With --events: time at risk, or the expected count.")
     group_by: str | None = _option("A,B", "Fit one prior for each value of this column, or of several.")
     covariates: str | None = _option(
         "A,B", "Let the prior depend on these columns. `s` is the standard error; `a:label` is labels."
@@ -41,12 +44,17 @@ class TableOptions(BetweenConditions, Options):
     decimal: str | None = _option("NAME", "The decimal mark: `point` or `comma`.")
     encoding: str | None = _option("NAME", "The encoding of text that is not Unicode or Windows-1252.")
 
+    @property
+    def are_counts(self) -> bool:
+        return any(each is not None for each in (self.events, self.trials, self.exposure))
+
     def missing_marks(self) -> list[str]:
         return [mark.strip() for mark in self.missing.split(",")] if self.missing else []
 
     def column_names(self) -> list[str]:
-        """The names that these options give for the estimates and their standard errors."""
+        """The names that these options give for the estimates and their standard errors, or the counts."""
         given = (self.z, self.s, self.t, self.p, *(self.ci or "").split(","))
+        given += (self.events, self.trials, self.exposure)
         return [name for name in given if name and as_number(name) is None]
 
 

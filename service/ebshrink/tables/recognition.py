@@ -40,6 +40,7 @@ def named_columns(source: Source, options: TableOptions) -> Columns:
         pairs = _likely(source, names, pairs, options)
     if len(pairs) != 1:
         advice = _advice(source.names, estimates, pairs)
+        advice += "" if estimates else ", or for counts --events with --trials or --exposure"
         raise TableError(f"{advice}. The columns are {listed_columns(source.names)}")
     z, spread = pairs[0]
     if z in spread.columns:

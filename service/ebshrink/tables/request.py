@@ -1,14 +1,15 @@
-"""From options as they are typed to the keywords of `estimate` and `estimate_grouped`."""
+"""From options as they are typed to the keywords of `estimate`, `estimate_grouped` or `estimate_counts`."""
 
 from typing import Any
 
 import orjson
 
 from ebshrink.core.errors import quoted
-from ebshrink.core.outputs.registry import TABLE_OUTPUTS
+from ebshrink.core.outputs.registry import COUNT_TABLE_OUTPUTS, TABLE_OUTPUTS
 from ebshrink.core.request import (
     ESTIMATE,
     BetweenConditions,
+    CountsRequest,
     DefaultOutputs,
     JointOptions,
     Kind,
@@ -20,14 +21,20 @@ from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, as_number
 
 # The options that name columns of another kind of fit.
 _OTHER_FITS = ("group_by", "covariates", "events", "trials", "exposure", "total")
+_OF_ESTIMATES = ("z", "s", "t", "p", "ci", "ci_level", "log", "df", "total", "selected_p")
 
 
 def estimate_keywords(options: TableOptions) -> dict[str, Any]:
     """Everything but the rows. The core checks the values."""
     _check_long(options)
     keywords: dict[str, Any] = {"outputs": DefaultOutputs(TABLE_OUTPUTS)}
+    unsuited = set(declared(Options)) - set(declared(CountsRequest)) if options.are_counts else set()
+    if options.are_counts:
+        keywords["outputs"] = DefaultOutputs(COUNT_TABLE_OUTPUTS)
+        for name in sorted(_given(options) & {*unsuited, *_OF_ESTIMATES}):
+            raise TableError(f"--{name.replace('_', '-')} cannot be used with --events")
     for name, entry in declared(Options).items():
-        if (typed := getattr(options, name)) is None:
+        if (typed := getattr(options, name)) is None or name in unsuited:
             continue
         flag = "--" + name.replace("_", "-")
         match entry.kind:
@@ -44,9 +51,13 @@ def estimate_keywords(options: TableOptions) -> dict[str, Any]:
     return keywords
 
 
+def _given(options: TableOptions) -> set[str]:
+    return {name for name, each in TYPED_OPTIONS.items() if getattr(options, name) != each.default}
+
+
 def _check_long(options: TableOptions) -> None:
     """A long table of many conditions takes both of its columns, and only its own options."""
-    given = {name for name, each in TYPED_OPTIONS.items() if getattr(options, name) != each.default}
+    given = _given(options)
     if not given & {"id", "condition", *declared(BetweenConditions)}:
         return
     if not given >= {"id", "condition"}:

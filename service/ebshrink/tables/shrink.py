@@ -10,7 +10,7 @@ import ebshrink
 from ebshrink.core.arrays import Column
 from ebshrink.core.errors import InputError
 from ebshrink.core.results import GroupedEstimate
-from ebshrink.estimation import Estimate
+from ebshrink.estimation import CountsEstimate, Estimate
 from ebshrink.tables.arrays import from_floats, from_mask
 from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.columns import Columns, find_column
@@ -37,7 +37,7 @@ class Shrunk:
     columns: Columns
     options: TableOptions
     request: Mapping[str, Any]
-    result: Estimate | GroupedEstimate | LongEstimate
+    result: Estimate | GroupedEstimate | CountsEstimate | LongEstimate
     totals: Sequence[dict[str, float] | None] = ()
 
     @property
@@ -113,29 +113,31 @@ def shrink_table(
     added = len(request["outputs"]) + len(request.get("quantiles", ()))
     limits.check_shape(rows, source.table.num_columns + added)
     measured = measure(source, columns, options)
-    request["moderated"] = options.moderated or columns.is_moderated
+    if columns.is_moderated:
+        request["moderated"] = True
     if options.condition is not None:
         joint = estimate_long(source, measured, request, options, check)
         limits.check_shape(rows, source.table.num_columns + len(joint.posterior))
         joint = replace(joint, warnings=[*joint.warnings, *source.warnings, *measured.warnings])
         return Shrunk(source, columns, options, request, joint)
-    request |= {"z": measured.z, "s": measured.s, "df": measured.df}
-    if measured.covariates:
-        request["covariates"] = measured.covariates
+    request |= measured.keywords()
     if measured.group is not None:
         request["group"] = measured.group
     weights = read_weights(source, options, measured.z)
     if check:
         check(rows, request)
 
-    result: Estimate | GroupedEstimate
+    result: Estimate | GroupedEstimate | CountsEstimate
+    estimate = ebshrink.estimate_grouped if "group" in request else ebshrink.estimate
     try:
-        result = ebshrink.estimate_grouped(**request) if "group" in request else ebshrink.estimate(**request)
+        result = ebshrink.estimate_counts(**request) if columns.counts else estimate(**request)
     except InputError as error:
         raise measured.located(error, source) from None
     limits.check_shape(rows, source.table.num_columns + len(result.posterior))
     result = replace(result, warnings=[*result.warnings, *source.warnings, *measured.warnings])
-    totals = () if weights is None else totals_of(request, result, weights)
+    totals = (
+        () if weights is None or isinstance(result, CountsEstimate) else totals_of(request, result, weights)
+    )
     return Shrunk(source, columns, options, request, result, totals)
 
 

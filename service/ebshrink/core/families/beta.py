@@ -96,7 +96,7 @@ class Beta(RateDistribution):
 
 FAMILIES = rate_families(
     "beta",
-    "A beta distribution of the chance of an event, for counts out of trials.",
+    "A beta distribution of the chance of an event in each trial.",
     Beta,
     shape_parameter("alpha", "The events that the prior is worth."),
     shape_parameter("beta", "The trials without an event that the prior is worth."),
