@@ -175,7 +175,7 @@ def compare(request: CompareRequest) -> Comparison:
     asked = listed[0] if listed else parse_asked(AUTO, mode=request.mode, covariates=names)
     if any(each.noise != asked.noise for each in listed):
         raise InputError("must all have the same noise, or their likelihoods cannot be compared", "priors")
-    seen = with_noise(data, asked.noise, plan.options)
+    seen = with_noise(data, asked.noise, plan.options, asked=asked.prior)
     fits = [select_for(plan, each, [seen])[0] for each in listed]
     if not listed:
         (fits,) = rivals(asked, [seen], not request.plain_maximum, lambda prior: True)

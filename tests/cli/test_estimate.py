@@ -202,3 +202,15 @@ def test_warnings_and_errors_name_flags(folder, command):
     assert "give --mode 0." in messages
     assert "give --mode 0." in (folder / "report.html").read_text()
     assert "error: --level: " in command("levels.csv", "--level", "2")[2]
+
+
+@pytest.mark.parametrize("flags", [[], ["--selected-p", "5e-8"], ["--selected-above", "estimate"]], ids=str)
+def test_a_list_of_top_hits_is_corrected_for_selection(command, flags):
+    path = Path(__file__).parents[1] / "tables" / "cases" / "top_hits.csv"
+    tables = [
+        pd.read_csv(io.StringIO(command(path, *each)[1])) for each in (flags, ["--selected-above", "0"])
+    ]
+    corrected, naive = (table.eb_mean.abs().mean() / 0.01 for table in tables)
+    # By Tweedie's formula the mean falls by the density of |z/s| at the edge, here 13 rows of 60 in 0.25.
+    assert corrected == pytest.approx(tables[0].beta.abs().mean() / 0.01 - 13 / 60 / 0.25, abs=0.4)
+    assert naive > corrected + 0.3

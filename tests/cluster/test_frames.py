@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ebshrink
+from benchmarks.selection import hits
 from ebshrink import cluster
 from ebshrink.cluster import fitting
 from ebshrink.cluster.runner import Runner
@@ -157,3 +158,25 @@ def test_ranks_are_refused(rows):
 def test_a_column_is_never_replaced(rows):
     with pytest.raises(ebshrink.InputError, match="already has 'eb_mean'"):
         cluster.estimate(partitioned(rows.assign(eb_mean=1)), "beta", "se")
+
+
+@pytest.mark.parametrize("count", [100, 4000])
+@pytest.mark.parametrize(
+    "keywords",
+    [{"outputs": ["mean", "lower"]}, {"selected_above": 1.9, "df": 30, "outputs": ["mean"]}],
+    ids=str,
+)
+def test_hits_and_their_saved_prior(count, keywords):
+    _, z, s = hits("20% Laplace, p < 0.05", count)
+    rows = pd.DataFrame({"beta": z, "se": s})
+    frame = partitioned(rows[:30], rows[30:])
+    expected = ebshrink.estimate(z, s, **keywords)
+    assert expected.prior.noise["selected_above"] == pytest.approx(1.96, abs=0.07)
+    assert_same(cluster.estimate(frame, "beta", "se", **keywords), expected, atol=0.01)
+    keywords = keywords | {"prior": expected.prior, "selected_above": None}
+    assert_same(cluster.estimate(frame, "beta", "se", **keywords), ebshrink.estimate(z, s, **keywords))
+
+
+def test_estimated_inflation(rows):
+    found = cluster.estimate(partitioned(rows[:30], rows[30:]), "beta", "se", inflation="estimate")
+    assert_same(found, ebshrink.estimate(rows.beta, rows.se, inflation="estimate"))

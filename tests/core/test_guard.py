@@ -5,14 +5,14 @@ import pytest
 
 import ebshrink
 from benchmarks.guard import study
-from ebshrink.core.families.registry import FAMILIES
+from ebshrink.core.families.registry import EFFECT_FAMILIES
 from ebshrink.core.fitting import guard
 from tests import oracle
 from tests.oracle import simulate
 from tests.real_tables import read_columns, reference
 
 LIST = [{"family": "point_mass"}, {"family": "laplace"}]
-PRIORS = [{"family": name} for name in FAMILIES if name not in ("flat", "point_mass", "mixture")] + [
+PRIORS = [{"family": name} for name in EFFECT_FAMILIES if name not in ("flat", "point_mass", "mixture")] + [
     {"family": "auto"},
     {"family": "mixture", "components": LIST},
     {"family": "mixture", "components": [{"family": "point_normal", "weight": 1}]},

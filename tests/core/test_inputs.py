@@ -163,7 +163,7 @@ def test_each_warning_is_raised_by_its_cause(n):
     assert "off_centre" not in codes(*simulate(n, 2, 0.8, lambda rng, n: rng.exponential(3, n)))
     assert "off_centre" not in codes(z + 2, s, prior={"mode": "estimate"})
     assert "underdispersed" in codes(z, 1.4 * s)
-    assert "filtered_input" in codes(z[significant], s[significant])
+    assert "selected_rows" in codes(z[significant], s[significant])
     assert "wrong_side" in codes(z, s, prior="point_exponential")
     assert "outlier" in codes([1e6, -1e6, *z], [1, 1, *s])
     assert codes([1e9, *z], [1, *s], prior="point_student_t") == []
@@ -178,7 +178,7 @@ def test_misfit_warnings_stay_quiet_on_data_from_the_model(n):
     samples += [simulate(n, seed, 0, effects, spread=0) for seed in range(10) for effects in far]
     assert not {code for rows in samples for code in codes(*rows)} & {
         "underdispersed",
-        "filtered_input",
+        "selected_rows",
         "off_centre",
         "outlier",
     }

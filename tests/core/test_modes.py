@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import ebshrink
-from ebshrink.core.families.registry import FAMILIES
+from ebshrink.core.families.registry import EFFECT_FAMILIES
 
-CENTRED = [name for name, family in FAMILIES.items() if family.can_estimate_mode]
+CENTRED = [name for name, family in EFFECT_FAMILIES.items() if family.can_estimate_mode]
 
 
 def likelihood(z, s, family, mode):

@@ -8,7 +8,10 @@ from bs4 import BeautifulSoup
 from scipy import stats
 
 import ebshrink
+from benchmarks.selection import hits
 from ebshrink.core.notices import MEANINGS
+from ebshrink.report.curves import histogram
+from ebshrink.report.findings import Findings
 from ebshrink.report.page import report_html
 from ebshrink.report.text import number, percent
 from tests.report.cases import awkward, sparse
@@ -190,3 +193,19 @@ def test_numbers_keep_their_meaning_when_rounded():
     assert [number(each) for each in values] == ["0", "0.0123", "−1,235", "2.5e8", "1e−7"]
     shares = [0, 0.5, 0.99996, 1, 2e-5]
     assert [percent(each) for each in shares] == ["0%", "50%", "99.996%", "100%", "0.002%"]
+
+
+def test_a_centre_wider_than_noise_is_mentioned_until_inflation_explains_it():
+    z = np.random.default_rng(0).standard_normal(4000)
+    assert "wider than noise" not in report(ebshrink.estimate(z, 1)).text
+    assert "Inflation of the noise" in report(ebshrink.estimate(1.15 * z, 1)).text
+    rescaled = report(ebshrink.estimate(1.15 * z, 1, inflation=1.15)).text
+    assert "multiplied by 1.15" in rescaled and "wider than noise" not in rescaled
+
+
+def test_the_fitted_curve_of_hits_lies_past_their_edge():
+    result = ebshrink.estimate(*hits("Laplace, p < 5e-8", 2000)[1:])
+    assert "|z/s| passed 5.45" in report(result).text
+    bars = histogram(Findings(result))
+    expected = np.interp((bars.edges[1:] + bars.edges[:-1]) / 2, bars.x, bars.fitted)
+    assert np.all(np.abs(bars.counts - expected) < 5 * np.sqrt(expected + 1))

@@ -62,6 +62,10 @@ class AskedPrior:
     def moves_mode(self) -> bool:
         return bool(self.terms and self.terms.link.is_moved[MODE])
 
+    @lazy
+    def to_fit(self) -> Prior | None:
+        return self.prior if self.needs_fit else None
+
     @property
     def looks_at_rows(self) -> bool:
         """Even a fixed prior is checked against the rows if it may be one-sided."""

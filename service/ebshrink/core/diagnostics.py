@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ebshrink.core.arrays import Array, Indices, Mask
+from ebshrink.core.arrays import Array, Mask
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.summary import Points
@@ -27,7 +27,6 @@ _FAR_MORE_NULLS = 0.35
 _WRONG_SIDE_CHANCE = 0.005
 # The same for an error so large that a prior which needs it is warned of.
 _HUGE_ERROR_CHANCE = 0.02
-_BINS = 48
 
 
 def diagnose(fits: Sequence[Selected]) -> list[list[Notice]]:
@@ -44,7 +43,7 @@ def diagnose(fits: Sequence[Selected]) -> list[list[Notice]]:
         if each.asked.counts:
             continue
         is_plain = each.free and not each.asked.dependence and count >= _LEAST_TREND_ROWS
-        if is_plain and depends_on_s(each.data, each.prior.mode):
+        if is_plain and not each.data.selection and depends_on_s(each.data, each.prior.mode):
             found.append(notice("depends_on_s"))
         side = each.family.side or (0 if "components" in each.free else _side_of(each.model))
         if side and each.asked.looks_at_rows and _is_on_wrong_side(each.data.survey(each.prior.mode), side):
@@ -93,7 +92,7 @@ def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> N
     traits = [
         (
             each.family.symmetric,
-            each.family.peaks_at_mode and each.asked.prior.mode != ESTIMATE,
+            each.family.peaks_at_mode and each.asked.prior.mode != ESTIMATE and not each.data.selection,
             each.family.is_light_tailed,
         )
         for each in fits
@@ -102,7 +101,6 @@ def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> N
     flags = {
         "off_centre": _is_off_centre(sampled, symmetric) & has_fixed_peak,
         "underdispersed": _is_underdispersed(whole),
-        "filtered_input": _looks_filtered(sampled),
     }
     if whole.size.max() > 100:
         flags["outlier"] = _has_outlier(whole) & is_light_tailed
@@ -132,9 +130,6 @@ class _Groups:
     def sum(self, values: Array | Mask) -> Array:
         return np.add.reduceat(values, self.starts, dtype=float)
 
-    def per_row(self, values: Indices) -> Indices:
-        return values.repeat(self.sizes)
-
 
 def _most_nulls(groups: _Groups) -> Array:
     """An upper estimate of the null's share, from the rows near the mode (after Storey 2002).
@@ -146,35 +141,24 @@ def _most_nulls(groups: _Groups) -> Array:
 
 
 def _is_underdispersed(groups: _Groups) -> Mask:
-    """Whether the central rows crowd the mode more than pure noise would.
+    return _central_excess(groups) < -1
+
+
+def is_overdispersed(points: Points) -> bool:
+    """Whether the rows near the mode vary more than pure noise would. Real effects are one cause."""
+    return bool(_central_excess(_Groups([points]))[0] > 1)
+
+
+def _central_excess(groups: _Groups) -> Array:
+    """How much more the central rows vary than pure noise, in units of what is clear and matters.
 
     Weighted by exp(−t²/4), pure noise has a mean t² of 2/3, and any true effects raise it.
     """
     square = np.square(groups.t)
     central = groups.weight * np.exp(-0.25 * square)
     count = groups.sum(central)
-    shortfall = 2 / 3 - groups.sum(central * square) / count
-    return shortfall > np.maximum(0.04, 3.5 * 0.676 / np.sqrt(count))
-
-
-def _looks_filtered(groups: _Groups) -> Mask:
-    """Whether |t| starts at an edge too sharp for the noise to have blurred.
-
-    Whatever the prior, three adjacent windows of width w expect counts with A · C ≥ B² exp(−w²).
-    """
-    is_hollow = groups.sum(groups.size < 1) < 0.1 * groups.sizes
-    if not is_hollow.any():
-        return is_hollow
-    bins = groups.per_row(np.arange(len(is_hollow)) * _BINS) + np.minimum(4 * groups.size, _BINS - 1).astype(
-        np.intp
-    )
-    counts = np.bincount(bins, minlength=len(is_hollow) * _BINS).reshape(-1, _BINS)[:, :-1]
-    windows = counts[:, 1:] + counts[:, :-1]
-    before, edge, after = windows[:, :-4], windows[:, 2:-2], windows[:, 4:]
-    expected = np.minimum(edge, edge**2 * np.exp(-0.25) / (after + 1))
-    is_first = counts.cumsum(axis=1)[:, 1:-4] < 0.1 * groups.sizes[:, None]
-    is_sharp = (3 * before < expected) & (np.sqrt(expected) - np.sqrt(before) > 3.3)
-    return is_hollow & (is_first & is_sharp).any(axis=1)
+    excess = groups.sum(central * square) / count - 2 / 3
+    return np.asarray(excess / np.maximum(0.04, 3.5 * 0.676 / np.sqrt(count)))
 
 
 def _is_off_centre(groups: _Groups, symmetric: Mask) -> Mask:

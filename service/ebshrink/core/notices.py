@@ -29,8 +29,10 @@ MEANINGS = {
     "not_converged": "The search stopped before it could confirm the maximum.",
     "underdispersed": "Rows near the mode vary clearly less than their standard errors say. The standard "
     "errors may be too large, which hides real effects.",
-    "filtered_input": "The input looks filtered to significant rows. A prior learnt from winners alone "
-    "shrinks too little: fit on all rows, then filter.",
+    "selected_rows": "The rows were taken to be a list of hits, and the fit allows for that selection, which "
+    "corrects the winner's curse. Hits say little of pi. If no row was left out, give `selected_above=0`.",
+    "inflation_estimated": "That matches the noise to the centre of the data. Many small real effects look "
+    "the same as inflated noise, and are then shrunk away.",
     "wrong_side": "Some rows lie far on the side of the mode where this prior allows no effect, so their "
     "estimates are wrong. Use a two-sided family.",
     "no_null": "This prior has no point mass there, so that null_probability is 0, and lfsr small, is the "

@@ -22,7 +22,7 @@ from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.model import Model
-from ebshrink.core.noise import Noise, with_noise
+from ebshrink.core.noise import Noise, noise_notices, with_noise
 from ebshrink.core.notices import Notice, notice, overall_notices, row_notices
 from ebshrink.core.outputs.block import FitUncertainty, Scorer
 from ebshrink.core.outputs.choice import OutputChoice
@@ -51,6 +51,8 @@ class FittedModel:
     fit: Fit
     warnings: list[Notice]
     is_symmetric: bool
+    # For hits, the log of the chance that they were all selected, which their likelihood is divided by.
+    log_selected: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +129,8 @@ def fit(
     """Each prior fitted to its dataset. They may be only some of a request's `group_count` groups."""
     batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
     datasets = [
-        with_noise(data, each.noise, plan.options) for each, data in zip(priors, datasets, strict=True)
+        with_noise(data, each.noise, plan.options, asked=each.to_fit)
+        for each, data in zip(priors, datasets, strict=True)
     ]
     for asked, data in zip(priors, datasets, strict=True):
         batches[asked.with_df if data.has_df else asked].append(data)
@@ -161,8 +164,17 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
             base = _scorer(plan, each, terms.base, terms.link.base, None)
             scorer = varied(scorer, Varied(terms, base, fixed.row_reference, strata))
         is_symmetric = all(FAMILIES[it.family].may_be_symmetric(it) for it in (each.asked.prior, each.prior))
-        models.append(FittedModel(prior, scorer, _fit_record(plan, each), warnings, is_symmetric))
+        warnings[:0] = noise_notices(each.data.noise, plan.options, each.asked.noise)
+        record = _fit_record(plan, each)
+        models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, _log_selected(each)))
     return models
+
+
+def _log_selected(fit: Selected) -> float:
+    if not fit.data.selection:
+        return 0.0
+    points = fit.data.survey(0.0)
+    return float(points.weight @ points.log_chance(fit.model))
 
 
 def _scorer(
@@ -242,6 +254,7 @@ def summarise(
     ):
         warnings = row_notices(count - usable - exact, exact, usable - telling)
         if model:
+            total -= model.log_selected
             record = replace(
                 model.fit, log_likelihood=None if math.isnan(total) else total, n=count, n_used=telling
             )

@@ -29,6 +29,9 @@ REQUIRED = object()
 SMALLEST, LARGEST = 1e-60, 1e60
 # Of events and of trials. A double holds every whole number up to here.
 MOST_COUNT = 1e15
+# The null's chance of passing this edge is about the least double.
+MOST_EDGE = 37.0
+INFLATION_LIMITS = 1e-3, 1e3
 MOST_DRAWS = 100_000_000
 MOST_CONDITIONS = 100
 JOINT_FAMILY = "covariance_mixture"
@@ -157,6 +160,28 @@ class FitOptions(Guard):
     )
     moderated: bool = option(
         Kind.FLAG, "The standard errors and `df` have been moderated already, as limma's are.", default=False
+    )
+    selected_above: float | str | None = option(
+        Kind.NUMBER_OR_ESTIMATE,
+        "Rows were kept only where |z/s| passed this number. `estimate` finds it, and 0 says that none were "
+        "left out. Default: an edge that is plain in the rows.",
+        default=None,
+        metavar="EDGE",
+        within=(0, MOST_EDGE),
+    )
+    selected_p: float | None = option(
+        Kind.NUMBER,
+        "Rows were kept only where the two-sided p-value was below this, such as 5e-8.",
+        default=None,
+        metavar="P",
+        within=(1e-299, 1),
+    )
+    inflation: float | str | None = option(
+        Kind.NUMBER_OR_ESTIMATE,
+        "A factor on every standard error, or `estimate` to match the noise to the centre of the data.",
+        default=None,
+        metavar="FACTOR",
+        within=INFLATION_LIMITS,
     )
 
 

@@ -15,7 +15,7 @@ from ebshrink.core.covariates.fitting import fit_terms
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.covariates.strata import Strata, strata_later
 from ebshrink.core.covariates.terms import Terms
-from ebshrink.core.errors import quoted
+from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.family import Family, Fitted
 from ebshrink.core.families.parsing import parse_prior
 from ebshrink.core.families.registry import AUTO, FAMILIES, families_for, model_of
@@ -123,6 +123,9 @@ def rivals(
 def _widened(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Selected]:
     """With a free centre, and with terms, where a quick look at the rows says that they may pay."""
     data, dependence = fits[0].data, asked.dependence
+    if data.selection:
+        _refuse_terms_for_hits(asked)
+        return fits
     if not (asked.counts or (dependence and dependence.named)) and depends_on_s(data, fits[0].prior.mode):
         dependence = dependence or Dependence()
         dependence = replace(dependence, shared=list(dict.fromkeys([*dependence.shared, OWN_ERROR])))
@@ -174,7 +177,7 @@ def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: b
     centred = replace(asked, prior=prior.replace(mode=ESTIMATE))
     batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
     for data in datasets:
-        batches[centred if may_centre and _are_levels(data) else asked].append(data)
+        batches[centred if may_centre and not data.selection and _are_levels(data) else asked].append(data)
     found = {}
     for each, batch in batches.items():
         free = family.free(each.prior)
@@ -189,6 +192,8 @@ def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: b
 def _with_terms(selected: Selected, guarded: bool) -> Selected:
     """Adds the terms that are asked for, and says how many rows they cannot place."""
     asked, data, overall = selected.asked, selected.data, selected.fitted
+    if data.selection:
+        _refuse_terms_for_hits(asked)
     if asked.terms:
         return _with_unknown_counted(selected, asked.terms)
     if asked.dependence is None:
@@ -210,6 +215,15 @@ def _with_terms(selected: Selected, guarded: bool) -> Selected:
         replace(asked, terms=found.terms), data, fitted, [*selected.free, "terms"], found.seen.pilot
     )
     return _with_unknown_counted(varied, found.terms) if found.seen.incomplete else varied
+
+
+def _refuse_terms_for_hits(asked: AskedPrior) -> None:
+    if asked.dependence or asked.terms:
+        raise InputError(
+            "these rows are a list of hits, and a prior that differs by row cannot allow for that. "
+            "Leave out the covariates, or give `selected_above=0` if no row was left out",
+            "covariates",
+        )
 
 
 def _without_terms(selected: Selected, dependence: Dependence) -> Selected:

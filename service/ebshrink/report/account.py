@@ -25,7 +25,8 @@ _HEADINGS = {
     "at_bound": "A parameter reached its limit",
     "not_converged": "The fit may not be the best",
     "underdispersed": "The standard errors look too large",
-    "filtered_input": "The rows look selected",
+    "selected_rows": "The rows are a list of hits",
+    "inflation_estimated": "The noise was rescaled",
     "wrong_side": "The prior rules out effects that the data show",
     "no_null": "The prior allows no null effects",
     "few_nulls": "More effects may be null than the prior has",
@@ -162,10 +163,30 @@ def _fit(findings: Findings) -> list[str]:
     if prior.family == "flat" or not len(findings.used):
         return sentences
     is_weak = any(each.code in ("weak_signal", "all_null") for each in findings.result.warnings)
-    if 0 < findings.null_share < 1 and not is_weak and "terms" not in prior:
+    if 0 < findings.null_share < 1 and not is_weak and "terms" not in prior and not findings.edge:
         sentences.append(f"By this prior, {percent(findings.null_share)} of true effects are exactly {mode}.")
     moved = np.abs(findings.columns["mean"][findings.used] - findings.z) / findings.s
     sentences.append(f"A typical estimate moved by {number(np.median(moved), 2)} standard errors.")
+    return sentences + _noise(findings)
+
+
+def _noise(findings: Findings) -> list[str]:
+    sentences = []
+    if findings.edge:
+        sentences.append(
+            f"The rows are taken to be hits, kept because |z/s| passed {number(findings.edge, 3)}, "
+            "so the estimates are corrected for the winner's curse."
+        )
+    if findings.noise.inflation != 1:
+        sentences.append(
+            f"Every standard error was multiplied by {number(float(findings.noise.inflation), 3)}."
+        )
+    elif "terms" not in findings.prior and findings.has_wide_centre:
+        sentences.append(
+            "The centre of the data is wider than noise. Many small effects are one possible cause, and the "
+            "fit assumes them. Inflation of the noise, as from confounding, is another: the option inflation "
+            "allows for that."
+        )
     return sentences
 
 

@@ -7,7 +7,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
 from ebshrink.catalogue import density
-from ebshrink.core.arrays import WIDEST, Array
+from ebshrink.core.arrays import TINY, WIDEST, Array
 from ebshrink.core.request import LARGEST
 from ebshrink.report.findings import Findings
 
@@ -23,7 +23,7 @@ class Histogram:
     counts: Array
     x: Array
     fitted: Array | None
-    noise: Array
+    noise: Array | None
 
 
 def histogram(findings: Findings) -> Histogram:
@@ -39,7 +39,9 @@ def histogram(findings: Findings) -> Histogram:
     if findings.prior.family != "flat":
         grid, cdf = _marginal_cdf(findings, edges[0] - half, edges[-1] + half)
         fitted = len(t) * (np.interp(x + half, grid, cdf) - np.interp(x - half, grid, cdf))
-    return Histogram(edges, counts, x, fitted, len(t) * (ndtr(x + half) - ndtr(x - half)))
+    noise = np.diff(ndtr(np.array([x - half, x + half]) / findings.noise.inflation), axis=0)[0]
+    # A list of hits does not say how many rows of noise it was taken from.
+    return Histogram(edges, counts, x, fitted, None if findings.edge else len(t) * noise)
 
 
 def _bin_edges(t: Array) -> Array:
@@ -65,7 +67,13 @@ def _marginal_cdf(findings: Findings, low: float, high: float) -> tuple[Array, A
     grid = np.union1d(evenly, np.linspace(-6, 6, 97).clip(low, high))
     z = findings.mode + np.outer(s, grid)
     scored = findings.scored_at(_in_range(z.ravel()), s.repeat(len(grid)), ["log_marginal"])
-    height = (shares * s / strata) @ np.exp(scored["log_marginal"].reshape(z.shape))
+    density = s[:, None] * np.exp(scored["log_marginal"].reshape(z.shape))
+    if findings.edge:
+        # Hits follow the part past their edge, scaled here to those of them that are in view.
+        density *= np.abs(z) > findings.edge * s[:, None]
+        t = (findings.z - findings.mode) / findings.s
+        density *= np.mean((t > low) & (t < high)) / np.trapezoid(density + TINY, grid)[:, None]
+    height = shares / strata @ density
     return grid, cumulative_trapezoid(height, grid, initial=0)
 
 

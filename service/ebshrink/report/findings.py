@@ -7,8 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from ebshrink.core.arrays import Array, Column, Indices, Mask
+from ebshrink.core.diagnostics import is_overdispersed
+from ebshrink.core.fitting.summary import Points
 from ebshrink.core.in_memory import shrink
 from ebshrink.core.inputs import is_missing
+from ebshrink.core.noise import Noise, reached_edge
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import EstimateRequest, Options, restated
 from ebshrink.core.results import UngroupedEstimate
@@ -82,6 +85,20 @@ class Findings:
     @cached_property
     def s(self) -> Array:
         return self.result.s[self.used]
+
+    @cached_property
+    def noise(self) -> Noise:
+        return Noise(**self.prior.get("noise", {}))
+
+    @cached_property
+    def edge(self) -> float:
+        """The |z/s| that these rows were selected above, or 0."""
+        return reached_edge(float(self.noise.selected_above), np.abs(self.z / self.s).min())
+
+    @property
+    def has_wide_centre(self) -> bool:
+        rows = self.noise.applied(read_rows(self.result.request).rows(self.used)).shifted(self.mode)
+        return not self.edge and is_overdispersed(Points(rows, np.ones(len(rows))))
 
     @cached_property
     def median_s(self) -> float:

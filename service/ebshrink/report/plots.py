@@ -113,11 +113,13 @@ def draw_marginal(axes: Axes, findings: Findings) -> None:
     axes.stairs(bars.counts, edges, fill=True, color=PALE, label=label)
     if bars.fitted is not None:
         axes.plot(x, bars.fitted, color=BLUE, lw=1.8, label="Prior plus noise")
-    axes.plot(x, bars.noise, ":", color=INK, lw=1.2, label="Noise alone")
+    if bars.noise is not None:
+        axes.plot(x, bars.noise, ":", color=INK, lw=1.2, label="Noise alone")
 
     axes.set_yscale("function", functions=(lambda rows: np.sqrt(np.maximum(rows, 0)), np.square))
     top = 1.15 * max(bars.counts.max(), 0 if bars.fitted is None else bars.fitted.max())
-    top = max(top, min(1.05 * bars.noise.max(), 2 * top))
+    if bars.noise is not None:
+        top = max(top, min(1.05 * bars.noise.max(), 2 * top))
     ticks = sorted({float(f"{top * share**2:.1g}") // 1 for share in (0, 0.15, 0.35, 0.6, 0.88)})
     axes.set_yticks(ticks, [number(tick) for tick in ticks])
     centred = findings.estimate if mode == 0 else f"({findings.estimate} − {findings.centre})"

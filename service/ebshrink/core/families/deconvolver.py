@@ -47,7 +47,7 @@ class Deconvolver(Npmle):
         grid, is_near = _even_grid(layout, points, typical_s)
         search = GridSearch([grid], points, null_weight=None)
         basis = _spline_basis(int(is_near.sum()), round(prior.spline_df))
-        solved = _best_spline(search.likelihood, points.weight, is_near, basis, prior.penalty)
+        solved = _best_spline(search, is_near, basis, prior.penalty)
         found = search.fit_of(solved)
         return Fitted(
             prior.replace(components=weighted(found)),
@@ -62,9 +62,10 @@ def _even_grid(layout: Layout, points: Points, typical_s: float) -> tuple[Grid, 
 
     Empty stretches are skipped, so an outlier adds only a few places.
     """
-    telling = (points.s <= _TYPICAL_ERRORS * typical_s) | (np.abs(points.z) > _CLEAR * points.s)
+    rows = points.claiming()
+    telling = (rows.s <= _TYPICAL_ERRORS * typical_s) | (rows.size > _CLEAR)
     step, around = typical_s / 2, np.arange(-_MARGIN, _MARGIN + 1)
-    while len(cells := np.unique(np.round(points.z[telling, None] / step) + around)) > _MOST_PLACES:
+    while len(cells := np.unique(np.round(rows.z[telling, None] / step) + around)) > _MOST_PLACES:
         step *= _STEP_GROWTH
     low, high = points.quantiles(_BULK_LEVELS)
     reach = _BULK_SPANS * (high - low) + _BULK_STEPS * max(typical_s, step)
@@ -89,8 +90,9 @@ def _spline_basis(size: int, freedom: int) -> Array:
     return np.asarray(np.linalg.qr(splines[:, 1:] - splines[:, 1:].mean(axis=0)).Q)
 
 
-def _best_spline(likelihood: Array, weight: Array, is_near: Mask, basis: Array, penalty: float) -> Weights:
+def _best_spline(search: GridSearch, is_near: Mask, basis: Array, penalty: float) -> Weights:
     """Places far from the bulk keep their own rows' share, so that an outlier cannot bend the spline."""
+    likelihood, weight = search.likelihood, search.points.weight
     votes = likelihood @ (weight / likelihood.sum(axis=0))
     far_share = np.where(is_near, 0.0, votes / votes.sum())
     unit = 2 * np.sqrt(len(basis))
@@ -98,11 +100,15 @@ def _best_spline(likelihood: Array, weight: Array, is_near: Mask, basis: Array, 
     def weights_at(places: Array) -> Array:
         x = np.tile(far_share, (len(places), 1))
         x[:, is_near] = (1 - far_share.sum()) * softmax(unit * places @ basis.T, axis=1)
-        return np.maximum(x, TINY)
+        return np.asarray(x + TINY)
+
+    def log_likelihood(x: Array) -> Array:
+        chance = 1.0 if search.chance is None else x @ search.chance
+        return np.asarray(np.log(x @ likelihood / chance) @ weight)
 
     def objective(places: Array) -> Array:
         length: Array = unit * np.linalg.norm(places, axis=1)
-        return np.log(weights_at(places) @ likelihood) @ weight - penalty * length
+        return log_likelihood(weights_at(places)) - penalty * length
 
     # The penalty has a corner at the even prior, which is the maximum unless the data slope more steeply.
     place, converged = np.zeros(basis.shape[1]), True
@@ -111,4 +117,4 @@ def _best_spline(likelihood: Array, weight: Array, is_near: Mask, basis: Array, 
         top = climb(objective, start, tolerance=_CLIMB_TOLERANCE)
         place, converged = top.place, top.converged
     x = weights_at(place[None])[0]
-    return Weights(x, 0 * x, float(weight @ np.log(x @ likelihood)), converged)
+    return Weights(x, x, 0 * x, float(log_likelihood(x)), converged)

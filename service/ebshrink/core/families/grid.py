@@ -118,7 +118,11 @@ class GridFamily(Family):
         prior, held_pi = fitted.prior, fitted.prior.get("pi") or 0.0
         near = _NOISE_REACH * math.exp(np.average(points.rows.log_s, weights=points.weight))
         far = _TAIL_WIDTH * (near + float(np.max(np.abs(points.z) - _NOISE_REACH * points.s, initial=0)))
-        rows, first = float(points.weight.sum()) + 1, int(held_pi > 0)
+        # Hits stand for all the rows that they were selected from.
+        rows = float(points.weight.sum() + 1) / float(
+            np.exp(points.log_chance(self._model_about(prior, centre))).mean()
+        )
+        first = int(held_pi > 0)
         kept = 1 - (tail_count + self.side_count) / rows
         components = [*prior.components[:first]]
         components += [each.replace(weight=kept * each.weight) for each in prior.components[first:]]
@@ -126,8 +130,12 @@ class GridFamily(Family):
             tails = self.tails(width, centre) if count else []
             components += [each.replace(weight=(1 - held_pi) * count / rows / len(tails)) for each in tails]
         prior = prior.replace(components=components)
-        log_marginal = replace(self.model(prior), mode=prior.mode - centre).given(points.rows).log_marginal
-        return replace(fitted, prior=prior, log_likelihood=float(points.weight @ log_marginal))
+        model = self._model_about(prior, centre)
+        terms = model.given(points.rows).log_marginal - points.log_chance(model)
+        return replace(fitted, prior=prior, log_likelihood=float(points.weight @ terms))
+
+    def _model_about(self, prior: Prior, centre: float) -> Model:
+        return replace(self.model(prior), mode=prior.mode - centre)
 
 
 class CentredGridFamily(GridFamily):

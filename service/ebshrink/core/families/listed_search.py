@@ -17,7 +17,7 @@ from ebshrink.core.fitting.guard import Determination, Guard, refitted
 from ebshrink.core.fitting.modes import best_null_log_likelihood, candidate_modes, typical_spread
 from ebshrink.core.fitting.scale_search import LOG_SCALE_LIMIT, RANKING_TOLERANCE, SCAN_STEP
 from ebshrink.core.fitting.summary import Layout, Points
-from ebshrink.core.fitting.weights import best_weights, scaled
+from ebshrink.core.fitting.weights import best_weights, floored, scaled
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE
@@ -85,7 +85,7 @@ class _ListSearch:
 
     def _use(self, points: Points) -> None:
         self.points = points
-        self.columns: dict[tuple[object, ...], Array] = {}
+        self.columns: dict[tuple[object, ...], tuple[Array, Array]] = {}
 
     def fit(self) -> Fitted:
         place, converged = self._search() if self.free else (np.empty(0), True)
@@ -141,39 +141,52 @@ class _ListSearch:
                 components[each.index] = components[each.index].replace(**value)
         return prior.replace(components=components)
 
-    def _column(self, component: Prior, mode: float) -> Array:
+    def _column(self, component: Prior, mode: float) -> tuple[Array, Array]:
+        """Its log evidence at each point, and its chance of being selected there."""
         key = (*component.items(), component.get("mode", mode))
         if key not in self.columns:
             if len(self.columns) > _CACHED_COLUMNS + len(self.given):
                 self.columns.clear()
             model = component_model(self.kinds, component, mode)
-            rows = self.points.rows.shifted(model.mode - self.centre)
-            self.columns[key] = rows.posterior(model.whole()).log_evidence
+            model = replace(model, mode=model.mode - self.centre)
+            log_evidence = self.points.rows.shifted(model.mode).posterior(model.whole()).log_evidence
+            self.columns[key] = log_evidence, floored(self.points.log_chance(model))
         return self.columns[key]
 
     def _weighted(self, prior: Prior) -> _Weighted:
-        table = np.array([self._column(each, prior.mode) for each in prior.components])
+        table, chance = np.stack([self._column(each, prior.mode) for each in prior.components], axis=1)
         is_open, weights = np.isnan(self.given), np.nan_to_num(self.given)
         is_null = np.array(
             [each.family == "point_mass" and is_at_mode(each, prior) for each in prior.components]
         )
         counts = np.zeros(len(weights))
-        counts[np.flatnonzero(is_null & is_open)[:1]] = prior.get("null_weight", 1.0) - 1
+        null = np.flatnonzero(is_null & is_open)[:1]
+        # The null's pseudo-rows have to pass any edge like the others.
+        counts[null] = (prior.get("null_weight", 1.0) - 1) * chance[null].mean(axis=1)
         room = max(0.0, 1 - weights.sum())
         if self.guard and (is_effect := is_open & ~is_null).any():
             # A floor under each weight serves as the effects' pseudo-count, at no cost to a long list.
-            weights[is_effect] = room * self.guard.effect_count / self.data.count / is_effect.sum()
+            rows = self.data.count / chance[is_open].mean(axis=1).min()
+            weights[is_effect] = room * self.guard.effect_count / rows / is_effect.sum()
             room = max(0.0, 1 - weights.sum())
-            counts[np.flatnonzero(is_null & is_open)[:1]] += self.guard.null_count
+            counts[null] += self.guard.null_count
         reference = table[(weights > 0) | is_open & (room > 0)].max(axis=0)
         likelihood = scaled(table, reference)
         penalty, converged = 0.0, True
         if is_open.any() and room > 0:
-            completed = weights @ likelihood + room * likelihood[is_open]
-            solved = best_weights(completed, self.points.weight, counts[is_open], tolerance=_WEIGHT_TOLERANCE)
+            # The weights that are held are mixed into every component.
+            completed, passed = (weights @ each + room * each[is_open] for each in (likelihood, chance))
+            solved = best_weights(
+                completed,
+                self.points.weight,
+                counts[is_open],
+                tolerance=_WEIGHT_TOLERANCE,
+                chance=passed if self.points.selection else None,
+            )
             weights[is_open] += room * solved.weights
-            penalty, converged = xlogy(counts, weights).sum(), solved.converged
-        value = self.points.weight @ self.points.rows.log_density(reference + np.log(weights @ likelihood))
+            penalty, converged = xlogy(counts[is_open], solved.shares).sum(), solved.converged
+        log_evidence = reference + np.log(weights @ likelihood / (weights @ chance))
+        value = self.points.weight @ self.points.rows.log_density(log_evidence)
         return _Weighted(weights, float(value), float(value + penalty), converged)
 
     def _objective(self, places: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import Normal, PointMass
-from ebshrink.core.distributions.mixture import Shifted
+from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.families.family import MODE, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.grid import EDGE_CELLS, GridFamily, weighted
 from ebshrink.core.families.unimodal import uniform_grids
@@ -20,6 +20,7 @@ from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import Grid, GridSearch
 from ebshrink.core.fitting.modes import typical_spread
 from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.prior import Prior
 
 _MOST_PLACES = 400
@@ -31,14 +32,14 @@ _FINEST = 0.01
 _UNIFORM_TOLERANCE = 0.02
 
 
-def places_near(points: Points, blur: float) -> tuple[Array, float]:
+def places_near(rows: Rows, blur: float) -> tuple[Array, float]:
     """Lattice points on both sides of every z, within its own s or `blur` × its size.
 
     Returns them with the blur, which is raised until they are few enough.
     """
-    z, unit = points.z, points.s.min()
+    z, unit = rows.z, rows.s.min()
     while True:
-        step = unit * np.exp2(np.floor(np.log2(np.maximum(points.s, blur * np.abs(z)) / unit)))
+        step = unit * np.exp2(np.floor(np.log2(np.maximum(rows.s, blur * np.abs(z)) / unit)))
         below = np.floor(z / step)
         places = np.unique(np.concatenate([below * step, (below + 1) * step]))
         if len(places) <= _MOST_PLACES or blur > 1:
@@ -50,7 +51,7 @@ def located(places: Array, centre: float, *, least_width: float = 0.0, blur: flo
     """Point masses at these distances from `centre`, or normals `least_width` + `blur` × distance wide."""
 
     def build(place: Array) -> Component:
-        return Shifted(Normal(least_width + blur * np.abs(place)), place) if least_width else PointMass(place)
+        return Affine(Normal(least_width + blur * np.abs(place)), place) if least_width else PointMass(place)
 
     def describe(place: float) -> Prior:
         if least_width:
@@ -80,7 +81,7 @@ class Npmle(GridFamily):
         return [Prior("normal", sigma=width, mode=centre)]
 
     def _grids(self, layout: Layout, points: Points) -> list[Grid]:
-        places, blur = places_near(points, blur=1 / layout.knee)
+        places, blur = places_near(points.claiming(), blur=1 / layout.knee)
         if blur * np.max(np.abs(points.z) / points.s) < 0.5:
             return [located(places, layout.centre)]
         # Rows this precise would each need a point mass of their own. Narrow normals stand in for

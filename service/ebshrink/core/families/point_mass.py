@@ -2,7 +2,7 @@
 
 from ebshrink.core.families.family import MODE, Family, Fitted
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.modes import weighted_mean
+from ebshrink.core.fitting.modes import best_place
 from ebshrink.core.fitting.summary import Layout
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
@@ -12,10 +12,10 @@ from ebshrink.core.request import ESTIMATE
 def fit_point_mass(prior: Prior, data: Dataset) -> Fitted:
     if prior.mode != ESTIMATE:
         return Fitted(prior, data.any_points(prior.mode).null_log_likelihood(), True, 0)
-    mode = weighted_mean(data.sample)
+    mode = best_place(data.sample)
     for _ in range(1 if data.is_small else 2):
         points = data.points(Layout(mode, data.step))
-        shift = weighted_mean(points)
+        shift = best_place(points)
         mode += shift
     return Fitted(prior.replace(mode=mode), points.shifted(shift).null_log_likelihood(), True, 1)
 

@@ -95,7 +95,7 @@ class SlabFamily(Family):
 
     def fit_each(self, prior: Prior, datasets: Sequence[Dataset], guarded: bool = True) -> list[Fitted]:
         """Small datasets of similar size are searched together."""
-        small = [data for data in datasets if data.is_small]
+        small = [data for data in datasets if data.is_small and not data.selection]
         fits: dict[Dataset, Fitted] = {}
         if len(small) > 1 and set(self.free(prior)) <= {"pi", self.slab.scale.name}:
             for batch, tables in padded_batches(small):

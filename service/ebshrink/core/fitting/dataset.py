@@ -13,6 +13,7 @@ from ebshrink.core.arrays import Array, Indices, lazy
 from ebshrink.core.covariate_columns import Covariates
 from ebshrink.core.fitting.summary import FRINGE, Layout, Points, Summary, combine, summarise
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.selected import Selection
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
 from ebshrink.core.table import Batch
 
@@ -33,6 +34,7 @@ class Dataset(ABC):
         self.count, self.has_df = count, has_df
         # The fields of a prior's `noise` that these rows have been given.
         self.noise: Mapping[str, float] = {}
+        self.selection: Selection | None = None
         self._summaries: dict[Layout, Summary] = {}
         self._points: dict[Layout, Points] = {}
         self._remembered: dict[object, Any] = {}
@@ -52,6 +54,12 @@ class Dataset(ABC):
     def changed(self, change: Callable[[Rows], Rows]) -> "Dataset":
         """With `change` made to every row."""
         return _ChangedDataset(self, change)
+
+    def select_above(self, edge: float) -> None:
+        """From now on, these are rows that were kept only where |z/s| passed this edge."""
+        self.selection = Selection.of(edge, self.survey(0.0).rows)
+        self.sample = replace(self.sample, selection=self.selection)
+        self._points.clear()
 
     def remembered(self, function: Callable[["Dataset"], T]) -> T:
         """What the function makes of these rows, worked out once."""
@@ -88,7 +96,10 @@ class Dataset(ABC):
             if signed not in self._summaries:
                 self._summaries[signed] = self.summarise(signed)
             summary = self._summaries[signed]
-            self._points[layout] = (summary.folded() if layout.folded else summary).points()
+            points = (summary.folded() if layout.folded else summary).points()
+            self._points[layout] = replace(
+                points, selection=self.selection and self.selection.shifted(layout.centre)
+            )
         return self._points[layout]
 
     def survey(self, centre: float) -> Points:
@@ -97,7 +108,7 @@ class Dataset(ABC):
         They share no memory with the rows, so they may be kept.
         """
         if self.is_small:
-            return deepcopy(Points(self.sample.rows[:].shifted(centre), self.sample.weight))
+            return replace(self.sample, rows=deepcopy(self.sample.rows[:])).shifted(centre)
         for layout in sorted(self._summaries, key=lambda each: (abs(each.centre - centre), each.level)):
             points = self.points(layout)
             if abs(layout.centre - centre) <= points.resolution():
@@ -199,4 +210,4 @@ def coarsened(points: Points, layout: Layout, step: float) -> Points:
     """Fewer stand-ins for points that are measured from the layout's centre, for a first search."""
     if len(points) < _WORTH_COARSENING or step < _LEAST_COARSENING * layout.step:
         return points
-    return summarise(replace(layout, centre=0.0, step=step), points.rows, points.weight).points()
+    return points.summarised(replace(layout, centre=0.0, step=step))

@@ -13,7 +13,7 @@ import numpy as np
 from ebshrink.core.arrays import WIDEST, Array, Indices
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.summary import Points
-from ebshrink.core.fitting.weights import Weights, best_weights, log_evidences, scaled
+from ebshrink.core.fitting.weights import Weights, best_weights, chances, floored, log_evidences, scaled
 from ebshrink.core.prior import Prior
 
 # The grid is refined until no component could gain this much by moving.
@@ -88,31 +88,42 @@ class GridSearch:
         self.null_count = ((null_weight or 1) - 1) * self.first
         self.grid = np.repeat(np.arange(len(grids)), [len(each.positions) for each in grids])
         self.position = np.concatenate([each.positions for each in grids])
-        rows = points.rows.shifted(mode)
-        table = self._log_evidences(self.grid, self.position)
+        about_null = points.shifted(mode)
+        rows, stacks = about_null.rows, self._stacks(self.grid, self.position)
+        table = np.vstack([log_evidences(*each, points.rows) for each in stacks])
         self.reference = table.max(axis=0)
         if self.first or pi:
             self.reference = np.maximum(self.reference, rows.log_null)
         self.constant = float(points.weight @ rows.log_density(self.reference))
         self.null = scaled(rows.log_null, self.reference)
-        self.likelihood = self._likelihood(table)
-        if self.first:
-            self.likelihood = np.vstack([self.null, self.likelihood])
+        self.likelihood = np.tile(self.null, (self.first, 1))
+        self.chance: Array | None = None
+        if about_null.selection:
+            self.null_chance = floored(about_null.selection.log_null_chance(rows))
+            self.chance = np.tile(self.null_chance, (self.first, 1))
+            # The null's pseudo-rows have to pass the edge like any others.
+            self.null_count *= float(np.average(self.null_chance, weights=points.weight))
+        self._add(stacks, table)
 
-    def _log_evidences(self, grid: Indices, position: Array) -> Array:
+    def _stacks(self, grid: Indices, position: Array) -> list[tuple[Component, int]]:
         chosen = [(each, position[grid == index, None]) for index, each in enumerate(self.grids)]
-        return np.concatenate(
-            [log_evidences(each.build(at), len(at), self.points) for each, at in chosen if len(at)]
-        )
+        return [(each.build(at), len(at)) for each, at in chosen if len(at)]
 
-    def _likelihood(self, table: Array) -> Array:
-        likelihood = scaled(table, self.reference)
-        return self.pi * self.null + (1 - self.pi) * likelihood if self.pi else likelihood
+    def _add(self, stacks: list[tuple[Component, int]], log_evidence: Array) -> None:
+        """A held null is mixed into every component."""
+
+        def extended(table: Array, null: Array, new: Array) -> Array:
+            return np.vstack([table, self.pi * null + (1 - self.pi) * new if self.pi else new])
+
+        self.likelihood = extended(self.likelihood, self.null, scaled(log_evidence, self.reference))
+        if self.chance is not None:
+            new = np.vstack([chances(*each, self.points) for each in stacks])
+            self.chance = extended(self.chance, self.null_chance, new)
 
     def _solve(self, start: Array | None, tolerance: float) -> Weights:
-        pseudo_counts = np.zeros(len(self.likelihood))
-        pseudo_counts[0] = self.null_count
-        return best_weights(self.likelihood, self.points.weight, pseudo_counts, start, tolerance)
+        counts = np.zeros(len(self.likelihood))
+        counts[0] = self.null_count
+        return best_weights(self.likelihood, self.points.weight, counts, start, tolerance, chance=self.chance)
 
     def run(self, tolerance: float = GRID_TOLERANCE) -> GridFit:
         solved = self._solve(None, tolerance)
@@ -125,22 +136,22 @@ class GridSearch:
             if not count:
                 break
             new = np.sort(np.argsort(-worth)[:count])
-            added = self._likelihood(self._log_evidences(grid[new], position[new]))
-            self.likelihood = np.vstack([self.likelihood, added])
+            stacks = self._stacks(grid[new], position[new])
+            self._add(stacks, np.vstack([log_evidences(*each, self.points.rows) for each in stacks]))
             self.grid, self.position = (
                 np.append(self.grid, grid[new]),
                 np.append(self.position, position[new]),
             )
-            solved = self._solve(np.append(solved.weights, np.zeros(count)), tolerance)
-        solved = self._solve(solved.weights, _POLISH * tolerance)
-        kept = solved.weights * (solved.weights > _DUST / self.points.weight.sum())
+            solved = self._solve(np.append(solved.shares, np.zeros(count)), tolerance)
+        solved = self._solve(solved.shares, _POLISH * tolerance)
+        kept = solved.weights * (solved.shares > _DUST / self.points.weight.sum())
         return self.fit_of(replace(solved, weights=kept / kept.sum()))
 
     def _midpoints(self, solved: Weights, is_improving: bool) -> tuple[Indices, Array, Array]:
         """The grid and position halfway between each two neighbours, and what a component there may gain."""
         order = np.lexsort((self.position, self.grid))
         grid, position = self.grid[order], self.position[order]
-        slope, weight = solved.gain[self.first :][order], solved.weights[self.first :][order]
+        slope, weight = solved.gain[self.first :][order], solved.shares[self.first :][order]
         joined = grid[1:] == grid[:-1]
         left = np.append(slope[0], np.where(joined, slope[:-1], slope[1:]))
         right = np.append(np.where(joined, slope[1:], slope[:-1]), slope[-1])
@@ -162,7 +173,7 @@ class GridSearch:
         )
 
     def _objective(self, solved: Weights) -> float:
-        penalty = self.null_count * math.log(solved.weights[0]) if self.null_count else 0.0
+        penalty = self.null_count * math.log(solved.shares[0]) if self.null_count else 0.0
         return solved.value + self.constant + penalty
 
     def fit_of(self, solved: Weights) -> GridFit:
@@ -170,12 +181,13 @@ class GridSearch:
         weights = solved.weights[self.first :] * (1 - (self.pi or 0.0))
         order = np.lexsort((self.position, self.grid))
         kept = order[weights[order] > 0]
+        chance = 1.0 if self.chance is None else solved.weights @ self.chance
         return GridFit(
             pi=pi,
             components=[self.grids[self.grid[each]].describe(float(self.position[each])) for each in kept],
             weights=weights[kept],
             log_likelihood=solved.value + self.constant,
-            log_marginal=self.reference + np.log(solved.weights @ self.likelihood),
+            log_marginal=self.reference + np.log(solved.weights @ self.likelihood / chance),
             objective=self._objective(solved),
             converged=solved.converged,
             grids=[

@@ -71,7 +71,7 @@ class Determination:
 
     # In log-likelihood, over the point mass alone.
     gain: Array
-    # How much larger π could be.
+    # How much larger π could be. It is infinite for hits, whose own warning says so.
     pi_slack: Array
     pi_is_free: bool
     scale_is_free: bool
@@ -105,7 +105,7 @@ class Determination:
         """`is_null` is of the plain maximum. A prior that is returned as null gets its warning elsewhere."""
         if is_null:
             return [notice("all_null")] if guarded else []
-        is_weak = self.gain[table] < ALLOWED_DROP or self.pi_slack[table] > _WEAK_SLACK
+        is_weak = self.gain[table] < ALLOWED_DROP or _WEAK_SLACK < self.pi_slack[table] < np.inf
         return [notice("weak_signal")] if is_weak and self.pi_is_free else []
 
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.fitting.dataset import Dataset
@@ -18,6 +19,8 @@ RESOLUTION = 0.4
 _SAMPLING_ERRORS = 4
 # Where a one-sided prior may start.
 _EDGE_LEVELS = (0.03, 0.1, 0.25, 0.75, 0.9, 0.97)
+# The effects behind hits may gather anywhere between them and 0.
+_PARTS_OF_EDGE = (0.25, 0.5, 0.75)
 # A point mass is tried at so many quantiles, and at so many of the most precise rows.
 _QUANTILES, _PRECISE_ROWS = 48, 16
 # Its weights there, besides that of one row.
@@ -29,6 +32,7 @@ _LEAST_CLUSTERS, _FEW_ROWS, _FEW_ROWS_CLUSTERS = 4, 100, 30
 # So is any place that gains this part of the best one's gain, and more than one row could.
 _CONTENDING_PART, _ONE_ROW_GAIN = 0.3, 25
 _CENTRING_STEPS = 2
+_PLACE_TOLERANCE = 1e-6
 
 
 def local_maxima(values: Array) -> Indices:
@@ -38,15 +42,29 @@ def local_maxima(values: Array) -> Indices:
     return peaks[np.argsort(-values[peaks], kind="stable")]
 
 
+def best_place(points: Points) -> float:
+    """For a point mass alone. Hits have it between their mean and 0, or just past either."""
+    mean = weighted_mean(points)
+    if not points.selection:
+        return mean
+    low, high = sorted([mean, float(points.selection.origin)])
+    noise = float(np.median(points.s))
+    found = minimize_scalar(
+        lambda place: -points.shifted(place).null_log_likelihood(),
+        bounds=(low - noise, high + noise),
+        options={"xatol": _PLACE_TOLERANCE * noise},
+    )
+    return float(found.x)
+
+
 def weighted_mean(points: Points) -> float:
-    """The best place for a point mass alone."""
     precision = points.weight * np.square(points.s.min() / points.s)
     reference = points.z[precision.argmax()]
     return float(reference + precision @ (points.z - reference) / precision.sum())
 
 
 def best_null_log_likelihood(points: Points) -> float:
-    return points.shifted(weighted_mean(points)).null_log_likelihood()
+    return points.shifted(best_place(points)).null_log_likelihood()
 
 
 def typical_spread(points: Points) -> float:
@@ -67,8 +85,11 @@ def candidate_modes(sample: Points, *, symmetric: bool) -> Array:
         # A one-sided prior starts at an edge of the rows, or its own width before their centre.
         modes += [np.min(z + s), np.min(z - s), np.max(z - s), *sample.quantiles(_EDGE_LEVELS)]
         modes += [centre - least_spread(sample) * factor for factor in (1, 4)]
+    if sample.selection:
+        modes += [part * centre for part in _PARTS_OF_EDGE]
     kept: list[float] = []
-    apart, lowest, highest = RESOLUTION * s.min(), z.min(), z.max()
+    apart, places = RESOLUTION * s.min(), sample.claiming().z
+    lowest, highest = places.min(), places.max()
     for mode in [*_clusters(sample), *modes]:
         if (lowest <= mode <= highest or not symmetric) and all(abs(mode - each) > apart for each in kept):
             kept.append(mode)

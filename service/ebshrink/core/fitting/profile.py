@@ -12,18 +12,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from ebshrink.core.arrays import TINY, Array, Floats, Indices, Mask
+from ebshrink.core.arrays import Array, Floats, Indices, Mask
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.guard import Guard
+from ebshrink.core.fitting.slab_weight import best_signed_slab_weight, best_slab_weight
 from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.selected import Selection
 from ebshrink.core.parallel import map_blocks
 
 # The largest log Bayes factor whose square is still finite, with room for sums.
 LOG_CAP = 300.0
 # Past this z/s, a row's −t²/2 takes digits that the comparison of two slabs needs.
 _FAR = 1e3
-_FIRST_WEIGHT, _MOST_STEPS = 0.3, 200
+_FIRST_WEIGHT = 0.3
 # Newton's method must start strictly inside (0, 1).
 _START_LIMITS = 1e-9, 0.99
 # What a slab that is integrated numerically counts for, when work is cut into blocks.
@@ -82,6 +84,8 @@ class Profile:
     pi: float | None
     null_count: float
     guard: Guard | None
+    # Only a single table can be one of hits.
+    selection: Selection | None
 
     @property
     def cost(self) -> int:
@@ -90,6 +94,11 @@ class Profile:
 
     def _guard_of(self, trials: Trials) -> Guard | None:
         return self.guard if self.guard is None or trials.table is None else self.guard[trials.table]
+
+    def _selection_of(self, trials: Trials) -> Selection | None:
+        if self.selection and trials.shift is not None:
+            return self.selection.shifted(trials.shift[:, None])
+        return self.selection.folded() if self.selection and self.form.symmetric else self.selection
 
     def penalty(self, trials: Trials, log_scale: Array, slab_weight: Array) -> Array:
         """The part of a value that is no likelihood."""
@@ -121,6 +130,8 @@ class Profile:
         rows, weight = self.view(trials)
         behind = self._far_behind(rows, trials)
         terms = rows.log_null if behind is None else np.where(behind, 0.0, rows.log_null)
+        if selection := self._selection_of(trials):
+            terms = terms - selection.log_null_chance(rows)
         return np.full(len(trials), np.vecdot(terms, weight))
 
     def constant(self, trials: Trials) -> Array:
@@ -137,7 +148,14 @@ class Profile:
         base, factor = _base_and_factor(slab, rows, self.pi != 0)
         if (behind := self._far_behind(rows, trials)) is not None:
             base = np.where(behind, rows.posterior(slab).log_ratio if self.pi == 0 else 0.0, base)
-        return np.vecdot(base, weight), factor, weight
+        if not (selection := self._selection_of(trials)):
+            return np.vecdot(base, weight), factor, weight
+        # Dividing by a point's chance of selection is as good as one more point, of negative weight.
+        divisor = log_chance = selection.log_chance(selection.nodes.posterior(slab).log_evidence, rows)
+        if self.pi != 0:
+            divisor = np.maximum(log_chance - LOG_CAP, selection.log_null_chance(rows))
+            factor, weight = np.hstack([factor, np.exp(log_chance - divisor)]), np.hstack([weight, -weight])
+        return np.vecdot(base - divisor, self.weight), factor, weight
 
     def __call__(
         self, trials: Trials, log_scale: Array, *, start: Array | None = None, tolerance: float = 1e-7
@@ -160,7 +178,10 @@ class Profile:
             elif self.null_count:
                 factor, weight = _appended(factor, 0.0), _appended(weight, self.null_count)
             first = np.full(size, _FIRST_WEIGHT) if start is None else start[block].clip(*_START_LIMITS)
-            gain, slab_weight = _best_slab_weight(factor, weight, first, tolerance)
+            if self.selection:
+                gain, slab_weight = best_signed_slab_weight(factor, weight, tolerance)
+            else:
+                gain, slab_weight = best_slab_weight(factor, weight, first, tolerance)
             return base + gain, slab_weight
 
         blocks = map_blocks(evaluate, len(trials), self.cost)
@@ -182,33 +203,3 @@ def _base_and_factor(slab: Component, rows: Rows, has_null: bool) -> tuple[Array
 
 def _appended(table: Array, *columns: Floats) -> Array:
     return np.column_stack([table, *(np.full(len(table), column) for column in columns)])
-
-
-def _best_slab_weight(factor: Array, weight: Array, w: Array, tolerance: float) -> tuple[Array, Array]:
-    """The greatest gain on the null, and the slab weight that has it, from a start `w`.
-
-    Where the null alone is best, the gain is a little below 0, by as much as the slab falls short, so
-    that a search over slabs can still find its way uphill.
-    """
-    excess = factor - 1
-    slope_at_zero = np.vecdot(excess, weight)
-    is_zero = slope_at_zero <= 0
-    is_one = (np.vecdot(excess / factor, weight) >= 0) & ~is_zero
-    is_inside = ~(is_zero | is_one)
-    pole, allowed = np.reciprocal(excess), np.where(is_inside, tolerance, np.inf)
-    for _ in range(_MOST_STEPS if is_inside.any() else 0):
-        terms = np.reciprocal(pole + w[:, None])
-        slope = np.vecdot(terms, weight)
-        curvature = np.vecdot(np.square(terms, out=terms), weight)
-        # Newton's method on slope × distance to the end ahead, which is concave: it cannot overshoot.
-        w += slope / (curvature + slope / ((slope > 0) - w))
-        if not np.count_nonzero(slope * slope > allowed * curvature):
-            break
-    w = np.where(is_inside, w, is_one)
-    mixed = w[:, None] * factor
-    mixed += 1 - w[:, None]
-    gain = np.vecdot(np.log(mixed, out=mixed), weight)
-    if is_zero.any():
-        shortfall = 0.5 * np.square(slope_at_zero) / (np.vecdot(np.square(excess), weight) + TINY)
-        gain -= np.where(is_zero, shortfall, 0.0)
-    return gain, w

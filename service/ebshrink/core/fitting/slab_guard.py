@@ -20,7 +20,10 @@ _LEAST_INFORMATION = 0.1
 def determination(search: SlabSearch, fits: Sequence[SlabFit], tables: Points) -> Determination:
     """For the plain fit to each table of points, which are measured from its mode."""
     slack = np.zeros(len(fits))
-    if search.pi is None:
+    if search.pi is None and tables.selection:
+        # Hits say next to nothing of the nulls that were left out.
+        slack[:] = np.inf
+    elif search.pi is None:
         profile = search.profile(tables)
         pi, scale, shape = np.array([(fit.pi, fit.scale or 1.0, fit.shape) for fit in fits]).T
         trials = Trials(shape, table=np.arange(len(fits)))
@@ -31,7 +34,7 @@ def determination(search: SlabSearch, fits: Sequence[SlabFit], tables: Points) -
         map_blocks(fill, len(fits), 2 * profile.cost)
     return Determination(
         gain=np.array([fit.gain for fit in fits]),
-        pi_slack=np.nan_to_num(slack),
+        pi_slack=np.fmax(slack, 0),
         pi_is_free=search.pi is None,
         scale_is_free=search.scale is None,
     )

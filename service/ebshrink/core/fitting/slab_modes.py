@@ -15,12 +15,12 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.modes import (
     RESOLUTION,
+    best_place,
     candidate_modes,
     contenders,
     least_spread,
     local_maxima,
     typical_spread,
-    weighted_mean,
 )
 from ebshrink.core.fitting.profile import Trials
 from ebshrink.core.fitting.scale_search import RANKING_TOLERANCE
@@ -106,7 +106,7 @@ def _followed(search: SlabSearch, data: Dataset, mode: float) -> tuple[SlabFit, 
             width = search.scale or least_spread(points)
             start = replace(fit, pi=0.0, scale=width, mode=mode - width)
             fit = search.climbed(points.shifted(-width), start, free_mode=True)
-        shift = weighted_mean(points)
+        shift = best_place(points)
         fit = search.or_point_mass(fit, points.shifted(shift), mode + shift)
         moved, mode = fit.mode - mode, fit.mode
         least_s = np.quantile(points.s, _PRECISE_LEVEL, weights=points.weight, method="inverted_cdf")

@@ -91,7 +91,15 @@ class SlabSearch:
     def profile(self, points: Points) -> Profile:
         """On one table of points, or on several along a first axis."""
         rows = points.rows[None] if points.weight.ndim == 1 else points.rows
-        return Profile(self.form, rows, np.atleast_2d(points.weight), self.pi, self.null_count, self.guard)
+        return Profile(
+            self.form,
+            rows,
+            np.atleast_2d(points.weight),
+            self.pi,
+            self.null_count,
+            self.guard,
+            points.selection,
+        )
 
     def at_mode(self, data: Dataset, mode: float, *, folded: bool = True) -> SlabFit:
         layout = self.layout(data, mode, folded=folded)

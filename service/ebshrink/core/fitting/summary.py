@@ -11,7 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ebshrink.core.arrays import Array, Floats
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.base import Rows, concatenate
+from ebshrink.core.likelihoods.selected import Selection
+from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 
 # The part of the rows, at either end, that may be set aside as strays.
@@ -31,6 +33,8 @@ class Points:
 
     rows: Rows
     weight: Array
+    # How the rows were chosen, if they are a list of hits.
+    selection: Selection | None = None
 
     @property
     def z(self) -> Array:
@@ -44,11 +48,38 @@ class Points:
         return len(self.z)
 
     def shifted(self, centre: float) -> "Points":
-        return Points(self.rows.shifted(centre), self.weight) if centre else self
+        if not centre:
+            return self
+        return Points(
+            self.rows.shifted(centre), self.weight, self.selection and self.selection.shifted(centre)
+        )
+
+    def log_chance(self, model: Model) -> Array:
+        """Of each point's being selected, under a prior whose mode is measured from the centre."""
+        if not self.selection:
+            return np.zeros(len(self))
+        # Apart, as the null's chance can be far too small to show beside the slab's.
+        selection = self.selection.shifted(model.mode)
+        slab = selection.log_chance(selection.nodes.posterior(model.slab).log_evidence, self.rows)
+        null = selection.log_null_chance(self.rows)
+        return np.asarray(np.logaddexp(np.log(model.pi) + null, np.log1p(-model.pi) + slab))
+
+    def claiming(self) -> Rows:
+        """The rows that a grid is laid out by. The effects behind hits may lie anywhere below their edge."""
+        if not self.selection:
+            return self.rows
+        parts = np.linspace(1, 0, math.ceil(self.selection.edge) + 1)
+        origin = self.selection.origin
+        return concatenate([replace(self.rows, z=origin + part * (self.z - origin)) for part in parts])
 
     def null_log_likelihood(self) -> float:
         """Under a point mass at the centre."""
-        return float(self.weight @ self.rows.log_density(self.rows.log_null))
+        log_chance = self.selection.log_null_chance(self.rows) if self.selection else 0.0
+        return float(self.weight @ self.rows.log_density(self.rows.log_null - log_chance))
+
+    def summarised(self, layout: "Layout") -> "Points":
+        """Fewer stand-ins. The layout's centre must be 0."""
+        return replace(summarise(layout, self.rows, self.weight).points(), selection=self.selection)
 
     def resolution(self) -> float:
         """A standard error that few rows go below."""

@@ -12,6 +12,7 @@ from scipy.optimize import nnls
 from ebshrink.core.arrays import TINY, Array
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.summary import Points
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
 # Relative log-likelihoods are kept in this range, as subnormals are slow and squares must be finite.
@@ -26,6 +27,8 @@ _STALL_TOLERANCES = 100
 _SUFFICIENT_GAIN, _SHORTEST_STEP = 0.1, 1e-10
 # The quadratic model would let a light point's likelihood collapse, and it recovers only slowly.
 _MOST_FALL = 0.95
+# A component that is selected more rarely would need a weight whose distance from 1 has no digits left.
+_LEAST_CHANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -33,21 +36,34 @@ class Weights:
     """`gain[k]` is the slope of the objective towards component k. Its maximum bounds what is left."""
 
     weights: Array
+    # The part of the rows that each component accounts for. It differs from the weight only for hits.
+    shares: Array
     gain: Array
     # Σ weight · log(mixture's likelihood), without the pseudo-counts.
     value: float
     converged: bool
 
 
-def log_evidences(components: Component, size: int, points: Points) -> Array:
-    """A row for each of a stack of `size` components, and a column for each point."""
-    table = np.empty((size, len(points)))
+def log_evidences(components: Component, size: int, rows: Rows) -> Array:
+    """A row for each of a stack of `size` components, and a column for each of these rows."""
+    table = np.empty((size, len(rows)))
 
     def fill(block: slice) -> None:
-        table[:, block] = points.rows[block].posterior(components).log_evidence
+        table[:, block] = rows[block].posterior(components).log_evidence
 
-    map_blocks(fill, len(points), size * components.cost * points.rows.cost)
+    map_blocks(fill, len(rows), size * components.cost * rows.cost)
     return table
+
+
+def chances(components: Component, size: int, points: Points) -> Array:
+    """Of being selected: a row for each of a stack of `size` components, and a column for each point."""
+    assert points.selection
+    at_nodes = log_evidences(components, size, points.selection.nodes)
+    return floored(points.selection.log_chance(at_nodes, points.rows))
+
+
+def floored(log_chance: Array) -> Array:
+    return np.exp(log_chance).clip(_LEAST_CHANCE)
 
 
 def scaled(log_evidence: Array, reference: Array) -> Array:
@@ -63,31 +79,54 @@ def best_weights(
     pseudo_counts: Array,
     start: Array | None = None,
     tolerance: float = 1e-5,
+    *,
+    chance: Array | None = None,
 ) -> Weights:
-    """Maximises Σᵢ weightᵢ log(Σₖ xₖ likelihoodₖᵢ) + Σₖ pseudo_countsₖ log xₖ over the simplex."""
-    total = weight.sum() + pseudo_counts.sum()
+    """Maximises Σᵢ weightᵢ log(Σₖ xₖ likelihoodₖᵢ) + Σₖ pseudo_countsₖ log xₖ over the simplex.
+
+    For hits, each point's sum is divided by Σₖ xₖ chanceₖᵢ. That is not concave, so the curvature is the
+    scores' outer product (Berndt, Hall, Hall and Hausman 1974). `start` and pseudo-counts are then of shares.
+    """
+    count, total = weight.sum(), weight.sum() + pseudo_counts.sum()
     tolerance += _ROUNDING * total
+    if chance is not None:
+        mean_chance = chance @ weight / count
+        likelihood, chance = likelihood / mean_chance[:, None], chance / mean_chance[:, None]
     x = _first_guess(likelihood, weight, pseudo_counts) if start is None else start.copy()
     for _ in range(_MOST_STEPS):
         support = np.flatnonzero(x)
         mixed = x[support] @ likelihood[support]
-        prior_slope = np.where(pseudo_counts > 0, pseudo_counts / x, 0.0)
-        gain = likelihood @ (weight / mixed) + prior_slope - total
+        gain = likelihood @ (weight / mixed) + np.where(pseudo_counts > 0, pseudo_counts / x, 0.0) - total
+        if chance is not None:
+            # What each component's chance of selection has over the mixture's.
+            excess = chance / (x @ chance) - 1
+            gain -= excess @ weight
         if gain.max() <= tolerance:
             break
         active = np.flatnonzero((x > 0) | (gain > 0))
         current, counts = x[active], pseudo_counts[active]
-        ratios = likelihood[active] * (np.sqrt(weight) / mixed)
-        hessian = ratios @ ratios.T + np.diag(np.where(counts > 0, counts / np.square(current), 0.0))
+        scores = likelihood[active] / mixed
+        rooted = (scores if chance is None else scores - excess[active]) * np.sqrt(weight)
+        hessian = rooted @ rooted.T + np.diag(np.where(counts > 0, counts / np.square(current), 0.0))
         direction = _newton_target(hessian, gain[active], current) - current
         # As relative changes, the gain of a step is exact even when it is tiny.
-        changes = np.concatenate([direction @ likelihood[active] / mixed, (direction / current)[counts > 0]])
-        step = _step_length(changes, np.concatenate([weight, counts[counts > 0]]), total * direction.sum())
+        changes, weights = (
+            [direction @ scores, (direction / current)[counts > 0]],
+            [weight, counts[counts > 0]],
+        )
+        if chance is not None:
+            changes += [direction @ (excess[active] + 1), direction.sum(keepdims=True)]
+            weights += [-weight, np.array([count])]
+        step = _step_length(np.concatenate(changes), np.concatenate(weights), total * direction.sum())
         if step == 0:
             break
         x[active] = np.maximum(current + step * direction, 0.0)
         x /= x.sum()
-    return Weights(x, gain, float(weight @ np.log(mixed)), bool(gain.max() <= _STALL_TOLERANCES * tolerance))
+    converged = bool(gain.max() <= _STALL_TOLERANCES * tolerance)
+    if chance is None:
+        return Weights(x, x, gain, float(weight @ np.log(mixed)), converged)
+    value = float(weight @ np.log(x @ likelihood / (x @ chance)))
+    return Weights(x / mean_chance / np.sum(x / mean_chance), x, gain, value, converged)
 
 
 def _first_guess(likelihood: Array, weight: Array, pseudo_counts: Array) -> Array:

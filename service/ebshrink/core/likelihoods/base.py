@@ -103,6 +103,10 @@ class Rows(Broadcasting, ABC):
         """Rows with the same kind of noise, at other places. Without `form`, each keeps its own."""
         return replace(self, z=z, s=s)
 
+    def typical(self, z: Array, s: Array) -> Self:
+        """Any number of rows whose noise has these rows' average form."""
+        return self.at(z, s, None if self.form is None else np.full(len(z), np.mean(self.form)))
+
 
 R = TypeVar("R", bound=Rows)
 

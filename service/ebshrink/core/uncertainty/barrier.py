@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.core.arrays import Array
-from ebshrink.core.fitting.weights import scaled
+from ebshrink.core.fitting.weights import best_weights, scaled
 
 # In log-likelihood.
 _TOLERANCE = 1e-3
@@ -34,20 +34,33 @@ class Problem:
     weight: Array
     credit: Array
     price: Array
+    # For hits, each component's chance of being selected. Credits and prices are then on shares of the hits.
+    chance: Array | None = None
 
 
 def solve_each(problems: Sequence[Problem]) -> list[Array]:
     """The best weights of each problem, whatever the others are."""
     alike = defaultdict(list)
-    for index, problem in enumerate(problems):
-        alike[len(problem.credit), len(problem.weight).bit_length()].append(index)
     answers: dict[int, Array] = {}
+    for index, problem in enumerate(problems):
+        if problem.chance is None:
+            alike[len(problem.credit), len(problem.weight).bit_length()].append(index)
+        else:
+            answers[index] = _solve_for_hits(problem, problem.chance)
     for (size, bits), members in alike.items():
         length = max(1, _BATCH_VALUES // (size << bits))
         for start in range(0, len(members), length):
             batch = members[start : start + length]
             answers.update(zip(batch, _solve([problems[index] for index in batch]), strict=True))
     return [answers[index] for index in range(len(problems))]
+
+
+def _solve_for_hits(problem: Problem, chance: Array) -> Array:
+    """Each component's rows in the complete table, for each hit. These do not sum to 1."""
+    weight, likelihood = problem.weight, scaled(problem.log_evidence, problem.log_evidence.max(axis=0))
+    priced = chance * (1 + problem.price[:, None] / weight.sum())
+    x = best_weights(likelihood, weight, problem.credit, tolerance=_TOLERANCE, chance=priced).weights
+    return x / float(np.average(x @ chance, weights=weight))
 
 
 def _padded(problems: Sequence[Problem]) -> tuple[Array, Array]:

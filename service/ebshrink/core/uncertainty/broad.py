@@ -24,6 +24,8 @@ _SIDES = np.array([0.0, 1.0, -1.0])
 _WIDTH_REWARD = 10.5
 # Rows of credit, spread over the centred widths.
 _CREDIT = 1.0
+# More for the narrowest among hits, a few of which cannot show how many are nulls that passed by chance.
+_HITS_CREDIT = 0.6
 # Small effects may have any shape, and some shapes are covered less well than normal ones.
 STRETCH = 1.1
 
@@ -45,8 +47,15 @@ class BroadFit:
         breadth = self.widths * (self._spread**-0.5 @ weight) / self.sample.count
         credit = np.zeros(len(self.sd))
         credit[: len(breadth)] = _CREDIT * breadth / breadth.sum()
+        credit[0] += _HITS_CREDIT * bool(self.sample.points.selection)
         price = np.tile(_WIDTH_REWARD * (1 - breadth), len(_SIDES))
-        return Problem(self.sample.log_evidence(self.mean, self.sd), weight, credit, price)
+        return Problem(
+            self.sample.log_evidence(self.mean, self.sd),
+            weight,
+            credit,
+            price,
+            self.sample.chance(self.mean, self.sd),
+        )
 
     def table(self, weight: Array) -> Array:
         sd = STRETCH * self.widths

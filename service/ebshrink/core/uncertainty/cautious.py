@@ -10,6 +10,7 @@ from scipy.optimize import isotonic_regression
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.summary import Points
+from ebshrink.core.model import Model
 from ebshrink.core.uncertainty.barrier import Problem
 from ebshrink.core.uncertainty.normals import FAR_ROWS, Sample, finest_lattice, rounded
 
@@ -46,7 +47,13 @@ class CautiousFit:
         )
         credit = np.zeros(len(self.sd))
         credit[0] = self.credit
-        return Problem(log_evidence, sample.points.weight, credit, np.zeros(len(credit)))
+        return Problem(
+            log_evidence,
+            sample.points.weight,
+            credit,
+            np.zeros(len(credit)),
+            sample.chance(self.mean, self.sd),
+        )
 
     def null_odds(self, weight: Array) -> float:
         # A null that explains no row keeps its credit, for new rows.
@@ -60,7 +67,7 @@ class CautiousFit:
 
 def _places(sample: Sample) -> tuple[Array, Array]:
     """The means and sds, in units, of normals on both sides of each estimate."""
-    rows = sample.points.rows
+    rows = sample.points.claiming()
     log_size = np.log(np.maximum(np.abs(rows.z), _SMALLEST * rows.s) / (_SMALLEST * sample.unit))
     # A node is coded as 4 · (its index) + 2 · (whether it is coarse) + (whether it is negative).
     is_plain = rows.size > _PLAIN
@@ -92,7 +99,9 @@ def leading_rates(points: Points) -> Array:
     p, weight = np.maximum(p[first], 1e-300), points.weight[first]
     fit = isotonic_regression(np.diff(p, prepend=0.0) / weight, weights=weight)
     ends = fit.blocks[1:] - 1
-    steps = np.array([p[ends] * (1 + _TILT), fit.x[ends] * points.weight.sum() * _MARGIN]).T
+    # Among hits, a null's p-value is uniform up to its chance of being selected.
+    tests = points.weight @ np.exp(-points.log_chance(Model.null(0.0)))
+    steps = np.array([p[ends] * (1 + _TILT), fit.x[ends] * tests * _MARGIN]).T
     return rounded(steps[steps[:, 1] < 1].clip(1e-300, 1))
 
 

@@ -10,7 +10,8 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.distributions.mixture import Mixture
-from ebshrink.core.fitting.summary import Layout, Points, summarise
+from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.fitting.weights import chances
 
 # A fit's own noise is far larger than this rounding, which keeps a saved prior short.
 _DIGITS = 3
@@ -35,7 +36,7 @@ class Sample:
         count = float(points.weight.sum())
         unit = float(np.exp(points.weight @ points.rows.log_s / count))
         if len(points) > _MOST_POINTS:
-            points = summarise(Layout(0.0, _COARSE_STEP), points.rows, points.weight).points()
+            points = points.summarised(Layout(0.0, _COARSE_STEP))
         return cls(points, max(round(count), 1), unit)
 
     def shifted(self, centre: float) -> Self:
@@ -47,13 +48,23 @@ class Sample:
         table: Array = self.points.rows.posterior(bank).log_evidence
         return table
 
+    def chance(self, mean: Array, sd: Array) -> Array | None:
+        """For hits, each of these normals' chance of being selected at each point."""
+        if not self.points.selection:
+            return None
+        normals = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])
+        return chances(normals, len(sd), self.points)
+
     def table(self, weight: Array, mean: Array, sd: Array) -> Array:
         """A row (weight, mean, sd) for each fitted normal that matters, and for a few far ones."""
         reach = np.hypot(self.points.z, self.points.s).max() / self.unit
         widths = [_FAR_UNITS, *(reach * each for each in _FAR_REACHES)]
         far = [[FAR_ROWS / len(widths) / self.count, 0.0, width] for width in widths]
         fitted = np.array([weight, mean, sd]).T
-        return rounded(np.concatenate([fitted[weight > 0], far]))
+        table = np.concatenate([fitted[weight > 0], far])
+        if self.points.selection:
+            table[:, 0] /= table[:, 0].sum()
+        return rounded(table)
 
 
 def rounded(values: Array) -> Array:

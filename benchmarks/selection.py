@@ -1,0 +1,108 @@
+"""Lists of hits and inflated noise, against known truth. A seeded simulation.
+
+python -m benchmarks.selection [--prior normal_scale_mixture] [--hits 30,300,3000] [--rows 6000]
+"""
+
+import argparse
+
+import numpy as np
+
+import ebshrink
+
+GENOME_WIDE = 5.451
+# The effects, and the edge.
+LISTS = {
+    "Laplace, p < 5e-8": (lambda rng, n: rng.laplace(0, 1.3, n), GENOME_WIDE),
+    "N(0, 2²), p < 5e-8": (lambda rng, n: rng.normal(0, 2, n), GENOME_WIDE),
+    "t₃, p < 5e-8": (lambda rng, n: rng.standard_t(3, n), GENOME_WIDE),
+    "10% N(0, 3²), p < 0.001": (lambda rng, n: rng.normal(0, 3, n) * (rng.random(n) < 0.1), 3.291),
+    "20% Laplace, p < 0.05": (lambda rng, n: rng.laplace(0, 2, n) * (rng.random(n) < 0.2), 1.96),
+    "N(0, 1), p < 0.05": (lambda rng, n: rng.normal(0, 1, n), 1.96),
+}
+COMPLETE = {
+    "noise": lambda rng, n: np.zeros(n),
+    "levels at 5": lambda rng, n: np.full(n, 5.0),
+    "levels from 6 to 14": lambda rng, n: rng.uniform(6, 14, n),
+    "skewed levels": lambda rng, n: 5 + rng.exponential(2, n),
+    "effects of ±4": lambda rng, n: rng.choice([-4.0, 4.0], n),
+    "large effects": lambda rng, n: rng.normal(0, 100, n),
+}
+REAL = {
+    "N(0, 2²)": lambda rng, n: rng.normal(0, 2, n),
+    "N(0, 4²)": lambda rng, n: rng.normal(0, 4, n),
+    "Laplace": lambda rng, n: rng.laplace(0, 2, n),
+    "±3": lambda rng, n: rng.choice([-3.0, 3.0], n),
+}
+
+
+def hits(name, count, spread=0.3, df=None):
+    """Effects, estimates and standard errors of so many rows that passed the edge."""
+    (effects, edge), rng, found = LISTS[name], np.random.default_rng(count), np.empty((3, 0))
+    while found.shape[1] < count:
+        truth, s = effects(rng, 200_000), np.exp(rng.normal(0, spread, 200_000))
+        z = truth + s * (rng.standard_t(df, len(s)) if df else rng.standard_normal(len(s)))
+        found = np.hstack([found, np.array([truth, z, s])[:, np.abs(z) > edge * s]])
+    return found[:, :count]
+
+
+def correction(name, count, repeats, **options):
+    """Raw and shrunken sizes over the true ones, the coverage at 95%, and the wrong signs at s_value ≤ 0.05."""
+    truth, z, s = hits(name, count * repeats, df=options.get("df"))
+    found = ebshrink.estimate_grouped(
+        z,
+        s,
+        np.arange(repeats).repeat(count),
+        selected_above=LISTS[name][1],
+        outputs=["mean", "lower", "upper", "s_value"],
+        **options,
+    ).posterior
+    raw, shrunken = (np.sign(z) @ each / (np.sign(z) @ truth) for each in (z, found["mean"]))
+    is_wrong = (np.sign(z) * truth <= 0)[found["s_value"] <= 0.05]
+    covered = (found["lower"] <= truth) & (truth <= found["upper"])
+    return raw, shrunken, covered.mean(), is_wrong.sum() / max(len(is_wrong), 1)
+
+
+def claimed(z, s, repeats):
+    """The part of these tables in which an edge is found by default."""
+    group = np.arange(repeats).repeat(len(z) // repeats)
+    groups = ebshrink.estimate_grouped(z, s, group, prior="normal", mode=0, outputs=[]).groups
+    return np.mean(["noise" in each.prior for each in groups])
+
+
+def complete(name, count):
+    rng = np.random.default_rng(count)
+    return COMPLETE[name](rng, count) + rng.standard_normal(count), 1
+
+
+def inflation(name, factor, rows, repeats):
+    """Estimates over the true factor, where a tenth of the rows are real."""
+    rng, count = np.random.default_rng(0), rows * repeats
+    z = REAL[name](rng, count) * (rng.random(count) < 0.1) + factor * rng.standard_normal(count)
+    found = ebshrink.estimate_grouped(z, 1, np.arange(repeats).repeat(rows), inflation="estimate", outputs=[])
+    return np.array([each.prior.noise["inflation"] for each in found.groups]) / factor
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--prior", default="point_laplace")
+    parser.add_argument("--hits", default="30,300,3000")
+    parser.add_argument("--rows", type=int, default=6000, help="the hits in each cell, over all its lists")
+    options = parser.parse_args()
+    print("| List | Hits | Raw size | Shrunken size | Coverage | Wrong sign |\n|---|---|---|---|---|---|")
+    for name in LISTS:
+        for count in map(int, options.hits.split(",")):
+            raw, size, coverage, wrong = correction(name, count, options.rows // count, prior=options.prior)
+            print(f"| {name} | {count} | {raw:.2f} | {size:.3f} | {coverage:.1%} | {wrong:.1%} |", flush=True)
+    print("\n| Edge claimed | 15 rows | 40 rows | 300 rows |\n|---|---|---|---|")
+    for names, rows, repeats in ((LISTS, lambda *table: hits(*table)[1:], 100), (COMPLETE, complete, 1000)):
+        for name in names:
+            parts = (claimed(*rows(name, count * repeats), repeats) for count in (15, 40, 300))
+            print(f"| {name} | {' | '.join(f'{each:.1%}' for each in parts)} |")
+    print("\n| Inflation found, over the truth | 0.8 | 1.2 |\n|---|---|---|")
+    for name in REAL:
+        ratios = (inflation(name, factor, 10_000, 30) for factor in (0.8, 1.2))
+        print(f"| {name} | {' | '.join(f'{each.mean():.3f} ± {each.std():.3f}' for each in ratios)} |")
+
+
+if __name__ == "__main__":
+    main()

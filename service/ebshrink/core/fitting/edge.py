@@ -1,0 +1,85 @@
+"""Whether a table is a list of hits, and where its edge lies.
+
+Whatever the effects are, noise blurs z/s by at least 1, so a complete table's sizes |z/s| set in gently.
+A list's set in at once. The rows just above the least size are fitted both ways: as an exponential tail of
+effects blurred by the noise, and as the same cut off at an edge. A likelihood ratio decides.
+"""
+
+from functools import cache, partial
+
+import numpy as np
+from scipy.special import log_ndtr, logsumexp
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.likelihoods.base import Rows
+
+# Nobody cuts outside these sizes, which are p = 0.15 and p = 1e-17; levels often start above them.
+_USUAL_EDGES = 1.44, 8.5
+_LEAST_ROWS = 10
+# The log-likelihood ratio that claims an edge, and what is added to it over the number of rows.
+# benchmarks/selection.py gives its error rates.
+_PLAIN_RATIO, _FEW_ROWS_RATIO = 4.2, 32
+# Sizes are counted in so many bins of this width, above the least.
+_BINS, _BIN_WIDTH = 400, 0.02
+# More rows than this count as this many, or the curves' small misfits would decide.
+_MOST_ROWS = 400
+# The curves: where effects start, over the least size, and how fast they fall away from there.
+_ONSETS = np.concatenate([[-20, -9, -6, -4, -3, -2], np.arange(-1.2, 6, 0.3)])
+_RATES = np.array([-0.3, 0.0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.4, 2.0, 3.0, 6.0, 30.0])
+# Standard errors that are too large make a complete table's sizes a peak this narrow, and no edge.
+_NARROW_PEAKS = np.array([0.05, 0.1, 0.2, 0.35, 0.5, 0.7])
+# Rounded z and s blur an edge by about this, and leave the least size up to these distances below it.
+_ROUNDING, _ROUNDED_EDGES = 0.12, np.arange(0.1, 0.65, 0.05)
+# What a blurred edge must gain on a sharp one, and a curve that rises past its edge on one that falls.
+_ROUNDING_COST, _RISING_COST = 2.5, 3.0
+
+
+def least_size(data: Dataset) -> float:
+    return data.reduce(_least_size, _least)
+
+
+def found_edge(data: Dataset, *, only_if_plain: bool) -> float:
+    """The likeliest edge. With `only_if_plain`, it is 0 unless the rows clearly have one."""
+    low, high = _USUAL_EDGES
+    if only_if_plain and (data.count < _LEAST_ROWS or not low < _least_size(data.sample.rows) < high):
+        return 0.0
+    least = least_size(data)
+    counts = data.total(partial(_counts, least))
+    counts *= min(1, _MOST_ROWS / counts.sum())
+    complete, cut = _curves()
+    by_edge = (cut @ counts - _RISING_COST * (cut[0].argmax(axis=1) > 0)).max(axis=1)
+    by_edge[1:] -= _ROUNDING_COST
+    ratio = by_edge.max() - (complete @ counts).max()
+    if only_if_plain and (least < low or ratio < _PLAIN_RATIO + _FEW_ROWS_RATIO / counts.sum()):
+        return 0.0
+    return least + float(np.append(0.0, _ROUNDED_EDGES)[by_edge.argmax()])
+
+
+def _least_size(rows: Rows) -> float:
+    return float(rows.size.min())
+
+
+def _least(sizes: list[float]) -> float:
+    return min(sizes)
+
+
+def _counts(least: float, rows: Rows) -> Array:
+    bins = np.minimum((rows.size - least) / _BIN_WIDTH, _BINS).astype(np.intp)
+    return np.bincount(bins, minlength=_BINS + 1)[:_BINS].astype(float)
+
+
+@cache
+def _curves() -> tuple[Array, Array]:
+    """Log chances of the bins: (curves, bins) for a complete table, and (edges, curves, bins) for a list."""
+    # The first half lies below the least size, where a complete table could have had rows.
+    x = _BIN_WIDTH * (np.arange(-_BINS, _BINS) + 0.5)
+    gap, rate = x - _ONSETS[:, None, None], _RATES[:, None]
+    tails = (log_ndtr(gap - rate) - rate * gap).reshape(-1, len(x))
+    peaks = -0.5 * np.square(x / _NARROW_PEAKS[:, None, None] - np.arange(0.5, 4, 0.25)[:, None])
+    complete = np.vstack([tails, peaks.reshape(-1, len(x))])
+    edges = np.vstack([np.where(x > 0, 0.0, -np.inf), log_ndtr((x - _ROUNDED_EDGES[:, None]) / _ROUNDING)])
+    complete, cut = (
+        each - logsumexp(each, axis=-1, keepdims=True) for each in (complete, tails + edges[:, None])
+    )
+    return complete[..., _BINS:].copy(), cut[..., _BINS:].copy()
