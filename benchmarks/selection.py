@@ -46,7 +46,7 @@ def hits(name, count, spread=0.3, df=None):
 
 
 def correction(name, count, repeats, **options):
-    """Raw and shrunken sizes over the true ones, the coverage at 95%, and the wrong signs at s_value ≤ 0.05."""
+    """Raw and shrunken sizes over the true ones, coverage at 95%, and wrong signs at s_value ≤ 0.05."""
     truth, z, s = hits(name, count * repeats, df=options.get("df"))
     found = ebshrink.estimate_grouped(
         z,

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ebshrink.core.arrays import Array
+from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import Normal, PointMass
-from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.families.family import MODE, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.grid import EDGE_CELLS, GridFamily, weighted
 from ebshrink.core.families.unimodal import uniform_grids

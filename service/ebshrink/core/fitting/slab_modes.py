@@ -74,7 +74,9 @@ def _peaks_on_sample(search: SlabSearch, data: Dataset) -> list[SlabFit]:
         values = np.array([fit.objective for fit in fits])
         return [fits[index] for index in contenders(values, log_marginals, data, slack=slack)]
 
-    modes, shapes = candidate_modes(sample, symmetric=search.form.symmetric), search.shapes[::3]
+    modes = candidate_modes(sample, symmetric=search.form.symmetric)
+    # The least shape has the sharpest peak, which can favour quite another mode than a middling one.
+    shapes = np.unique([search.shapes[0], np.median(search.shapes)])
     centre, noise = float(np.median(sample.z)), float(np.median(sample.s))
     trials = Trials(np.tile(shapes, len(modes)), shift=(modes - centre).repeat(len(shapes)))
     starts = search.starts(search.profile(sample.shifted(centre)), trials, centre)
