@@ -244,6 +244,26 @@ def test_ranks_are_offered_and_shown_as_a_league(page):
     assert sum(map(float, downloaded_table(page)["eb_probability_top"])) == pytest.approx(10, rel=0.02)
 
 
+def test_counts_and_covariates_are_offered(page):
+    trials = np.arange(40, 100)
+    events, kind = trials * (1 + trials % 3) // 5, ["a", "b", "c"] * 20
+    choose(page, {"sales": events.tolist(), "visits": trials.tolist(), "kind": kind})
+    page.get_by_label("The table holds").select_option("trials")
+    page.get_by_label("Events").select_option(label="sales")
+    page.get_by_label("Trials --trials").select_option(label="visits")
+    more(page, "Let the prior depend on").fill("kind")
+    shrink(page)
+    expected = ebshrink.estimate_counts(events, trials=trials, covariates={"kind": kind}).posterior["mean"]
+    np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected)
+
+    page.get_by_label("The table holds").select_option("exposure")
+    page.get_by_label("That exposure").fill("2")
+    more(page, "Let the prior depend on").fill("")
+    shrink(page)
+    expected = ebshrink.estimate_counts(events, exposure=2).posterior["mean"]
+    np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected)
+
+
 def test_a_clash_of_names_is_settled_before_the_fit(page):
     choose(page, TABLE | {"eb_sd": ["mine"] * 300})
     expect(page.get_by_text("The new names will start with eb2_")).to_be_visible()

@@ -7,7 +7,10 @@ const form = element("columns-step");
 const field = (name) => form.querySelector(`[name="${name}"]`);
 const controls = [...form.querySelectorAll("select, input")];
 const columnControls = controls.filter((control) => control.dataset.columns);
-const DEFAULT_PRIOR = "point_laplace";
+const DEFAULT = {
+  family: "The default",
+  description: "point_laplace, or normal_scale_mixture if the errors have degrees of freedom.",
+};
 const DEFAULT_PREFIX = "eb_";
 const AUTO = { family: "auto", description: "Fits several families and keeps the best. It takes longer." };
 
@@ -19,10 +22,7 @@ export function showPriors(families) {
   if (priors.length) return;
   // A mixture needs its components listed, which takes the API or the command line.
   priors = [...families.filter(({ family }) => family !== "mixture"), AUTO];
-  for (const { family } of priors) {
-    const isDefault = family === DEFAULT_PRIOR;
-    field("prior").add(new Option(isDefault ? `${family} (default)` : family, isDefault ? "" : family, isDefault));
-  }
+  field("prior").append(new Option(DEFAULT.family, ""), ...priors.map(({ family }) => new Option(family)));
 }
 
 export function showTable(inspected, fileName) {
@@ -90,24 +90,35 @@ function note(id, text) {
   element(id).textContent = text || "";
 }
 
-/** Shows the fields and notes that the choices call for, and marks the chosen columns. */
+/** What the choices so far call for. */
+function kinds() {
+  const holds = element("holds").value;
+  const isSet = (name) => field(name).value !== "";
+  const own = holds === "estimates" ? [element("kind").value, isSet("condition") ? "joint" : "alone"] : [!isSet(holds) && `same-${holds}`];
+  return [holds, ...own, ...["threshold", "top"].filter(isSet)];
+}
+
+/** Shows the fields, outputs and notes that the choices call for, and marks the chosen columns. */
 export function refresh() {
-  for (const label of form.querySelectorAll("[data-kinds]")) {
-    label.hidden = label.control.disabled = !label.dataset.kinds.split(" ").includes(element("kind").value);
+  const current = kinds();
+  for (const part of document.querySelectorAll("[data-kinds]")) {
+    part.hidden = !part.dataset.kinds.split(" ").some((kind) => current.includes(kind));
   }
-  // Many conditions have a prior of their own kind.
-  const isJoint = (field("prior").disabled = field("mode").disabled = Boolean(field("condition").value));
+  for (const control of controls) control.disabled = Boolean(control.closest("[data-kinds][hidden]"));
   const inUse = columnControls.filter((select) => !select.disabled);
   for (const cell of element("preview").querySelectorAll("th, td")) {
     cell.classList.toggle("chosen", inUse.some((select) => select.value === String(cell.cellIndex)));
   }
-  const prior = priors.find(({ family }) => family === (field("prior").value || DEFAULT_PRIOR));
-  element("prior-description").textContent = isJoint ? "The conditions share one prior, which learns their patterns." : (prior?.description ?? "");
+  const prior = priors.find(({ family }) => family === field("prior").value);
+  element("prior-description").textContent = (prior ?? DEFAULT).description;
 
-  const isOpen = seen.problem && inUse.some((select) => select.required && !select.value);
-  note("problem", isOpen && `Choose the columns below: ${inPageWords(seen.problem.split(". The columns are")[0])}.`);
+  const isOpen = seen.problem && current.includes("estimates") && inUse.some((select) => select.required && !select.value);
+  const unclear = "It is not clear which columns to use. Choose the columns below, or say that the table holds counts.";
+  // Without a column's name in it, the service's own message would add nothing.
+  const cause = seen.problem?.split(". The columns are")[0] ?? "";
+  note("problem", isOpen && (cause.includes("'") ? `Choose the columns below: ${inPageWords(cause)}.` : unclear));
   // The service takes the logarithm of a column that it knows for a ratio, asked or not.
-  const isLogged = valueOf(field("z")) === seen.z && seen.used && seen.used.z !== seen.z;
+  const isLogged = !field("z").disabled && valueOf(field("z")) === seen.z && seen.used && seen.used.z !== seen.z;
   note("ratio", isLogged && `${seen.z} is a ratio, so its logarithm is shrunk.`);
   nameOutputs();
 }
@@ -123,10 +134,6 @@ function prefix() {
 }
 
 function nameOutputs() {
-  for (const entry of element("outputs").children) {
-    const isSet = (name) => Boolean(valueOf(field(name)));
-    entry.hidden = (entry.dataset.with && !isSet(entry.dataset.with)) || (entry.dataset.without && isSet(entry.dataset.without));
-  }
   const start = prefix();
   for (const entry of element("outputs").children) entry.querySelector("dt").textContent = start + entry.dataset.output;
   const rule = outputs().includes("discovery") ? "discovery is true" : `s_value is at most ${+(1 - (field("level").value || 0.95)).toPrecision(6)}`;
