@@ -65,7 +65,7 @@ class Shrunk:
         labels = {column for column, name in enumerate(names) if plain_name(name) in (*IDS, "")}
         labels |= {
             *group_columns(names, options),
-            *(it.column for it in self.columns.covariates if it.is_labels),
+            *(it.column for it in self.columns.covariates if it.is_labels and it.column is not None),
         }
         labels.update(() if options.condition is None else key_columns(names, options))
         labels |= set() if options.label is None else {find_column(names, options.label, "")}

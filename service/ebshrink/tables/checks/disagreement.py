@@ -16,8 +16,8 @@ ROWS_TO_REFUSE = 8
 RELATED = 0.7
 # Below this statistic, rounding hides any difference.
 _TOO_WEAK = 0.2
-# Factors are one if their quartiles are this close. A correction for inflation stays under the second.
-_ONE_FACTOR, _OTHER_UNITS = 1.1, 1.5
+# Factors are one if their outer deciles are this close. A correction for inflation stays under the second.
+_ONE_FACTOR, _OTHER_UNITS = 1.15, 1.5
 # A gap that the shrinking of strong effects reaches, and the rank correlation of gaps that fade with size.
 _SLIGHT, _FADING = 0.03, 0.3
 
@@ -47,7 +47,7 @@ def refuse_disagreement(reading: Reading, confirming: Witness | None) -> None:
             continue
         if not rank_correlation(implied, stated) > RELATED:
             continue
-        low, factor, high = np.quantile(implied / stated, [0.25, 0.5, 0.75])
+        low, factor, high = np.quantile(implied / stated, [0.1, 0.5, 0.9])
         if high < _ONE_FACTOR * low and not 1 / _OTHER_UNITS < factor < _OTHER_UNITS:
             raise refusal(
                 f"{z} over {s} is {factor:.3g} times the statistic that {name} gives, so {s} is in other "

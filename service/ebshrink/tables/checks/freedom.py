@@ -13,6 +13,8 @@ from ebshrink.tables.formulas import inverse_df
 
 # From here on a t is as good as normal.
 _MOST_DF = 1000
+# A few rows of a nearly normal test fit some large df by chance.
+_DF_A_ROW = 20
 # One df serves a table if this share of the rows have it, to within this factor.
 _SHARED, _ALIKE = 0.8, 1.02
 _ROWS_TO_COMPARE, _ROWS_TO_VARY = 5, 10
@@ -36,7 +38,7 @@ class _Implied:
 
     @property
     def telling(self) -> slice:
-        return slice(max(len(self.rows) // 4, FEWEST_ROWS))
+        return slice(max(len(self.rows) // 4, 2 * FEWEST_ROWS))
 
     @property
     def typical(self) -> float:
@@ -52,7 +54,9 @@ class _Implied:
 
     @property
     def is_heavy(self) -> bool:
-        return (self.low[self.telling] > 0).mean() > 0.5 and 1 <= self.typical < _MOST_DF
+        return (self.low[self.telling] > 0).mean() > 0.5 and 1 <= self.typical < min(
+            _MOST_DF, _DF_A_ROW * len(self.rows)
+        )
 
     @property
     def varies_by_row(self) -> bool:
