@@ -41,7 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="Delimited text (gzipped too), Parquet, Arrow or xlsx; - reads a pipe. "
+        help="Delimited text (gzipped too), JSON Lines, Parquet, Arrow or xlsx; - reads a pipe. "
         "Several files, a pattern or a folder are fitted together.",
     )
     estimate.add_argument(
