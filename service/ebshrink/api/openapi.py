@@ -132,7 +132,7 @@ def _file_operation(route: FileRoute) -> dict[str, Any]:
         summary = "JSON of the prior, the fit and the warnings; marked `truncated` if they do not fit."
         result["headers"] = {"Ebshrink-Summary": _TEXT | {"description": summary}}
     body = {
-        "description": "Delimited text, JSON Lines, Parquet, Arrow or xlsx, gzipped or not, or a form upload.",
+        "description": "Delimited text, JSON Lines, Parquet, Arrow or xlsx, gzipped or not, or in a form.",
         "required": True,
     }
     return {
