@@ -264,6 +264,17 @@ def test_counts_and_covariates_are_offered(page):
     np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected)
 
 
+def test_a_list_of_hits_can_be_declared(page):
+    z, s = sparse(3000)
+    is_hit = np.abs(z / s) > stats.norm.isf(0.005)
+    z, s = z[is_hit], s[is_hit]
+    choose(page, {"beta": z.tolist(), "se": s.tolist()})
+    more(page, "Kept only if p").fill("1e-2")
+    shrink(page)
+    expected = ebshrink.estimate(z, s, selected_p=0.01).posterior["mean"]
+    np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected)
+
+
 def test_a_clash_of_names_is_settled_before_the_fit(page):
     choose(page, TABLE | {"eb_sd": ["mine"] * 300})
     expect(page.get_by_text("The new names will start with eb2_")).to_be_visible()

@@ -28,7 +28,7 @@ FAMILY_FACTORS = {
     **dict.fromkeys(("normal", "laplace", "exponential", "uniform", "binary", "mass", "flat", "mixture"), 1),
 }
 # Fields that make the fit and every row slower: other noise than normal, and a total.
-FIELD_FACTORS = {"df": 15, "events": 3, "selected_above": 15, "inflation": 15, "weights": 60}
+FIELD_FACTORS = {"df": 15, "events": 3, "selected_above": 3, "selected_p": 3, "weights": 60}
 # Options that fit the prior many times over.
 FIT_FACTORS = {"parameter_intervals": 10, "selected_above": 10, "selected_p": 10, "inflation": 5}
 FREE_MODE_FACTOR = 15
