@@ -6,6 +6,7 @@ log-gamma curve, moved along u. One step therefore suits every prior, and every 
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -98,13 +99,15 @@ class StudentRows(Rows):
     def _stretch(self, component: Component) -> tuple[Floats, Array]:
         """From where the effect explains all of z, to where the noise does."""
         fall = 2 * _LEFT_DEPTH / (self.df + 1)
-        z, *landmarks = np.broadcast_arrays(self.z, 0.0, *component.landmarks, *component.parameters)
-        furthest = np.abs(z - landmarks[: 1 + len(component.landmarks)]).max(axis=0)
+        furthest = reduce(np.maximum, (np.abs(self.z - each) for each in component.landmarks), np.abs(self.z))
         last = np.log1p(np.square(furthest / self.s) / self.df)
         if component.symmetric:
             # Past the centre, the posterior variance grows like exp(u) for as long as the prior is wider.
             last = np.minimum(last, np.log1p(np.square(self.t) / self.df) + trapezoid.variance_reach(self.df))
-        return -np.log1p(fall + np.sqrt(2 * fall)), last
+        shape = np.broadcast(last, *component.parameters).shape
+        return -np.log1p(fall + np.sqrt(2 * fall)), last if last.shape == shape else np.broadcast_to(
+            last, shape
+        )
 
     def _narrowed(self, component: Component, first: Array, last: Array, step: Floats) -> tuple[Array, Array]:
         """The part of each stretch that matters to the evidence, or to the variance."""

@@ -12,6 +12,8 @@ from ebshrink.core.tiles import tabulate
 _STRIDES, _STEEPEST, _FAR, _FURTHEST = (0.03, 0.7), 4.0, 30.0, 1e12
 # The exponentials of plus and minus this are infinity and 0.
 _LOG_BEYOND = 750.0
+# Few of a block's rows walk far, so it can be larger than usual.
+_LARGER_BLOCKS = 4
 _SECANT_TOLERANCE, _TILE_TOLERANCE = 1e-6, 1e-7
 
 
@@ -55,5 +57,7 @@ def tabulated_crossings(model: Model, rows: Rows) -> Array:
 
     centred = rows.at(np.zeros(len(rows)), rows.s)
     return np.exp(
-        tabulate(logs, centred, symmetric=False, tolerance=_TILE_TOLERANCE, cost=model.slab.cost)[0]
+        tabulate(
+            logs, centred, symmetric=False, tolerance=_TILE_TOLERANCE, cost=model.slab.cost / _LARGER_BLOCKS
+        )[0]
     )
