@@ -72,7 +72,11 @@ def speed(rscript):
         if count == 10**4:
             seconds = ashr_seconds(z, s, rscript) if rscript else None
             peer = f"{seconds * 1e3:,.0f} ms" if seconds else "not installed"
-        print(f"| {count:,} | {'2 to 4' if is_column else 4} |", *(f"{t * 1e3:,.0f} ms |" for t in times), f"{peer} |")
+        print(
+            f"| {count:,} | {'2 to 4' if is_column else 4} |",
+            *(f"{t * 1e3:,.0f} ms |" for t in times),
+            f"{peer} |",
+        )
 
 
 if __name__ == "__main__":

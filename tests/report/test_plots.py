@@ -9,6 +9,7 @@ from ebshrink.report import curves
 from ebshrink.report.findings import Findings
 from ebshrink.report.plots import overview
 from ebshrink.report.text import fonts_for
+from tests.oracle import small_study
 from tests.report.cases import awkward, sparse
 
 CASES = awkward()
@@ -108,3 +109,11 @@ def test_labels_are_drawn_as_typed_or_numbered_but_never_as_boxes():
     figure.savefig(io.BytesIO(), format="png", dpi=30)
     shown = [each.get_text() for each in figure.axes[3].get_yticklabels()]
     assert shown == [*names[:2], "基因" if fonts_for("基因") else "Row 3", "Row 4"]
+
+
+def test_with_df_the_curves_follow_the_moderated_t():
+    z, s, _ = small_study(20_000, 1, real=0)
+    bars = curves.histogram(Findings(ebshrink.estimate(z, s, df=4, outputs=[])))
+    for curve in (bars.noise, bars.fitted):
+        expected = np.interp((bars.edges[1:] + bars.edges[:-1]) / 2, bars.x, curve)
+        assert np.all(np.abs(bars.counts - expected) < 4.5 * np.sqrt(expected + 1))

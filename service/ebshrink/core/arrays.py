@@ -16,7 +16,6 @@ Column: TypeAlias = NDArray[Any]
 Index: TypeAlias = Indices | Mask | slice | tuple[slice | None, ...] | None
 # One number, or an array that broadcasts against the rows, which lie along the last axis.
 Floats: TypeAlias = float | Array
-Values: TypeAlias = Any
 
 # Keeps a divisor from being 0.
 TINY = 1e-300

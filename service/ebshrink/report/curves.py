@@ -1,10 +1,11 @@
 """The lines and bars that the plots draw, as numbers."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtr
 
 from ebshrink.catalogue import density
 from ebshrink.core.arrays import TINY, WIDEST, Array
@@ -27,7 +28,7 @@ class Histogram:
 
 
 def histogram(findings: Findings) -> Histogram:
-    """Dividing by s puts rows of any precision on one axis, where pure noise is a standard normal."""
+    """Dividing by s puts rows of any precision on one axis, where pure noise is a standard normal or a t."""
     t = (findings.z - findings.mode) / findings.s
     edges = _bin_edges(t)
     counts = np.histogram(t, edges)[0].astype(float)
@@ -39,7 +40,8 @@ def histogram(findings: Findings) -> Histogram:
     if findings.prior.family != "flat":
         grid, cdf = _marginal_cdf(findings, edges[0] - half, edges[-1] + half)
         fitted = len(t) * (np.interp(x + half, grid, cdf) - np.interp(x - half, grid, cdf))
-    noise = np.diff(ndtr(np.array([x - half, x + half]) / findings.noise.inflation), axis=0)[0]
+    cdf_of_noise = ndtr if findings.df is None else partial(stdtr, findings.df)
+    noise = np.diff(cdf_of_noise(np.array([x - half, x + half]) / findings.noise.inflation), axis=0)[0]
     # A list of hits does not say how many rows of noise it was taken from.
     return Histogram(edges, counts, x, fitted, None if findings.edge else len(t) * noise)
 

@@ -11,6 +11,8 @@ from ebshrink.core.diagnostics import is_overdispersed
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.in_memory import shrink
 from ebshrink.core.inputs import is_missing
+from ebshrink.core.likelihoods.moderation import moderated
+from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.noise import Noise, reached_edge
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import EstimateRequest, Options, restated
@@ -83,8 +85,22 @@ class Findings:
         return self.result.z[self.used]
 
     @cached_property
+    def _student(self) -> StudentRows | None:
+        """The used rows with their errors moderated, if those are estimates."""
+        if getattr(self.result.request, "df", None) is None:
+            return None
+        rows = read_rows(self.result.request).rows(self.used)
+        assert isinstance(rows, StudentRows)
+        return moderated(rows, self.noise.variance_df, self.noise.variance_scale)
+
+    @cached_property
     def s(self) -> Array:
-        return self.result.s[self.used]
+        return self.result.s[self.used] if self._student is None else self._student.s
+
+    @cached_property
+    def df(self) -> float | None:
+        """That of a typical row."""
+        return None if self._student is None else float(np.median(self._student.df))
 
     @cached_property
     def noise(self) -> Noise:
@@ -137,7 +153,7 @@ class Findings:
     def scored_at(self, z: Array, s: Array | float, outputs: Sequence[str] | None = None) -> dict[str, Array]:
         """The columns that rows at these places would get under the overall prior."""
         overall = self.prior.replace(terms=None, depends_on=None)
-        return self._scored(EstimateRequest(z, s), outputs=outputs, prior=overall)
+        return self._scored(EstimateRequest(z, s, df=self.df), outputs=outputs, prior=overall, moderated=True)
 
     def simulated(self) -> tuple[Array, Array] | None:
         """Draws of (z − mode) / s under the prior and under noise alone, unless a formula serves."""

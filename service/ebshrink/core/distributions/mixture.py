@@ -10,7 +10,6 @@ from numpy.random import Generator
 from scipy.special import logsumexp
 
 from ebshrink.core.arrays import Array, Floats, Indices, lazy
-from ebshrink.core.distributions.affine import Affine as Shifted  # noqa: F401
 from ebshrink.core.distributions.base import Component, Moments, Posterior
 from ebshrink.core.likelihoods.base import Rows
 

@@ -4,18 +4,40 @@ A quantile turns sharply where it leaves a cluster of small effects, which defea
 lattice does not depend on the rows, so a row gets the same answer in any company, and on any shard.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
-_LOG_STEP = 1 / 8
+_LOG_STEP, _FORM_STEP = 1 / 8, 1 / 3
 
 
 def fits_lattice(rows: Rows) -> bool:
     """Whether there are rows, and they differ only in z and s."""
     return len(rows) > 0 and rows.columns.keys() == {"z", "s"}
+
+
+def between_forms(function: Callable[[Rows], Array], rows: Rows) -> Array:
+    """A function of rows that share a form, for rows that do not: linear in 1/df between fixed forms."""
+    form = np.asarray(rows.form)
+    level = np.floor(form / _FORM_STEP)
+    parts, weights, places = [], [], []
+    for node in np.union1d(level, level + 1):
+        near = np.flatnonzero((level == node) | (level == node - 1))
+        moved = rows.at(rows.z[near], rows.s[near], np.array([node * _FORM_STEP]))
+        parts.append(function(moved))
+        # Between two nodes, weights that fall with the distance are those of linear interpolation.
+        weights.append(
+            1 / (np.abs(np.exp(form[near]) - np.exp(np.asarray(moved.form))) + np.finfo(float).eps)
+        )
+        places.append(near)
+    weight, place = np.concatenate(weights), np.concatenate(places)
+    return np.array([np.bincount(place, weight * each) for each in np.hstack(parts)]) / np.bincount(
+        place, weight
+    )
 
 
 class Lattice:

@@ -44,8 +44,8 @@ class Sample:
 
     def log_evidence(self, mean: Array, sd: Array) -> Array:
         """A row for each of these normals, which are given in units, and a column for each point."""
-        bank = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])
-        table: Array = self.points.rows.posterior(bank).log_evidence
+        stack = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])
+        table: Array = self.points.rows.posterior(stack).log_evidence
         return table
 
     def chance(self, mean: Array, sd: Array) -> Array | None:

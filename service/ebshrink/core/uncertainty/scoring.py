@@ -15,7 +15,7 @@ from ebshrink.core.parallel import map_blocks
 from ebshrink.core.tiles import tabulate
 from ebshrink.core.uncertainty.broad import STRETCH
 from ebshrink.core.uncertainty.cautious import leading_rate
-from ebshrink.core.uncertainty.lattice import Lattice, fits_lattice
+from ebshrink.core.uncertainty.lattice import Lattice, between_forms, fits_lattice
 from ebshrink.core.uncertainty.normals import FAR_ROWS, in_units, normal_mixture, stacked
 
 VERSION = 1
@@ -164,9 +164,15 @@ def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: A
     def answers(some: Rows) -> Array:
         return function(some, prior)
 
-    cost = len(table) * rows.cost
-    if fit.rows <= LARGE_FIT or not fits_lattice(rows):
-        return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=cost)
-    lattice = Lattice(rows, unit=fit.unit, step=_STEP, knee=_KNEE)
-    nodes = lattice.nodes
-    return lattice.interpolate(np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost)))
+    def on_lattice(some: Rows) -> Array:
+        lattice = Lattice(some, unit=fit.unit, step=_STEP, knee=_KNEE)
+        nodes, cost = lattice.nodes, len(table) * some.cost
+        return lattice.interpolate(
+            np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost))
+        )
+
+    if fit.rows > LARGE_FIT and fits_lattice(rows):
+        return on_lattice(rows)
+    if fit.rows > LARGE_FIT and len(rows) and isinstance(rows.form, np.ndarray):
+        return between_forms(on_lattice, rows)
+    return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=len(table))
