@@ -59,6 +59,11 @@ class CountFindings(Findings):
         return np.flatnonzero(np.isfinite(self.result.z))
 
     @property
+    def has_wide_centre(self) -> bool:
+        """Counts have no standard errors that could be too small."""
+        return False
+
+    @property
     def _kind(self) -> str:
         return self.result.table.kind.field
 

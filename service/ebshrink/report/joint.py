@@ -47,7 +47,7 @@ class Shape:
 
     def words(self, names: Sequence[str]) -> str:
         sd = np.sqrt(np.diag(self.covariance))
-        present = np.flatnonzero(sd)
+        present = np.flatnonzero(sd).tolist()
         if len(present) == 1:
             return f"Only in {names[present[0]]}"
         where = "all conditions" if len(present) == len(names) else _some([names[each] for each in present])
