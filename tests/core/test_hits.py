@@ -11,6 +11,7 @@ import ebshrink
 from benchmarks.selection import COMPLETE, GENOME_WIDE, claimed, complete, correction, hits, inflation
 from ebshrink.core.families.registry import EFFECT_FAMILIES
 from tests import oracle
+from tests.real_tables import read_columns, reference
 
 GWAS, LOOSE = "Laplace, p < 5e-8", "20% Laplace, p < 0.05"
 
@@ -153,6 +154,18 @@ def test_rounding_does_not_drag_the_edge_down():
     z, s = (z / 50).round(2), (s / 50).round(3)
     assert np.abs(z / s).min() < GENOME_WIDE - 0.2
     assert fit(z, s).prior.noise["selected_above"] == pytest.approx(GENOME_WIDE, abs=0.12)
+
+
+def test_a_few_strays_do_not_hide_an_edge():
+    _, z, s = hits(LOOSE, 1000)
+    z[:3] = 0.5 * s[:3]
+    assert fit(z, s).prior.noise["selected_above"] == pytest.approx(1.96, abs=0.02)
+
+
+def test_a_real_list_whose_p_values_came_from_another_test(data_folder):
+    z, s = read_columns(data_folder, next(each for each in reference("real_fits") if "gwas" in each["file"]))
+    assert fit(z, s).prior.noise["selected_above"] == pytest.approx(1.96, abs=0.1)
+    assert fit(z, s, selected_p=0.05).fit.converged
 
 
 def test_groups_have_their_own_edges():

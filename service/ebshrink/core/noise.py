@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from ebshrink.core.arrays import Broadcasting, Floats, is_just
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.edge import found_edge, least_size
+from ebshrink.core.fitting.edge import could_have_passed, found_edge, least_size
 from ebshrink.core.fitting.inflation import estimated_inflation
 from ebshrink.core.inputs import number_in, suggestion
 from ebshrink.core.likelihoods.base import Rows
@@ -29,8 +29,6 @@ _RANGES = {
     "inflation": INFLATION_LIMITS,
     "selected_above": (0.0, MOST_EDGE),
 }
-# Rounding z and s to two digits can take a row down to this part of the edge.
-_ROUNDED_PART = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,18 +114,14 @@ def _edge(data: Dataset, saved: float | None, options: FitOptions, *, is_fitted:
         )
         return found_edge(data, only_if_plain=True) if is_sought else 0.0
     known = float((saved if edge is None else edge) or 0)
-    if not known or reached_edge(known, least := least_size(data)):
+    if not known or could_have_passed(data, known):
         return known
     if edge is None and not is_fitted:
         # A prior that was fitted to hits serves any rows.
         return 0.0
+    least = least_size(data)
     reason = f"puts every |z/s| above {known:.4g}, but one is {least:.4g}; leave out rows that are not hits"
     raise InputError(reason, "prior.noise.selected_above" if edge is None else name)
-
-
-def reached_edge(edge: float, least: float) -> float:
-    """The edge if rows whose least |z/s| is this could all have passed it, and otherwise 0."""
-    return edge if least >= _ROUNDED_PART * edge else 0.0
 
 
 def noise_notices(noise: NoiseFields, options: FitOptions, given: NoiseFields) -> list[Notice]:

@@ -8,12 +8,15 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Column, Indices, Mask
 from ebshrink.core.diagnostics import is_overdispersed
+from ebshrink.core.fitting.dataset import ArrayDataset
+from ebshrink.core.fitting.edge import could_have_passed
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.in_memory import shrink
 from ebshrink.core.inputs import is_missing
 from ebshrink.core.likelihoods.moderation import moderated
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import StudentRows
-from ebshrink.core.noise import Noise, reached_edge
+from ebshrink.core.noise import Noise
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import EstimateRequest, Options, restated
 from ebshrink.core.results import UngroupedEstimate
@@ -109,7 +112,8 @@ class Findings:
     @cached_property
     def edge(self) -> float:
         """The |z/s| that these rows were selected above, or 0."""
-        return reached_edge(float(self.noise.selected_above), np.abs(self.z / self.s).min())
+        edge = float(self.noise.selected_above)
+        return edge if edge and could_have_passed(ArrayDataset(NormalRows(self.z, self.s)), edge) else 0.0
 
     @property
     def has_wide_centre(self) -> bool:

@@ -127,7 +127,7 @@ class SlabFamily(Family):
         """The plain fits to these tables as priors, after the guard if there is a way to `refit`."""
         free, search = self.free(prior), self._search(prior)
         known = determination(search, plain, tables)
-        fits = refitted(plain, known.guard(tables), refit) if refit else plain
+        fits = refitted(plain, known.guard(tables), refit) if refit and known.needs_guard else plain
         finished = []
         for table, (data, first, fit) in enumerate(zip(datasets, plain, fits, strict=True)):
             notices = known.notices(table, is_null=first.scale is None, guarded=bool(refit))

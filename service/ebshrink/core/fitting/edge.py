@@ -5,6 +5,7 @@ A list's set in at once. The rows just above the least size are fitted both ways
 effects blurred by the noise, and as the same cut off at an edge. A likelihood ratio decides.
 """
 
+import math
 from functools import cache, partial
 
 import numpy as np
@@ -29,31 +30,46 @@ _ONSETS = np.concatenate([[-20, -9, -6, -4, -3, -2], np.arange(-1.2, 6, 0.3)])
 _RATES = np.array([-0.3, 0.0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.4, 2.0, 3.0, 6.0, 30.0])
 # Standard errors that are too large make a complete table's sizes a peak this narrow, and no edge.
 _NARROW_PEAKS = np.array([0.05, 0.1, 0.2, 0.35, 0.5, 0.7])
-# Rounded z and s blur an edge by about this, and leave the least size up to these distances below it.
-_ROUNDING, _ROUNDED_EDGES = 0.12, np.arange(0.1, 0.65, 0.05)
+# This part of a list may stray below the rest, by more than this gap.
+_STRAY_PART, _STRAY_GAP = 0.005, 0.3
+# Rounding, or a p-value from another test, blurs an edge by about this, and puts it this far above the least.
+_BLUR, _BLURRED_EDGES = 0.12, np.arange(0.1, 0.65, 0.05)
 # What a blurred edge must gain on a sharp one, and a curve that rises past its edge on one that falls.
-_ROUNDING_COST, _RISING_COST = 2.5, 3.0
+_BLUR_COST, _RISING_COST = 2.5, 3.0
 
 
 def least_size(data: Dataset) -> float:
-    return data.reduce(_least_size, _least)
+    """Of |z/s|, but for a few strays well below the rest."""
+    least, of_rest = data.reduce(_least_size, _least), _without_strays(data.sample.rows.size)
+    return of_rest if of_rest > least + _STRAY_GAP else least
+
+
+def could_have_passed(data: Dataset, edge: float) -> bool:
+    return least_size(data) > max(edge - _BLURRED_EDGES[-1] - _BLUR, edge / 2)
 
 
 def found_edge(data: Dataset, *, only_if_plain: bool) -> float:
     """The likeliest edge. With `only_if_plain`, it is 0 unless the rows clearly have one."""
     low, high = _USUAL_EDGES
-    if only_if_plain and (data.count < _LEAST_ROWS or not low < _least_size(data.sample.rows) < high):
+    if only_if_plain and (
+        data.count < _LEAST_ROWS or not low < _without_strays(data.sample.rows.size) < high
+    ):
         return 0.0
     least = least_size(data)
     counts = data.total(partial(_counts, least))
     counts *= min(1, _MOST_ROWS / counts.sum())
     complete, cut = _curves()
-    by_edge = (cut @ counts - _RISING_COST * (cut[0].argmax(axis=1) > 0)).max(axis=1)
-    by_edge[1:] -= _ROUNDING_COST
+    by_edge = (cut @ counts - _RISING_COST * (cut[0, :, 1:].argmax(axis=1) > 0)).max(axis=1)
+    by_edge[1:] -= _BLUR_COST
     ratio = by_edge.max() - (complete @ counts).max()
-    if only_if_plain and (least < low or ratio < _PLAIN_RATIO + _FEW_ROWS_RATIO / counts.sum()):
+    if only_if_plain and ratio < _PLAIN_RATIO + _FEW_ROWS_RATIO / counts.sum():
         return 0.0
-    return least + float(np.append(0.0, _ROUNDED_EDGES)[by_edge.argmax()])
+    return least + float(np.append(0.0, _BLURRED_EDGES)[by_edge.argmax()])
+
+
+def _without_strays(sizes: Array) -> float:
+    strays = int(_STRAY_PART * len(sizes))
+    return float(np.partition(sizes, strays)[strays])
 
 
 def _least_size(rows: Rows) -> float:
@@ -65,21 +81,24 @@ def _least(sizes: list[float]) -> float:
 
 
 def _counts(least: float, rows: Rows) -> Array:
-    bins = np.minimum((rows.size - least) / _BIN_WIDTH, _BINS).astype(np.intp)
-    return np.bincount(bins, minlength=_BINS + 1)[:_BINS].astype(float)
+    """Of the strays, and then of each bin."""
+    bins = np.clip((rows.size - least) / _BIN_WIDTH + 1, 0, _BINS + 1).astype(np.intp)
+    return np.bincount(bins, minlength=_BINS + 2)[:-1].astype(float)
 
 
 @cache
 def _curves() -> tuple[Array, Array]:
-    """Log chances of the bins: (curves, bins) for a complete table, and (edges, curves, bins) for a list."""
+    """Log chances of the counts: (curves, bins) for a complete table, (edges, curves, bins) for a list."""
     # The first half lies below the least size, where a complete table could have had rows.
     x = _BIN_WIDTH * (np.arange(-_BINS, _BINS) + 0.5)
     gap, rate = x - _ONSETS[:, None, None], _RATES[:, None]
     tails = (log_ndtr(gap - rate) - rate * gap).reshape(-1, len(x))
     peaks = -0.5 * np.square(x / _NARROW_PEAKS[:, None, None] - np.arange(0.5, 4, 0.25)[:, None])
     complete = np.vstack([tails, peaks.reshape(-1, len(x))])
-    edges = np.vstack([np.where(x > 0, 0.0, -np.inf), log_ndtr((x - _ROUNDED_EDGES[:, None]) / _ROUNDING)])
+    edges = np.vstack([np.where(x > 0, 0.0, -np.inf), log_ndtr((x - _BLURRED_EDGES[:, None]) / _BLUR)])
     complete, cut = (
         each - logsumexp(each, axis=-1, keepdims=True) for each in (complete, tails + edges[:, None])
     )
-    return complete[..., _BINS:].copy(), cut[..., _BINS:].copy()
+    complete[..., _BINS - 1] = logsumexp(complete[..., :_BINS], axis=-1)
+    cut[..., _BINS - 1] = math.log(_STRAY_PART)
+    return complete[..., _BINS - 1 :].copy(), cut[..., _BINS - 1 :].copy()

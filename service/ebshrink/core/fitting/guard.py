@@ -32,7 +32,7 @@ _NULL_COUNT, _EFFECT_COUNT, _SCALE_COUNT = 1.25, 0.1, 0.6
 # They fade between these gains on the null.
 _GAIN_FADE = 3.0, 6.0
 # Where effects are clear but π is not, this null count alone grows in between these slacks in π.
-_RIDGE_COUNT, _SLACK_FADE = 0.3, (0.2, 0.4)
+_RIDGE_COUNT, SLACK_FADE = 0.3, (0.2, 0.4)
 _WEAK_SLACK = 0.35
 _FAVOURED_SCALE = 2.0
 # A guard that costs more log-likelihood than the first is weakened, until it costs less than the second.
@@ -84,6 +84,10 @@ class Determination:
         )
 
     @property
+    def needs_guard(self) -> bool:
+        return bool(self.gain.min() < _GAIN_FADE[1] or self.pi_slack.max() > SLACK_FADE[0])
+
+    @property
     def strength(self) -> Array:
         return np.interp(self.gain, _GAIN_FADE, (1.0, 0.0))
 
@@ -92,7 +96,7 @@ class Determination:
         return _EFFECT_COUNT * self.strength
 
     def guard(self, points: Points) -> Guard:
-        on_ridge = np.interp(self.pi_slack, _SLACK_FADE, (0.0, _RIDGE_COUNT))
+        on_ridge = np.interp(self.pi_slack, SLACK_FADE, (0.0, _RIDGE_COUNT))
         log_typical_s = np.vecdot(points.weight, points.rows.log_s) / points.weight.sum(axis=-1)
         return Guard(
             null_count=np.maximum(_NULL_COUNT * self.strength, on_ridge) * self.pi_is_free,

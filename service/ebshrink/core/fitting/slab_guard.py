@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ebshrink.core.arrays import Array
-from ebshrink.core.fitting.guard import ALLOWED_DROP, Determination
+from ebshrink.core.fitting.guard import ALLOWED_DROP, SLACK_FADE, Determination
 from ebshrink.core.fitting.profile import LOG_CAP, Profile, Trials
 from ebshrink.core.fitting.slab_search import SlabFit, SlabSearch
 from ebshrink.core.fitting.summary import Points
@@ -23,7 +23,7 @@ def determination(search: SlabSearch, fits: Sequence[SlabFit], tables: Points) -
     if search.pi is None and tables.selection:
         # Hits say next to nothing of the nulls that were left out.
         slack[:] = np.inf
-    elif search.pi is None:
+    elif search.pi is None and min(fit.pi for fit in fits) < 1 - SLACK_FADE[0]:
         profile = search.profile(tables)
         pi, scale, shape = np.array([(fit.pi, fit.scale or 1.0, fit.shape) for fit in fits]).T
         trials = Trials(shape, table=np.arange(len(fits)))
@@ -32,9 +32,10 @@ def determination(search: SlabSearch, fits: Sequence[SlabFit], tables: Points) -
             slack[block] = _pi_slack(profile, trials[block], pi[block], scale[block], search.scale is None)
 
         map_blocks(fill, len(fits), 2 * profile.cost)
+        slack = np.clip(np.nan_to_num(slack), 0, 1 - pi)
     return Determination(
         gain=np.array([fit.gain for fit in fits]),
-        pi_slack=np.fmax(slack, 0),
+        pi_slack=slack,
         pi_is_free=search.pi is None,
         scale_is_free=search.scale is None,
     )
