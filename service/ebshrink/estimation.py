@@ -239,10 +239,9 @@ def total(request: TotalRequest) -> Total:
         if isinstance(uncertainty := scorer.uncertainty, StratifiedRows):
             totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level))
         else:
-            # Hits alone are no sample of the effects.
-            are_hits = "selected_above" in model.prior.get("noise", {})
-            seen = None if are_hits else scorer.noise.applied(table.rows(table.usable_by_label[0]))
-            free = TotalPrior(uncertainty, seen) if isinstance(uncertainty, Uncertainty) else None
+            edge = float(scorer.noise.selected_above / scorer.noise.inflation)
+            seen = scorer.noise.applied(table.rows(table.usable_by_label[0]))
+            free = TotalPrior(uncertainty, seen, edge) if isinstance(uncertainty, Uncertainty) else None
             rows = scorer.noise.applied(table.rows(places))
             totals.append(weighted_total(scorer.model, free, rows, weights[places], request.level))
     mean, sd, lower, upper = added(totals)

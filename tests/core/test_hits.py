@@ -118,6 +118,13 @@ def test_the_winners_curse_is_removed_under_t_noise():
     assert np.sign(z) @ found.posterior["mean"] == pytest.approx(np.sign(z) @ truth, rel=0.03)
 
 
+def test_a_total_of_hits_is_corrected_and_no_vaguer_than_it_need_be():
+    truth, z, s = hits(GWAS, 400)
+    found, wanted = ebshrink.total(z, s, weights=np.sign(z)), np.sign(z) @ truth
+    assert found.lower < wanted < found.upper
+    assert found.sd < np.abs(z).sum() - wanted
+
+
 def test_hits_among_pure_noise_are_no_discoveries():
     z = np.random.default_rng(0).standard_normal(20_000)
     found = fit(z[np.abs(z) > 1.96], 1, outputs=["mean", "q_value", "s_value"]).posterior

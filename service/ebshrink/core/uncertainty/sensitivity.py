@@ -25,20 +25,24 @@ _PRIOR_VARIANCE = 0.5
 # In a second fit, the saved weights count as this many rows.
 _CREDIT = 8.0
 _NODES, _NODE_WEIGHTS = hermegauss(16)
+# Nodes for hits, in standard errors past their edge.
+_PAST_EDGE = np.geomspace(0.01, 100, 60)
+_LEAST_CHANCE = 1e-6
 
 
 class TotalPrior:
     """`table` lists its normals, measured from the reference.
 
     The saved priors are too rough for the sum of thousands of rows. So if `usable` are the very rows that
-    they were fitted to, the weights of all the copies are fitted to those afresh.
+    they were fitted to, the weights of all the copies are fitted to those afresh. Hits, which passed
+    an `edge`, are no sample of the effects, so for them the saved weights stay.
     """
 
-    def __init__(self, uncertainty: Uncertainty, usable: Rows | None = None) -> None:
-        self._uncertainty = uncertainty
+    def __init__(self, uncertainty: Uncertainty, usable: Rows | None = None, edge: float = 0.0) -> None:
+        self._uncertainty, self._edge = uncertainty, edge
         weight, mean, sd = self.table = uncertainty.middle_table()
         self._copies = np.hstack([[weight, mean + shift * sd, factor * sd] for shift, factor in _COPIES])
-        if usable is not None and _were_fitted(usable, uncertainty):
+        if usable is not None and not edge and _were_fitted(usable, uncertainty):
             fitted = np.array([self._refitted(usable)[:, None], *self._copies[1:]])
             self.table = fitted[:, fitted[0, :, 0] > 0]
             self._copies[0] = (self._copies[0] + len(_COPIES) * fitted[0]) / 2
@@ -66,12 +70,23 @@ class TotalPrior:
 
         # The Fisher information is an average over typical rows, by quadrature under each normal.
         weight, mean, sd = self.table
-        z = (mean + np.hypot(sd, unit) * _NODES).ravel()
-        typical = rows[np.zeros(len(z), np.intp)].at(z, np.full(len(z), unit))
-        scores = np.expm1(typical.posterior(stack).log_evidence - typical.posterior(prior).log_evidence)
-        counts = self._uncertainty.rows * (weight * _NODE_WEIGHTS / _NODE_WEIGHTS.sum()).ravel()
-        # In units of each weight's prior sd.
+        z, mass = (mean + np.hypot(sd, unit) * _NODES).ravel(), (weight * _NODE_WEIGHTS).ravel()
+        if self._edge:
+            z = np.outer([-unit, unit], self._edge + _PAST_EDGE).ravel() - self._uncertainty.reference
+        typical = rows.typical(z, np.full(len(z), unit))
+        log_evidence = typical.posterior(prior).log_evidence
+        scores = np.expm1(typical.posterior(stack).log_evidence - log_evidence)
+        # Each weight's prior sd is its unit.
         scale = np.sqrt(_PRIOR_VARIANCE * self._copies[0])
+        if self._edge:
+            # Hits show the prior's shape past the edge, but not how much of it lies there.
+            mass = np.exp(log_evidence - log_evidence.max()) * np.tile(_PAST_EDGE, 2)
+            excess = np.average(scores, axis=1, weights=mass, keepdims=True)
+            scores -= excess
+            # A copy's variance is then that of its share of the hits.
+            chance = np.maximum(1 + excess, _LEAST_CHANCE)
+            scale = np.sqrt(_PRIOR_VARIANCE * np.minimum(self._copies[0] * chance, 1)) / chance
+        counts = self._uncertainty.rows * mass / mass.sum()
         scores *= scale
         slope = scale[:, 0] * sum(map_blocks(gradient, len(rows), len(scale) * rows.cost))
         return float(slope @ np.linalg.solve((scores * counts) @ scores.T + np.eye(len(slope)), slope))
