@@ -1,6 +1,7 @@
 """Heat maps of how conditions share their effects, and of the heaviest patterns."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -40,7 +41,13 @@ def _heat_map(
     fonts = [[FONT] if in_browser else fonts_for(label) for label in labels]
     labels = [label if font else f"Column {at}" for label, font, at in zip(labels, fonts, order, strict=True)]
     families = list(dict.fromkeys([FONT, *(name for font in fonts for name in font or ()), "sans-serif"]))
-    text = {"parse_math": False, "usetex": False, "fontfamily": families, "size": size, "color": INK}
+    text: dict[str, Any] = {
+        "parse_math": False,
+        "usetex": False,
+        "fontfamily": families,
+        "size": size,
+        "color": INK,
+    }
 
     colours = colormaps["RdBu_r" if rows else "Blues"].with_extremes(bad=PALE)
     shown = values[:, order] if rows else values[order][:, order]

@@ -50,7 +50,8 @@ def term_drawings(prior: Prior) -> list[tuple[str, Callable[[Axes], None], str]]
     """A title, a drawing and a caption for each term."""
     if "terms" not in prior:
         return []
-    terms, drawings = parse_terms(prior["terms"], "prior.terms"), []
+    terms = parse_terms(prior["terms"], "prior.terms")
+    drawings: list[tuple[str, Callable[[Axes], None], str]] = []
     for index, parameter in _moved(terms):
         axis, span, name = terms.axes[index], spans(terms.axes)[index], _parameter(prior, parameter)
         centre, sd = terms.tables[parameter, span], np.sqrt(terms.variances[parameter, span])
