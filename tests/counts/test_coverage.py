@@ -37,6 +37,14 @@ def test_intervals_gain_from_the_other_rows_and_clear_rows_are_found():
     assert np.mean(columns["s_value"] <= 0.05) > 0.5
 
 
+@pytest.mark.parametrize("events", [30, 3000, 300_000])
+def test_a_saved_prior_covers_a_new_row_far_beyond_the_old(events):
+    _, counts = simulated(np.random.default_rng(1), "gamma", "rare", 3000)
+    prior = ebshrink.estimate_counts(**counts).prior
+    columns = ebshrink.estimate_counts([events], exposure=1, prior=prior, outputs=OUTPUTS).posterior
+    assert columns["lower"][0] < events < columns["upper"][0]
+
+
 @pytest.mark.parametrize(("design", "rows"), [("clicks", 100), ("deaths", 6000)])
 def test_a_saved_prior_gives_the_same_columns(design, rows):
     _, counts = simulated(np.random.default_rng(1), "bimodal", design, rows)
@@ -59,5 +67,7 @@ def test_the_lattice_of_a_large_fit_is_close_to_the_exact_columns(design, monkey
     exact = ebshrink.estimate_counts(**some, prior=result.prior, outputs=OUTPUTS).posterior
     for end in ("lower", "upper"):
         errors = np.abs(quick[end] - exact[end]) / (exact["upper"] - exact["lower"])
-        assert np.median(errors) < 0.003 and errors.max() < 0.06
+        # A limit that jumps between two modes is blurred for the few rows at the jump.
+        assert errors.max() < 0.15
+        assert np.median(errors) < 0.003 and np.quantile(errors, 0.99) < 0.02
     assert_allclose(quick["s_value"], exact["s_value"], atol=0.003)

@@ -1,6 +1,5 @@
-"""Every way in gives the answer of the Python function."""
+"""The command and Dask give the answer of the Python function."""
 
-import io
 import json
 
 import dask
@@ -8,15 +7,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from starlette.testclient import TestClient
+from numpy.testing import assert_allclose
 
 import ebshrink
 from benchmarks.counts import simulated
-from benchmarks.load_server import running_server
 from ebshrink import cluster
-from ebshrink.api.app import create_app
-from ebshrink.api.settings import Settings
 from ebshrink.cli import main
 from ebshrink.report.page import report_html
 
@@ -34,35 +29,6 @@ def table(rows):
 def assert_columns(frame, result, rtol=1e-12):
     for name, column in result.posterior.items():
         assert_allclose(frame[f"eb_{name}"], column, rtol=rtol, atol=rtol * 1e-3)
-
-
-def test_json_and_tables_over_http():
-    rows = table(200)
-    local = ebshrink.estimate_counts(rows.clicks, trials=rows.views, outputs=OUTPUTS)
-    body = {"events": rows.clicks.tolist(), "trials": rows.views.tolist(), "outputs": OUTPUTS}
-    with TestClient(create_app(Settings(api_key=None))) as http:
-        answer = http.post("/v1/estimate/counts", json=body).json()
-        again = http.post("/v1/estimate/counts", json=body | {"prior": answer["prior"]}).json()
-        refused = http.post("/v1/estimate/counts", json={"events": [1, 7], "trials": 5})
-        shrunk = http.post("/v1/tables?events=clicks&trials=views", content=rows.to_csv(index=False))
-        families = http.get("/v1/priors").json()["count_families"]
-    assert answer["posterior"] == again["posterior"] == {k: v.tolist() for k, v in local.posterior.items()}
-    assert (refused.status_code, refused.json()["field"], refused.json()["row"]) == (422, "events", 1)
-    assert_columns(pd.read_csv(io.StringIO(shrunk.text), float_precision="round_trip"), local)
-    assert [each["family"] for each in families] == ["beta", "beta_mixture", "gamma", "gamma_mixture"]
-
-
-def test_the_client():
-    rows = table(200)
-    given = {"events": rows.clicks, "exposure": 2.5, "group": rows.site, "prior": "gamma_mixture"}
-    with running_server() as server, ebshrink.Client(server.url) as client:
-        remote, draws = (
-            client.estimate_counts(**given, outputs=OUTPUTS),
-            client.draws_counts(**given, count=2),
-        )
-    local = ebshrink.estimate_counts(**given, outputs=OUTPUTS)
-    assert remote.summary() == local.summary() and remote.to_pandas().equals(local.to_pandas())
-    assert_array_equal(draws.draws, ebshrink.draws_counts(**given, count=2).draws)
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ class Beta(RateDistribution):
 
     def exact_tail(self, x: Array, is_upper: Mask) -> Array:
         # The mirror image serves for most upper tails, as betaincc takes ten times as long.
-        first, second = np.where(is_upper, [self.beta, self.alpha], [self.alpha, self.beta])
+        first, second = np.where(is_upper, self.beta, self.alpha), np.where(is_upper, self.alpha, self.beta)
         tail: Array = betainc(first, second, np.where(is_upper, 1 - x, x))
         chosen = is_upper & (x < _NEAR_ZERO)
         tail[chosen] = betaincc(second[chosen], first[chosen], x[chosen])

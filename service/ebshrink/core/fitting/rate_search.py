@@ -87,7 +87,7 @@ class RateSearch:
         return RateFits(self._prior(place), best + constant, converged, doubt > 0.5, is_one_sided)
 
     def _sum(self, values: Array | Mask) -> Array:
-        return np.add.reduceat(values * self.weight, self.starts, axis=-1)
+        return np.asarray(np.add.reduceat(values * self.weight, self.starts, axis=-1))
 
     def _prior(self, places: Array) -> RateDistribution:
         location, log_width = places

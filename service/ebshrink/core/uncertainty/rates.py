@@ -31,6 +31,8 @@ _NULL_POWER, _OVERFIT = 0.4, 1.2
 _UNSEEN = 0.5
 # A few rows take a count of 0 at its word. Upper limits suppose this many more events, over rows + 1.
 _DOUBT = 1.0
+# The vague component's weight in rows, its width, and how far a gamma's lies beyond all the others.
+_VAGUE_ROWS, _VAGUE_WIDTH, _VAGUE_BEYOND = 1e-3, 2.0, 10.0
 # The lattice's step in log odds, in widths of the narrowest component, and where it starts to grow.
 _STEP, _KNEE = 1 / 8, 16.0
 _TINY = 1e-300
@@ -67,16 +69,16 @@ class RateUncertainty:
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
         assert isinstance(rows, CountRows)
-        kind, doubt = self.kind, _DOUBT / (self.rows + 1)
+        kind, broad, doubt = self.kind, self._with_vague(self.broad), _DOUBT / (self.rows + 1)
         priors = {
-            -1: self._mixture(self.broad, failures=doubt if rows.greatest == 1 else 0.0),
-            1: self._mixture(self.broad, events=doubt),
+            -1: self._mixture(broad, failures=doubt if rows.greatest == 1 else 0.0),
+            1: self._mixture(broad, events=doubt),
         }
 
         def limits(some: CountRows) -> Array:
             tail = np.full(len(some), (1 - level) / 2)
             ends = np.array([some.posterior(prior).quantile(tail, side) for side, prior in priors.items()])
-            return kind.link(ends).clip(*kind.reach) - some.log_odds
+            return np.subtract(kind.link(ends).clip(*kind.reach), some.log_odds)
 
         lower, upper = kind.unlink(rows.log_odds + self._answers(limits, rows, self.broad))
         lower[(rows.events == 0) & (lower < self.unseen)] = 0.0
@@ -85,7 +87,7 @@ class RateUncertainty:
 
     def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
         assert isinstance(rows, CountRows)
-        prior = self._mixture(self.cautious)
+        prior = self._mixture(self._with_vague(self.cautious))
 
         def smooth_answers(some: CountRows) -> Array:
             posterior = some.posterior(prior)
@@ -127,6 +129,13 @@ class RateUncertainty:
             nodes = rows.of_odds(np.zeros(len(lattice.nodes)), lattice.nodes.s)
             answers[:, chosen] = lattice.interpolate(exactly(nodes))
         return answers
+
+    def _with_vague(self, table: Array) -> Array:
+        """With a component that any row outweighs, as the tails of the others would drag in a far new row."""
+        offset = -self.centre
+        if self.kind.counts.greatest > 1:
+            offset = max(table[:, 1].max(), np.log(self.unseen) - self.centre) + _VAGUE_BEYOND
+        return np.vstack([table, [_VAGUE_ROWS / self.rows, offset, _VAGUE_WIDTH]])
 
     def _mixture(self, table: Array, events: float = 0.0, failures: float = 0.0) -> RateMixture:
         """Tilted, about as these further events and failures would tilt it."""
