@@ -142,14 +142,14 @@ class Columns(Described):
 
 
 @request_class
-class Guard:
+class GuardOption:
     plain_maximum: bool = option(
         Kind.FLAG, "Return the unguarded maximum of the likelihood, boundaries included.", default=False
     )
 
 
 @request_class
-class FitOptions(Guard):
+class FitOptions(GuardOption):
     """How any prior is fitted."""
 
     mode: float | str | None = option(
@@ -295,7 +295,7 @@ class CountColumns(Described):
 
 
 @request_class
-class CountOptions(SavedGroups, Guard):
+class CountOptions(SavedGroups, GuardOption):
     prior: PriorLike | None = option(
         Kind.PRIOR,
         "beta (the default) or beta_mixture with trials, gamma or gamma_mixture with exposure, or `auto`. "

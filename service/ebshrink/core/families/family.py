@@ -13,6 +13,8 @@ from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE, LARGEST
 
+_MOST_NULL_WEIGHT = 1e9
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -34,7 +36,7 @@ SCALE = Parameter("scale", "The slab's width, in the units of z.", "scale")
 
 def null_weight_parameter(default: float) -> Parameter:
     description = "Adds (null_weight − 1) log π to the objective; 1 gives the plain maximum."
-    return Parameter("null_weight", description, "setting", 1, 1e9, default)
+    return Parameter("null_weight", description, "setting", 1, _MOST_NULL_WEIGHT, default)
 
 
 @dataclass(frozen=True)

@@ -119,9 +119,8 @@ class GridFamily(Family):
         near = _NOISE_REACH * math.exp(np.average(points.rows.log_s, weights=points.weight))
         far = _TAIL_WIDTH * (near + float(np.max(np.abs(points.z) - _NOISE_REACH * points.s, initial=0)))
         # Hits stand for all the rows that they were selected from.
-        rows = float(points.weight.sum() + 1) / float(
-            np.exp(points.log_chance(self._model_about(prior, centre))).mean()
-        )
+        chance = np.exp(points.log_chance(self._model_about(prior, centre))).mean()
+        rows = float((points.weight.sum() + 1) / chance)
         first = int(held_pi > 0)
         kept = 1 - (tail_count + self.side_count) / rows
         components = [*prior.components[:first]]
@@ -170,9 +169,8 @@ class CentredGridFamily(GridFamily):
     def _run(
         self, prior: Prior, points: Points, layout: Layout, tolerance: float = GRID_TOLERANCE
     ) -> GridFit:
-        return GridSearch(self.grids(points, layout), points, null_weight=prior.null_weight, pi=prior.pi).run(
-            tolerance
-        )
+        search = GridSearch(self.grids(points, layout), points, null_weight=prior.null_weight, pi=prior.pi)
+        return search.run(tolerance)
 
     def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
         modes = [prior.mode]

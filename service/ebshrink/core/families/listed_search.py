@@ -10,7 +10,13 @@ from scipy.special import expit, log_expit, xlogy
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.families.family import Family, Fitted, Parameter
-from ebshrink.core.families.listed import component_model, free_parameters, is_at_mode, listed_model
+from ebshrink.core.families.listed import (
+    MOST_FREE,
+    component_model,
+    free_parameters,
+    is_at_mode,
+    listed_model,
+)
 from ebshrink.core.fitting.climb import DIFFERENCE_IN_ERRORS, FIRST_DIFFERENCE, Bounded, climb
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.guard import Determination, Guard, refitted
@@ -24,6 +30,8 @@ from ebshrink.core.request import ESTIMATE
 
 # Starts for a search over several parameters, and the sweeps of each parameter from each.
 _STARTS, _SWEEPS = 4, 2
+# How far each start moves along each parameter's choices. No two irrational strides fall into step.
+_STRIDES = np.sqrt(np.arange(MOST_FREE) + 2.5)
 # Tolerances in log-likelihood: for the last climb, and for the weights inside any climb.
 _CLIMB_TOLERANCE, _WEIGHT_TOLERANCE = 1e-5, 1e-7
 # The first climbs use the sample if the summary is this many times larger.
@@ -219,8 +227,7 @@ class _ListSearch:
 
     def _starts(self, choices: list[Array]) -> Array:
         """Spread over the choices, and swept. A free mode is the first parameter."""
-        # An additive sequence of irrational steps leaves no two parameters in step.
-        parts = np.outer(np.arange(1, _STARTS + 1), np.sqrt(np.arange(len(choices)) + 2.5)) % 1
+        parts = np.outer(np.arange(1, _STARTS + 1), _STRIDES[: len(choices)]) % 1
         places = np.column_stack(
             [each[(part * len(each)).astype(int)] for each, part in zip(choices, parts.T, strict=True)]
         )

@@ -30,6 +30,8 @@ _ONSETS = np.concatenate([[-20, -9, -6, -4, -3, -2], np.arange(-1.2, 6, 0.3)])
 _RATES = np.array([-0.3, 0.0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.4, 2.0, 3.0, 6.0, 30.0])
 # Standard errors that are too large make a complete table's sizes a peak this narrow, and no edge.
 _NARROW_PEAKS = np.array([0.05, 0.1, 0.2, 0.35, 0.5, 0.7])
+# Its middle lies so many of its widths above the least size.
+_PEAK_PLACES = np.arange(0.5, 4, 0.25)
 # This part of a list may stray below the rest, by more than this gap.
 _STRAY_PART, _STRAY_GAP = 0.005, 0.3
 # Rounding, or a p-value from another test, blurs an edge by about this, and puts it this far above the least.
@@ -93,7 +95,7 @@ def _curves() -> tuple[Array, Array]:
     x = _BIN_WIDTH * (np.arange(-_BINS, _BINS) + 0.5)
     gap, rate = x - _ONSETS[:, None, None], _RATES[:, None]
     tails = (log_ndtr(gap - rate) - rate * gap).reshape(-1, len(x))
-    peaks = -0.5 * np.square(x / _NARROW_PEAKS[:, None, None] - np.arange(0.5, 4, 0.25)[:, None])
+    peaks = -0.5 * np.square(x / _NARROW_PEAKS[:, None, None] - _PEAK_PLACES[:, None])
     complete = np.vstack([tails, peaks.reshape(-1, len(x))])
     edges = np.vstack([np.where(x > 0, 0.0, -np.inf), log_ndtr((x - _BLURRED_EDGES[:, None]) / _BLUR)])
     complete, cut = (

@@ -17,8 +17,8 @@ from ebshrink.core.fitting.summary import Points
 RESOLUTION = 0.4
 # A candidate is dropped when it trails by this many standard errors of the sampling.
 _SAMPLING_ERRORS = 4
-# Where a one-sided prior may start.
-_EDGE_LEVELS = (0.03, 0.1, 0.25, 0.75, 0.9, 0.97)
+# Where a one-sided prior may start: at these quantiles, or so many least spreads before the centre.
+_EDGE_LEVELS, _STEPS_BACK = (0.03, 0.1, 0.25, 0.75, 0.9, 0.97), (1, 4)
 # The effects behind hits may gather anywhere between them and 0.
 _PARTS_OF_EDGE = (0.25, 0.5, 0.75)
 # A point mass is tried at so many quantiles, and at so many of the most precise rows.
@@ -73,7 +73,7 @@ def typical_spread(points: Points) -> float:
 
 
 def least_spread(points: Points) -> float:
-    """The spread of effects that these rows could just detect."""
+    """The spread whose variance is √2 standard errors, as Σ s⁻⁴ / 2 is the information on a variance."""
     return float(points.s.min() * (points.weight @ (points.s.min() / points.s) ** 4 / 4) ** -0.25)
 
 
@@ -84,7 +84,7 @@ def candidate_modes(sample: Points, *, symmetric: bool) -> Array:
     if not symmetric:
         # A one-sided prior starts at an edge of the rows, or its own width before their centre.
         modes += [np.min(z + s), np.min(z - s), np.max(z - s), *sample.quantiles(_EDGE_LEVELS)]
-        modes += [centre - least_spread(sample) * factor for factor in (1, 4)]
+        modes += [centre - least_spread(sample) * factor for factor in _STEPS_BACK]
     if sample.selection:
         modes += [part * centre for part in _PARTS_OF_EDGE]
     kept: list[float] = []

@@ -25,7 +25,7 @@ from ebshrink.core.parallel import map_blocks
 LOG_CAP = 300.0
 # Past this z/s, a row's −t²/2 takes digits that the comparison of two slabs needs.
 _FAR = 1e3
-_FIRST_WEIGHT = 0.3
+_FIRST_WEIGHT, _TOLERANCE = 0.3, 1e-7
 # Newton's method must start strictly inside (0, 1).
 _START_LIMITS = 1e-9, 0.99
 # What a slab that is integrated numerically counts for, when work is cut into blocks.
@@ -158,7 +158,7 @@ class Profile:
         return np.vecdot(base - divisor, self.weight), factor, weight
 
     def __call__(
-        self, trials: Trials, log_scale: Array, *, start: Array | None = None, tolerance: float = 1e-7
+        self, trials: Trials, log_scale: Array, *, start: Array | None = None, tolerance: float = _TOLERANCE
     ) -> tuple[Array, Array]:
         """Each trial's value and slab weight, which is sought from `start` to within `tolerance` in value."""
 

@@ -76,6 +76,7 @@ def best_scales(
             # One peak stands out. Its rough value says nothing about the true one, so it is replaced.
             around = scan.value.argmax() + np.arange(-1, 2)
             return _Refinement(profile, trials, scan[:, around], tolerance).run()
+        # Otherwise the scales in doubt, and two to each side, are scanned on the points themselves.
         scan = _Scan.of(profile, trials, grid[:, max(first - 2, 0) : last + 3])
     return _best_of(scan, profile, trials, tolerance)
 
@@ -186,12 +187,12 @@ class _Refinement:
 
     def _on_stencil(self, peaks: Indices, log_scale: Array) -> Array:
         """Values and slab weights, of shape (2, peaks, 5)."""
-        each, places = peaks.repeat(5), log_scale[:, None] + self.spacing[peaks, None] * _STENCIL
+        each, places = peaks.repeat(len(_STENCIL)), log_scale[:, None] + self.spacing[peaks, None] * _STENCIL
         found = self.profile(self.trials[each], places.ravel(), start=self.slab_weight[each])
-        table = np.reshape(found, (2, -1, 5))
+        table = np.reshape(found, (2, -1, len(_STENCIL)))
         # The curve bends sharply where π reaches 0 or 1, and a stencil across that can point the wrong way.
         at_bound = np.count_nonzero(table[1] % 1 == 0, axis=1)
-        straddles = (at_bound % 5 > 0) & (self.spacing[peaks] > _NARROWEST)
+        straddles = (at_bound % len(_STENCIL) > 0) & (self.spacing[peaks] > _NARROWEST)
         if straddles.any():
             self.spacing[peaks[straddles]] = _NARROWEST
             table[:, straddles] = self._on_stencil(peaks[straddles], log_scale[straddles])

@@ -17,6 +17,8 @@ from ebshrink.core.parallel import map_blocks
 
 # Relative log-likelihoods are kept in this range, as subnormals are slow and squares must be finite.
 _LOG_FLOOR, _LOG_CEILING = -300.0, 100.0
+# In log-likelihood.
+_TOLERANCE = 1e-5
 # The relative error of a sum over the points.
 _ROUNDING = 1e-11
 _LEAST_CURVATURE = 1e-30
@@ -78,7 +80,7 @@ def best_weights(
     weight: Array,
     pseudo_counts: Array,
     start: Array | None = None,
-    tolerance: float = 1e-5,
+    tolerance: float = _TOLERANCE,
     *,
     chance: Array | None = None,
 ) -> Weights:
