@@ -39,9 +39,10 @@ class RateDistribution(Component):
     def at(cls, location: Floats, width: Floats) -> Self: ...
 
     @classmethod
-    @abstractmethod
     def holding(cls, location: Array, first: float | None, second: float | None) -> Self:
         """At this location, with the one parameter that is given."""
+        ratio = np.exp(location)
+        return cls(*((first, first / ratio) if first else (ratio * (second or 1), second)))
 
     @staticmethod
     @abstractmethod
@@ -57,8 +58,8 @@ class RateDistribution(Component):
         """Of `unlink`, where it gives this rate."""
 
     @property
-    @abstractmethod
-    def location(self) -> Array: ...
+    def location(self) -> Array:
+        return np.asarray(np.log(np.divide(*self.parameters)))
 
     @property
     @abstractmethod

@@ -35,15 +35,6 @@ class Beta(RateDistribution):
         odds, precision = np.exp(location), 1 / np.square(width)
         return cls((1 + odds) * precision, (1 + 1 / odds) * precision)
 
-    @classmethod
-    def holding(cls, location: Array, first: float | None, second: float | None) -> Self:
-        odds = np.exp(location)
-        return cls(first, first / odds) if first else cls(np.multiply(second or 1, odds), second or 1)
-
-    @property
-    def location(self) -> Array:
-        return np.log(np.divide(self.alpha, self.beta))
-
     @property
     def width(self) -> Array:
         return np.sqrt(np.add(1 / self.alpha, 1 / self.beta))

@@ -40,15 +40,6 @@ class Gamma(RateDistribution):
         shape = 1 / np.square(width)
         return cls(shape, shape * np.exp(-location))
 
-    @classmethod
-    def holding(cls, location: Array, first: float | None, second: float | None) -> Self:
-        mean = np.exp(location)
-        return cls(first, first / mean) if first else cls(np.multiply(second or 1, mean), second or 1)
-
-    @property
-    def location(self) -> Array:
-        return self.link(self.mean)
-
     @property
     def width(self) -> Array:
         return np.power(self.shape, -0.5)
