@@ -170,6 +170,47 @@ def test_t_statistics_given_with_one_s_are_not_taken_for_known_errors(count):
     assert result.prior.noise == {"variance_df": 0} and not result.posterior["discovery"].any()
 
 
+def test_equal_variances_are_pooled_even_if_df_is_a_little_low():
+    z, s, _ = small_study(20_000, 7, df=5, variance_df=1e9)
+    noise = ebshrink.estimate(z, s, df=4, prior=LAPLACE, outputs=[]).prior.noise
+    assert noise["variance_df"] > 1000 and noise["variance_scale"] == pytest.approx(0.25, rel=0.1)
+
+
+def test_each_group_has_its_own_moderation_even_when_scored_together():
+    z, s, _ = small_study(400, 8, real=0.3)
+    group = np.arange(400) % 10
+    options = {"df": 4, "prior": "point_normal", "outputs": ["mean", "z_star", "upper", "s_value", "rank"]}
+    together = ebshrink.estimate_grouped(z, s * (1 + group / 10), group, **options).posterior
+    alone = ebshrink.estimate(z[group == 7], 1.7 * s[group == 7], **options).posterior
+    for key, column in alone.items():
+        assert_allclose(together[key][group == 7], column, rtol=2e-3, atol=2e-3, err_msg=key)
+
+
+def test_totals_ranks_and_covariates_see_the_moderated_errors():
+    z, s, _ = small_study(200, 9, real=0.4)
+    noise = ebshrink.estimate(z, s, df=4, prior=LAPLACE, outputs=[]).prior.noise
+    d0, scale = noise["variance_df"], noise["variance_scale"]
+    raw = {"z": z, "s": s, "df": 4, "prior": "point_normal"}
+    by_hand = raw | {"s": np.sqrt((d0 * scale + 4 * s**2) / (d0 + 4)), "df": d0 + 4, "moderated": True}
+    assert ebshrink.total(**raw).sd == pytest.approx(ebshrink.total(**by_hand).sd, rel=1e-4)
+    options = {"outputs": ["mean", "rank"], "covariates": {"x": np.abs(z).round() + np.arange(200) % 3}}
+    found, wanted = (ebshrink.estimate(**each, **options).posterior for each in (raw, by_hand))
+    for key, column in wanted.items():
+        assert_allclose(found[key], column, rtol=1e-3, atol=1e-3, err_msg=key)
+
+
+@pytest.mark.parametrize("dfs", [[2, 3, 4], np.linspace(2, 9, 50)], ids=["few", "many"])
+def test_intervals_of_a_large_fit_hold_where_df_differs_by_row(dfs):
+    df = np.random.default_rng(0).choice(dfs, 6000)
+    z, s, effect = small_study(len(df), 10, df=df, real=0.5)
+    result = ebshrink.estimate(z, s, df=df, outputs=["lower", "upper"], level=0.9)
+    lower, upper = result.posterior.values()
+    assert np.mean((lower <= effect) & (effect <= upper)) == pytest.approx(0.91, abs=0.02)
+    same = np.flatnonzero(df == dfs[1])[:50]
+    alone = ebshrink.estimate(z[same], s[same], df=dfs[1], prior=result.prior, outputs=["upper"], level=0.9)
+    assert_allclose(alone.posterior["upper"], upper[same], atol=0.02)
+
+
 def test_variances_that_are_zero_but_for_rounding_do_not_spoil_the_moderation():
     z, s, _ = small_study(5000, 4)
     z[:50], s[:50] = 0.1, 1e-17

@@ -86,7 +86,7 @@ class Points:
         return float(np.quantile(self.s, FRINGE, weights=self.weight, method="inverted_cdf"))
 
     def quantiles(self, levels: Sequence[float] | Floats) -> Array:
-        return np.quantile(self.z, np.asarray(levels), weights=self.weight, method="inverted_cdf")
+        return np.asarray(np.quantile(self.z, np.asarray(levels), weights=self.weight, method="inverted_cdf"))
 
 
 @dataclass(frozen=True)

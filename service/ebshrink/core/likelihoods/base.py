@@ -44,7 +44,7 @@ class Rows(Broadcasting, ABC):
     @property
     def score(self) -> Array:
         """The z-score with this p-value and sign."""
-        return np.copysign(ndtri(np.maximum(self.p_value / 2, np.finfo(float).tiny)), self.z)
+        return np.asarray(np.copysign(ndtri(np.maximum(self.p_value / 2, np.finfo(float).tiny)), self.z))
 
     def posterior(self, component: Component) -> Posterior:
         """Of each row's effect, with this component as its prior."""

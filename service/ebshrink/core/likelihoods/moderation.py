@@ -20,12 +20,13 @@ from ebshrink.core.request import LARGEST, SMALLEST
 _BIN_WIDTH, _ROUNDING_BINS = 4.0, 6
 _BINS = 2 * math.ceil(2 * math.log(LARGEST) / _BIN_WIDTH)
 _LEAST_ROWS = 4
-# The spread of the true variances is raised by this many rows' worth, so that few rows moderate little.
-_DOUBT_ROWS = 10
+# The spread of the true variances is raised by this many rows' worth, for the error in their mean and spread.
+_DOUBT_ROWS = 2
 # The sample variance of n values of log χ² is at worst as steady as a χ² on (n − 1)/3 degrees of freedom.
 _ROWS_PER_DF = 3
-# Errors that are too alike to have come from sampling, with a chance below this, are left as they are.
-_TOO_ALIKE = 1e-3
+# Errors are left as they are if they have under this part of the spread that sampling alone gives, and
+# that has less than this chance.
+_TOO_ALIKE, _CHANCE = 0.5, 1e-3
 
 
 def variance_sums(rows: Rows) -> Array:
@@ -48,7 +49,7 @@ def variance_prior(sums: Array) -> dict[str, float]:
     mean, expected, freedom = total / count, sampling / count, (count - 1) / _ROWS_PER_DF
     spread = max(squares - total * mean, 0.0) / (count - 1)
     # Such errors are t statistics given with s = 1, or have been pooled or moderated already.
-    if chdtr(freedom, freedom * spread / expected) < _TOO_ALIKE:
+    if spread < _TOO_ALIKE * expected and chdtr(freedom, freedom * spread / expected) < _CHANCE:
         return {"variance_df": 0.0}
     excess = max(spread - expected, 0.0) + max(spread, expected) * _DOUBT_ROWS / count
     # The trigamma function lies between 1/x and 1/x + 1/x².

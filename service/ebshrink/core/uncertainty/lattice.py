@@ -12,7 +12,7 @@ from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
-_LOG_STEP, _FORM_STEP = 1 / 8, 1 / 3
+_LOG_STEP, _FORM_STEP = 1 / 8, 1 / 6
 
 
 def fits_lattice(rows: Rows) -> bool:
