@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +57,7 @@ class Broadcasting:
     @property
     def parameters(self) -> tuple[Any, ...]:
         """The arguments that would build it again."""
-        return tuple([getattr(self, name) for name in field_names(type(self))])
+        return tuple([getattr(self, name) for name in field_names(cast(Any, type(self)))])
 
     @property
     def is_shared(self) -> bool:
