@@ -105,7 +105,8 @@ class RateSearch:
             here = points[block]
             return prior.take(owner[block]).log_evidence(self.rows[here]) * self.weight[here]
 
-        return np.add.reduceat(np.hstack(map_blocks(terms, len(owner), places.shape[1])), starts, axis=1)
+        table = np.hstack(map_blocks(terms, len(owner), places.shape[1]))
+        return np.asarray(np.add.reduceat(table, starts, axis=1))
 
     def _guard(self, places: Array, some: Indices, doubt: Array) -> Array:
         prior, typical = self._prior(places), self.typical[some]

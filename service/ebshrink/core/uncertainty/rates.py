@@ -78,7 +78,7 @@ class RateUncertainty:
         def limits(some: CountRows) -> Array:
             tail = np.full(len(some), (1 - level) / 2)
             ends = np.array([some.posterior(prior).quantile(tail, side) for side, prior in priors.items()])
-            return np.subtract(kind.link(ends).clip(*kind.reach), some.log_odds)
+            return np.asarray(kind.link(ends).clip(*kind.reach) - some.log_odds)
 
         lower, upper = kind.unlink(rows.log_odds + self._answers(limits, rows, self.broad))
         lower[(rows.events == 0) & (lower < self.unseen)] = 0.0
