@@ -21,9 +21,9 @@ from ebshrink.core.uncertainty.scoring import Uncertainty
 # The copies: (a shift in sds, a factor on the sd).
 _COPIES = np.array([(0.0, 1.0), (-1.0, 0.7), (1.0, 0.7), (0.0, 0.5)])
 # Before any row is seen, a copy's weight has this times its normal's weight as its variance.
-_PRIOR_VARIANCE = 0.5
+_PRIOR_VARIANCE = 1.5
 # In a second fit, the saved weights count as this many rows.
-_CREDIT = 8.0
+_CREDIT = 30.0
 _NODES, _NODE_WEIGHTS = hermegauss(16)
 # Nodes for hits, in standard errors past their edge.
 _PAST_EDGE = np.geomspace(0.01, 100, 60)
