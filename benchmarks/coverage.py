@@ -14,7 +14,7 @@ import ebshrink
 LEVEL = 0.9
 # Rows in a table, and the tables that make one cell.
 SIZES = {30: 400, 300: 120, 3000: 24}
-FAMILIES = ["normal", "laplace", "point_normal", "point_student_t", "horseshoe", "unimodal", "npmle"]
+FAMILIES = ["auto", "normal", "laplace", "point_normal", "point_student_t", "horseshoe", "unimodal", "npmle"]
 # A pooled share of errors, or a ratio of discoveries, is shown where a cell's tables average this many.
 ENOUGH_DISCOVERIES = 10
 
@@ -188,7 +188,7 @@ def saved(prior, tables):
 
 def families(_, tables):
     def row(family):
-        cells = [measure(truth, "unequal", 300, tables[300] // 4, family) for truth in TRUTHS]
+        cells = [measure(truth, "unequal", 300, max(2, tables[300] // 10), family) for truth in TRUTHS]
         pooled = [cell.wrong_sign.pooled for cell in cells]
         return f"`{family}`", percent(min(cell.coverage for cell in cells)), percent(*pooled)
 

@@ -142,6 +142,12 @@ def test_a_fitted_total_adds_up_the_means_and_keeps_its_uncertainty_when_saved()
     assert ebshrink.total(z, s, weights=z > s, prior=saved).sd < 0.9 * found.sd
 
 
+def test_the_total_of_all_the_effects_is_about_that_of_their_estimates():
+    z = np.random.default_rng(0).normal(5, np.hypot(0.3, 1), 30_000)
+    found, sd = ebshrink.total(z, 1), np.sqrt(len(z))
+    assert (found.lower, found.upper) == pytest.approx(stats.norm.interval(0.95, z.sum(), sd), abs=0.3 * sd)
+
+
 def test_a_small_archive_leaves_the_total_of_many_new_rows_unsure():
     """The prior's error is shared by the new rows, so the total's sd grows as their number does."""
     prior = ebshrink.estimate(*some_rows(30)).prior

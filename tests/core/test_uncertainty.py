@@ -43,6 +43,15 @@ def test_lopsided_effects_get_shorter_intervals_than_a_symmetric_prior_would_giv
     assert coverage.measure("N(0.4, 0.5²)", "equal", 2000, 4).width < 0.95 * symmetric
 
 
+def test_effects_that_lie_together_away_from_the_mode_are_shrunk_together():
+    rng = np.random.default_rng(0)
+    effect = rng.normal(2, 0.5, 3000)
+    found = columns(rng.normal(effect), 1, mode=0, level=0.9)
+    # The true prior's are 1.47 wide. The family's mean, which is far off, stretches those of low rows.
+    assert np.median(found["upper"] - found["lower"]) < 2
+    assert coverage.covers(found, effect).mean() >= 0.87
+
+
 @pytest.mark.parametrize("family", ["normal", "npmle"])
 def test_signs_hold_under_a_family_without_a_null(family):
     assert coverage.measure("30% at ±3", "equal", 300, 20, family).wrong_sign.pooled <= 0.12
@@ -181,7 +190,7 @@ def test_the_batched_solver_reaches_the_maximum():
         ({"rows": None}, "rows"),
         ({"null_odds": "many"}, "null_odds"),
         ({"broad": []}, "broad"),
-        ({"broad": {"weight": [0.5] * 101}}, "broad.weight"),
+        ({"broad": {"weight": [0.5] * 10_000}}, "broad.weight"),
         ({"broad": {"weight": [1], "mean": [0, 0], "sd": [1]}}, "broad"),
         ({"cautious": {"weight": [1], "mean": [0], "sd": [-1]}}, r"cautious.sd\[0\]"),
         ({"leading": {"p_value": [0.1, None], "rate": [0.1, 0.2]}}, r"leading.p_value\[1\]"),

@@ -18,8 +18,6 @@ _TOLERANCE = 1e-3
 _MOST_STEPS = 80
 # Each step aims at this share of the duality gap, and goes at most this far towards a boundary.
 _CENTRING, _TO_BOUNDARY = 0.1, 0.95
-# A component that has less than this share of every point's posterior gets no weight.
-_NEGLIGIBLE_SHARE = 0.01
 _BATCH_VALUES = 1 << 17
 
 
@@ -36,6 +34,8 @@ class Problem:
     price: Array
     # For hits, each component's chance of being selected. Credits and prices are then on shares of the hits.
     chance: Array | None = None
+    # A component that has less than this share of every point's posterior gets no weight.
+    negligible_share: float = 0.01
 
 
 def solve_each(problems: Sequence[Problem]) -> list[Array]:
@@ -79,7 +79,7 @@ def _solve(problems: Sequence[Problem]) -> Array:
     x = _maximise(problems, likelihood, weight)
     # The barrier leaves a little weight everywhere.
     largest_share = x * (likelihood * ((weight > 0) / (x[:, None] @ likelihood))).max(axis=2)
-    x[largest_share < _NEGLIGIBLE_SHARE] = 0.0
+    x[largest_share < [[each.negligible_share] for each in problems]] = 0.0
     weights: Array = x / x.sum(axis=1, keepdims=True)
     return weights
 

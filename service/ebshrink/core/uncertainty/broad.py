@@ -10,7 +10,7 @@ import numpy as np
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.uncertainty.barrier import Problem
-from ebshrink.core.uncertainty.normals import Sample, finest_lattice
+from ebshrink.core.uncertainty.normals import Sample, finest_lattice, rounded
 
 # Widths go up by this step in logs, from _NARROWEST · s · count^(-1/4), which is about the least that the
 # rows could tell from 0, to _WIDEST · s, and lie again around each estimate's size.
@@ -20,6 +20,8 @@ _NARROWEST, _WIDEST = 0.7, 3.0
 _MOST_TRUSTED = 3000
 # Each width comes centred, and moved by itself to either side, for effects that lean one way.
 _SIDES = np.array([0.0, 1.0, -1.0])
+# It also comes at the rows' own centre, if that is this many standard errors from the mode.
+_PLAINLY_OFF_CENTRE, _CENTRE_STEPS = 4.0, 6
 # The log-likelihood that unshrunken intervals are worth, over intervals of no width.
 _WIDTH_REWARD = 10.5
 # Rows of credit, spread over the centred widths.
@@ -37,8 +39,11 @@ class BroadFit:
         self.sample = sample
         self.mode_is_fitted = mode_is_fitted
         self.widths = _widths(sample)
+        own_centre = None if mode_is_fitted or sample.points.selection else _own_centre(sample)
         self.mean = np.outer(_SIDES, self.widths).ravel()
-        self.sd = np.tile(self.widths, len(_SIDES))
+        if own_centre:
+            self.mean = np.append(self.mean, np.full(len(self.widths), own_centre))
+        self.sd = np.resize(self.widths, len(self.mean))
         self._spread = np.square(self.widths[:, None]) + np.square(sample.points.s / sample.unit)
 
     def problem(self) -> Problem:
@@ -48,7 +53,7 @@ class BroadFit:
         credit = np.zeros(len(self.sd))
         credit[: len(breadth)] = _CREDIT * breadth / breadth.sum()
         credit[0] += _HITS_CREDIT * bool(self.sample.points.selection)
-        price = np.tile(_WIDTH_REWARD * (1 - breadth), len(_SIDES))
+        price = np.resize(_WIDTH_REWARD * (1 - breadth), len(self.sd))
         return Problem(
             self.sample.log_evidence(self.mean, self.sd),
             weight,
@@ -58,10 +63,22 @@ class BroadFit:
         )
 
     def table(self, weight: Array) -> Array:
-        sd = STRETCH * self.widths
-        if self.mode_is_fitted:
-            sd = np.sqrt(np.square(sd) + 1 / (1 / self._spread @ self.sample.points.weight))
-        return self.sample.table(weight, self.mean, np.tile(sd, len(_SIDES)))
+        sd = STRETCH * self.sd
+        # A centre that was fitted has a variance of its own.
+        blur = np.resize(1 / (1 / self._spread @ self.sample.points.weight), len(sd))
+        is_fitted = self.mode_is_fitted | (np.arange(len(sd)) >= len(_SIDES) * len(self.widths))
+        return self.sample.table(weight, self.mean, np.sqrt(np.square(sd) + is_fitted * blur))
+
+
+def _own_centre(sample: Sample) -> float | None:
+    """In units: the centre of a Cauchy twice as wide as the noise, which outliers cannot move."""
+    points, centre = sample.points, 0.0
+    variance = np.square(points.s)
+    for _ in range(_CENTRE_STEPS):
+        pull = points.weight / (4 * variance + np.square(points.z - centre))
+        centre = pull @ points.z / pull.sum()
+    is_plain = centre**2 * (points.weight @ (1 / variance)) > _PLAINLY_OFF_CENTRE**2
+    return float(rounded(np.array([centre / sample.unit]))[0]) if is_plain else None
 
 
 def _widths(sample: Sample) -> Array:

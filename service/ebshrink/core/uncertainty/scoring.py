@@ -1,5 +1,6 @@
 """The two priors that a fit leaves behind, and the columns that come from them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
@@ -24,9 +25,13 @@ TABLES = {"broad": _NORMALS, "cautious": _NORMALS, "leading": ("p_value", "rate"
 # For limits, in standard errors, and for the logarithms of rates.
 _TOLERANCE = 1e-6
 _LOG_TINY = -746.0
+# Odds that favour the null are raised to this power. The fit gives the largest nulls small effects of their
+# own, and they would then pad a list of sure discoveries.
+_DOUBT = 2.0
 # Where it must be a normal, the null is this much narrower than any other.
 _NULL_WIDTH = 1e-3
 # A fit to more rows than this is scored on the lattice, however many rows it is then asked about.
+# Costlier noise gets there sooner, and with longer steps.
 LARGE_FIT = 5000
 _STEP, _KNEE = 1 / 16, 4.0
 
@@ -117,7 +122,8 @@ class Uncertainties:
 
         rows = rows.shifted(self._for_rows([each.reference for each in self.members]))
         log_ratio, *log_signs = self._answers(logs, rows, [each.cautious for each in self.members])
-        null = expit(np.log(self._for_rows([each.null_odds for each in self.members])) - log_ratio)
+        log_odds = np.log(self._for_rows([each.null_odds for each in self.members])) - log_ratio
+        null = expit(np.maximum(log_odds, _DOUBT * log_odds))
         below, above = (np.minimum(null + (1 - null) * np.exp(each), 1.0) for each in log_signs)
         return below, above, self._with_leading_rates(null, rows)
 
@@ -132,7 +138,7 @@ class Uncertainties:
         if self.group is None:
             return _under_one_prior(function, rows, self.members[0], tables[0])
         stack = in_units(tables, [each.unit for each in self.members])
-        is_large = np.array([each.rows > LARGE_FIT for each in self.members])
+        is_large = np.array([_is_large(each, rows) for each in self.members])
         # The rows of all the small groups come first, and then those of each large one.
         part = (is_large * is_large.cumsum())[self.group]
         order = np.argsort(part, kind="stable")
@@ -158,6 +164,10 @@ class Uncertainties:
         return null
 
 
+def _is_large(fit: Uncertainty, rows: Rows) -> bool:
+    return bool(fit.rows * math.sqrt(rows.cost) > LARGE_FIT)
+
+
 def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: Array) -> Array:
     prior = normal_mixture(in_units([table], [fit.unit]))
 
@@ -165,14 +175,14 @@ def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: A
         return function(some, prior)
 
     def on_lattice(some: Rows) -> Array:
-        lattice = Lattice(some, unit=fit.unit, step=_STEP, knee=_KNEE)
+        lattice = Lattice(some, unit=fit.unit, step=_STEP if some.cost == 1 else 2 * _STEP, knee=_KNEE)
         nodes, cost = lattice.nodes, len(table) * some.cost
         return lattice.interpolate(
             np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost))
         )
 
-    if fit.rows > LARGE_FIT and fits_lattice(rows):
+    if _is_large(fit, rows) and fits_lattice(rows):
         return on_lattice(rows)
-    if fit.rows > LARGE_FIT and len(rows) and isinstance(rows.form, np.ndarray):
+    if _is_large(fit, rows) and len(rows) and isinstance(rows.form, np.ndarray):
         return between_forms(on_lattice, rows)
     return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=len(table))

@@ -24,6 +24,8 @@ _COPIES = np.array([(0.0, 1.0), (-1.0, 0.7), (1.0, 0.7), (0.0, 0.5)])
 _PRIOR_VARIANCE = 1.5
 # In a second fit, the saved weights count as this many rows.
 _CREDIT = 30.0
+# What single rows could spare adds up to a bias in a total.
+_NEGLIGIBLE_SHARE = 1e-4
 _NODES, _NODE_WEIGHTS = hermegauss(16)
 # Nodes for hits, in standard errors past their edge.
 _PAST_EDGE = np.geomspace(0.01, 100, 60)
@@ -53,7 +55,11 @@ class TotalPrior:
         weight, mean, sd = self._copies[..., 0]
         log_evidence = sample.log_evidence(mean / sample.unit, sd / sample.unit)
         credit = _CREDIT * weight / weight.sum()
-        return solve_each([Problem(log_evidence, sample.points.weight, credit, np.zeros(len(credit)))])[0]
+        price = np.zeros(len(credit))
+        problem = Problem(
+            log_evidence, sample.points.weight, credit, price, negligible_share=_NEGLIGIBLE_SHARE
+        )
+        return solve_each([problem])[0]
 
     def model(self) -> Model:
         return Model(0.0, normal_mixture(self.table), self._uncertainty.reference)
