@@ -24,7 +24,7 @@ _SMALLEST, _PLAIN, _COARSER = 0.85, 8.0, 4
 # The null has count ** _CREDIT_POWER rows of credit: 4 for 30 rows, and 25 for 3,000.
 _CREDIT_POWER = 0.4
 # A factor on the null's odds, as the fit has seen the very rows that it judges.
-_OVERFIT = 1.08
+_OVERFIT = 1.04
 # This many of the smallest p-values also get Benjamini and Hochberg's rates, times a margin.
 _LEADING_ROWS, _MARGIN = 5, 1.02
 # A slight slope on each step of those rates, so that its rows keep their order.
