@@ -103,10 +103,9 @@ class RateSearch:
 
         def terms(block: slice) -> Array:
             here = points[block]
-            return prior.take(owner[block]).log_evidence(self.rows[here]) * self.weight[here]
+            return np.asarray(prior.take(owner[block]).log_evidence(self.rows[here]) * self.weight[here])
 
-        table = np.hstack(map_blocks(terms, len(owner), places.shape[1]))
-        return np.asarray(np.add.reduceat(table, starts, axis=1))
+        return np.add.reduceat(np.hstack(map_blocks(terms, len(owner), places.shape[1])), starts, axis=1)
 
     def _guard(self, places: Array, some: Indices, doubt: Array) -> Array:
         prior, typical = self._prior(places), self.typical[some]
