@@ -12,6 +12,7 @@ from ebshrink import cluster
 from ebshrink.cluster import fitting
 from ebshrink.cluster.runner import Runner
 from ebshrink.core.families.registry import EFFECT_FAMILIES
+from tests.oracle import small_study
 
 MIXTURE = {"family": "mixture", "components": [{"family": "point_mass"}, {"family": "normal"}]}
 
@@ -91,6 +92,20 @@ def test_options_with_awkward_rows(rows, keywords, count):
         found.fit.parameter_intervals or (), expected.fit.parameter_intervals or (), strict=True
     ):
         assert (mine.lower, mine.upper) == pytest.approx((theirs.lower, theirs.upper), rel=1e-4)
+
+
+@pytest.mark.parametrize("prior", [None, {"family": "point_laplace", "pi": 0.9, "lambda": 0.5}], ids=str)
+@pytest.mark.parametrize("count", [90, 6000])
+def test_variances_are_moderated_over_all_the_partitions(count, prior):
+    df = np.repeat([3.0, 4, 6], count // 3)
+    z, s, _ = small_study(count, 1, df=df)
+    df[-10:], df[-11] = np.inf, np.nan
+    rows = pd.DataFrame({"beta": z, "se": s, "df": df})
+    frame = partitioned(rows[:20], rows[20:-10], rows[-10:])
+    found = cluster.estimate(frame, "beta", "se", df="df", prior=prior)
+    expected = ebshrink.estimate(z, s, df=df, prior=prior)
+    assert found.prior.noise == pytest.approx(expected.prior.noise)
+    assert_same(found, expected, atol=1e-3)
 
 
 @pytest.fixture
