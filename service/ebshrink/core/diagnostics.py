@@ -23,6 +23,7 @@ FEW_ROWS = 30
 _LEAST_TREND_ROWS = 150
 # The data allow far more nulls than a fit has when its share of them could grow by this much.
 _FAR_MORE_NULLS = 0.35
+_NULL_WINDOWS = 1.0, 0.125
 # The chance that noise alone puts any row as far on the wrong side as one that is warned of.
 _WRONG_SIDE_CHANCE = 0.005
 # The same for an error so large that a prior which needs it is warned of.
@@ -134,10 +135,14 @@ class _Groups:
 def _most_nulls(groups: _Groups) -> Array:
     """An upper estimate of the null's share, from the rows near the mode (after Storey 2002).
 
-    Under the null, exp(−t²) has a mean of 1/√3. Any real effects only add to its sum.
+    Under the null, exp(−a t²) has a mean of 1/√(1 + 2a), and real effects only add to its sum. The wide
+    window bounds the share where too large errors crowd the narrow one.
     """
-    near = groups.sum(groups.weight * np.exp(-np.square(groups.t))) / groups.sum(groups.weight)
-    return np.minimum(np.sqrt(3) * near, 1.0)
+    square, count = np.square(groups.t), groups.sum(groups.weight)
+    narrow, wide = (
+        math.sqrt(1 + 2 * a) * groups.sum(groups.weight * np.exp(-a * square)) for a in _NULL_WINDOWS
+    )
+    return np.minimum(np.minimum(narrow, wide) / count, 1.0)
 
 
 def _is_underdispersed(groups: _Groups) -> Mask:

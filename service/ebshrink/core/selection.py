@@ -253,7 +253,7 @@ def _are_levels(data: Dataset) -> bool:
         return False
     points = data.survey(0.0)
     z = points.z if positive > 0.5 else -points.z
-    first, median, third = np.quantile(z, [0.25, 0.5, 0.75], weights=points.weight, method="inverted_cdf")
+    first, median, third = points.quantiles([0.25, 0.5, 0.75], of=z)
     # A row with a large error lands anywhere, whatever its level.
     telling = points.weight * (2 * points.s <= median)
     if telling.sum() < max(_LEAST_LEVEL_ROWS, data.count / 2):

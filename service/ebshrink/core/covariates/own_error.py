@@ -5,13 +5,13 @@ density of such a row at the centre has an unbiased estimate, and so has its slo
 trend in log s.
 """
 
-import math
-
 import numpy as np
 
+from ebshrink.core.arrays import Array
 from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.summary import Points
+from ebshrink.core.fusion import fused
+from ebshrink.core.likelihoods.base import Rows
 
 # A trend counts from this many of its standard errors, and from this correlation.
 _CLEAR, _LEAST_CORRELATION = 4.0, 0.03
@@ -22,25 +22,33 @@ _LEAST_SPREAD = 0.01
 
 def depends_on_s(data: Dataset, mode: float) -> bool:
     sample = data.sample
-    if sample.rows.log_s.std() < _LEAST_SPREAD:
+    z, s = np.sort(sample.z), np.sort(sample.s)
+    if s[-1] < s[0] * (1 + _LEAST_SPREAD):
         return False
-    places = (len(sample) * np.array([0.25, 0.5, 0.75, *_SHARES])).astype(np.intp)
-    first, centre, third = np.sort(sample.z)[places[:3]]
+    first, centre, third = (float(z[int(len(z) * level)]) for level in (0.25, 0.5, 0.75))
     points = sample.shifted(centre) if data.is_small else data.survey(mode).shifted(centre - mode)
-    return any(_has_trend(points, most, third - first) for most in np.sort(sample.s)[places[3:]])
+    # The tests lie along the first axis.
+    most = s[[int(len(s) * level) for level in _SHARES], None]
+    weight = points.weight * (points.s <= most)
+    columns = np.array(
+        [np.broadcast_to(points.rows.log_s, weight.shape), *_at_centre(points.rows, most, third - first)]
+    )
+    columns -= (np.vecdot(columns, weight) / weight.sum(axis=1))[..., None]
+    products, spreads = columns[0] * columns[1:], np.sqrt(np.vecdot(np.square(columns), weight))
+    trend = np.abs(np.vecdot(products, weight))
+    is_large = (trend > _LEAST_CORRELATION * spreads[0] * spreads[1:]) & (
+        spreads[0] > _LEAST_SPREAD * np.sqrt(weight.sum(axis=1))
+    )
+    return bool((is_large & (trend > _CLEAR * np.sqrt(np.vecdot(np.square(products), weight)))).any())
 
 
-def _has_trend(points: Points, most: float, spread: float) -> bool:
-    chosen = np.flatnonzero(points.s <= most)
-    rows, weight, width = points.rows[chosen], points.weight[chosen], math.hypot(most, spread / 2)
+@fused
+def _at_centre(rows: Rows, most: Array, spread: float) -> tuple[Array, Array]:
+    """Each row's estimates of the density and its slope, with its noise made up to about `most`."""
+    width = np.hypot(most, spread / 2)
     # The variance of the normal noise that would blur as much as each row's own does.
-    blurred = rows.at(np.zeros(len(rows)), rows.s).posterior(Normal(width)).log_evidence
+    blurred = rows.at(0 * rows.s, rows.s).posterior(Normal(width)).log_evidence
     noise = np.exp(-2 * rows.log_density(blurred)) / (2 * np.pi) - width**2
     added = np.maximum(width**2 + most**2 - noise, width**2 / 4)
     density = np.exp(-0.5 * np.square(rows.z) / added) * width / np.sqrt(added)
-    columns = np.array([rows.log_s, density, density * rows.z * width / added])
-    columns -= (columns @ weight)[:, None] / weight.sum()
-    products, (spread_of_s, *spreads) = columns[0] * columns[1:], np.sqrt(np.square(columns) @ weight)
-    trend = np.abs(products @ weight)
-    is_large = trend > _LEAST_CORRELATION * spread_of_s * np.array(spreads)
-    return bool((is_large & (trend > _CLEAR * np.sqrt(np.square(products) @ weight))).any())
+    return density, density * rows.z * width / added

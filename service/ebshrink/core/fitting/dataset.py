@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -108,10 +107,10 @@ class Dataset(ABC):
         They share no memory with the rows, so they may be kept.
         """
         if self.is_small:
-            return replace(self.sample, rows=deepcopy(self.sample.rows[:])).shifted(centre)
+            return replace(self.sample, rows=self.sample.rows[np.arange(self.count)]).shifted(centre)
         for layout in sorted(self._summaries, key=lambda each: (abs(each.centre - centre), each.level)):
             points = self.points(layout)
-            if abs(layout.centre - centre) <= points.resolution():
+            if layout.centre == centre or abs(layout.centre - centre) <= points.resolution():
                 return points.shifted(centre - layout.centre)
         return self.points(Layout(centre, self.step))
 

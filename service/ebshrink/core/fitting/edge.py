@@ -71,7 +71,7 @@ def found_edge(data: Dataset, *, only_if_plain: bool) -> float:
 
 def _without_strays(sizes: Array) -> float:
     strays = int(_STRAY_PART * len(sizes))
-    return float(np.partition(sizes, strays)[strays])
+    return float(np.partition(sizes, strays)[strays] if strays else sizes.min())
 
 
 def _least_size(rows: Rows) -> float:

@@ -30,7 +30,7 @@ _NODES = np.linspace(-1.6, 1.6, 81)
 
 def estimated_inflation(points: Points) -> float:
     """For points measured from the centre."""
-    median = np.quantile(points.rows.size, 0.5, weights=points.weight, method="inverted_cdf")
+    median = points.quantiles(0.5, of=points.rows.size)
     factor = float(np.clip(median / _MEDIAN_NOISE, *INFLATION_LIMITS))
     for _ in range(_ROUNDS):
         factor = _best_in_window(points, _WIDTH * factor)

@@ -1,14 +1,18 @@
 """How well the data determine a spike and slab."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ebshrink.core.arrays import Array
+from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.guard import ALLOWED_DROP, SLACK_FADE, Determination
 from ebshrink.core.fitting.profile import LOG_CAP, Profile, Trials
 from ebshrink.core.fitting.slab_search import SlabFit, SlabSearch
 from ebshrink.core.fitting.summary import Points
+from ebshrink.core.fusion import fused
+from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 
 # The step in log scale for a derivative.
@@ -47,16 +51,24 @@ def _pi_slack(profile: Profile, trials: Trials, pi: Array, scale: Array, scale_i
     The curvature is the sum of the squares of the rows' scores, less what the scale's scores explain.
     """
     rows, weight = profile.view(trials)
-    scales = np.exp([0.0, _DIFFERENCE])[:, None] * scale
-    here, beside = rows.posterior(profile.form.build(scales[..., None], trials.shape[:, None])).log_ratio
-    factor = np.exp(here.clip(-LOG_CAP, LOG_CAP))
-    mixed = pi[:, None] + (1 - pi[:, None]) * factor
-    pi_score = (1 - factor) / mixed
+    slabs = [
+        profile.form.build(each * scale[:, None], trials.shape[:, None])
+        for each in (1, math.exp(_DIFFERENCE))
+    ]
+    pi_score, scale_score = _scores(slabs, rows, pi[:, None])
     information = np.vecdot(np.square(pi_score), weight)
     if scale_is_free:
-        scale_score = (1 - pi[:, None]) * factor / mixed * (beside - here) / _DIFFERENCE
         shared = np.vecdot(pi_score * scale_score, weight)
         information -= shared**2 / (np.vecdot(np.square(scale_score), weight) + _LEAST_INFORMATION)
     # At π = 0 the likelihood falls by its slope as well.
     slope = np.abs(np.vecdot(pi_score, weight))
     return np.asarray(2 * ALLOWED_DROP / (slope + np.sqrt(slope**2 + 2 * ALLOWED_DROP * information)))
+
+
+@fused
+def _scores(slabs: Sequence[Component], rows: Rows, pi: Array) -> tuple[Array, Array]:
+    """Each row's slope in π and in log scale, from the slab and one a little wider."""
+    here, beside = (rows.posterior(each).log_ratio for each in slabs)
+    factor = np.exp(np.minimum(np.maximum(here, -LOG_CAP), LOG_CAP))
+    mixed = pi + (1 - pi) * factor
+    return (1 - factor) / mixed, (1 - pi) * factor / mixed * (beside - here) / _DIFFERENCE

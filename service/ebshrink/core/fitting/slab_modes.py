@@ -111,7 +111,7 @@ def _followed(search: SlabSearch, data: Dataset, mode: float) -> tuple[SlabFit, 
         shift = best_place(points)
         fit = search.or_point_mass(fit, points.shifted(shift), mode + shift)
         moved, mode = fit.mode - mode, fit.mode
-        least_s = np.quantile(points.s, _PRECISE_LEVEL, weights=points.weight, method="inverted_cdf")
+        least_s = points.quantiles(_PRECISE_LEVEL, of=points.s)
         if fit.scale and (data.is_small or fit.objective < held.objective + _FLAT):
             break
         # A slab that did not help at the old mode may help at the new one.

@@ -6,7 +6,7 @@ from scipy.special import expit
 from ebshrink.core.arrays import TINY, Array, Indices
 from ebshrink.core.roots import Equation, solve_increasing
 
-_MOST_STEPS = 200
+_MOST_STEPS, _WORTH_PRUNING = 200, 32
 # The logits that are scanned. Below the first, π = 1 − w would have too few digits.
 _LOGITS, _LOGIT_STEP = np.linspace(-28, 16, 23, retstep=True)
 
@@ -21,17 +21,22 @@ def best_slab_weight(factor: Array, weight: Array, w: Array, tolerance: float) -
     slope_at_zero = np.vecdot(excess, weight)
     is_zero = slope_at_zero <= 0
     is_one = (np.vecdot(excess / factor, weight) >= 0) & ~is_zero
-    is_inside = ~(is_zero | is_one)
-    pole, allowed = np.reciprocal(excess), np.where(is_inside, tolerance, np.inf)
-    for _ in range(_MOST_STEPS if is_inside.any() else 0):
-        terms = np.reciprocal(pole + w[:, None])
-        slope = np.vecdot(terms, weight)
-        curvature = np.vecdot(np.square(terms, out=terms), weight)
+    w = np.where(is_zero | is_one, is_one, w)
+    # Only the rows that are still moving are worked on.
+    moving = np.flatnonzero(~(is_zero | is_one))
+    pole, counts, x = np.reciprocal(excess[moving]), weight[moving] if len(weight) > 1 else weight, w[moving]
+    for _ in range(_MOST_STEPS if len(moving) else 0):
+        terms = np.reciprocal(pole + x[:, None])
+        slope = np.vecdot(terms, counts)
+        curvature = np.vecdot(np.square(terms, out=terms), counts)
         # Newton's method on slope × distance to the end ahead, which is concave: it cannot overshoot.
-        w += slope / (curvature + slope / ((slope > 0) - w))
-        if not np.count_nonzero(slope * slope > allowed * curvature):
+        w[moving] = x = x + slope / (curvature + slope / ((slope > 0) - x))
+        is_far = slope * slope > tolerance * curvature
+        if not (left := np.count_nonzero(is_far)):
             break
-    w = np.where(is_inside, w, is_one)
+        if 2 * left < len(moving) > _WORTH_PRUNING:
+            moving, pole, x = moving[is_far], pole[is_far], x[is_far]
+            counts = counts[is_far] if len(counts) > 1 else counts
     gain = _gain(factor, weight, w)
     if is_zero.any():
         shortfall = 0.5 * np.square(slope_at_zero) / (np.vecdot(np.square(excess), weight) + TINY)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Floats
+from ebshrink.core.arrays import Array, Floats, is_just
+from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.likelihoods.selected import Selection
 from ebshrink.core.model import Model
@@ -83,10 +84,14 @@ class Points:
 
     def resolution(self) -> float:
         """A standard error that few rows go below."""
-        return float(np.quantile(self.s, FRINGE, weights=self.weight, method="inverted_cdf"))
+        return float(self.quantiles(FRINGE, of=self.s))
 
-    def quantiles(self, levels: Sequence[float] | Floats) -> Array:
-        return np.asarray(np.quantile(self.z, np.asarray(levels), weights=self.weight, method="inverted_cdf"))
+    def quantiles(self, levels: Sequence[float] | Floats, of: Array | None = None) -> Array:
+        """Of z, or of these values. NumPy's weighted quantile takes five times as long."""
+        values = self.z if of is None else of
+        order = values.argsort()
+        passed = self.weight[order].cumsum()
+        return values[order[passed.searchsorted(np.multiply(levels, passed[-1]))]]
 
 
 @dataclass(frozen=True)
@@ -103,20 +108,8 @@ class Layout:
     folded: bool = False
     level: bool = False
 
-    def place(self, z: Array, s: Array) -> tuple[Array, Array]:
-        """Coordinates in which cells are unit squares."""
-        height = np.log(s) * (1 / self.step)
-        t = (z - self.centre if self.centre else z) / self._unit(height, s)
-        if np.isinf(self.knee):
-            return t / self.step, height
-        t *= 1 / self.knee
-        return np.multiply(np.arcsinh(t, out=t), self.knee / self.step, out=t), height
-
-    def _unit(self, height: Array, s: Array) -> Array:
-        return np.exp(np.floor(height) * self.step) if self.level else s
-
     def nearest_edges(self, log_distance: Array) -> Array:
-        """Past the knee, cells are wider than s and part their edges, whatever their s.
+        """Past the knee, cells are wider than s and share their edges, whatever their s.
 
         A component that ends inside such a cell would fit the stand-ins better than it fits the rows.
         """
@@ -181,25 +174,38 @@ class Summary:
 
 def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summary:
     """The summary of at least one usable row."""
-    if layout.folded:
-        return summarise(replace(layout, folded=False), rows, weight).folded()
     noise = rows[np.empty(0, np.intp)]
 
     def block_summary(block: slice) -> Summary:
-        u, v = layout.place(rows.z[block], rows.s[block])
-        across, height = np.floor(u), np.floor(v)
-        u -= across
-        v -= height
-        w = 1.0 if weight is None else weight[block]
-        wu, wv = (u, v) if weight is None else (w * u, w * v)
-        wvv = wv * v
-        corners, terms = [across, height], [w, wu, wv, wu * u, wu * v, wvv, wvv * v]
-        if (form := rows[block].form) is not None:
-            corners.append(np.floor(form / (_FORM_STEPS * layout.step)) + np.zeros(len(u)))
+        some, w = rows[block], 1.0 if weight is None else weight[block]
+        knee = None if math.isinf(layout.knee) else float(layout.knee)
+        across, height, *moments = _cells(
+            some.z, some.s, w, layout.centre, layout.step, knee, layout.level, layout.folded
+        )
+        corners, terms = [across, height], [w, *moments]
+        if (form := some.form) is not None:
+            corners.append(np.floor(form / (_FORM_STEPS * layout.step)) + np.zeros(len(some)))
             terms.append(w * form)
         return Summary(layout, noise, *_totals(corners, terms))
 
     return combine(map_blocks(block_summary, len(rows), 0.5))
+
+
+@fused
+def _cells(
+    z: Array, s: Array, w: Floats, centre: float, step: float, knee: float | None, level: bool, folded: bool
+) -> list[Array]:
+    """Each row's corner, in coordinates where cells are unit squares, and then its weighted terms."""
+    v = np.log(s) * (1 / step)
+    height = np.floor(v)
+    t = (z if is_just(centre, 0) else z - centre) / (np.exp(height * step) if level else s)
+    t = np.abs(t) if folded else t
+    u = t / step if knee is None else np.arcsinh(t * (1 / knee)) * (knee / step)
+    across = np.floor(u)
+    u, v = u - across, v - height
+    wu, wv = (u, v) if is_just(w, 1) else (w * u, w * v)
+    wvv = wv * v
+    return [across, height, wu, wv, wu * u, wu * v, wvv, wvv * v]
 
 
 def combine(summaries: list[Summary]) -> Summary:

@@ -144,7 +144,8 @@ class Scoring:
         )
         if scorer.strata is not None:
             columns.setdefault(_STRATUM, np.full(len(table), float(_NO_STRATUM)))[places] = scorer.strata
-        costly = [each for each in self.outputs if each.needs & _needing_cdf(scorer)]
+        needing_cdf = _needing_cdf(scorer)
+        costly = [each for each in self.outputs if each.needs & needing_cdf]
         ready = {each.name: self._tabulated(each, scorer, rows) for each in costly}
         is_exact = quicker.model.slab is scorer.model.slab or any(each is None for each in ready.values())
         cost = max(scorer.model.slab.cost * rows.cost if is_exact else 1, len(scorer.components) * rows.cost)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ebshrink.core.arrays import Indices
+from ebshrink.core.arrays import Array, Floats, Indices
 from ebshrink.core.model import Model
 from ebshrink.core.noise import Noise
 from ebshrink.core.outputs.block import Scorer
@@ -36,10 +36,17 @@ def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:
         for each in scorers
         for model in [each.model]
     ]
-    reference, scale, centre, pi, mode, *parameters = np.array(numbers).T.repeat(sizes, axis=1)
-    model = Model(pi if pi.any() else 0.0, type(slabs[0])(*parameters), mode)
+    reference, scale, centre, pi, mode, *parameters = (_per_row(each, sizes) for each in np.array(numbers).T)
+    model = Model(pi, type(slabs[0])(*parameters), mode)
     group = np.arange(len(sizes)).repeat(sizes)
-    noises = np.array([each.noise.parameters for each in scorers]).T
-    noise = Noise(*(each[group] if np.ptp(each) else each[0] for each in noises))
+    noise = Noise(
+        *(_per_row(each, sizes) for each in np.array([each.noise.parameters for each in scorers]).T)
+    )
     uncertainty = Uncertainties(uncertainties, group) if uncertainties else None
     return Scorer(model, reference, uncertainty, noise=noise, scale=scale, centre=centre)
+
+
+def _per_row(by_group: Array, sizes: Indices) -> Floats:
+    """One number, where the groups agree."""
+    is_shared = np.array_equal(by_group[1:], by_group[:-1], equal_nan=True)
+    return float(by_group[0]) if is_shared else by_group.repeat(sizes)
