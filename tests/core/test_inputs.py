@@ -58,7 +58,7 @@ def test_any_kind_of_column_gives_the_same_answer(column):
         ({"z": [0.0, "1.5", 1.0]}, "z[1]", "text"),
         ({"z": [0.0, "NA", 1.0]}, "z[1]", 'na = "null"'),
         ({"prior": {"reference": "centre"}}, "prior.reference", '"mode"'),
-        ({"prior": {"uncertainty": {"made": "up"}}}, "prior.uncertainty", ""),
+        ({"prior": {"uncertainty": {"made": "up"}}}, "prior.uncertainty.version", ""),
         ({"mode": "middle"}, "mode", '"estimate"'),
         ({"plain_maximum": "no"}, "plain_maximum", "true or false"),
         ({"outputs": ["exceedance"], "threshold": -1}, "threshold", "at least 0"),
