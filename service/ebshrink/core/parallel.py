@@ -12,7 +12,7 @@ from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before the libraries are listed)
+import scipy.special  # noqa: F401  (so that SciPy's BLAS is loaded before the libraries are listed)
 from threadpoolctl import ThreadpoolController
 
 from ebshrink.core.arrays import quietly

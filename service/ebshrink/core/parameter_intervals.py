@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from scipy.optimize import brentq
+import scipy
 from scipy.special import ndtri
 
 from ebshrink.core.families.family import Fitted, Parameter
@@ -44,7 +44,9 @@ def _furthest_allowed(
     while inside != end:
         outside = min(inside + step, end) if end > start else max(inside - step, end)
         if excess(outside) >= 0:
-            return float(brentq(excess, inside, outside, xtol=_STEP_TOLERANCE * step, disp=False))
+            return float(
+                scipy.optimize.brentq(excess, inside, outside, xtol=_STEP_TOLERANCE * step, disp=False)
+            )
         inside, step = outside, _STEP_GROWTH * step
     return end
 

@@ -11,7 +11,6 @@ from ebshrink.core.arrays import lazy
 from ebshrink.core.asked import AskedPrior
 from ebshrink.core.covariate_columns import OWN_ERROR
 from ebshrink.core.covariates.dependence import Dependence
-from ebshrink.core.covariates.fitting import fit_terms
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.covariates.strata import Strata, strata_later
 from ebshrink.core.covariates.terms import Terms
@@ -198,6 +197,8 @@ def _with_terms(selected: Selected, guarded: bool) -> Selected:
         return _with_unknown_counted(selected, asked.terms)
     if asked.dependence is None:
         return selected
+    from ebshrink.core.covariates.fitting import fit_terms  # Slow to load, and few fits need it.
+
     found = fit_terms(asked.prior, overall.prior, data, asked.dependence, guarded=guarded)
     if found is None:
         return _without_terms(selected, asked.dependence)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from ebshrink.core.arrays import Array, Indices, Mask, lazy
 from ebshrink.core.covariate_columns import Labels, as_labels, field_of
@@ -105,14 +105,14 @@ class Placement:
         return np.asarray(self.is_known.any(axis=0) & self.is_known[needed].all(axis=0))
 
     @lazy
-    def _matrix(self) -> csr_array:
+    def _matrix(self) -> "scipy.sparse.csr_array":
         count, width = self.shares.shape
         cells = self.shares.ravel(), self.entries.ravel(), np.arange(0, count * width + 1, width)
-        return csr_array(cells, shape=(count, self.size))
+        return scipy.sparse.csr_array(cells, shape=(count, self.size))
 
     @lazy
-    def _transpose(self) -> csr_array:
-        return csr_array(self._matrix.T)
+    def _transpose(self) -> "scipy.sparse.csr_array":
+        return scipy.sparse.csr_array(self._matrix.T)
 
     def sums(self, tables: Array) -> Array:
         """From values of shape (tables, entries), each row's sums, of shape (tables, rows)."""
@@ -124,10 +124,10 @@ class Placement:
         """The transpose of `sums`."""
         return np.array([self._transpose @ each for each in values])
 
-    def gram(self, weight: Array) -> csr_array:
+    def gram(self, weight: Array) -> "scipy.sparse.csr_array":
         """The sum over the rows of the weight times the products of their shares."""
         left = self._transpose
         return (
-            csr_array((left.data * weight[left.indices], left.indices, left.indptr), left.shape)
+            scipy.sparse.csr_array((left.data * weight[left.indices], left.indices, left.indptr), left.shape)
             @ self._matrix
         )

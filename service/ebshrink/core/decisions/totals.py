@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 from scipy.special import ndtri
 
 from ebshrink.core.arrays import Array
@@ -98,9 +97,9 @@ def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, leve
     offset = float((middles * step - own_means).sum())
 
     others = max(sd**2 - variances[largest].sum(), 0.0)
-    spectrum = fft.rfft(fft.ifftshift(masses, axes=1)).prod(axis=0)
-    spectrum *= np.exp(-0.5 * others * np.square(2 * np.pi * fft.rfftfreq(_CELLS, step)))
-    cdf = fft.fftshift(fft.irfft(spectrum)).clip(0).cumsum()
+    spectrum = np.fft.rfft(np.fft.ifftshift(masses, axes=1)).prod(axis=0)
+    spectrum *= np.exp(-0.5 * others * np.square(2 * np.pi * np.fft.rfftfreq(_CELLS, step)))
+    cdf = np.fft.fftshift(np.fft.irfft(spectrum)).clip(0).cumsum()
     cells = np.interp([(1 - level) / 2, (1 + level) / 2], cdf / cdf[-1], np.arange(_CELLS) + 0.5)
     lower, upper = (centre + offset + step * (cells - _CELLS // 2)).tolist()
     return Summary(centre, sd, lower, upper)

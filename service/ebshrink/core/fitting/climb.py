@@ -10,7 +10,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+import scipy
 
 from ebshrink.core.arrays import TINY, Array, Floats
 
@@ -71,11 +71,11 @@ def climb(
     expansions = _Expansions(objective, differences * np.ones(len(start)))
     at = expansions.at
 
-    def stop_at_the_top(intermediate_result: OptimizeResult) -> None:
+    def stop_at_the_top(intermediate_result: "scipy.optimize.OptimizeResult") -> None:
         if at(intermediate_result.x).left_to_gain < tolerance:
             raise StopIteration
 
-    place = minimize(
+    place = scipy.optimize.minimize(
         lambda place: at(place).loss,
         start,
         jac=lambda place: at(place).gradient,
@@ -89,7 +89,9 @@ def climb(
     # At a kink or a wall no quadratic fits, so the simplex method, which needs none, takes over.
     simplex = place + np.vstack([np.zeros(len(place)), _SIMPLEX_DIFFERENCES * expansions.basis.T])
     options = {"initial_simplex": simplex, "fatol": tolerance, "xatol": np.inf}
-    found = minimize(lambda place: -objective(place[None])[0], place, method="Nelder-Mead", options=options)
+    found = scipy.optimize.minimize(
+        lambda place: -objective(place[None])[0], place, method="Nelder-Mead", options=options
+    )
     return LocalMaximum(found.x, -found.fun, converged=bool(found.success))
 
 

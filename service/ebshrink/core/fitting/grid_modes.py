@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import GridFit
@@ -66,5 +66,7 @@ def _best_shift(loss: Callable[[float], float], data: Dataset) -> float:
         grid = sorted([*grid, best + math.copysign(_SCAN_STEP, best)])
     near = grid[max(grid.index(best) - 1, 0) : grid.index(best) + 2]
     options = {"xatol": _BRENT_TOLERANCE / math.cosh(best), "maxiter": _BRENT_STEPS}
-    found = minimize_scalar(loss_at, bounds=(near[0], near[-1]), method="bounded", options=options).x
+    found = scipy.optimize.minimize_scalar(
+        loss_at, bounds=(near[0], near[-1]), method="bounded", options=options
+    ).x
     return error * math.sinh(min(best, found, key=loss_at))

@@ -7,7 +7,7 @@ window about the centre fades out, so that no one row's place decides, and it fo
 import math
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.fitting.weights import best_weights
@@ -54,4 +54,4 @@ def _best_in_window(points: Points, width: float) -> float:
         )
 
     bounds = np.log(np.clip(width / _WIDTH * _MOST_CHANGE, *INFLATION_LIMITS))
-    return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": _TOLERANCE}).x)
+    return math.exp(scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": _TOLERANCE}).x)

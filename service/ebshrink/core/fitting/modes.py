@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.fitting.dataset import Dataset
@@ -49,7 +49,7 @@ def best_place(points: Points) -> float:
         return mean
     low, high = sorted([mean, float(points.selection.origin)])
     noise = float(np.median(points.s))
-    found = minimize_scalar(
+    found = scipy.optimize.minimize_scalar(
         lambda place: -points.shifted(place).null_log_likelihood(),
         bounds=(low - noise, high + noise),
         options={"xatol": _PLACE_TOLERANCE * noise},

@@ -6,8 +6,7 @@ See Wang (2007), JRSS B 69, and Kim, Carbonetto, Stephens and Anitescu (2020), J
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
+import scipy
 
 from ebshrink.core.arrays import TINY, Array
 from ebshrink.core.distributions.base import Component
@@ -145,9 +144,9 @@ def _newton_target(hessian: Array, gain: Array, current: Array) -> Array:
     unit = 1 / np.sqrt(np.diag(hessian) + _LEAST_CURVATURE)
     # Neighbouring components are nearly alike. A little damping keeps the system solvable.
     factor = np.linalg.cholesky(hessian * unit * unit[:, None] + _ROUNDING * np.eye(len(unit)))
-    newton = solve_triangular(factor, gain * unit, lower=True, check_finite=False)
+    newton = scipy.linalg.solve_triangular(factor, gain * unit, lower=True, check_finite=False)
     target = newton + factor.T @ (current / unit)
-    best: Array = nnls(factor.T, target, maxiter=_NNLS_STEPS_PER_WEIGHT * len(unit))[0]
+    best: Array = scipy.optimize.nnls(factor.T, target, maxiter=_NNLS_STEPS_PER_WEIGHT * len(unit))[0]
     return best * unit
 
 

@@ -7,7 +7,7 @@ two parameters come from the mean and variance of log s², through sums that add
 import math
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import chdtr, digamma, zeta
 
 from ebshrink.core.arrays import Array, Floats
@@ -53,7 +53,9 @@ def variance_prior(sums: Array) -> dict[str, float]:
         return {"variance_df": 0.0}
     excess = max(spread - expected, 0.0) + max(spread, expected) * _DOUBT_ROWS / count
     # The trigamma function lies between 1/x and 1/x + 1/x².
-    half = brentq(lambda x: zeta(2, x) - excess, 0.5 / excess, 2 / excess + 2 / math.sqrt(excess))
+    half = scipy.optimize.brentq(
+        lambda x: zeta(2, x) - excess, 0.5 / excess, 2 / excess + 2 / math.sqrt(excess)
+    )
     scale = np.clip(math.exp(mean + digamma(half)) / half, SMALLEST**2, LARGEST**2)
     return {"variance_df": min(2 * half, MOST_DF), "variance_scale": float(scale)}
 

@@ -6,7 +6,6 @@ It is a nonparametric maximum with a favoured point mass (Stephens 2017, Biostat
 import math
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.summary import Points
@@ -97,12 +96,25 @@ def leading_rates(points: Points) -> Array:
     if not len(first):
         return np.empty((0, 2))
     p, weight = np.maximum(p[first], 1e-300), points.weight[first]
-    fit = isotonic_regression(np.diff(p, prepend=0.0) / weight, weights=weight)
-    ends = fit.blocks[1:] - 1
+    corners, slopes = _convex_minorant(weight.cumsum().tolist(), p.tolist())
     # Among hits, a null's p-value is uniform up to its chance of being selected.
     tests = points.weight @ np.exp(-points.log_chance(Model.null(0.0)))
-    steps = np.array([p[ends] * (1 + _TILT), fit.x[ends] * tests * _MARGIN]).T
+    steps = np.array([corners * (1 + _TILT), slopes * tests * _MARGIN]).T
     return rounded(steps[steps[:, 1] < 1].clip(1e-300, 1))
+
+
+def _convex_minorant(xs: list[float], ys: list[float]) -> Array:
+    """The height of each corner after the origin, and the slope up to it.
+
+    SciPy's isotonic regression would give these, but takes far longer to load than a small fit to run.
+    """
+    corners, x0, y0 = [], 0.0, 0.0
+    while x0 < xs[-1]:
+        ahead = [((y - y0) / (x - x0), -x, y) for x, y in zip(xs, ys, strict=True) if x > x0]
+        slope, negated, y0 = min(ahead)
+        x0 = -negated
+        corners.append((y0, slope))
+    return np.array(corners).T
 
 
 def leading_rate(steps: Array, p_value: Array) -> Array:
