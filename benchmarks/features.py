@@ -12,11 +12,11 @@ import pyarrow.csv
 import ebshrink
 from benchmarks.load_server import as_json, post, print_table, running_server, simulated
 from benchmarks.peers import timed
-from ebshrink.api.operations import OPERATIONS
+from ebshrink.api.routes import ROUTES
 from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
 from ebshrink.wire import ARROW, request_pieces
 
-PATHS = {operation.name: path for path, operation in OPERATIONS.items()}
+PATHS = {route.name: path for path, route in ROUTES.items()}
 FIXED = {"family": "point_laplace", "pi": 0.8, "lambda": 0.5}
 
 

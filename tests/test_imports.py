@@ -96,9 +96,11 @@ def test_imports_point_inwards():
     ("code", "unwanted"),
     [
         ("import ebshrink", ["numpy"]),
+        ("import ebshrink.cli.estimate", ["scipy.optimize", "scipy.linalg", "scipy.sparse", "matplotlib"]),
+        ("from ebshrink.api.server import create_app; create_app()", ["numpy", "pyarrow"]),
         (
             "import ebshrink; ebshrink.estimate([1, 5], 1)",
-            ["fastapi", "matplotlib", "pyarrow", "pandas", "dask", "loky"],
+            ["fastapi", "matplotlib", "pyarrow", "pandas", "dask", "loky", "scipy.optimize", "scipy.linalg"],
         ),
     ],
 )
@@ -107,3 +109,10 @@ def test_the_library_loads_only_what_it_needs(code, unwanted):
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
     )
     assert not set(unwanted) & set(loaded.split())
+
+
+def test_every_blas_is_loaded_before_any_is_held_to_one_thread():
+    count = "print(len(threadpoolctl.ThreadpoolController().select(user_api='blas')))"
+    code = f"import threadpoolctl, ebshrink.core.parallel; {count}; import scipy.linalg; {count}"
+    before, after = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert before == after

@@ -13,11 +13,11 @@ import ebshrink
 from benchmarks.load_server import as_json, simulated
 from ebshrink.api.answers import negotiate
 from ebshrink.api.app import create_app
-from ebshrink.api.operations import OPERATIONS, FunctionRoute
+from ebshrink.api.routes import ROUTES
 from ebshrink.wire import ARROW
 
 ROWS = {"z": [0.3, -1.2, 6.1], "s": [1, 0.5, 1]}
-EXAMPLES = {path: route for path, route in OPERATIONS.items() if isinstance(route, FunctionRoute)}
+EXAMPLES = {path: route for path, route in ROUTES.items() if route.name in ebshrink.__all__}
 
 
 def strict_json(response):

@@ -4,24 +4,24 @@ import secrets
 from collections.abc import Awaitable, Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ebshrink.api.lanes import Lanes
 from ebshrink.api.observation import Observer
-from ebshrink.api.openapi import document
-from ebshrink.api.operations import OPERATIONS
 from ebshrink.api.problems import Problem
 from ebshrink.api.refusals import Refusals, routing_problem
 from ebshrink.api.relay import Relay
-from ebshrink.api.responses import Health
+from ebshrink.api.routes import ROUTES
 from ebshrink.api.settings import Settings
 
 PAGE = Path(__file__).parents[1] / "report" / "static"
@@ -40,14 +40,16 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # Swagger UI would otherwise show the schema's address to a validator on the web.
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
-    app.openapi = cache(document)  # type: ignore[method-assign]
+    app.openapi = _document  # type: ignore[method-assign]
+    # Ahead of FastAPI's own, which would hold up the event loop while the document is made.
+    app.router.routes.insert(0, Route("/openapi.json", _schema))
 
-    for path, operation in OPERATIONS.items():
-        app.add_api_route(path, _endpoint(lanes, path), methods=[operation.method])
+    for path, route in ROUTES.items():
+        app.add_api_route(path, _endpoint(lanes, path), methods=[route.method])
 
     @app.get("/healthz")
-    async def health() -> Health:
-        return Health(status="ok")
+    async def health() -> Response:
+        return JSONResponse({"status": "ok"})
 
     @app.get("/metrics")
     async def metrics() -> Response:
@@ -72,6 +74,18 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     if settings.root_path:
         app.add_middleware(_under_prefix, settings.root_path)
     return app
+
+
+@cache
+def _document() -> dict[str, Any]:
+    from ebshrink.api.openapi import document  # It loads the core, which is otherwise left to the workers.
+
+    return document()
+
+
+def _schema(request: Request) -> Response:
+    prefix = request.scope.get("root_path", "").rstrip("/")
+    return JSONResponse(_document() | ({"servers": [{"url": prefix}]} if prefix else {}))
 
 
 def _under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:

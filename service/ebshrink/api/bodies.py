@@ -1,18 +1,17 @@
 """Reading a request's body: its compression, and then JSON, Arrow or a form upload."""
 
-import codecs
 import math
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pydantic_core
 from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
 from ebshrink.api.jobs import Call
-from ebshrink.api.limits import check_json, table_limits
+from ebshrink.api.json_body import json_fields
+from ebshrink.api.limits import table_limits
 from ebshrink.api.problems import Problem, check_limit
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.request import Kind, declared
@@ -31,7 +30,7 @@ def request_fields(call: Call, request_type: type) -> dict[str, object]:
     body = _decompressed(call)
     if call.job.content_type.lower().startswith(_ARROW_TYPES):
         return _arrow_fields(body, request_type, call)
-    return _json_fields(body, request_type, call)
+    return json_fields(body, request_type, call)
 
 
 def uploaded_file(call: Call) -> bytes:
@@ -77,21 +76,10 @@ def _decompressed(call: Call) -> bytes:
         return gunzip(call.body, limits)
 
 
-def _json_fields(text: bytes, request_type: type, call: Call) -> dict[str, object]:
-    check_json(text, request_type, call)
-    try:
-        fields = pydantic_core.from_json(text.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
-    except ValueError as error:
-        raise InputError(f"the body is not valid JSON: {error}") from None
-    if not isinstance(fields, dict):
-        raise InputError("the body must be a JSON object")
-    return fields
-
-
 def _arrow_fields(body: bytes, request_type: type, call: Call) -> dict[str, object]:
     with table_limits(call) as limits:
         table = read_arrow(body, limits).table
-    fields = _json_fields((table.schema.metadata or {}).get(FIELDS_KEY, b"{}"), request_type, call)
+    fields = json_fields((table.schema.metadata or {}).get(FIELDS_KEY, b"{}"), request_type, call)
     labels = {name for name, entry in declared(request_type).items() if entry.kind is Kind.LABELS}
     cells = {name for name, entry in declared(request_type).items() if entry.kind is Kind.CELLS}
     for name, column in zip(table.schema.names, table.columns, strict=True):

@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
+from loky import cpu_count
+
 from ebshrink.api.jobs import Cost
 from ebshrink.api.pool import WorkerProcess
 from ebshrink.api.problems import unavailable
 from ebshrink.api.settings import MIB, Settings
-from ebshrink.core.parallel import usable_cores
 
 QUICK = Cost(4 * MIB, 0.01)
 SMALL = Cost(4 * MIB, 0.25)
@@ -75,7 +76,7 @@ class Lanes:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        count, cores = settings.workers, settings.cores or usable_cores()
+        count, cores = settings.workers, settings.cores or cpu_count()
         # With two, one computes while the other's answer is sent. The last is never held up for long, so
         # it is always soon free to answer a quick job, or to find out where another belongs.
         limits = [SMALL] * max(count, min(2, cores)) + [QUICK]

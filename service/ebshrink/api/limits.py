@@ -8,8 +8,8 @@ import numpy as np
 
 from ebshrink.api.costs import ARROW_VALUE, items_of, joint_cost, predicted_seconds, priors_in
 from ebshrink.api.jobs import Call, Cost, reading_cost
-from ebshrink.api.problems import check_limit, past_limit
-from ebshrink.api.settings import MIB
+from ebshrink.api.problems import Problem, check_limit, past_limit
+from ebshrink.api.settings import MIB, Settings
 from ebshrink.core.families.registry import AUTO
 from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
 from ebshrink.core.parallel import answer_guard
@@ -39,7 +39,7 @@ def check_json(text: bytes, request_type: type, call: Call) -> None:
             break
     items = marks.count(b",")
     if items >= settings.max_rows and b"," * settings.max_rows in marks:
-        raise past_limit(f"a list is past the limit of {settings.max_rows:,} rows", "max_rows")
+        raise list_too_long(settings)
     if items > most_items:
         raise past_limit(f"past the limit of {most_items:,} values in a request", "max_values")
     if len(marks) - items > most_structure:
@@ -49,6 +49,10 @@ def check_json(text: bytes, request_type: type, call: Call) -> None:
         steps = np.isin(structure, list(b"[{")).astype(np.int32) - np.isin(structure, list(b"]}"))
         check_limit(int(steps.cumsum().max()), settings, "max_depth", "levels of nesting")
     call.claim(Cost(memory=len(text) + items * BYTES_PER_ITEM + len(structure) * BYTES_PER_STRUCTURE))
+
+
+def list_too_long(settings: Settings) -> Problem:
+    return past_limit(f"a list is past the limit of {settings.max_rows:,} rows", "max_rows")
 
 
 def _punctuation(text: bytes) -> Iterator[bytes]:

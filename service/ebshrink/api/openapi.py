@@ -9,9 +9,10 @@ from pydantic_core import core_schema
 
 import ebshrink
 from ebshrink.api.answers import JSON
-from ebshrink.api.operations import OPERATIONS, FileRoute, FunctionRoute
+from ebshrink.api.operations import OPERATIONS, FileOperation, FunctionOperation
 from ebshrink.api.problems import MEDIA_TYPE
 from ebshrink.api.responses import Health, Problem
+from ebshrink.api.routes import ROUTES, Route
 from ebshrink.api.table_routes import SCHEMA_NAMES
 
 DESCRIPTION = """Empirical-Bayes shrinkage of many noisy estimates. The service stores nothing: \
@@ -62,16 +63,18 @@ class _ForGenerators(GenerateJsonSchema):
 
 def document() -> dict[str, Any]:
     models: list[type[BaseModel] | None] = [Health, Problem]
-    for route in OPERATIONS.values():
+    for each in OPERATIONS.values():
         models += (
-            route.responses.values() if isinstance(route, FileRoute) else (route.request, route.response)
+            each.responses.values() if isinstance(each, FileOperation) else (each.request, each.response)
         )
     _, schemas = models_json_schema(
         [(model, "validation") for model in models if model],
         ref_template=_REFERENCE,
         schema_generator=_ForGenerators,
     )
-    paths = {path: {route.method.lower(): _operation(route)} for path, route in OPERATIONS.items()}
+    paths = {
+        path: {route.method.lower(): _operation(route, OPERATIONS[path])} for path, route in ROUTES.items()
+    }
     paths["/healthz"] = _open_route("health", "Whether the service answers", {JSON: _content(Health)})
     paths["/metrics"] = _open_route("metrics", "Prometheus metrics", {"text/plain": _TEXT})
     errors = {
@@ -97,24 +100,29 @@ def _open_route(name: str, summary: str, content: dict[str, Any]) -> dict[str, A
     return {"get": {"operationId": name, "summary": summary, "tags": ["service"], "responses": responses}}
 
 
-def _operation(route: FunctionRoute | FileRoute) -> dict[str, Any]:
-    described = _file_operation(route) if isinstance(route, FileRoute) else _function_operation(route)
+def _operation(route: Route, operation: FunctionOperation | FileOperation) -> dict[str, Any]:
+    if isinstance(operation, FileOperation):
+        described = _file_operation(route, operation)
+    else:
+        described = _function_operation(route, operation)
     described["responses"] |= {status: {"$ref": f"#/components/responses/Error{status}"} for status in ERRORS}
     return {"operationId": route.name, "summary": route.summary, "security": [{"apiKey": []}, {}]} | described
 
 
-def _function_operation(route: FunctionRoute) -> dict[str, Any]:
-    result = {"description": "The result.", "content": {JSON: _content(route.response)}}
+def _function_operation(route: Route, operation: FunctionOperation) -> dict[str, Any]:
+    result = {"description": "The result.", "content": {JSON: _content(operation.response)}}
     described: dict[str, Any] = {"tags": ["estimation"], "responses": {"200": result}}
-    if route.request:
-        content = {JSON: _content(route.request) | {"example": route.example}}
+    if operation.request:
+        content = {JSON: _content(operation.request) | {"example": route.example}}
         described["requestBody"] = {"required": True, "content": content}
     return described
 
 
-def _file_operation(route: FileRoute) -> dict[str, Any]:
+def _file_operation(route: Route, operation: FileOperation) -> dict[str, Any]:
     parameters = []
-    for name, schema in route.query.model_json_schema(schema_generator=_ForGenerators)["properties"].items():
+    for name, schema in operation.query.model_json_schema(schema_generator=_ForGenerators)[
+        "properties"
+    ].items():
         # A query cannot say null.
         kind = schema["type"] if isinstance(schema["type"], str) else schema["type"][0]
         description = schema.pop("description")
@@ -126,7 +134,7 @@ def _file_operation(route: FileRoute) -> dict[str, Any]:
     }
     result: dict[str, Any] = {
         "description": "The result.",
-        "content": {media_type: _content(model) for media_type, model in route.responses.items()},
+        "content": {media_type: _content(model) for media_type, model in operation.responses.items()},
     }
     if route.name != "inspect_table":
         summary = "JSON of the prior, the fit and the warnings; marked `truncated` if they do not fit."

@@ -49,7 +49,12 @@ def result_schema(result_type: type) -> type[BaseModel]:
 def _json_type(hint: Any) -> Any:
     # Requests share these, so that a client can send them back.
     shared = {prior.Prior: Prior, results.GroupFit: GroupFit, Fit: Fit, Notice: Notice}
-    arrays = {Array: Numbers, Matrix: list[Numbers], dict[str, Column]: Posterior, float: float | None}
+    arrays: dict[object, object] = {
+        Array: Numbers,
+        Matrix: list[Numbers],
+        dict[str, Column]: Posterior,
+        float: float | None,
+    }
     arrays |= {results.JointPrior: JointPrior, dict[str, Matrix]: dict[str, list[Numbers]]}
     if hint in shared | arrays:
         return (shared | arrays)[hint]
