@@ -1,6 +1,6 @@
 """Many conditions: speed beside mashr if it is installed, accuracy against known truths, and memory.
 
-python -m benchmarks.joint [speed] [accuracy] [gtex] [memory] [--rscript PATH] [--data FOLDER]
+python -m benchmarks.joint [speed] [accuracy] [gtex] [memory] [--rscript PATH] [--data FOLDER] [--cpu]
 """
 
 import argparse
@@ -17,13 +17,14 @@ import numpy as np
 
 import ebshrink
 from benchmarks.joint_truths import simulate
+from ebshrink.core.parallel import set_threads
 
 ROWS = 10_000
 OUTPUTS = ["mean", "s_value", "lower", "upper"]
 TRUTHS = ("blocks", "factors", "neighbours", "subsets", "heavy_tails")
 
 
-def mashr(rscript, data):
+def mashr(rscript, data, cpu):
     """Its seconds and its posterior means, or None if it cannot be run."""
     if not rscript:
         return None
@@ -34,7 +35,7 @@ def mashr(rscript, data):
         run = subprocess.run([rscript, script, folder], capture_output=True, text=True)
         if run.returncode:
             return None
-        return float(run.stdout.split()[-1]), np.loadtxt(Path(folder, "mean.csv"), delimiter=",")
+        return float(run.stdout.split()[-2 if cpu else -1]), np.loadtxt(Path(folder, "mean.csv"), delimiter=",")
 
 
 def speed(arguments):
@@ -42,14 +43,15 @@ def speed(arguments):
     print(
         "| Conditions | Errors | ebshrink | mashr | Times faster | RMSE | mashr's RMSE |\n" + "|---" * 7 + "|"
     )
+    clock = time.process_time if arguments.cpu else time.perf_counter
     for conditions in (5, 20):
         for unequal in (False, True):
             data, seconds = simulate("built_in", ROWS, conditions, unequal=unequal), []
             for _ in range(3):
-                start = time.perf_counter()
+                start = clock()
                 means = ebshrink.estimate_joint(data.z, data.s).posterior["mean"]
-                seconds.append(time.perf_counter() - start)
-            ours, peer = np.median(seconds), mashr(arguments.rscript, data)
+                seconds.append(clock() - start)
+            ours, peer = np.median(seconds), mashr(arguments.rscript, data, arguments.cpu)
             theirs = (f"{peer[0]:.1f} s", f"{peer[0] / ours:.0f}") if peer else ("not installed", "")
             errors = f"{data.rmse(means):.4f}", f"{data.rmse(peer[1]):.4f}" if peer else ""
             print(
@@ -115,6 +117,9 @@ if __name__ == "__main__":
     parser.add_argument("--rscript", default=shutil.which("Rscript"))
     parser.add_argument("--data", type=Path, default=os.environ.get("EBSHRINK_TEST_DATA", "."))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--cpu", action="store_true", help="Compare CPU time, on one thread.")
     given = parser.parse_args()
+    if given.cpu:
+        set_threads(1)
     for study in given.studies:
         studies[study](given)

@@ -115,6 +115,18 @@ def test_wild_cells_are_kept_and_spoil_no_others():
     assert data.rmse(means) <= 1.03 * data.true_rmse()
 
 
+@pytest.mark.parametrize("change", ["errors", "effects", "level"])
+def test_extreme_ratios_of_effects_to_errors_do_not_round_to_nonsense(change):
+    data, rng = simulate("all_shared" if change == "errors" else "built_in", 300, 9), np.random.default_rng(0)
+    s = data.s * 10 ** rng.uniform(-4, 4, (300, 1)) if change == "errors" else data.s
+    effects = {"errors": data.effects, "effects": 1e12 * data.effects, "level": 3 * data.effects + 1e5}[
+        change
+    ]
+    z = np.where(rng.random(s.shape) < 0.4, np.nan, effects + s * rng.normal(size=s.shape))
+    errors = (estimate_joint(z, s).posterior["mean"] - effects) / s
+    assert np.mean(np.square(errors[~np.isnan(z)])) < 1.1
+
+
 def test_a_repeated_condition_does_no_harm():
     data = simulate("blocks", 2000, 4)
     means = estimate_joint(data.z[:, [0, 1, 2, 3, 0]], data.s[:, [0, 1, 2, 3, 0]]).posterior["mean"]

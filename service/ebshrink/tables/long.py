@@ -123,9 +123,9 @@ def joint_keywords(
 ) -> dict[str, Any]:
     """Of `estimate_joint`, from those that the options would give `estimate`."""
     own = {name: value for name, value in keywords.items() if name in declared(JointOptions)}
-    if options.correlation is not None:
+    if isinstance(options.correlation, str):
         own["correlation"] = _parsed(options.correlation, "--correlation") or options.correlation
-    if options.contrasts is not None:
+    if isinstance(options.contrasts, str):
         own["contrasts"] = _parsed(options.contrasts, "--contrasts") or [
             _pair(each.strip(), conditions) for each in options.contrasts.split(",")
         ]
@@ -169,7 +169,7 @@ def estimate_long(
     cells = long_cells(source, measured, options)
     conditions = condition_names(cells["condition"].unique()[: MOST_CONDITIONS + 1].to_pylist())
     pivot = Pivot(cells, conditions, source.place)
-    request = joint_keywords(keywords, options, conditions) | {"conditions": conditions}
+    request: dict[str, Any] = joint_keywords(keywords, options, conditions) | {"conditions": conditions}
     if check:
         check(len(cells), request | {"z": np.broadcast_to(np.nan, pivot.shape)})
     wide = ebshrink.estimate_joint(pivot.wide("z"), pivot.wide("s"), **request)

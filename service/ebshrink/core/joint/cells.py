@@ -12,6 +12,7 @@ from ebshrink.core.parallel import map_blocks
 LEAST_RELATIVE_ERROR = 1e-6
 # However strong the strong rows are, this share of a sample is drawn evenly.
 _EVEN_SHARE = 0.5
+_LARGE = 0.9
 _SEED = 0
 
 
@@ -56,6 +57,15 @@ class Cells:
 
     def in_units(self, units: Array) -> "Cells":
         return Cells(self.z / units, np.maximum(self.s / units, LEAST_RELATIVE_ERROR), self.weight)
+
+    def coarsened(self, share: float) -> "Cells":
+        """With each error at least this share of its estimate, and of its condition's large ones."""
+        sizes = np.abs(self.z)
+        return Cells(
+            self.z,
+            np.maximum(self.s, share * np.maximum(sizes, np.quantile(sizes, _LARGE, axis=0))),
+            self.weight,
+        )
 
     def sample(self, size: int) -> "Cells":
         """Its weights add up to Kish's effective size, so that its log-likelihood has the usual noise."""

@@ -8,6 +8,8 @@ from ebshrink.core.joint.cells import Cells
 # An estimate's eigenvalues are kept above this, and a first guess's above the second.
 _LEAST_ESTIMATED, _LEAST_GUESSED = 1e-4, 0.05
 _MOST_ACCELERATION = 3.0
+# One step changes the variance in no direction by more than this factor.
+_MOST_CHANGE = 3.0
 
 
 def first_guess(cells: Cells) -> Array:
@@ -34,16 +36,20 @@ def stepped(correlation: Array, squares: Array, information: Array, rows: float)
     missing cells hide the errors, so the step is lengthened by that.
     """
     size = len(correlation)
-    step = correlation @ (squares - information) @ correlation + (np.eye(size) - correlation) * size / rows
+    root = np.linalg.cholesky(correlation)
+    penalty = (np.linalg.inv(root.T @ root) - np.eye(size)) * size / rows
+    changes, directions = np.linalg.eigh(root.T @ (squares - information) @ root + penalty)
     visible = np.sum(information * correlation) / size
-    acceleration = min(1 / (visible + size / rows), _MOST_ACCELERATION)
-    return _as_correlation(correlation + acceleration * step, _LEAST_ESTIMATED)
+    acceleration = np.clip(1 / (visible + size / rows), 0.0, _MOST_ACCELERATION)
+    factors = np.clip(1 + acceleration * changes, 1 / _MOST_CHANGE, _MOST_CHANGE)
+    return _as_correlation(root @ (directions * factors) @ directions.T @ root.T, _LEAST_ESTIMATED)
 
 
 def _as_correlation(matrix: Array, least_eigenvalue: float) -> Array:
     eigenvalues, vectors = np.linalg.eigh(matrix)
-    root = vectors * np.sqrt(np.maximum(eigenvalues, least_eigenvalue))
+    root = vectors * np.sqrt(np.maximum(eigenvalues, 0.0))
     root /= np.linalg.norm(root, axis=1, keepdims=True)
-    correlation: Array = root @ root.T
+    lift = max(least_eigenvalue - np.linalg.eigvalsh(root @ root.T)[0], 0.0)
+    correlation: Array = (1 - lift) * (root @ root.T)
     np.fill_diagonal(correlation, 1.0)
     return correlation

@@ -119,7 +119,8 @@ def em_step(cells: Cells, mixture: Mixture, *, null_weight: float, with_correlat
     ):
         if pattern.learnt:
             rows = held.sum() ** 2 / squares.sum()
-            if not rows >= _FEWEST_LEARNT_FROM:
+            # A precision is negative only by rounding, under a pattern far too wide for its rows.
+            if not (rows >= _FEWEST_LEARNT_FROM and np.diag(own[1]).min() >= 0):
                 continue
             scatter = _scatter(pattern.learnt.covariance, own, held.sum(), rows)
             factors = improved(scatter, pattern.learnt.specific)

@@ -20,6 +20,9 @@ T = TypeVar("T")
 
 # No eigenvalue of the errors' correlation is smaller.
 LEAST_EIGENVALUE = 1e-8
+# FᵀPF is singular for a row with missing cells. Under a pattern far wider than the errors, rounding would
+# then decide its pivots, so this share is added to its diagonal.
+_JITTER = 1e-13
 _STACK_VALUES, _HELD_VALUES = 1 << 18, 1 << 21
 # With equal errors a row has no matrices of its own, only about this many vectors.
 _EQUAL_STACK = 16
@@ -129,6 +132,7 @@ class _UnequalErrors:
         precision = block.precision if len(support) == len(loadings) else block.precision[support]
         self.precise_loadings = np.tensordot(loadings[support].T, precision, axes=1)
         information = loadings.T @ self.precise_loadings
+        np.einsum("iin->in", information)[:] *= 1 + _JITTER
         projected = (loadings.T @ block.score)[:, None]
         rank = loadings.shape[1]
         # For each scale, the factor L of I/ω + FᵀPF, and L⁻¹FᵀPz.

@@ -110,4 +110,4 @@ def fit_weights(
 def null_counts(candidates: Sequence[Pattern], null_weight: float) -> Array:
     """Pseudo-counts that favour the point mass, as ashr's and mashr's penalty does."""
     is_null = np.concatenate([np.full(len(each.scales), each.rank == 0) for each in candidates])
-    return np.where(is_null, (null_weight - 1) / max(np.count_nonzero(is_null), 1), 0.0)
+    return np.where(is_null, (null_weight - 1) / max(int(is_null.sum()), 1), 0.0)

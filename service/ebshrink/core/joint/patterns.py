@@ -20,6 +20,7 @@ _SAME_UNITS, _OTHER_UNITS = 1.25, 100.0
 _WIDEST_SHARED = 1e11
 _MOST_SEEDS, _FEWEST_ROWS_A_SEED = 12, 15
 _STRONG_LEVEL = 0.01
+_LOOSENING_STEPS = 6
 _CLUSTERING_ROUNDS = 6
 
 
@@ -102,6 +103,14 @@ def _seed(effects: Array, seen: Array, correlation: Array) -> Pattern:
     floor = max(float(np.linalg.eigvalsh(total - correlation)[:-1].mean()), 0.0)
     factors = improved(Scatter(total, correlation, len(effects), counts), np.full(len(total), floor))
     return Pattern.learnt_as(factors)
+
+
+def loosened(pattern: Pattern, least_error: float) -> list[Pattern]:
+    """Copies of a pattern of low rank, with independent effects too small for coarsened rows to show."""
+    covariance = pattern.mean_covariance
+    unseen = np.diag(covariance).max() * least_error**2 * (pattern.rank < len(covariance))
+    variances = unseen * GRID_STEP ** -np.arange(-1.0, _LOOSENING_STEPS)
+    return [Pattern.of(covariance + each * np.eye(len(covariance))) for each in variances if each >= 1]
 
 
 def freed(pattern: Pattern, noise: Array, count: int) -> Pattern:

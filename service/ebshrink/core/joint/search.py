@@ -16,13 +16,15 @@ from ebshrink.core.joint.factors import final_forms
 from ebshrink.core.joint.learning import em_step
 from ebshrink.core.joint.merging import merged
 from ebshrink.core.joint.mixture import Mixture, Pattern, fit_weights, null_counts
-from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, seeds
+from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, loosened, seeds
 
 _PILOT_ROWS, _LEARNING_ROWS, _LEARNING_CELLS = 2_500, 30_000, 400_000
 # The most EM steps between one refit of the weights and the next.
 _PILOT_STEPS, _LEARNING_STEPS, _RIVAL_STEPS = (5, 4, 4), (6, 6, 6), 3
 # EM stops sooner if a step gains less log-likelihood than this for each cell.
 _STEP_GAIN = 5e-5
+# EM takes differences of precisions, which rounding would swamp if errors were a smaller share of effects.
+_LEAST_LEARNING_ERROR = 1e-4
 # A pattern is learnt at three scales, so that its rows may differ in size. Far larger rows get a copy of it.
 _LEARNING_SCALES, _COPY_SCALE = GRID_STEP ** np.arange(-1.0, 2.0), GRID_STEP**3
 _FINAL_SCALES, _NEIGHBOURS = GRID_STEP ** np.arange(-2.0, 5.0), np.array([0.5, 1.0, 2.0])
@@ -86,7 +88,7 @@ class Search:
         return self._weighted(cells, known + candidates, mixture.correlation)
 
     def _improved(self, cells: Cells, mixture: Mixture, steps: int, is_free: bool) -> Mixture:
-        before = -math.inf
+        before, cells = -math.inf, cells.coarsened(_LEAST_LEARNING_ERROR)
         for _ in range(steps if is_free or mixture.learnt else 0):
             mixture = em_step(cells, mixture, null_weight=self.null_weight, with_correlation=is_free)
             if mixture.log_likelihood - before < _STEP_GAIN * cells.weight.sum() * cells.conditions:
@@ -118,6 +120,7 @@ class Search:
             scales = [each.scales for each in useful if each.loadings is pattern.loadings]
             if scales := scales + [np.ones(1)] * bool(pattern.learnt):
                 candidates.append(pattern.at(np.unique(np.outer(np.concatenate(scales), _NEIGHBOURS))))
+        candidates += [copy for each in mixture.patterns for copy in loosened(each, _LEAST_LEARNING_ERROR)]
         reserve = Pattern.of(np.eye(len(self.units))).at(_RESERVE_SCALES)
         credit = np.full(len(_RESERVE_SCALES), _RESERVE_ROWS / len(_RESERVE_SCALES))
         counts = np.append(null_counts(candidates, self.null_weight), credit)
