@@ -35,7 +35,9 @@ def mashr(rscript, data, cpu):
         run = subprocess.run([rscript, script, folder], capture_output=True, text=True)
         if run.returncode:
             return None
-        return float(run.stdout.split()[-2 if cpu else -1]), np.loadtxt(Path(folder, "mean.csv"), delimiter=",")
+        return float(run.stdout.split()[-2 if cpu else -1]), np.loadtxt(
+            Path(folder, "mean.csv"), delimiter=","
+        )
 
 
 def speed(arguments):

@@ -53,8 +53,6 @@ class Scatter:
     total: Array
     noise: Array
     rows: float
-    # How many rows each condition's own variance is worth.
-    variance_rows: Array
 
 
 def matrix_roots(matrix: Array) -> tuple[Array, Array]:
@@ -75,19 +73,25 @@ def improved(scatter: Scatter, specific: Array) -> Factors:
     rank = int(np.count_nonzero(kept))
     common = root @ vectors[:, kept] * np.sqrt(spikes[kept])
 
+    loading_variance = np.diag(base) / scatter.rows
+    evidence = np.square(common) @ (spikes / (1 + spikes))[kept] / loading_variance
+    is_clear = loading_variance < _VAGUE * np.square(common).sum(axis=1).max()
+    is_unloaded = is_clear & (evidence < chdtri(max(rank, 1), _LOADING_LEVEL))
+
     directions = inverse_root.T @ vectors
     precision = directions / (1 + spikes) @ directions.T
     # The factors take some of these rows' noise with them, and will miss some of a new row's signal.
     unexplained = np.where(kept, 0.0, eigenvalues * (1 + 2 * rank / scatter.rows) - 1)
-    specific, free_variances = _specific_variances(
-        specific, np.square(directions) @ unexplained, precision, scatter.variance_rows
-    )
-
-    loading_variance = np.diag(base) / scatter.rows
-    if rank:
-        evidence = np.square(common) @ (spikes / (1 + spikes))[kept] / loading_variance
-        is_clear = loading_variance < _VAGUE * np.square(common).sum(axis=1).max()
-        common[(evidence < chdtri(rank, _LOADING_LEVEL)) & is_clear & (specific == 0)] = 0.0
+    diagonal = np.diag(precision)
+    # A step of Fisher scoring, shortened by as much as the conditions' scores overlap.
+    raw = specific + np.square(directions) @ unexplained / (np.square(precision) @ (1 / diagonal) * diagonal)
+    variance = 2 / (scatter.rows * np.square(diagonal))
+    # Conditions that the factors leave out must show a variance of their own, not borrow the others'.
+    specific, free_variances = np.zeros(len(base)), 0.0
+    for group in filter(np.any, (is_unloaded, ~is_unloaded)):
+        specific[group], free = _pooled_variances(raw[group], variance[group])
+        free_variances += free
+    common[is_unloaded & (specific == 0)] = 0.0
     loaded = np.count_nonzero(common.any(axis=1))
     parameters = max(rank * loaded - rank * (rank - 1) / 2, loaded) + free_variances
     return Factors(common, specific, parameters, scatter.rows, loading_variance)
@@ -96,7 +100,7 @@ def improved(scatter: Scatter, specific: Array) -> Factors:
 def factors_near(covariance: Array, noise: Array, rows: float) -> Factors:
     """What this many rows would show of a covariance."""
     floor = np.full(len(noise), max(np.linalg.eigvalsh(covariance)[0], 0.0))
-    return improved(Scatter(covariance + noise, noise, rows, np.full(len(noise), rows)), floor)
+    return improved(Scatter(covariance + noise, noise, rows), floor)
 
 
 def _shrunken_spikes(eigenvalues: Array, ratio: float) -> Array:
@@ -107,12 +111,8 @@ def _shrunken_spikes(eigenvalues: Array, ratio: float) -> Array:
     return np.where(eigenvalues > (1 + np.sqrt(ratio)) ** 2, spike * squared_cosine, 0.0)
 
 
-def _specific_variances(current: Array, score: Array, precision: Array, rows: Array) -> tuple[Array, float]:
-    """A step of Fisher scoring, shrunk towards the conditions' mean, and its degrees of freedom."""
-    diagonal = np.diag(precision)
-    overlap = np.square(precision) @ (1 / diagonal) * diagonal
-    raw = current + score / overlap
-    variance = 2 / (rows * np.square(diagonal))
+def _pooled_variances(raw: Array, variance: Array) -> tuple[Array, float]:
+    """Estimates with this sampling `variance`, shrunk towards their mean, and the degrees of freedom left."""
     mean = np.average(raw, weights=1 / variance)
     excess = np.sum(np.square(raw - mean) / variance) - len(raw) - 2 * np.sqrt(2 * len(raw))
     spread = max(excess, 0.0) / np.sum(1 / variance)

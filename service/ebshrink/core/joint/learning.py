@@ -102,8 +102,7 @@ def _scatter(covariance: Array, sums: Array, count: float, rows: float) -> Scatt
     step = root @ (squares - precision) @ root.T / unevenness
     noise = root.T @ root - covariance
     np.fill_diagonal(noise, np.maximum(np.diag(noise), 1e-9 * np.diag(covariance)))
-    typical = float(np.median(unevenness))
-    return Scatter(root.T @ (identity + step) @ root, noise, rows / typical, rows / np.diag(unevenness))
+    return Scatter(root.T @ (identity + step) @ root, noise, rows)
 
 
 def em_step(cells: Cells, mixture: Mixture, *, null_weight: float, with_correlation: bool) -> Mixture:

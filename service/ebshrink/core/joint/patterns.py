@@ -53,7 +53,7 @@ def built_in(units: Array, scales: Array) -> list[Pattern]:
     return patterns
 
 
-def seeds(cells: Cells, correlation: Array) -> list[Pattern]:
+def seeds(cells: Cells, correlation: Array, attempt: int) -> list[Pattern]:
     """A pattern for all of the strong rows, and one for each cluster of their directions."""
     seen = cells.s < np.inf
     scores = cells.z / cells.s
@@ -69,7 +69,7 @@ def seeds(cells: Cells, correlation: Array) -> list[Pattern]:
     effects = cells.z[strong] / np.maximum(cells.s[strong], 1.0)
     lengths = np.linalg.norm(effects, axis=1, keepdims=True)
     directions = effects / lengths
-    cluster = _clusters(directions, count)
+    cluster = _clusters(directions, count, np.random.default_rng(attempt))
     members = [np.flatnonzero(cluster == each) for each in range(count)] + [np.arange(len(strong))] * (
         count > 1
     )
@@ -81,9 +81,8 @@ def seeds(cells: Cells, correlation: Array) -> list[Pattern]:
     return [each for each in found if each.rank]
 
 
-def _clusters(directions: Array, count: int) -> Indices:
+def _clusters(directions: Array, count: int, generator: np.random.Generator) -> Indices:
     """k-means++ on axes, where a direction and its opposite are the same."""
-    generator = np.random.default_rng(0)
     centres = directions[:1].repeat(count, axis=0)
     distance = np.ones(len(directions))
     for centre in centres:
@@ -101,7 +100,7 @@ def _seed(effects: Array, seen: Array, correlation: Array) -> Pattern:
     counts = seen.sum(axis=0) + 1
     total = (effects.T @ effects + correlation) / np.sqrt(np.outer(counts, counts))
     floor = max(float(np.linalg.eigvalsh(total - correlation)[:-1].mean()), 0.0)
-    factors = improved(Scatter(total, correlation, len(effects), counts), np.full(len(total), floor))
+    factors = improved(Scatter(total, correlation, len(effects)), np.full(len(total), floor))
     return Pattern.learnt_as(factors)
 
 

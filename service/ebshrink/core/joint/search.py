@@ -21,6 +21,8 @@ from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, loose
 _PILOT_ROWS, _LEARNING_ROWS, _LEARNING_CELLS = 2_500, 30_000, 400_000
 # The most EM steps between one refit of the weights and the next.
 _PILOT_STEPS, _LEARNING_STEPS, _RIVAL_STEPS = (5, 4, 4), (6, 6, 6), 3
+# With few rows and conditions, patterns are hard to tell apart and the seeds matter, so more are tried.
+_FEW_ROWS, _FEW_CONDITIONS, _RESTARTS = 6_000, 16, 2
 # EM stops sooner if a step gains less log-likelihood than this for each cell.
 _STEP_GAIN = 5e-5
 # EM takes differences of precisions, which rounding would swamp if errors were a smaller share of effects.
@@ -49,6 +51,9 @@ class Search:
         is_free = correlation is None
         mixture = self._seeded(first_guess(self.pilot) if correlation is None else correlation)
         mixture = self._rounds(self.pilot, mixture, self.built_in, _PILOT_STEPS, is_free)
+        is_small = len(self.cells) <= _FEW_ROWS and len(self.units) <= _FEW_CONDITIONS
+        for attempt in range(1, 1 + _RESTARTS * is_small):
+            mixture = self._restarted(mixture, attempt, is_free) if mixture.learnt else mixture
         if is_free and (uncorrelated := self._uncorrelated(mixture)):
             mixture, is_free = uncorrelated, False
         cells = self.cells.sample(min(_LEARNING_ROWS, _LEARNING_CELLS // len(self.units)))
@@ -61,13 +66,23 @@ class Search:
     def _weighted(self, cells: Cells, candidates: list[Pattern], correlation: Array) -> Mixture:
         return fit_weights(cells, candidates, correlation, null_counts(candidates, self.null_weight), _ROUGH)
 
-    def _seeded(self, correlation: Array) -> Mixture:
+    def _seeded(self, correlation: Array, attempt: int = 0) -> Mixture:
         """The built-in patterns at their best weights, and seeds that share as much again."""
         known = self._weighted(self.pilot, self.built_in, correlation).patterns
-        new = seeds(self.pilot, correlation)
+        new = seeds(self.pilot, correlation, attempt)
         share = sum(each.weights.sum() for each in known if each.rank) + 1 / len(self.pilot)
         new = [replace(each, weights=np.array([share / len(new)])) for each in new]
         return Mixture(known + new, correlation)
+
+    def _restarted(self, mixture: Mixture, attempt: int, is_free: bool) -> Mixture:
+        """The best of these patterns and of those that other seeds lead to."""
+        other = self._seeded(mixture.correlation, attempt)
+        other = self._rounds(self.pilot, other, self.built_in, _PILOT_STEPS, is_free)
+        pooled = self._reweighted(
+            self.pilot, replace(other, patterns=mixture.patterns + other.patterns), self.built_in
+        )
+        pooled = self._rounds(self.pilot, pooled, self.built_in, _PILOT_STEPS, is_free)
+        return max(mixture, other, pooled, key=lambda each: each.log_likelihood)
 
     def _rounds(
         self, cells: Cells, mixture: Mixture, known: list[Pattern], steps: tuple[int, ...], is_free: bool
