@@ -34,6 +34,7 @@ def mashr(rscript, data, cpu):
         script = Path(__file__).with_name("run_mashr.R")
         run = subprocess.run([rscript, script, folder], capture_output=True, text=True)
         if run.returncode:
+            print(run.stderr, file=sys.stderr)
             return None
         return float(run.stdout.split()[-2 if cpu else -1]), np.loadtxt(
             Path(folder, "mean.csv"), delimiter=","

@@ -19,7 +19,7 @@ from ebshrink.core.joint.sparsity import fit_null_shares
 _SAMPLE_CELLS, _FEWEST_SAMPLED = 500_000, 10_000
 # The most likelihoods of given components to hold at once.
 _MOST_LIKELIHOODS = 20_000_000
-_SPARSITY_ROWS = 10_000
+_SPARSITY_CELLS, _SPARSITY_ROWS = 100_000, 3_000
 # Rows' worth of weight for the widest of the given components, so that evidence can always move a row.
 _RESERVE_ROWS = 1e-3
 # Intervals allow for effects whose variance is this many standard errors from being seen.
@@ -71,7 +71,7 @@ def _learnt(asked: JointPrior, cells: Cells, units: Array, z: Array, s: Array) -
             model.weights
         ):
             return alone, converged
-    shares = fit_null_shares(model, cells.sample(_SPARSITY_ROWS))
+    shares = fit_null_shares(model, cells.sample(max(_SPARSITY_CELLS // len(units), _SPARSITY_ROWS)))
     return replace(model, null_shares=shares if shares.any() else None), mixture.converged
 
 

@@ -21,6 +21,8 @@ _PARTNERS = 2
 
 def merged(cells: Cells, mixture: Mixture, scales: Array) -> Mixture:
     """Tries each learnt pattern with those that it overlaps most, and keeps the merges that pay."""
+    if not mixture.learnt:
+        return mixture
     patterns = mixture.patterns
     table = log_likelihoods(cells, patterns, mixture.correlation)
     table += np.log(np.concatenate([each.weights for each in patterns]))[:, None]
