@@ -16,7 +16,7 @@ from ebshrink.core.joint.search import Search
 from ebshrink.core.joint.sparsity import fit_null_shares
 
 # Longer tables are fitted on a sample of about this many cells, but never of fewer rows than the second.
-_SAMPLE_CELLS, _FEWEST_SAMPLED = 500_000, 10_000
+_SAMPLE_CELLS, _FEWEST_SAMPLED = 500_000, 20_000
 # The most likelihoods of given components to hold at once.
 _MOST_LIKELIHOODS = 20_000_000
 _SPARSITY_CELLS, _SPARSITY_ROWS = 100_000, 3_000

@@ -1,7 +1,7 @@
-"""Merges patterns that hold the same rows.
+"""Merges patterns that hold the same rows, and splits those that hold rows of several kinds.
 
-EM gladly covers one broad pattern with several narrow ones, and cannot undo that by small steps (Ueda et al.
-2000, Neural Computation 12).
+EM gladly covers one broad pattern with several narrow ones, or the reverse, and cannot undo that by small
+steps (Ueda et al. 2000, Neural Computation 12).
 """
 
 from dataclasses import replace
@@ -13,10 +13,39 @@ from ebshrink.core.fitting.weights import best_weights, scaled
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import factors_near
 from ebshrink.core.joint.mixture import Mixture, Pattern, log_likelihoods, with_weights
+from ebshrink.core.joint.patterns import seeds
 
 # A merged pattern has had no EM step yet, so it is accepted at this small a loss of log-likelihood.
 _HEAD_START = 3.0
 _PARTNERS = 2
+# A pattern of more factors than this is not tried in parts.
+_MOST_SPLIT = 4
+
+
+def _likelihoods(cells: Cells, mixture: Mixture) -> tuple[Array, Array]:
+    """Each pattern's part of each row's likelihood, relative to a reference, and the log of that."""
+    patterns = mixture.patterns
+    table = log_likelihoods(cells, patterns, mixture.correlation)
+    table += np.log(np.concatenate([each.weights for each in patterns]))[:, None]
+    reference = table.max(axis=0)
+    starts = np.cumsum([0] + [len(each.scales) for each in patterns[:-1]])
+    return np.add.reduceat(scaled(table, reference), starts), reference
+
+
+def split(cells: Cells, mixture: Mixture) -> Mixture | None:
+    """With each learnt pattern of a few factors replaced by as many seeds from its rows, if there is one."""
+    ranks = [each.learnt.common.shape[1] if each.learnt else 0 for each in mixture.patterns]
+    if not any(1 < rank <= _MOST_SPLIT for rank in ranks):
+        return None
+    owner = _likelihoods(cells, mixture)[0].argmax(axis=0)
+    patterns = []
+    for index, (pattern, rank) in enumerate(zip(mixture.patterns, ranks, strict=True)):
+        rows = np.flatnonzero(owner == index)
+        # The last seed is for all of the rows, like the pattern itself.
+        new = seeds(cells.take(rows), mixture.correlation, most=rank)[:-1] if 1 < rank <= _MOST_SPLIT else []
+        weights = np.full(1, pattern.weights.sum() / max(len(new), 1))
+        patterns += [replace(each, weights=weights) for each in new] or [pattern]
+    return replace(mixture, patterns=patterns)
 
 
 def merged(cells: Cells, mixture: Mixture, scales: Array) -> Mixture:
@@ -24,11 +53,7 @@ def merged(cells: Cells, mixture: Mixture, scales: Array) -> Mixture:
     if not mixture.learnt:
         return mixture
     patterns = mixture.patterns
-    table = log_likelihoods(cells, patterns, mixture.correlation)
-    table += np.log(np.concatenate([each.weights for each in patterns]))[:, None]
-    reference = table.max(axis=0)
-    starts = np.cumsum([0] + [len(each.scales) for each in patterns[:-1]])
-    parts = np.add.reduceat(scaled(table, reference), starts)
+    parts, reference = _likelihoods(cells, mixture)
     pairs = _overlapping(patterns, parts / parts.sum(axis=0), cells.weight)
     if not pairs:
         return mixture

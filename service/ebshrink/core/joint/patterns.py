@@ -53,8 +53,8 @@ def built_in(units: Array, scales: Array) -> list[Pattern]:
     return patterns
 
 
-def seeds(cells: Cells, correlation: Array, attempt: int) -> list[Pattern]:
-    """A pattern for all of the strong rows, and one for each cluster of their directions."""
+def seeds(cells: Cells, correlation: Array, attempt: int = 0, most: int = _MOST_SEEDS) -> list[Pattern]:
+    """A pattern for all the strong rows, and one for each of at `most` clusters of their directions."""
     seen = cells.s < np.inf
     scores = cells.z / cells.s
     squares = np.square(scores)
@@ -63,7 +63,7 @@ def seeds(cells: Cells, correlation: Array, attempt: int) -> list[Pattern]:
     is_strong = others > chdtri(np.maximum(seen.sum(axis=1) - 1, 1), 10 * _STRONG_LEVEL)
     is_strong &= squares.sum(axis=1) > chdtri(seen.sum(axis=1), _STRONG_LEVEL)
     strong = np.flatnonzero(is_strong & (squares.max(axis=1) < _WIDEST_SHARED))
-    count = min(len(strong) // _FEWEST_ROWS_A_SEED, _MOST_SEEDS, 2 * cells.conditions)
+    count = min(len(strong) // _FEWEST_ROWS_A_SEED, most, 2 * cells.conditions)
     if not count:
         return []
     effects = cells.z[strong] / np.maximum(cells.s[strong], 1.0)

@@ -1,7 +1,7 @@
 """Chooses the patterns, their scales and the errors' correlation: first on a pilot sample, then on more rows.
 
 Three moves alternate. EM improves the learnt patterns. Refitting the weights drops those that do not pay
-for their parameters. Merging undoes the splits that EM cannot.
+for their parameters. Merging and splitting make the large changes that EM cannot.
 """
 
 import math
@@ -14,7 +14,7 @@ from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.correlation import first_guess
 from ebshrink.core.joint.factors import final_forms
 from ebshrink.core.joint.learning import em_step
-from ebshrink.core.joint.merging import merged
+from ebshrink.core.joint.merging import merged, split
 from ebshrink.core.joint.mixture import Mixture, Pattern, fit_weights, null_counts
 from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, loosened, seeds
 
@@ -56,11 +56,19 @@ class Search:
             mixture = self._restarted(mixture, attempt, is_free) if mixture.learnt else mixture
         if is_free and (uncorrelated := self._uncorrelated(mixture)):
             mixture, is_free = uncorrelated, False
-        cells = self.cells.sample(min(_LEARNING_ROWS, _LEARNING_CELLS // len(self.units)))
+        affordable = _LEARNING_ROWS if self.cells.has_equal_errors else _LEARNING_CELLS // len(self.units)
+        cells = self.cells.sample(min(_LEARNING_ROWS, affordable))
         in_use = [each for each in mixture.patterns if not each.learnt]
         # A built-in pattern of full rank may only be the nearest to one that more rows can show.
         patterns = [freed(each, mixture.correlation, len(cells)) for each in mixture.patterns]
         mixture = self._rounds(cells, replace(mixture, patterns=patterns), in_use, _LEARNING_STEPS, is_free)
+        if other := split(cells, mixture):
+            other = self._improved(cells, other, _LEARNING_STEPS[0], is_free)
+            pooled = self._reweighted(
+                cells, replace(other, patterns=other.patterns + mixture.patterns), in_use
+            )
+            pooled = self._rounds(cells, pooled, in_use, _LEARNING_STEPS[1:], is_free)
+            mixture = max(mixture, other, pooled, key=lambda each: each.log_likelihood)
         return self._finished(mixture)
 
     def _weighted(self, cells: Cells, candidates: list[Pattern], correlation: Array) -> Mixture:

@@ -15,9 +15,11 @@ from ebshrink.core.joint.likelihood import Block, map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 
-_SHARES = np.array([0.0, 0.1, 0.3, 0.5, 0.7])
+_SHARES = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9])
 # The log-likelihood that a share above 0 must gain, and the fewest rows that could give it.
 _LEAST_GAIN, _FEWEST_ROWS = 1.5, 10.0
+# Effects are faint if their variance is under this share of the errors'.
+_FAINT = 0.5
 _LARGEST_LOG_RATIO = 50.0
 
 
@@ -75,7 +77,13 @@ def fit_null_shares(model: JointModel, cells: Cells) -> Array:
         return total
 
     total = np.sum(map_rows(gains, len(cells), stack_of(cells)), axis=0)
+    # The data cannot tell faint effects from none, so for those the most nulls that they allow are taken.
+    is_faint = model.variances < _FAINT * np.square(cells.medians(cells.s))
+    is_allowed = total[-1] > total.max(axis=0) - _LEAST_GAIN
     total[0] = _LEAST_GAIN
+    total[-1, tried] = np.where(
+        (is_faint & is_allowed & (model.variances > 0))[tried], np.inf, total[-1, tried]
+    )
     shares: Array = _SHARES[total.argmax(axis=0)]
     return shares
 
