@@ -46,20 +46,18 @@ def speed(arguments):
     print(
         "| Conditions | Errors | ebshrink | mashr | Times faster | RMSE | mashr's RMSE |\n" + "|---" * 7 + "|"
     )
-    clock = time.process_time if arguments.cpu else time.perf_counter
     for conditions in (5, 20):
         for unequal in (False, True):
             data, seconds = simulate("built_in", ROWS, conditions, unequal=unequal), []
             for _ in range(3):
-                start = clock()
+                start = arguments.clock()
                 means = ebshrink.estimate_joint(data.z, data.s).posterior["mean"]
-                seconds.append(clock() - start)
+                seconds.append(arguments.clock() - start)
             ours, peer = np.median(seconds), mashr(arguments.rscript, data, arguments.cpu)
             theirs = (f"{peer[0]:.1f} s", f"{peer[0] / ours:.0f}") if peer else ("not installed", "")
             errors = f"{data.rmse(means):.4f}", f"{data.rmse(peer[1]):.4f}" if peer else ""
             print(
-                "",
-                conditions,
+                f"| {conditions}",
                 "unequal" if unequal else "equal",
                 f"{ours:.2f} s",
                 *theirs,
@@ -105,12 +103,10 @@ def memory(arguments):
     for part, start in enumerate(range(0, len(z), 100_000)):
         data = simulate("built_in", 100_000, 5, correlation=0.4, missing=0.2, seed=part)
         z[start : start + 100_000], s[start : start + 100_000] = data.z, data.s
-    start = time.perf_counter()
+    start = arguments.clock()
     ebshrink.estimate_joint(z, s)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(
-        f"Four million rows of five conditions: {time.perf_counter() - start:.0f} s and {peak / 1e9:.2f} GB"
-    )
+    print(f"Four million rows of five conditions: {arguments.clock() - start:.0f} s and {peak / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":
@@ -122,6 +118,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--cpu", action="store_true", help="Compare CPU time, on one thread.")
     given = parser.parse_args()
+    given.clock = time.process_time if given.cpu else time.perf_counter
     if given.cpu:
         set_threads(1)
     for study in given.studies:

@@ -10,6 +10,7 @@ from benchmarks.joint_truths import simulate
 from ebshrink import estimate, estimate_joint
 from ebshrink.core.joint.cells import sample_of
 from ebshrink.core.parallel import one_thread
+from tests.test_docs import blocks
 
 ALL = ["mean", "sd", "null_probability", "lfsr", "s_value", "lower", "upper"]
 
@@ -22,6 +23,19 @@ def test_patterns_that_are_not_built_in_are_learnt(truth):
     assert data.wrong_signs(result.posterior) <= 0.06
     assert data.coverage(result.posterior) >= 0.87
     assert_allclose(result.prior.correlation, data.prior["correlation"], atol=0.1)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_faint_effects_and_merged_patterns_do_not_fill_a_sure_list_with_nulls(seed):
+    data = simulate("subsets", 5000, 30, correlation=0.3, unequal=False, seed=seed)
+    assert data.wrong_signs(estimate_joint(data.z, 1).posterior) <= 0.06
+
+
+def test_the_manuals_example_finds_the_two_conditions_that_share():
+    names = {}
+    exec(blocks("docs/joint.md", "python")[0], names)
+    assert names["found"].sum(axis=0)[2] == 0 and names["result"].sharing[0, 1] > 0.95
+    assert names["again"].posterior["mean"][0, 1] > 1.5
 
 
 @pytest.mark.parametrize(("truth", "conditions"), [("independent", 5), ("sparse", 3), ("sparse", 12)])

@@ -19,8 +19,8 @@ from ebshrink.core.request import (
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, as_number
 
-# The options that name columns of another kind of fit.
-_OTHER_FITS = ("group_by", "covariates", "events", "trials", "exposure", "total")
+# The options of another kind of fit.
+_OTHER_FITS = ("group_by", "covariates", "events", "trials", "exposure", "total", "selected_p")
 _OF_ESTIMATES = ("z", "s", "t", "p", "ci", "ci_level", "log", "df", "total", "selected_p")
 
 

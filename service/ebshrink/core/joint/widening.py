@@ -15,6 +15,6 @@ def widened(z: Array, s: Array, df: Array) -> Array:
     """A cell without a df becomes missing. Other cells that are missing or exact keep their s."""
     t = np.maximum(np.abs(z) / s, _LEAST_T)
     tail = stdtr(df, -t)
-    # Where the tail underflows, this bound of Wallace (1959) is within 0.1% of the normal deviate.
+    # Where the tail underflows, this bound of Wallace (1959) is within 1% of the normal deviate.
     deviate = np.where(tail > _LEAST_TAIL, -ndtri(tail), np.sqrt(df * np.log1p(t * t / df)))
     return np.where(np.isnan(df) & (s > 0), np.nan, s * np.fmax(t / deviate, 1.0))
