@@ -49,6 +49,11 @@ def test_the_best_of_many_equal_clusters_is_found(rows):
     assert_no_held_mode_is_better(clusters(centres, rows, seed=2), 1, "point_laplace", centres)
 
 
+def test_a_mode_whose_best_shape_lies_between_those_that_rank_it():
+    centres = [50, 750, 3900, 9600, 13200]
+    assert_no_held_mode_is_better(clusters(centres, (40, 38, 32, 43, 47), seed=4), 1, "normal_gamma", centres)
+
+
 def test_a_few_precise_rows_that_the_sample_misses():
     rng = np.random.default_rng(3)
     z, s = rng.normal(0, 10, 50_000), np.ones(50_000)

@@ -8,6 +8,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -80,10 +81,13 @@ def _peaks_on_sample(search: SlabSearch, data: Dataset) -> list[SlabFit]:
     centre, noise = float(np.median(sample.z)), float(np.median(sample.s))
     trials = Trials(np.tile(shapes, len(modes)), shift=(modes - centre).repeat(len(shapes)))
     starts = search.starts(search.profile(sample.shifted(centre)), trials, centre)
-    starts = [best_of(starts[first : first + len(shapes)]) for first in range(0, len(starts), len(shapes))]
+    # Modes are ranked apart at each shape, as the best shape for one mode may lie between them.
+    slack = _START_SLACK + math.sqrt(len(sample)) / 2
+    by_shape = [contending(starts[first :: len(shapes)], slack) for first in range(len(shapes))]
+    by_shape.sort(key=lambda ranked: -ranked[0].objective)
     peaks: list[SlabFit] = []
-    for rank, start in enumerate(contending(starts, _START_SLACK + math.sqrt(len(sample)) / 2)):
-        apart = RESOLUTION * sample.s.min() if rank < _LEAST_STARTS else noise
+    for rank, start in enumerate(chain(*by_shape)):
+        apart = RESOLUTION * sample.s.min() if rank < min(_LEAST_STARTS, len(by_shape[0])) else noise
         if all(abs(start.mode - peak.mode) > apart for peak in peaks):
             peak = search.climbed(
                 sample.shifted(start.mode), start, free_mode=True, tolerance=RANKING_TOLERANCE
