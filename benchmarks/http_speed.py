@@ -1,15 +1,33 @@
-"""The time of `estimate` through each HTTP door, beside the call in process."""
+"""The time of `estimate` through each HTTP door, beside the call in process and the floor for JSON."""
 
 import argparse
 import statistics
 import time
 from collections.abc import Callable
 
+import numpy as np
 import orjson
 
 import ebshrink
 from benchmarks.load_server import Server, as_json, post, print_table, running_server, simulated
 from ebshrink.wire import ARROW, arrow_pieces
+
+FLOOR = "floor: simdjson's parsing and orjson's writing"
+
+
+def floor(text: bytes, answer: object) -> dict[str, Callable[[], object]]:
+    """What any service must do for a JSON request, with no check, fit or socket."""
+    try:
+        import simdjson
+    except ImportError:
+        print("pysimdjson is not installed, so there is no floor")
+        return {}
+
+    def parse_and_write() -> object:
+        fields = simdjson.Parser().parse(text)
+        return [np.frombuffer(fields[name].as_buffer(of_type="d")) for name in "zs"], as_json(answer)
+
+    return {FLOOR: parse_and_write}
 
 
 def doors(server: Server, client: ebshrink.Client, rows: int) -> dict[str, Callable[[], object]]:
@@ -30,7 +48,7 @@ def doors(server: Server, client: ebshrink.Client, rows: int) -> dict[str, Calla
         "Arrow, `/v1/tables`": lambda: answer(stream, "/v1/tables", accept=ARROW),
         "JSON": lambda: answer(text),
         "JSON, with the caller's orjson": lambda: orjson.loads(answer(as_json(data))),
-    }
+    } | floor(text, ebshrink.estimate(**data).to_dict())
 
 
 def median_seconds(calls: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
@@ -58,6 +76,9 @@ def main() -> None:
             for door in sizes[0]
         ],
     )
+    for rows, size in zip(arguments.rows, sizes, strict=True):
+        if FLOOR in size:
+            print(f"JSON at {rows:,} rows takes {size['JSON'] / size[FLOOR]:.2f} times the floor")
 
 
 if __name__ == "__main__":

@@ -61,9 +61,11 @@ def assert_read_as_the_standard_library_does(text):
     st.lists(st.sampled_from(NUMBERS * 8 + OTHERS), max_size=12),
     st.sampled_from([",", " ,\n "]),
     st.integers(1, 60),
+    st.sampled_from([json_body.simdjson, None]),
 )
-def test_any_list_in_any_blocks(items, comma, block):
+def test_any_list_in_any_blocks(items, comma, block, simdjson):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_body, "simdjson", simdjson)
         patch.setattr(json_body, "BLOCK_BYTES", block)
         assert_read_as_the_standard_library_does(f'{{"s": [1, 2], "z" : [{comma.join(items)}], "df": [3]}}')
 

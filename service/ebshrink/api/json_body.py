@@ -7,8 +7,9 @@ time. What is left, or the whole body if anything is amiss, goes to the one pars
 import codecs
 import re
 import secrets
-import struct
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import orjson
@@ -21,8 +22,10 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.errors import InputError
 from ebshrink.core.request import Kind, declared
 
-# A block's text and its Python floats then stay in the processor's cache.
-BLOCK_BYTES = 2**16
+# It reads a block without nulls twice as fast as orjson does, but has no wheel for Python 3.14.
+simdjson = import_module("simdjson") if find_spec("simdjson") else None
+# A block's text and its parsed form then stay in the processor's cache.
+BLOCK_BYTES = 2**17
 # Left in a lifted column's place, to show that it was the request's own field and no inner or repeated key.
 _MARK = secrets.token_hex(16)
 # Texts, true and false, which would all pass for numbers.
@@ -72,7 +75,7 @@ def _numbers(text: bytes, start: int, end: int, settings: Settings) -> Array | N
     while start <= end:
         stop = end if end - start <= BLOCK_BYTES else text.rfind(b",", start, start + BLOCK_BYTES)
         block = b"".join([b"[", memoryview(text)[start : max(start, stop)], b"]"])
-        if (part := _block_numbers(block)) is None:
+        if (part := _block_numbers(block)) is None or not len(part):
             return None
         parts.append(part)
         start, count = stop + 1, count + len(part)
@@ -84,9 +87,10 @@ def _numbers(text: bytes, start: int, end: int, settings: Settings) -> Array | N
 def _block_numbers(block: bytes) -> Array | None:
     if any(mark in block for mark in _NOT_IN_NUMBERS):
         return None
-    with suppress(ValueError, TypeError, struct.error):
-        if values := orjson.loads(block.replace(b"NaN", b"null") if b"N" in block else block):
-            if b"n" in block or b"N" in block:
-                return np.fromiter(values, float, len(values))
-            return np.frombuffer(struct.pack(f"{len(values)}d", *values))  # twice as quick
+    if b"N" in block:
+        block = block.replace(b"NaN", b"null")
+    with suppress(ValueError, TypeError, RuntimeError):
+        if simdjson and b"n" not in block:
+            return np.frombuffer(simdjson.Parser().parse(block).as_buffer(of_type="d"))
+        return np.fromiter(orjson.loads(block), float)
     return None

@@ -20,6 +20,8 @@ from ebshrink.api.settings import MIB, Settings
 
 # A worker that is meant for short jobs ends itself when one takes this much processor time.
 OVERRUN_SECONDS = 2.0
+# A long body then arrives in a few page faults, and not in one for every 4 kB.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class WorkerProcess:
@@ -27,7 +29,8 @@ class WorkerProcess:
 
     def __init__(self, settings: Settings, limit: Cost, threads: int = 1) -> None:
         self.limit = limit
-        self._threads = threads
+        # Arrow sizes its pool by the first. The core never uses the threads of BLAS.
+        self._thread_counts = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
         self._setup = frame((settings, threads, 0 if math.isinf(limit.seconds) else OVERRUN_SECONDS))
         self._process: subprocess.Popen[bytes] | None = None
         self._ready = False
@@ -48,8 +51,7 @@ class WorkerProcess:
                 [sys.executable, "-P", "-m", "ebshrink.api.worker", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                # Arrow sizes its pool by the first. The core never uses the threads of BLAS.
-                env=os.environ | {"OMP_NUM_THREADS": str(self._threads), "OPENBLAS_NUM_THREADS": "1"},
+                env=_HUGE_PAGES | os.environ | self._thread_counts,
                 # Ctrl-C then reaches the HTTP process alone, which lets jobs in flight finish.
                 process_group=0,
             )

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from ebshrink.api.app import create_app
 from ebshrink.api.observation import log_libraries_as_json
-from ebshrink.api.settings import Settings
+from ebshrink.api.settings import MIB, Settings
 from ebshrink.core.errors import InputError
 
 # Longer than the minute for which load balancers commonly keep an idle connection.
@@ -26,6 +26,7 @@ def serve(**given: Any) -> None:
             error["msg"], name if given.get(name) is not None else f"EBSHRINK_{name.upper()}"
         ) from None
     log_libraries_as_json(settings.log_level)
+    bytes(30 * MIB)  # As core.parallel.keep_freed_memory does, for the chunks that pass through.
     uvicorn.run(
         create_app(settings),
         host=settings.host,
