@@ -1,5 +1,7 @@
 """From a file's bytes to UTF-8."""
 
+from ftfy import guess_bytes
+
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
 from ebshrink.tables.errors import TableError
@@ -7,12 +9,9 @@ from ebshrink.tables.errors import TableError
 
 def decode(data: bytes, encoding: str | None = None) -> tuple[bytes, list[Notice]]:
     """The text as UTF-8, with a warning if its encoding had to be assumed."""
-    if encoding is None and data.isascii():  # most tables, and all of the huge ones
-        return data, []
-    from ftfy import guess_bytes
-
     try:
-        text, found = (data.decode(encoding), encoding) if encoding else guess_bytes(data)
+        # The slow codecs of domain names reject this handler. What it lets through, `encode` refuses.
+        text, found = (data.decode(encoding, "surrogatepass"), encoding) if encoding else guess_bytes(data)
         utf8 = text.removeprefix("\ufeff").encode()
     except (LookupError, ValueError):
         fault = f"--encoding: {quoted(encoding)} is not a known encoding, or not that of this file"
