@@ -56,6 +56,7 @@ HONEST = {
     "profile intervals": {"lower": LOW + 3 * SKEW, "upper": HIGH + 3 * SKEW},
     "the df of a chi-square": {"DF": 1, "ProbChiSq": P},
     "a df that the p-values deny": {"df": 3, "p": P},
+    "the df of a meta-analysis": {"Q": DEVIANCE, "df": 3},
     "a df too large to matter": {"df": 5000},
     "the test of another estimate": {"beta_all": 2 * B, "se_all": S, "p": p_of(2 * T)},
     "a time and a proportion": {"t": np.arange(N), "p": random.random(N)},
@@ -102,6 +103,12 @@ MENDED = {
     "logarithms called OR": ({"OR": B, "SE": S, "P": P}, {}),
     "variances": ({"beta": B, "se": S**2, "p": P}, {}),
     "90% intervals": ({"beta": B, "l": B - 1.6449 * S, "u": B + 1.6449 * S, "p": P}, {"ci": "l,u"}),
+    "a level in the names": (
+        {"beta": B, "ci90_low": B - 1.6449 * S, "ci90_high": B + 1.6449 * S},
+        {"ci": "ci90_low,ci90_high"},
+    ),
+    "the wrong level given": ({"beta": B, "l": LOW, "u": HIGH, "t": T}, {"ci": "l,u", "ci_level": 0.9}),
+    "error bars": ({"beta": B, "l": B - S, "u": B + S, "p": P}, {"ci": "l,u"}),
 }
 
 
@@ -127,8 +134,8 @@ def spike_and_slab():
     return {"estimate": mean, "se": np.sqrt(weight * kept * (S**2 + kept * B**2) - mean**2), "p": P}
 
 
-def treat(kept):
-    right, left = (abs(B) - 0.3) / S, (abs(B) + 0.3) / S
+def treat(kept, threshold=0.3):
+    right, left = (abs(B) - threshold) / S, (abs(B) + threshold) / S
     table = {"logFC": B, "t": np.sign(B) * right.clip(0), "P.Value": stats.t.sf([right, left], 9).sum(0)}
     return pd.DataFrame(table).query(kept)
 
@@ -147,6 +154,14 @@ REFUSED = {
     "adjusted, in French": ({"beta": B, "p ajustée": P}, {"p": "p ajustée"}, "adjusted"),
     "treat": (treat("logFC == logFC"), {}, "threshold"),
     "treat's hits": (treat("`P.Value` < 0.05"), {}, "threshold"),
+    "hits past a low threshold": (treat("`P.Value` < 0.01", 0.1375), {}, "threshold"),
+    "s-values": ({"log2FoldChange": RIDGE * B, "lfcSE": S, "svalue": P / 4}, {}, "already shrunk"),
+    "an interval of no usual level": (
+        {"beta": B, "l": B - 4 * S, "u": B + 4 * S, "t": T},
+        {"ci": "l,u"},
+        "is 0.49 times",
+    ),
+    "a test against 1": ({"beta": 1 + B / 4, "se": S / 4, "t": T}, {}, "--mode 1"),
     "glmTreat": ({"logFC": B, "unshrunk.logFC": B, "PValue": P}, {}, "threshold"),
     "FDR by name": ({"logFC": B, "PValue": P, "FDR": P}, {"p": "FDR"}, "adjusted.*--p PValue"),
     "FDR by its runs": ({"beta": B, "p": stats.false_discovery_control(P)}, {"p": "p"}, "adjusted"),
@@ -167,6 +182,58 @@ def test_a_table_that_contradicts_itself_is_refused_unless_one_insists(kind, rou
 @pytest.mark.parametrize("p", [P.round(2), (random.binomial(199, P) + 1) / 200], ids=["rounded", "permuted"])
 def test_p_values_may_tie_without_being_adjusted(p):
     assert used(saved({"beta": B, "p": p}), p="p")["s"] == "derived from the p-value p"
+
+
+@pytest.mark.parametrize("start", range(0, N, 50))
+def test_posterior_modes_are_seen_though_most_round_to_zero(start):
+    grid = np.linspace(-6, 6, 1201)[:, np.newaxis]
+    posterior = stats.norm.pdf(B, grid, S) * stats.cauchy.pdf(grid, 0, 0.05)
+    mode = grid[posterior.argmax(axis=0), 0]
+    table = pd.DataFrame({"log2FoldChange": mode, "lfcSE": (0.7 * S).round(2), "pvalue": P})
+    table.loc[abs(T) > 3, "lfcSE"] = S[abs(T) > 3].round(2)
+    with pytest.raises(InputError, match="already shrunk"):
+        measured(saved(table[start : start + 50]))
+
+
+@pytest.mark.parametrize("kind", ["an LRT without its statistic", "adjusted p-values", "one side"])
+def test_deseq2s_names_alone_refuse_nothing(kind):
+    assert_truth(measured(saved({"log2FoldChange": B, "lfcSE": S} | HONEST[kind])), None)
+
+
+def test_a_test_against_one_passes_with_a_mode():
+    rows = measured(saved(REFUSED["a test against 1"][0]), mode="1")
+    np.testing.assert_allclose([rows.z, rows.s], [1 + B / 4, S / 4])
+
+
+@pytest.mark.parametrize(("z", "p"), [("beta", "p_age_adjusted"), ("adjusted beta", "adjusted p")])
+def test_adjusting_for_covariates_is_no_correction_for_multiple_testing(z, p):
+    assert_truth(measured(saved({z: B, p: P}), z=z, p=p), None)
+
+
+def test_a_few_fold_changes_are_ratios_by_their_name():
+    rows = measured(saved({"FoldChange": [0.5, 4], "p": [0.05, 0.05]}), z="FoldChange", p="p")
+    np.testing.assert_allclose([rows.z, 1.959964 * rows.s], np.log(2) * np.array([[-1, 2], [1, 2]]))
+
+
+def test_a_number_in_every_name_is_no_level():
+    table = saved({"age80": B, "age80_l": LOW, "age80_u": HIGH})
+    assert_truth(measured(table, z="age80", ci="age80_l,age80_u"), None)
+
+
+def test_other_logarithms_of_p_are_not_taken_to_base_10():
+    with pytest.raises(InputError, match="between 0 and 1"):
+        measured(saved({"beta": B, "-log2(p)": -np.log2(P)}), p="-log2(p)")
+
+
+def test_a_percentage_of_zero_is_a_bound_in_percent():
+    s = measured("beta,p\n1,0.00%\n1,5.12%\n", p="p").s
+    np.testing.assert_allclose(s, 1 / stats.norm.isf(np.array([0.00005, 0.0512]) / 2))
+
+
+@pytest.mark.parametrize("start", range(0, N, 100))
+def test_genomic_control_of_a_short_rounded_table_implies_no_df(start):
+    table = pd.DataFrame({"beta": B.round(2), "se": S.round(2), "p": p_of(T / 1.04).round(3)})
+    assert measured(saved(table[start : start + 100])).df is None
 
 
 def test_a_rounded_error_stays_within_its_rounding():

@@ -71,6 +71,11 @@ FORMS = {
         f"withheld as {mark}": CLEAN.replace("NA", mark)
         for mark in ["-", "—", "..", "(D)", "[c]", "n.d.", "†", "(omitted)"]
     },
+    **{
+        f"withheld as {mark}": CLEAN.replace("NA", mark)
+        for mark in ["PrivacySuppressed", "Unreliable", "Too Few to Report", "n<10"]
+    },
+    "a count of rows": CLEAN + "(3 rows)\n",
     "stars": CLEAN.replace("25,", "25***,"),
     "percent signs": "id;beta;se\na;0,5 %;0,2\xa0%\nb;;\nc;-3,25 %;0,4 %\n",
     "a note": CLEAN + "Source: census, 2020\n",
@@ -103,6 +108,26 @@ def test_ids_survive_each_encoding(encoding):
     data = "id,beta,se\nZürich – €,1,2\n".encode(encoding)
     assert first_column(data) == ["Zürich – €"]
     assert [each.code for each in read(data).warnings] == ["assumed_encoding"] * (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("codec", ["punycode", "idna", "zlib", "nonsense"])
+def test_a_codec_must_be_an_encoding_of_files(codec):
+    with pytest.raises(InputError, match="not a known encoding"):
+        read(CLEAN + "-", encoding=codec)
+
+
+@pytest.mark.parametrize("row", ["a;1,5 %;2,0\u202f%", "a;1,5**;2 *"])
+def test_typeset_numbers_make_a_table_too(row):
+    text = "Région;effet;écart\n" + f"{row}\n" * 120 + "Champ : France.\n"
+    assert read(text).table.shape == (120, 3)
+
+
+def test_the_names_that_r_gives_an_interval_are_no_numbers():
+    assert read("term,lift,2.5 %,97.5 %\na,2,1,3\n").names[2] == "2.5 %"
+
+
+def test_an_infinity_sign_is_an_infinite_estimate():
+    assert_measures(CLEAN.replace("NA,NA", "-∞,NA"), Z, S)
 
 
 def test_another_encoding_can_be_named():
@@ -154,7 +179,7 @@ def test_a_last_row_without_numbers_is_no_note(id):
 
 
 def test_more_marks_can_be_named():
-    assert_measures(CLEAN.replace("NA,NA", "-999.0,Too few"), Z, S, missing="-999, too few")
+    assert_measures(CLEAN.replace("NA,NA", "-999.0,On hold"), Z, S, missing="-999, on hold")
     assert_measures(parquet({"beta": [0.5, -999, -3.25], "se": S}), Z, S, missing="-999")
 
 

@@ -13,7 +13,8 @@ from ebshrink.core import request
 from ebshrink.core.count_table import read_either
 from ebshrink.core.errors import InputError
 from ebshrink.tables.arrays import evenly_spaced, from_floats, is_text
-from ebshrink.tables.checks.witnesses import SAMPLE_ROWS
+from ebshrink.tables.checks.sample import SAMPLE_ROWS
+from ebshrink.tables.checks.stray_rows import refuse_mixed_tests
 from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.columns import Columns
 from ebshrink.tables.covariates import group_columns, with_covariates
@@ -21,7 +22,7 @@ from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.joining import arranged, common_schema, completed
 from ebshrink.tables.long import key_columns
-from ebshrink.tables.measurements import Measurements, measure, refuse_mixed_tests
+from ebshrink.tables.measurements import Measurements, measure
 from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.source import Source

@@ -7,18 +7,19 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import quoted
 from ebshrink.core.notices import Notice
-from ebshrink.tables.checks.agreement import check_errors
+from ebshrink.tables import vocabulary
+from ebshrink.tables.checks.agreement import check_errors, reinterpreted
 from ebshrink.tables.checks.derived import check_test
 from ebshrink.tables.checks.freedom import find_freedom
 from ebshrink.tables.checks.readings import Reading
-from ebshrink.tables.checks.witnesses import Sample, Witness, could_be_ratios
+from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.witnesses import Witness, could_be_ratios
 from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, Spread, column_or_number
 from ebshrink.tables.counts import count_columns
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.recognition import named_columns
 from ebshrink.tables.source import Source
-from ebshrink.tables.vocabulary import SHORT_RATIOS
 
 
 @np.errstate(all="ignore")
@@ -28,13 +29,13 @@ def choose_columns(source: Source, options: TableOptions) -> Columns:
     columns = named_columns(source, options)
     sample = Sample(source, columns, options)
     if columns.spread.kind == "p":
-        # The name alone could be that of a log-rank test.
         (p,) = columns.spread.columns
-        if "log" in sample.plain[p] and (sample[p] > 1).any():
+        if vocabulary.MAYBE_LOG_P_VALUE.search(sample.plain[p]) and (sample[p] > 1).any():
             columns = replace(columns, spread=Spread("log_p", (p,)))
     if not options.as_given:
-        is_ratio = sample.plain[columns.z] in SHORT_RATIOS and could_be_ratios(sample[columns.z])
-        columns = _without_blank_errors(sample, replace(columns, log=columns.log or is_ratio))
+        is_ratio = sample.plain[columns.z] in vocabulary.SHORT_RATIOS and could_be_ratios(sample[columns.z])
+        columns = _with_named_level(sample, replace(columns, log=columns.log or is_ratio))
+        columns = _without_blank_errors(sample, columns)
         sample = Sample(source, columns, options)
     kind = columns.spread.kind
     if options.df is not None:
@@ -53,8 +54,21 @@ def choose_columns(source: Source, options: TableOptions) -> Columns:
         return columns
     if kind == "ci":  # whose width depends on the degrees of freedom
         columns = _with_freedom(sample, columns)
-    columns = columns if options.as_given else check_errors(sample, columns, options.log)
+    columns = columns if options.as_given else check_errors(sample, columns, options)
     return columns if kind == "ci" else _with_freedom(sample, columns)
+
+
+def _with_named_level(sample: Sample, columns: Columns) -> Columns:
+    """Both ends may carry the level in their names. A number that the estimate has too is something else."""
+    spread = columns.spread
+    if spread.kind != "ci" or spread.constant != TableOptions.ci_level:
+        return columns
+    z, lower, upper = (set(vocabulary.LEVEL.findall(sample.names[column])) for column in sample.own)
+    named = (lower & upper) - z
+    if len(named) != 1 or (level := int(named.pop()) / 100) == spread.constant:
+        return columns
+    found = replace(columns, spread=replace(spread, constant=level))
+    return reinterpreted(sample, columns, found, spread.columns[0])
 
 
 def _without_blank_errors(sample: Sample, columns: Columns) -> Columns:

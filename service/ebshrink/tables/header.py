@@ -14,6 +14,8 @@ from ebshrink.tables.vocabulary import is_value, plain_name
 
 LINES_SEARCHED = 200
 _ROWS_COMPARED = 20
+# As emmeans and R's confint name their columns.
+_NAMES_LIKE_VALUES = ("null", "0.5 %", "2.5 %", "5 %", "95 %", "97.5 %", "99.5 %")
 
 Splitter: TypeAlias = Callable[[int, str], Sequence[str]]
 """The cells of the line with this index, under this separator."""
@@ -108,7 +110,7 @@ def _candidate(
 ) -> Header | None:
     known, certain = _known(cells, given)
     certain |= forced
-    has_values = any(is_value(cell) for cell in cells if cell != "null")  # a name in the tables of emmeans
+    has_values = any(is_value(cell) for cell in cells if cell not in _NAMES_LIKE_VALUES)
     if not any(map(plain_name, cells)) or (has_values and not certain):
         return None
     rows = list(islice((row for row in below if any(row) and not is_comment(row[0])), _ROWS_COMPARED))

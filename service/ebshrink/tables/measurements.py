@@ -1,32 +1,26 @@
 """From a table's columns to z and s."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.covariate_columns import Labels
 from ebshrink.core.errors import InputError
 from ebshrink.core.notices import Notice
-from ebshrink.tables.arrays import as_text
 from ebshrink.tables.checks.rounded_errors import unrounded
+from ebshrink.tables.checks.stray_rows import refuse_mixed_tests, refuse_totals
 from ebshrink.tables.columns import TESTS, Columns, Freedom, Spread
 from ebshrink.tables.covariates import group_columns, group_labels, read_covariate
-from ebshrink.tables.errors import TableError, listed
+from ebshrink.tables.errors import TableError
 from ebshrink.tables.formulas import inverse_df, on_scale, standard_errors
 from ebshrink.tables.numbers import numbers_or_nan, read_numbers, refuse_mixed_marks
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.p_values import read_p_values
 from ebshrink.tables.rounding import bounds
 from ebshrink.tables.source import Source
-from ebshrink.tables.vocabulary import plain_name
-
-_GENETIC_MODELS = ("ADD", "DOM", "REC", "HOM", "HET", "GENO_2DF")
-_TOTALS = ("total", "totals", "grand_total", "sum", "average", "mean")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +87,7 @@ def measure(source: Source, columns: Columns, options: TableOptions) -> Measurem
         origins["group"], group = grouping[0], group_labels(source, grouping)
     refuse_mixed_tests(source, grouping)
     covariates = {each.name: read_covariate(each, source, options) for each in columns.covariates}
-    _refuse_totals(source, estimates)
+    refuse_totals(source, estimates)
     return Measurements(z, s, df, group, covariates, origins, reader.warnings, columns.fields)
 
 
@@ -156,26 +150,3 @@ class _Reader:
         # Each row has the typical df, unless its own digits rule that out.
         inverse = np.clip(1 / df.typical, *inverse_df(bounds(np.abs(t)), bounds(p)))
         return np.where((p > 0) & (t != 0) & (inverse <= 1), 1 / inverse, df.typical)
-
-
-def refuse_mixed_tests(source: Source, grouping: Collection[int]) -> None:
-    """PLINK writes a row for each covariate too, and their effects share no prior with the variants'."""
-    for column, name in enumerate(source.names):
-        if plain_name(name) == "test" and column not in grouping:
-            tests = pc.utf8_trim_whitespace(as_text(source.table.column(column))).unique().to_pylist()
-            if len(tests) > 1 and any(test.partition("-")[0] in _GENETIC_MODELS for test in tests):
-                raise TableError(
-                    f"column {name.strip()} holds several tests ({listed(tests)}), which are not one "
-                    f"population. Pass --group-by {name.strip()}, or keep the rows of one test"
-                )
-
-
-def _refuse_totals(source: Source, z: Array) -> None:
-    """A spreadsheet's last row may sum up the others, and would pass for one huge effect."""
-    if source.is_block or len(z) < 3 or not np.isfinite(z[-1]):
-        return
-    ends = (as_text(column[-2:]).to_pylist() for column in source.table.columns)
-    if any(plain_name(last).rstrip(":") in _TOTALS and last != above for above, last in ends):
-        others = z[:-1][np.isfinite(z[:-1])]
-        if np.isclose(z[-1], others.sum() / np.array([1, max(len(others), 1)]), rtol=0.01, atol=0).any():
-            raise TableError(f"{source.place(len(z) - 1)} sums up the other rows: remove it")

@@ -7,9 +7,10 @@ from ebshrink.tables.vocabulary import is_value
 
 MOST_NOTES = 100
 
-# A footnote's sign, a rule, a word that heads notes, a label with a colon, or a sentence.
+# A footnote's sign, a rule, a database's count of rows, a heading of notes, a label with a colon, a sentence.
 _PROSE = re.compile(
-    r"[*†‡§©※]|[-=`]{3}|(notes?|sources?|abbreviations)\b|[^\d:]*[^\d\s:] ?(:\s|:$|：)|(\S+\s+){4}.*\.$",
+    r"[*†‡§©※]|[-=`]{3}|\(\d+ rows|(notes?|sources?|abbreviations)\b"
+    r"|[^\d:]*[^\d\s:] ?(:\s|:$|：)|(\S+\s+){4}.*\.$",
     re.IGNORECASE,
 )
 

@@ -21,6 +21,7 @@ _SPACE = r"[\s\p{Zs}]"
 _TYPESETTING = (
     ("−", "−", "-"),
     ("–", "^–", "-"),
+    ("∞", "∞$", "inf"),
     ("*", rf"{_SPACE}*\*+$", ""),
     ("%", f"{_SPACE}+%$", "%"),
     ("<", f"^([pP]{_SPACE}*)?<=?{_SPACE}*", "<"),
@@ -45,7 +46,7 @@ def parsed(
     text: pa.ChunkedArray, source: Source, column: int, options: TableOptions, field: str | None = None
 ) -> Array:
     """The numbers that `number_text` spells. Percentages stay percentages: 6.9% is 6.9."""
-    if any_holds(text, "%"):
+    if any_holds(text, "%") and pc.any(matches(text, ".+%")).as_py():
         bare = first_true(matches(text, r"[^%]*[1-9][^%]*"))
         if bare is not None:
             reason = f"{quoted(text[bare].as_py())} has no percent sign, but other cells have one"

@@ -24,8 +24,8 @@ def read_p_values(source: Source, spread: Spread, options: TableOptions) -> tupl
     """−log₁₀ p, and the rows that held only an upper bound."""
     (column,) = spread.columns
     p, bounded = _halved_bounds(source, column, options)
-    if in_percent(source.table.column(column)):
-        p = p / 100
+    whole = 100 if in_percent(source.table.column(column)) else 1
+    p = p / whole
     if (wrong := (p < 0) | (p > 1)).any():
         reason = "a p-value must lie between 0 and 1. A column of −log₁₀ p needs a name such as LOG10P"
         raise source.error(reason, int(wrong.argmax()), column)
@@ -33,7 +33,7 @@ def read_p_values(source: Source, spread: Spread, options: TableOptions) -> tupl
     if len(tiny := np.flatnonzero(p < _SMALLEST_DOUBLE)):
         written = number_text(source, column, options).take(from_indices(tiny)).to_pylist()
         known = {text: _log_of_tiny(text.strip("<%"), spread.zero) for text in set(written)}
-        logs[tiny] = [known[text] for text in written]
+        logs[tiny] = [known[text] - math.log10(whole) for text in written]
         bounded[tiny] = [_is_zero(text) for text in written]
     return -logs, bounded
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
 from ebshrink.tables import vocabulary
 from ebshrink.tables.columns import Kind
+
+Alteration = Literal["shrunk", "thresholded"]
 
 
 @dataclass(frozen=True)
 class Producer:
     """`estimate` has its errors from the column `error`, provided that one of `beside` is there too.
 
-    `moderated` errors have borrowed from other rows already. A program that `shrinks` can replace its
-    estimates and errors afterwards, under the same names and beside the old test.
+    `moderated` errors have borrowed from other rows already. Under the same names a table `may_be` shrunk,
+    beside the old test, or tested against a threshold. It `surely_is` if only then it has these columns.
     """
 
     name: str
@@ -21,18 +24,21 @@ class Producer:
     error: str
     beside: tuple[str, ...] = ()
     moderated: bool = False
-    shrinks: bool = False
+    may_be: Alteration | None = None
+    surely_is: Alteration | None = None
 
 
 _PLINK = ("test", "nmiss", "obs_ct")  # elsewhere STAT may be a chi-square
 
 # Names are spelled as `plain_name` leaves them. The first row that fits an estimate is used.
 PRODUCERS = (
-    Producer("DESeq2", "log2foldchange", "s", "lfcse", shrinks=True),
-    Producer("limma", "logfc", "t", "t", beside=("p_value",), moderated=True),
+    Producer("DESeq2", "log2foldchange", "s", "lfcse", may_be="shrunk"),
+    Producer("lfcShrink", "log2foldchange", "s", "lfcse", beside=("svalue",), surely_is="shrunk"),
+    Producer("limma", "logfc", "t", "t", beside=("p_value",), moderated=True, may_be="thresholded"),
     Producer("limma", "logfc", "p", "p_value"),
     Producer("edgeR's F test", "logfc", "squared", "f", beside=("pvalue",), moderated=True),
     Producer("edgeR", "logfc", "p", "pvalue"),
+    Producer("glmTreat", "logfc", "p", "pvalue", beside=("unshrunk_logfc",), surely_is="thresholded"),
     Producer("Seurat", "avg_log2fc", "p", "p_val"),
     Producer("Seurat 3", "avg_logfc", "p", "p_val"),
     Producer("scanpy", "logfoldchanges", "t", "scores", beside=("pvals",)),

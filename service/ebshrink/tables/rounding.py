@@ -7,6 +7,7 @@ from ebshrink.core.arrays import Array, Mask
 # Digits past these may be those of single precision, or of another program's approximations.
 _MOST_DIGITS = 6
 _MOST_DECIMALS = 12
+_TINY = 1e-300
 # How far from a whole number the arithmetic here can leave one.
 _SLACK = 1e-13
 # A column has fixed decimals if this share of its cells need all of them. Nine in ten are expected to.
@@ -28,7 +29,7 @@ def half_unit(values: Array) -> float:
 def bounds(values: Array) -> Array:
     """The least and the most that each value could have been before its last digit was rounded: (2, n)."""
     sizes = np.abs(values)
-    leading = 10 ** np.floor(np.log10(np.where(sizes > 1e-300, sizes, 1)))
+    leading = 10 ** np.floor(np.log10(np.where(sizes > _TINY, sizes, 1)))
     digits = np.full(len(values), _MOST_DIGITS)
     for fewer in range(_MOST_DIGITS - 1, 0, -1):
         digits[_is_whole(sizes / leading * 10.0 ** (fewer - 1))] = fewer
@@ -39,7 +40,7 @@ def bounds(values: Array) -> Array:
     # A cell may have dropped its trailing zeros, but the column shows how many it had.
     if column := half_unit(values):
         half = np.minimum(half, np.maximum(column, 5 * leading * 10.0 ** -digits[sizes > 0].max()))
-    half = np.where(sizes > 1e-300, half, column or half[sizes > 1e-300].min(initial=0.5))
+    half = np.where(sizes > _TINY, half, column or half[sizes > _TINY].min(initial=0.5))
     return np.array([values - np.where(values == 0, 0, half), values + half])
 
 

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from ebshrink.tables.arrays import as_text, text_scalar
 from ebshrink.tables.arrow_types import readable
+from ebshrink.tables.numbers import matches, only
 from ebshrink.tables.vocabulary import IDS, MISSING, NUMBER, plain_name
 
 # Columns are judged by this many rows from the top.
@@ -68,9 +69,8 @@ def row_labels(
 def _present(table: pa.Table, column: int) -> pa.ChunkedArray:
     """As text, with null for a mark such as NA."""
     text = pc.utf8_trim_whitespace(as_text(readable(table.select([column])).column(0)))
-    is_missing = pc.match_substring_regex(text, f"^({MISSING}|-+)$", ignore_case=True)
-    return pc.if_else(is_missing, pa.nulls(1, text.type)[0], text)
+    return only(text, pc.invert(matches(text, f"{MISSING}|-+")))
 
 
 def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
-    return pc.all(pc.match_substring_regex(cells, f"^({pattern})$", ignore_case=True)).as_py() is not False
+    return pc.all(matches(cells, pattern)).as_py() is not False

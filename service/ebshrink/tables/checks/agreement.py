@@ -1,7 +1,7 @@
 """Choosing the reading of estimates and their stated errors that the rest of the table bears out."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,29 +10,43 @@ from ebshrink.core.notices import Notice
 from ebshrink.tables.checks.disagreement import refuse_disagreement
 from ebshrink.tables.checks.readings import EXACT, HONEST, Interval, Reading
 from ebshrink.tables.checks.rounded_errors import with_backup
-from ebshrink.tables.checks.witnesses import Sample, Witness, could_be_ratios
+from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.witnesses import Witness, could_be_ratios
 from ebshrink.tables.columns import Columns
+from ebshrink.tables.errors import refusal
+from ebshrink.tables.options import TableOptions
 
-# The reading by name stands unless its mean gap is this many times the best one's, and more than nothing.
+# One reading is clearly worse if its mean gap is this many times the other's, and more than nothing.
 _CLEARLY_WORSE, _NOTHING = 3, 1e-3
-_OTHER_LEVELS = (0.8, 0.9, 0.99)
+# The first is that of error bars, one standard error to each side.
+_LEVELS = (0.682689, 0.8, 0.9, 0.95, 0.99)
 
 
-def check_errors(sample: Sample, given: Columns, is_log_asked: bool) -> Columns:
+@dataclass(frozen=True)
+class _Trial:
+    """Rival readings, the given one first, and the evidence that may decide between them."""
+
+    rivals: Sequence[Reading]
+    evidence: Iterable[Witness | Interval]
+    any_df: bool = False
+    tolerance: float = EXACT
+
+
+def check_errors(sample: Sample, given: Columns, options: TableOptions) -> Columns:
     """The reading of stated errors or intervals that agrees with the rest of the table."""
-    reading = _best(sample, given, is_log_asked)
-    confirming = next((each for each in _tests(sample) if reading.agrees(each, any_df=True)), None)
-    if given.spread.kind != "ci":
-        refuse_disagreement(reading, confirming)
+    readings = _readings(sample, given, is_log_asked=options.log)
+    if (test := _test_against_one(readings)) is not None:
+        if options.mode is not None:
+            return given
+        name, z = (quoted(sample.names[column]) for column in (test.column, given.z))
+        raise refusal(f"{name} tests {z} against 1, with no logarithm. Pass --mode 1 to shrink towards that")
+    reading = _best(readings)
+    confirming = next((each for each in sample.tests() if reading.agrees(each, any_df=True)), None)
+    refuse_disagreement(reading, is_confirmed=confirming is not None)
     return with_backup(reading, confirming)
 
 
-def _tests(sample: Sample) -> Iterator[Witness]:
-    yield from sample.named
-    yield from sample.unnamed
-
-
-def _readings(sample: Sample, given: Columns, is_log_asked: bool) -> list[Reading]:
+def _readings(sample: Sample, given: Columns, *, is_log_asked: bool) -> list[Reading]:
     """The given one first."""
     spread, is_positive = given.spread, not (sample[given.z] < 0).any()
     choices = [(given.log, spread)]
@@ -42,42 +56,56 @@ def _readings(sample: Sample, given: Columns, is_log_asked: bool) -> list[Readin
         if spread.kind == "s":
             choices.append((log, replace(spread, kind="ratio_s" if log else "variance")))
         elif spread.kind == "ci":
-            choices += [(log, replace(spread, constant=level)) for level in _OTHER_LEVELS]
+            choices += [(log, replace(spread, constant=level)) for level in _LEVELS]
     return [Reading(sample, replace(given, log=log, spread=each)) for log, each in dict.fromkeys(choices)]
 
 
-def _best(sample: Sample, given: Columns, is_log_asked: bool) -> Reading:
-    readings = _readings(sample, given, is_log_asked)
-    first, is_near_one = readings[0], given.log or could_be_ratios(sample[given.z])
-    scales = [
-        each
-        for each in readings
-        if each.columns.spread in (given.spread, replace(given.spread, kind="ratio_s"))
-    ]
+def _is_clearly_worse(misfit: float, other: float) -> bool:
+    return bool(misfit > _CLEARLY_WORSE * other + _NOTHING)
 
-    def intervals() -> list[Interval]:
-        # Rates and proportions have lopsided intervals too, but 1 is nothing special to them.
-        if not is_near_one:
-            return []
-        return [given.spread.columns] if given.spread.kind == "ci" else sample.intervals
 
-    # From the surest evidence down. Most tables are settled by the first, before other columns are read.
-    trials: list[tuple[list[Reading], Callable[[], list[Witness | Interval]], bool, float]] = [
-        (readings, lambda: [*sample.named, *intervals()], False, EXACT),
-        (readings, lambda: [*sample.unnamed], False, EXACT),
-        (readings if given.spread.kind == "s" else scales, lambda: [*_tests(sample)], True, EXACT),
-        (scales if is_near_one else [], lambda: [*sample.named, *intervals()], True, HONEST),
-    ]
-    for rivals, witnesses, any_df, tolerance in trials:
-        heard = [each for each in witnesses() if any(one.agrees(each, any_df, tolerance) for one in rivals)]
-        if heard:
-            misfits = np.array([[one.against(each, any_df).mean() for each in heard] for one in rivals])
-            best = int(misfits.sum(axis=1).round(9).argmin())  # the first of those that tie
-            if misfits[0].sum() <= _CLEARLY_WORSE * misfits[best].sum() + _NOTHING:
-                return first
-            decisive = heard[int((misfits[0] - misfits[best]).argmax())]
-            column = decisive.column if isinstance(decisive, Witness) else decisive[0]
-            return Reading(sample, reinterpreted(sample, given, rivals[best].columns, column))
+def _test_against_one(readings: Sequence[Reading]) -> Witness | None:
+    """A test of (z − 1) / s, as of a share's beta, which looks much like that of a ratio's logarithm."""
+    sample, given = readings[0].sample, readings[0].columns
+    if given.log or not could_be_ratios(sample[given.z]):
+        return None
+    shifted = Reading(sample, given, null=1)
+    for test in sample.named:
+        if shifted.agrees(test, any_df=False):
+            own, *others = (each.against(test, any_df=False).mean() for each in (shifted, *readings))
+            return test if _is_clearly_worse(min(others), own) else None
+    return None
+
+
+def _trials(readings: Sequence[Reading]) -> Iterator[_Trial]:
+    """From the surest evidence down. Most tables are settled by the first, before other columns are read."""
+    sample, given = readings[0].sample, readings[0].columns
+    spread = given.spread
+    scales = [each for each in readings if each.columns.spread in (spread, replace(spread, kind="ratio_s"))]
+    # Rates and proportions have lopsided intervals too, but 1 is nothing special to them.
+    is_near_one = given.log or could_be_ratios(sample[given.z])
+    intervals = [] if not is_near_one else [spread.columns] if spread.kind == "ci" else sample.intervals
+    yield _Trial(readings, [*sample.named, *intervals])
+    yield _Trial(readings, sample.unnamed)
+    yield _Trial(readings if spread.kind == "s" else scales, sample.tests(), any_df=True)
+    if is_near_one:
+        yield _Trial(scales, [*sample.named, *intervals], any_df=True, tolerance=HONEST)
+
+
+def _best(readings: Sequence[Reading]) -> Reading:
+    first = readings[0]
+    for trial in _trials(readings):
+        rivals, any_df, near = trial.rivals, trial.any_df, trial.tolerance
+        heard = [each for each in trial.evidence if any(one.agrees(each, any_df, near) for one in rivals)]
+        if not heard:
+            continue
+        misfits = np.array([[one.against(each, any_df).mean() for each in heard] for one in rivals])
+        best = int(misfits.sum(axis=1).round(9).argmin())  # the first of those that tie
+        if not _is_clearly_worse(misfits[0].sum(), misfits[best].sum()):
+            return first
+        decisive = heard[int((misfits[0] - misfits[best]).argmax())]
+        column = decisive.column if isinstance(decisive, Witness) else decisive[0]
+        return Reading(first.sample, reinterpreted(first.sample, first.columns, rivals[best].columns, column))
     return first
 
 
@@ -94,7 +122,7 @@ def reinterpreted(sample: Sample, given: Columns, found: Columns, witness: int) 
     elif spread.kind != given.spread.kind:
         changes.append(f"{error} holds variances")
     elif spread.constant != given.spread.constant:
-        changes.append(f"the intervals have the level {spread.constant:g}")
+        changes.append(f"the intervals have the level {spread.constant:.2g}")
     message = f"Column {quoted(sample.names[witness])} shows that {', and that '.join(changes)}."
     notice = Notice("reinterpreted", f"{message} --as-given takes the columns as they stand.")
     return replace(found, notices=(*found.notices, notice))

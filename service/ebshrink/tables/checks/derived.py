@@ -10,12 +10,21 @@ from ebshrink.tables import vocabulary
 from ebshrink.tables.checks.agreement import reinterpreted
 from ebshrink.tables.checks.disagreement import RELATED, ROWS_TO_REFUSE
 from ebshrink.tables.checks.freedom import misfit_of_one_df
-from ebshrink.tables.checks.witnesses import Sample, Witness, gaps, rank_correlation
+from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.witnesses import Witness, could_be_ratios, gaps, rank_correlation
 from ebshrink.tables.columns import P_VALUES, Columns
 from ebshrink.tables.errors import refusal
 from ebshrink.tables.rounding import bounds
 
+# A median gap that is no more than the error of fitting a df.
 _NOTHING = 0.002
+# With this share of statistics that are 0 against their p-values, a threshold was tested.
+_ZEROED = 0.05
+# treat's p-value adds a far tail to a near one, so that these factors bring it close to two near ones.
+_TAIL_FACTORS = (1.2, 1.5, 2)
+# A run has this many times the ties that chance gives, above the p-value where floors cause ties too.
+_RUN, _ABOVE_FLOORS = 5, 0.05
+_SHARE_IN_RUNS = 0.2
 # The median gap between a p-value and its statistic, past which they are of different tests.
 _DIFFERENT = 0.15
 
@@ -27,7 +36,9 @@ def check_test(sample: Sample, columns: Columns) -> Columns:
     if test.kind in P_VALUES:
         _refuse_adjusted(sample, test)
     _refuse_other_tests(sample, test)
-    if not columns.log and test.tests_against_one(sample[columns.z]):
+    z = sample[columns.z]
+    is_fold_change = sample.plain[columns.z] in vocabulary.FOLD_CHANGES and could_be_ratios(z)
+    if not columns.log and (is_fold_change or test.tests_against_one(z)):
         return reinterpreted(sample, columns, replace(columns, log=True), test.column)
     return columns
 
@@ -36,9 +47,13 @@ def _refuse_adjusted(sample: Sample, test: Witness) -> None:
     name, z = sample.plain[test.column], sample[sample.own[0]]
     raw = [each for each in sample.named if each.kind in P_VALUES]
     is_raw = any(each.error == name for each in sample.producers)
-    if vocabulary.ADJUSTED_P_VALUE.search(name) or (
-        test.kind == "p" and not is_raw and _has_plateaus(test.values, z)
-    ):
+    # An adjusted odds ratio and its adjusted p-value allow for covariates, not for other tests.
+    estimate = sample.plain[sample.own[0]]
+    has_covariates = vocabulary.COVARIATE.search(name) or vocabulary.ADJUSTED.search(estimate)
+    is_named = vocabulary.MULTIPLE_TESTING.search(name) or (
+        vocabulary.ADJUSTED.search(name) and not has_covariates
+    )
+    if is_named or (test.kind == "p" and not is_raw and _has_plateaus(test.values, z)):
         advice = f"--p {sample.names[raw[0].column]}" if raw else "the unadjusted p-values"
         raise refusal(
             f"{quoted(sample.names[test.column])} holds p-values that were adjusted for multiple testing, "
@@ -57,8 +72,8 @@ def _has_plateaus(p: Array, z: Array) -> bool:
     values, counts = np.unique(p, return_counts=True)
     # Rounding and permutations put p-values on a lattice, where some ties are expected.
     step = np.maximum(np.diff(values).min(initial=1), np.ptp(bounds(values), axis=0))
-    is_plateau = (counts > 2 + 5 * len(p) * step) & (values > 0.05)
-    return bool(counts[is_plateau].sum() > len(p) / 5)
+    is_plateau = (counts > 2 + _RUN * len(p) * step) & (values > _ABOVE_FLOORS)
+    return bool(counts[is_plateau].sum() > _SHARE_IN_RUNS * len(p))
 
 
 def _refuse_other_tests(sample: Sample, test: Witness) -> None:
@@ -66,8 +81,7 @@ def _refuse_other_tests(sample: Sample, test: Witness) -> None:
     t = next((each for each in tests if each.kind == "t"), None)
     p = next((each for each in tests if each.kind == "p"), None)
     name = quoted(sample.names[(p or test).column])
-    # Only edgeR's glmTreat writes that column.
-    if "unshrunk_logfc" in sample.plain or (t and p and _tests_a_threshold(t, p, "logfc" in sample.plain)):
+    if "thresholded" in sample.surely_is or (t and p and _tests_a_threshold(sample, t, p)):
         raise refusal(
             f"the p-values in {name} test a threshold, as those of limma's treat do, so no standard errors "
             "follow from them. Use the results of a test against 0"
@@ -85,8 +99,10 @@ def _refuse_other_tests(sample: Sample, test: Witness) -> None:
         )
 
 
-def _tests_a_threshold(t: Witness, p: Witness, is_limma: bool) -> bool:
+def _tests_a_threshold(sample: Sample, t: Witness, p: Witness) -> bool:
     """treat sets the statistic to 0 inside its threshold, and outside it the p-value is nearly one tail."""
-    if ((t.values == 0) & (t.size[1] < p.size[0])).mean() > 0.05:
+    if ((t.values == 0) & (t.size[1] < p.size[0])).mean() > _ZEROED:
         return True
-    return is_limma and 2 * misfit_of_one_df(t.size, 2 * p.p) + _NOTHING < misfit_of_one_df(t.size, p.p)
+    if "thresholded" not in sample.may_be or not (misfit := misfit_of_one_df(t.size, p.p)) > _NOTHING:
+        return False
+    return any(2 * misfit_of_one_df(t.size, factor * p.p) + _NOTHING < misfit for factor in _TAIL_FACTORS)

@@ -7,7 +7,8 @@ from scipy.special import stdtrit
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.tables import vocabulary
-from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Sample, Witness, gaps, rank_correlation
+from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness, gaps, rank_correlation
 from ebshrink.tables.columns import P_VALUES, Freedom
 from ebshrink.tables.formulas import inverse_df
 
@@ -17,6 +18,13 @@ _MOST_DF = 1000
 _DF_A_ROW = 20
 # One df serves a table if this share of the rows have it, to within this factor.
 _SHARED, _ALIKE = 0.8, 1.02
+# A stated df, often rounded, confirms an implied one to within this factor.
+_CONFIRMS = 1.1
+# If each row has its own df, this share have one at all, and this share are heavy though their size is weak.
+_NEARLY_ALL, _SOME, _WEAK = 0.95, 0.1, 2
+_MOST_DEFLATED, _FACTORS_TRIED = 0.7, 151
+# The rank correlation at which a df follows the statistic.
+_FOLLOWS = 0.5
 _ROWS_TO_COMPARE, _ROWS_TO_VARY = 5, 10
 
 
@@ -61,13 +69,13 @@ class _Implied:
     @property
     def varies_by_row(self) -> bool:
         """As Welch's do. Corrected p-values of a normal test would imply a df that follows the statistic."""
-        is_t = (self.low <= 1) & (self.high > 0.1 / _MOST_DF)
+        is_t = (self.low <= 1) & (self.high > 1 / (10 * _MOST_DF))
         # A saddlepoint correction leaves the weak rows as they were.
-        is_weak_and_heavy = (self.size < 2) & (self.low > 0)
-        if len(self.rows) < _ROWS_TO_VARY or is_t.mean() < 0.95 or is_weak_and_heavy.mean() < 0.1:
+        is_weak_and_heavy = (self.size < _WEAK) & (self.low > 0)
+        if len(self.rows) < _ROWS_TO_VARY or is_t.mean() < _NEARLY_ALL or is_weak_and_heavy.mean() < _SOME:
             return False
         sharp = self.high < 2 * self.low
-        return abs(rank_correlation(self.size[sharp], self.low[sharp])) < 0.5
+        return abs(rank_correlation(self.size[sharp], self.low[sharp])) < _FOLLOWS
 
 
 def misfit_of_one_df(size: Array, p: Array) -> float:
@@ -75,13 +83,25 @@ def misfit_of_one_df(size: Array, p: Array) -> float:
     implied = _Implied.of(size, p)
     if len(implied.rows) < _ROWS_TO_COMPARE:
         return np.nan
-    found = gaps(size, np.abs(stdtrit(max(implied.typical, 1), np.minimum(p[::-1], 1) / 2)))
-    return float(np.median(np.abs(found[~np.isnan(found)])))
+    return float(np.median(_gaps_with(max(implied.typical, 1), size, p)))
+
+
+def _gaps_with(df: float, size: Array, p: Array) -> Array:
+    found = gaps(size, np.abs(stdtrit(df, np.minimum(p[::-1], 1) / 2)), floor=0)
+    return np.abs(found[np.isfinite(found)])
+
+
+def _is_deflated(size: Array, p: Witness, df: float) -> bool:
+    """Whether one factor on a normal test, as in genomic control, fits better than this df does."""
+    factors = np.linspace(_MOST_DEFLATED, 1, _FACTORS_TRIED)[:, np.newaxis]
+    found = np.abs(gaps(size[:, np.newaxis] * factors, p.size, floor=0))
+    return bool(np.where(np.isfinite(found), found, 0).sum(axis=1).min() < _gaps_with(df, size, p.p).sum())
 
 
 def find_freedom(sample: Sample, statistic: Witness | Array | None) -> Freedom | None:
     """`statistic` is the table's own, or the range of |z/s|."""
-    implied = [] if statistic is None else _implied_by_each(sample, statistic)
+    size = statistic.size if isinstance(statistic, Witness) else statistic
+    implied = [] if size is None else _implied_by_each(sample, size)
     if (stated := _stated(sample, [each for _, each in implied])) is not None:
         found = Freedom(column=stated, is_moderated=sample.is_moderated or sample.plain[stated] == "df_total")
         return found if np.nanmin(sample[stated]) < _MOST_DF else None
@@ -90,6 +110,8 @@ def find_freedom(sample: Sample, statistic: Witness | Array | None) -> Freedom |
             continue
         found = Freedom(each.typical, is_implied=True, is_moderated=sample.is_moderated)
         if each.share(each.typical) >= _SHARED:
+            if size is not None and not sample.is_moderated and _is_deflated(size, p, each.typical):
+                continue
             # Only moderation gives all the rows one df that is not whole.
             return replace(found, is_moderated=sample.is_moderated or each.typical % 1 > 0)
         if p in sample.named and (sample.is_moderated or each.varies_by_row):
@@ -99,22 +121,23 @@ def find_freedom(sample: Sample, statistic: Witness | Array | None) -> Freedom |
     return None
 
 
-def _implied_by_each(sample: Sample, statistic: Witness | Array) -> list[tuple[Witness, _Implied]]:
-    size = statistic.size if isinstance(statistic, Witness) else statistic
+def _implied_by_each(sample: Sample, size: Array) -> list[tuple[Witness, _Implied]]:
     named = [each for each in sample.named if each.kind in P_VALUES]
     implied = [(p, _Implied.of(size, p.p)) for p in named or sample.unnamed if p.kind in P_VALUES]
     return [(p, each) for p, each in implied if len(each.rows) >= (1 if sample.is_moderated else FEWEST_ROWS)]
 
 
 def _stated(sample: Sample, implied: list[_Implied]) -> int | None:
-    """The column of the errors' degrees of freedom. SAS and SPSS also call a test's own 1 its df."""
+    """The column of the errors' df. A test's own 1, and a meta-analysis' k − 1, have that name too."""
     names = (*vocabulary.DEGREES_OF_FREEDOM, *vocabulary.OTHER_DEGREES_OF_FREEDOM)
-    is_known = any(max(each.share(np.inf), each.share(each.typical)) >= _SHARED for each in implied)
+    is_doubtful = any(map(vocabulary.HETEROGENEITY.fullmatch, sample.plain)) or any(
+        max(each.share(np.inf), each.share(each.typical)) >= _SHARED for each in implied
+    )
     for name in (name for name in names if name in sample.plain):
         df = sample[sample.plain.index(name)]
         is_confirmed = any(
-            each.share(np.nan_to_num(df[each.rows], nan=np.inf), 1.1) >= _SHARED for each in implied
+            each.share(np.nan_to_num(df[each.rows], nan=np.inf), _CONFIRMS) >= _SHARED for each in implied
         )
-        if (df > 1).any() and (is_confirmed or (name in vocabulary.DEGREES_OF_FREEDOM and not is_known)):
+        if (df > 1).any() and (is_confirmed or (name in vocabulary.DEGREES_OF_FREEDOM and not is_doubtful)):
             return sample.plain.index(name)
     return None

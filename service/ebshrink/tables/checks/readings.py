@@ -11,7 +11,8 @@ from itertools import product
 import numpy as np
 
 from ebshrink.core.arrays import Array
-from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Sample, Witness, gaps
+from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness, gaps
 from ebshrink.tables.columns import Columns
 from ebshrink.tables.formulas import on_scale, standard_errors
 from ebshrink.tables.rounding import bounds
@@ -21,7 +22,9 @@ MOST = 0.8
 EXACT = 0.01
 # Likelihood-ratio, score and saddlepoint tests, and profile intervals, are about this near to Wald's.
 HONEST = 0.15
+# No gap counts for more, so that a few wild rows decide nothing.
 _WIDEST = 0.5
+_TINY = 1e-300
 # The arms of a 95% interval, in standard errors: for the normal, and for 2 degrees of freedom.
 _NORMAL_ARM, _LONGEST_ARM = 1.959964, 4.302653
 
@@ -30,10 +33,11 @@ Interval = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Reading:
-    """One way to read a sample's columns."""
+    """One way to read a sample's columns, whose tests are against `null`."""
 
     sample: Sample
     columns: Columns
+    null: float = 0.0
 
     def _range(self, function: Callable[..., Array], *others: int) -> Array:
         """The range of |function(z, s, *others)| over all that rounding allows."""
@@ -44,13 +48,13 @@ class Reading:
         for corner in product(*(bounds(self.sample[column]) for column in (*self.sample.own, *others))):
             s = standard_errors(columns.spread, corner[0], corner[1:own], columns.log, freedom)
             z, *rest = (on_scale(each, columns.log) for each in (corner[0], *corner[own:]))
-            values.append(function(z, np.maximum(s, 1e-300), *rest))
+            values.append(function(z, np.maximum(s, _TINY), *rest))
         low, high = np.min(values, axis=0), np.max(values, axis=0)
         return np.array([np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)])
 
     @cached_property
     def size(self) -> Array:
-        return self._range(lambda z, s: z / s)
+        return self._range(lambda z, s: (z - self.null) / s)
 
     def against(self, witness: Witness | Interval, any_df: bool) -> Array:
         """The gap of each row that has all of its numbers."""

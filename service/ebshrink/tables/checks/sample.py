@@ -1,0 +1,125 @@
+"""The rows by which a table is judged, and which of their columns can bear witness."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from ebshrink.core.arrays import Array
+from ebshrink.tables import vocabulary
+from ebshrink.tables.arrays import evenly_spaced
+from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness
+from ebshrink.tables.columns import TESTS, Columns, Kind
+from ebshrink.tables.numbers import numbers_or_nan
+from ebshrink.tables.options import TableOptions
+from ebshrink.tables.producers import producers_of
+from ebshrink.tables.source import Source
+
+SAMPLE_ROWS = 2000
+# Of a wide table, only the columns this near to the estimates are looked at.
+_REACH = 12
+# A column with this many different fractions holds measurements, however long it is.
+_MANY_VALUES = 10
+_PATTERNS = {
+    "t": vocabulary.STATISTIC,
+    "squared": vocabulary.SQUARED_STATISTIC,
+    "p": vocabulary.P_VALUE,
+    "log_p": vocabulary.LOG_P_VALUE,
+}
+
+
+class Sample:
+    """Rows from all over a table, with the columns near its estimates as numbers."""
+
+    def __init__(self, source: Source, columns: Columns, options: TableOptions) -> None:
+        self.names, self.plain = source.names, vocabulary.plain_names(source.names)
+        self.own = (columns.z, *columns.spread.columns)
+        self.producers = producers_of(self.plain[columns.z], self.plain)
+        self.is_moderated = any(each.moderated for each in self.producers)
+        self.may_be = {each.may_be for each in self.producers}
+        self.surely_is = {each.surely_is for each in self.producers}
+        self._source, self._options = source, options
+        self._values: dict[int, Array] = {}
+        self.near = [each for each in range(len(self.names)) if abs(each - columns.z) <= _REACH]
+
+    def cells(self, column: int) -> pa.ChunkedArray:
+        return evenly_spaced(self._source.table.select([column]), SAMPLE_ROWS).column(0)
+
+    def __getitem__(self, column: int) -> Array:
+        """Infinite values count as missing."""
+        if column not in self._values:
+            values = numbers_or_nan(self.cells(column), self._options)
+            self._values[column] = np.where(np.isfinite(values), values, np.nan)
+        return self._values[column]
+
+    def witness(self, kind: Kind, column: int) -> Witness | None:
+        """None if the column's values rule that out."""
+        values = self[column][~np.isnan(self[column])]
+        if not len(values) or (kind == "p" and not 0 <= values.min() <= values.max() <= 1):
+            return None
+        return Witness(kind, column, self[column])
+
+    @cached_property
+    def named(self) -> list[Witness]:
+        """The other columns whose names say that they are tests, statistics first."""
+        found = (
+            self.witness(self._unsigned(column) if kind == "t" else kind, column)
+            for kind in TESTS
+            for column, name in enumerate(self.plain)
+            if column not in self.own and _PATTERNS[kind].fullmatch(name)
+        )
+        return [each for each in found if each and (len(each.values) == 1 or _varies(each.values))]
+
+    def _unsigned(self, column: int) -> Kind:
+        """A `stat` that is never negative, beside estimates that are, is a chi-square, as in DESeq2's LRT."""
+        is_squared = self.plain[column].startswith("stat") and not (self[column] < 0).any()
+        return "squared" if is_squared and (self[self.own[0]] < 0).any() else "t"
+
+    @cached_property
+    def unnamed(self) -> list[Witness]:
+        """Whatever else could be a test, in any language. Only a close match with one means anything."""
+        taken = {*self.own, *(each.column for each in self.named)}
+        columns = [column for column in self.near if column not in taken and _is_measured(self[column])]
+        kinds: tuple[Kind, ...] = ("t", "squared", "p")
+        return [each for kind in kinds for column in columns if (each := self.witness(kind, column))]
+
+    def tests(self) -> Iterator[Witness]:
+        """The unnamed ones are read only if they are reached."""
+        yield from self.named
+        yield from self.unnamed
+
+    @cached_property
+    def intervals(self) -> list[tuple[int, ...]]:
+        """Neighbouring columns that hold the estimate between them."""
+        z = self[self.own[0]]
+        pairs = [pair for pair in pairwise(self.near) if set(pair).isdisjoint(self.own)]
+        return [
+            (lower, upper)
+            for lower, upper in pairs
+            if (self[lower] < self[upper]).any() and not ((self[lower] > z) | (z > self[upper])).any()
+        ]
+
+    @cached_property
+    def has_rivals(self) -> bool:
+        """Whether the table's tests could belong to another estimate, or to another standard error."""
+        return any(
+            name in vocabulary.ESTIMATES or not set(vocabulary.STANDARD_ERRORS[1:]).isdisjoint(_parts(name))
+            for column, name in enumerate(self.plain)
+            if column not in self.own and not np.isnan(self[column]).all()
+        )
+
+
+def _parts(name: str) -> list[str]:
+    return [name, *name.split("_"), name.removeprefix("lfc")]
+
+
+def _varies(values: Array) -> bool:
+    return bool(np.nanmin(values) < np.nanmax(values))
+
+
+def _is_measured(values: Array) -> bool:
+    """Not counts, codes or a few repeated values, which could match anything within their rounding."""
+    distinct = np.unique(values[~np.isnan(values)])
+    return bool((distinct % 1 != 0).sum() >= max(FEWEST_ROWS, min(len(values) // 2, _MANY_VALUES)))
