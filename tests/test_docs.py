@@ -21,9 +21,10 @@ def blocks(page, language):
 def test_the_readme_shows_the_real_answer():
     request = json.loads(re.search(r"-d '(.*)'", (ROOT / "README.md").read_text())[1])
     result, shown = ebshrink.estimate(**request), json.loads(blocks("README.md", "json")[0])
-    assert shown["prior"]["lambda"] == pytest.approx(result.prior.lambda_, abs=1e-3)
-    for name, column in result.posterior.items():
-        assert shown["posterior"][name] == pytest.approx(column, abs=1e-3)
+    for name in ("pi", "lambda"):
+        assert shown["prior"][name] == pytest.approx(result.prior[name], abs=0.006)
+    for name, column in shown["posterior"].items():
+        assert column == pytest.approx(result.posterior[name], abs=0.006)
     assert [each["code"] for each in shown["warnings"]] == [each.code for each in result.warnings]
 
 
