@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit
-from scipy.stats import norm
+from scipy.stats import false_discovery_control, norm
+
+import ebshrink
+from tests.real_tables import read_columns
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ def simulate(truth, count, seed=0):
             x, sd, covariates = by_group, np.exp(1.2 * by_group), {"group": group.astype(str)}
         case "trend":
             mode, sd, options = x, 0.5, {"mode": "estimate"}
+        case "three":
+            covariates |= {"y": rng.standard_normal(count), "w": rng.random(count)}
+            real, sd = expit(2 * x - 2 + np.sin(8 * covariates["w"])), 2 * np.exp(0.3 * covariates["y"])
         case "one rich third":
             real, sd = 0.6 * (x > 0.43), 3.0
         case "twin peaks":
@@ -75,3 +81,50 @@ def simulate(truth, count, seed=0):
     slab, null = real * norm.pdf(z, mode, np.hypot(s, sd)), (1 - real) * norm.pdf(z, mode, s)
     best = mode + slab / (slab + null + 1e-300) * (z - mode) * sd**2 / (sd**2 + s**2)
     return Simulation(z, s, effect, best, x, covariates, options)
+
+
+def statements(runs, prior_from=None):
+    """At 90% and 10%, for each third and for all the rows: the mean shares covered, false and wrong.
+
+    Then the rows found, over those of Benjamini and Hochberg. `prior_from` gives each run's prior.
+    """
+    shares, found = [], np.zeros(2)
+    for index, data in enumerate(runs):
+        keywords = data.keywords
+        if prior_from:
+            keywords |= {"prior": ebshrink.estimate(**prior_from[index].keywords).prior, "mode": None}
+        outputs = ["mean", "lower", "upper", "q_value", "s_value"]
+        mean, lower, upper, q, s = ebshrink.estimate(
+            **keywords, outputs=outputs, level=0.9
+        ).posterior.values()
+        events = (lower <= data.effect) & (data.effect <= upper), data.effect == 0, mean * data.effect <= 0
+        parts = [*(data.third == each for each in range(3)), data.third >= 0]
+        shares.append(
+            [
+                [event[part & chosen].sum() / max((part & chosen).sum(), 1) for part in parts]
+                for event, chosen in zip(events, (True, q <= 0.1, s <= 0.1), strict=True)
+            ]
+        )
+        found += (
+            (q <= 0.1).sum(),
+            (false_discovery_control(2 * norm.sf(np.abs(data.z / data.s))) <= 0.1).sum(),
+        )
+    return *np.mean(shares, axis=0), found[0] / max(found[1], 1)
+
+
+def real_tables(folder):
+    cases = {
+        "pasilla": {"file": "deseq2_pasilla_writecsv.csv", "z": "log2FoldChange", "s": "lfcSE"},
+        "baseball": {"file": "baseball_woba.csv", "z": "x", "s": "s"},
+    }
+    return {name: read_columns(folder, case) for name, case in cases.items()}
+
+
+def held_out(z, s, prior):
+    """The log-likelihood of each fifth of the rows under the fit to the others."""
+    fold = np.random.default_rng(0).permutation(len(z)) % 5
+    total = 0.0
+    for is_held in (fold == each for each in range(5)):
+        fitted = ebshrink.estimate(z[~is_held], s[~is_held], prior=prior, outputs=[]).prior
+        total += ebshrink.estimate(z[is_held], s[is_held], prior=fitted, outputs=[]).fit.log_likelihood
+    return total
