@@ -51,12 +51,12 @@ def simulate(truth, count, seed=0):
             x = s = rng.lognormal(0, 0.7, count)
             real, sd, covariates = 0.4, 2 * s, {"s": None}
         case "small groups":
-            x, mode, sd = by_group, 3 * by_group, 0.7
+            x, mode, sd = group, 3 * by_group, 0.7
             covariates, options = {"group": group.astype(str)}, {"mode": "estimate"}
         case "sparse groups":
-            x, real, sd, covariates = by_group, expit(2.5 * by_group - 1), 3.0, {"group": group.astype(str)}
+            x, real, sd, covariates = group, expit(2.5 * by_group - 1), 3.0, {"group": group.astype(str)}
         case "wide groups":
-            x, sd, covariates = by_group, np.exp(1.2 * by_group), {"group": group.astype(str)}
+            x, sd, covariates = group, np.exp(1.2 * by_group), {"group": group.astype(str)}
         case "trend":
             mode, sd, options = x, 0.5, {"mode": "estimate"}
         case "three":

@@ -15,6 +15,8 @@ from ebshrink.core.covariates.link import MODE
 _DECAY = -1.5
 # Normal scores that are this closely correlated with the values themselves add nothing.
 _SAME_LINE = 0.99
+# A root mean square over the knots or labels.
+_LARGE = 0.5
 # Prior sds for logit π, the log stretch, and the mode in spreads of z.
 _FIRST_SD = (0.5, 0.3, 0.3)
 _WIDEST_LABELS, _WIDEST_CURVE = (3.0, 2.0, 100.0), (50.0, 30.0, 100.0)
@@ -39,6 +41,11 @@ class Block:
 
     def __len__(self) -> int:
         return self.entries.stop - self.entries.start if self.basis is None else self.basis.shape[1]
+
+    def is_large(self, coefficients: Array) -> bool:
+        """Whether it moves π or the scale too far for a normal model to say what its loss would cost."""
+        values = coefficients if self.basis is None else self.basis @ coefficients
+        return self.parameter != MODE and bool(values @ values > _LARGE**2 * len(values))
 
     @property
     def key(self) -> tuple[int, str | None, str]:

@@ -30,6 +30,8 @@ from ebshrink.core.request import ESTIMATE
 _ROUGH, _TOLERANCE, _PLAIN_TOLERANCE = 0.5, 0.05, 1e-8
 # Beyond the sample, the last two grow with the rows.
 _ROWS_PER_TOLERANCE = 1500
+# What a block must add to the log marginal likelihood: the more covariates are tried, the more.
+_CHARGE, _CHARGE_PER_LOG = 1.0, 1.4
 # A normal slab must gain this much, as it is the less forgiving of effects unlike those seen.
 _SLAB_MARGIN = 1.0
 # A search for π starts no lower, as a fit to all the rows may find no nulls where some rows have many.
@@ -42,11 +44,6 @@ class FittedTerms:
     seen: Survey
     design: Design
     estimates: Estimates
-
-    @property
-    def merit(self) -> float:
-        """Akaike's criterion, on the scale of a log-likelihood."""
-        return self.estimates.log_likelihood - self.estimates.dimension
 
 
 def fit_terms(
@@ -93,8 +90,7 @@ class _Search:
             # A family with no mode of its own is stretched about the centre of the rows.
             self.free.add(MODE)
         self.unit = math.hypot(rows.z.std(), np.median(rows.s))
-        # The more covariates are tried, the more each must show.
-        self.charge = 1 + math.log(len(seen.axes))
+        self.charge = _CHARGE + _CHARGE_PER_LOG * math.log(len(seen.axes))
 
     @property
     def has_shape(self) -> bool:
@@ -131,7 +127,8 @@ class _Search:
         normal = parse_prior({"family": "point_normal", **shared})
         base = self.refitted(normal, found.terms, ArrayDataset.of(self.seen.pilot))
         rival = self.fit(base, found) if base else None
-        return rival if rival and rival.merit > found.merit + _SLAB_MARGIN else found
+        is_better = rival and rival.estimates.log_evidence > found.estimates.log_evidence + _SLAB_MARGIN
+        return rival if rival and is_better else found
 
     def fit(
         self, base: Prior, earlier: FittedTerms | None, *, on_all_rows: bool = False, is_last: bool = False

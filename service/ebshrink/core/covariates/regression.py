@@ -1,7 +1,7 @@
 """Climbs to the best coefficients and penalties, by scoring steps with quasi-Newton corrections."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,8 +31,11 @@ class Estimates:
     variances: Array
     count: int = 0
     log_likelihood: float = np.nan
+    log_evidence: float = np.nan
     dimension: float = 0.0
     converged: bool = False
+    # The large blocks that seem not to earn their charge, the weakest first.
+    doubtful: Sequence[int] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,18 @@ class Regression:
     is_plain: bool
 
     def fit(self, start: Estimates) -> Estimates:
+        """A large block that may not earn its charge is judged by a fit without it."""
+        best, tried = self._climb(start), set[int]()
+        while self.charge and (doubtful := [each for each in best.doubtful if each not in tried]):
+            tried.add(block := doubtful[0])
+            is_kept = np.arange(len(best.sds)) != block
+            coefficients = best.coefficients * is_kept.repeat(self.design.sizes)
+            rival = self._climb(replace(best, coefficients=coefficients, sds=best.sds * is_kept))
+            fewer = np.count_nonzero(best.sds) - np.count_nonzero(rival.sds)
+            best = rival if rival.log_evidence + fewer * self.charge > best.log_evidence else best
+        return best
+
+    def _climb(self, start: Estimates) -> Estimates:
         place, sds, variances = start.coefficients, start.sds, start.variances[MODE] * (not self.is_plain)
         here = self._at(place, variances)
         history: list[tuple[Array, Array]] = []
@@ -83,10 +98,20 @@ class Regression:
             if is_stale:
                 variances = latest
                 here = self._at(place, variances)
-        dimension = float(posterior.freedom.sum())
-        converged = left < max(self.tolerance, _NEAR)
+        large = np.flatnonzero(working.is_large & working.is_learnt & (sds > 0)).tolist()
+        gains = {block: posterior.gain(block) for block in large}
         return Estimates(
-            place, sds, posterior.entry_variances(), here.count, here.log_likelihood, dimension, converged
+            coefficients=place,
+            sds=sds,
+            variances=posterior.entry_variances(),
+            count=here.count,
+            log_likelihood=here.log_likelihood,
+            log_evidence=here.value - posterior.complexity(working.origin),
+            dimension=float(posterior.freedom.sum()),
+            converged=left < max(self.tolerance, _NEAR),
+            doubtful=sorted(
+                (each for each in large if gains[each] < (self.charge or 0)), key=gains.__getitem__
+            ),
         )
 
     def _at(self, coefficients: Array, mode_variances: Array) -> Expansion:

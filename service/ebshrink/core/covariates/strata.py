@@ -13,6 +13,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from ebshrink.core.arrays import WIDEST, Array, Indices
+from ebshrink.core.covariates.axes import LabelSet
+from ebshrink.core.covariates.boxes import MOST_BOXES, box_of, boxes_for
 from ebshrink.core.covariates.link import MODE, SCALE
 from ebshrink.core.covariates.members import Member, members_later
 from ebshrink.core.covariates.saved import read_numbers, read_object
@@ -26,13 +28,12 @@ from ebshrink.core.parallel import map_blocks
 from ebshrink.core.table import Batch
 from ebshrink.core.uncertainty import Uncertainty
 
-MOST_STRATA = 8
-# A stratum is split while its rows' traits have this sd, and each part would have this many rows.
-_LEAST_SPREAD, _LEAST_ROWS = 0.045, 50
-# It must also expect this many real effects: each stratum of pure noise would get its own false discovery.
-_LEAST_EFFECTS = 40.0
-# A row's own pull on its terms is taken back where their variances pass this, up to so long a step.
-_NEGLIGIBLE_VARIANCE, _LONGEST_PULL = 0.01, 1.5
+# This power of the signal spreads rare effects out. Rows below this share of its mean are all alike.
+_SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.1
+# A factor on the odds of error, as the rows have had a say in their own strata.
+_CAUTION = 1.3
+# A row's own pull on its log stretch is taken back up to this.
+_LONGEST_PULL = 1.5
 
 
 class Seen:
@@ -41,16 +42,18 @@ class Seen:
     `reference` is None where signs are measured from each row's own mode. `unit` is a typical row's noise.
     """
 
-    def __init__(self, own: RowPriors, reference: float | None, unit: float) -> None:
+    def __init__(
+        self, own: RowPriors, reference: float | None, unit: float, *, is_apart: bool = True
+    ) -> None:
         self.reference, link = reference, own.link
-        apart = own.predictors - own.variances * _pulls(own)
+        apart = own.predictors - _pulls(own) if is_apart else own.predictors
         self.priors = replace(own, predictors=np.vstack([apart[:MODE], own.predictors[MODE]]))
         size, share = link.size * link.stretch(apart), 1 - link.pi(apart)
         # How much of a row's variance is signal, and which way its prior leans from the reference.
         self.signal = share * size**2 / (size**2 + unit**2) + np.zeros(len(own.rows))
         gap = 0.0 if reference is None else link.mode(apart) - link.to_scale(reference)
         self.lean = gap / np.sqrt(gap**2 + share * size**2 + unit**2) + np.zeros(len(own.rows))
-        self.traits = np.array([self.signal**0.25, self.lean / 2])
+        self.traits = np.array([self.signal**_SIGNAL_POWER, self.lean / 2])
 
     def for_rates(self) -> Rows:
         """A row's own mode is known only so well, which blurs its distance from it."""
@@ -60,48 +63,46 @@ class Seen:
         blurred = rows.at(rows.z, np.sqrt(np.square(rows.s) + self.priors.variances[MODE]))
         return replace(self.priors, rows=blurred).standardised()
 
-    def strata(self, centres: Array) -> Indices:
-        """The nearest to each row."""
-        return np.asarray((self.traits.T @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1))
-
 
 def _pulls(own: RowPriors) -> Array:
-    """The slopes by which each row has drawn its own predictors."""
+    """How far each row has drawn its own labels. A curve moves for its neighbours too, and is left."""
     link, pulls = own.link, np.zeros_like(own.predictors)
-    chosen = np.flatnonzero(np.maximum(own.variances[:MODE].max(axis=0), own.leverage) > _NEGLIGIBLE_VARIANCE)
+    if not any(isinstance(axis, LabelSet) for axis in own.terms.axes):
+        return pulls
+    variances = own.label_variances()
 
     def work(block: slice) -> None:
-        some = chosen[block]
-        _, pulls[:, some] = link.slopes(own.rows[some], own.predictors[:, some], own.variances[MODE, some])
+        _, pulls[:, block] = link.slopes(
+            own.rows[block], own.predictors[:, block], own.variances[MODE, block]
+        )
 
-    if len(chosen):
-        map_blocks(work, len(chosen), link.base.slab.cost * own.rows.cost)
-    longest = _LONGEST_PULL / own.variances[SCALE]
-    pulls[SCALE] = pulls[SCALE].clip(-longest, longest)
+    map_blocks(work, len(own.rows), link.base.slab.cost * own.rows.cost)
+    pulls *= variances
+    pulls[SCALE] = pulls[SCALE].clip(-_LONGEST_PULL, _LONGEST_PULL)
     return pulls
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """`centres` has each stratum's traits, for rows whose typical noise is `unit`."""
+    """`boxes` bound each stratum's traits, for rows whose typical noise is `unit`."""
 
     unit: float
-    centres: Array
+    boxes: Array
     members: Sequence[Member]
 
     def to_dict(self) -> dict[str, object]:
         members = [each.to_dict() for each in self.members]
-        return {"unit": self.unit, "centres": self.centres.ravel().tolist(), "members": members}
+        return {"unit": self.unit, "boxes": self.boxes.ravel().tolist(), "members": members}
 
 
 def parse_strata(given: object, place: str, parse_member: Callable[[object, str], Member]) -> Strata:
-    fields = read_object(given, place, ("unit", "centres", "members"))
+    fields = read_object(given, place, ("unit", "boxes", "members"))
     members = fields.get("members")
-    if not isinstance(members, list | tuple) or not 1 <= len(members) <= MOST_STRATA:
-        raise InputError(f"must be a list of 1 to {MOST_STRATA} entries", f"{place}.members")
+    if not isinstance(members, list | tuple) or not 1 <= len(members) <= MOST_BOXES:
+        raise InputError(f"must be a list of 1 to {MOST_BOXES} entries", f"{place}.members")
     return Strata(
         number_in(fields.get("unit"), f"{place}.unit", 1 / WIDEST, WIDEST),
-        read_numbers(fields.get("centres"), f"{place}.centres", 2 * len(members)).reshape(-1, 2),
+        read_numbers(fields.get("boxes"), f"{place}.boxes", 4 * len(members)).reshape(-1, 2, 2),
         [parse_member(each, f"{place}.members[{row}]") for row, each in enumerate(members)],
     )
 
@@ -111,7 +112,7 @@ class StratifiedRows:
 
     def __init__(self, strata: Strata, own: RowPriors, reference: float | None) -> None:
         self._members, self._seen = strata.members, Seen(own, reference, strata.unit)
-        self.priors, self.strata = self._seen.priors, self._seen.strata(strata.centres)
+        self.priors, self.strata = self._seen.priors, box_of(self._seen.traits, strata.boxes)
 
     def parts(self) -> Iterator[tuple[Member, Indices]]:
         """Each stratum that has rows, and their places."""
@@ -134,6 +135,8 @@ class StratifiedRows:
         tails, seen = np.empty((3, len(rows))), self._seen.for_rates()
         for member, own in self.parts():
             tails[:, own] = member.tails(seen[own])
+        if len(self._members) > 1:
+            tails *= _CAUTION / (1 + (_CAUTION - 1) * tails)
         return tails[0], tails[1], tails[2]
 
     def middle_model(self, member: Member, own: Indices) -> Model:
@@ -158,42 +161,27 @@ def _of_whole(terms: Terms, batch: Batch, reference: float | None) -> Strata:
 def _later(terms: Terms, data: Dataset, pilot: Batch, reference: float | None) -> Callable[[], Strata]:
     own, link = terms.at(pilot), terms.link
     unit = float(np.median(link.working(own.rows, own.predictors).s))
-    centres = _centres(Seen(own, reference, unit), data.count / len(pilot))
-    views = partial(_views, terms, reference, unit, centres)
+    seen, fitted = Seen(own, reference, unit), Seen(own, reference, unit, is_apart=False)
+    effects = np.maximum(seen.signal, np.square(seen.lean)) * (data.count / len(pilot))
+    fitted.traits[0] = fitted.traits[0].clip((_FAINT_SIGNAL * fitted.signal.mean()) ** _SIGNAL_POWER)
+    boxes = boxes_for(fitted.traits, seen.traits, effects)
+    views = partial(_views, terms, reference, unit, boxes)
     members = members_later(link, views, data, pilot, link.centre if reference is None else reference)
-    return partial(_strata, unit, centres, members)
+    return partial(_strata, unit, boxes, members)
 
 
-def _strata(unit: float, centres: Array, members: Callable[[], Sequence[Member]]) -> Strata:
-    return Strata(unit, centres, members())
+def _strata(unit: float, boxes: Array, members: Callable[[], Sequence[Member]]) -> Strata:
+    return Strata(unit, boxes, members())
 
 
 def _views(
-    terms: Terms, reference: float | None, unit: float, centres: Array, batch: Batch
+    terms: Terms, reference: float | None, unit: float, boxes: Array, batch: Batch
 ) -> list[tuple[Rows, Rows]]:
     seen = Seen(terms.at(batch), reference, unit)
     strata, standardised, for_rates = (
-        seen.strata(centres),
+        box_of(seen.traits, boxes),
         seen.priors.standardised(were_fitted=True),
         seen.for_rates(),
     )
-    places = (np.flatnonzero(strata == each) for each in range(len(centres)))
+    places = (np.flatnonzero(strata == each) for each in range(len(boxes)))
     return [(standardised[each], for_rates[each]) for each in places]
-
-
-def _centres(seen: Seen, weight: float) -> Array:
-    """Splits the most varied stratum at its mean, while one may be split. Each row stands for `weight`."""
-    effects = weight * np.maximum(seen.signal, np.square(seen.lean))
-    done, waiting = [], [np.arange(len(effects))]
-    while waiting and len(done) + len(waiting) < MOST_STRATA:
-        waiting.sort(key=lambda rows: len(rows) * seen.traits[:, rows].var(axis=1).max())
-        rows = waiting.pop()
-        trait = max(seen.traits[:, rows], key=np.var)
-        parts = [rows[trait < trait.mean()], rows[trait >= trait.mean()]]
-        is_varied = trait.std() > _LEAST_SPREAD and effects[rows].sum() > _LEAST_EFFECTS
-        if is_varied and min(map(len, parts)) >= _LEAST_ROWS:
-            waiting += parts
-        else:
-            done.append(rows)
-    centres = np.array([seen.traits[:, rows].mean(axis=1) for rows in done + waiting]).round(4)
-    return np.asarray(centres[np.unique(seen.strata(centres))])

@@ -34,10 +34,20 @@ class RowPriors:
     def link(self) -> Link:
         return self.terms.link
 
+    @lazy
+    def _placement(self) -> Placement:
+        return Placement.of(self.terms.axes, self.batch)[self.places]
+
+    def label_variances(self) -> Array:
+        """The labels' part of `variances`."""
+        axes = self.terms.axes
+        is_label = np.repeat([False, *(not isinstance(each, Knots) for each in axes)], [1, *map(len, axes)])
+        return self._placement.sums(self.terms.variances * is_label)
+
     def variance_of_modes(self, weights: Array) -> float:
         """Of their weighted sum. Labels err apart, and the knots of a term are taken to err together."""
         terms = self.terms
-        (loads,) = Placement.of(terms.axes, self.batch)[self.places].totals(weights[None])
+        (loads,) = self._placement.totals(weights[None])
         errors = np.abs(loads) * np.sqrt(terms.variances[MODE])
         pairs = zip(terms.axes, spans(terms.axes), strict=True)
         sizes = [

@@ -20,7 +20,7 @@ _JITTER = 1e-11
 _SOLVE_TOLERANCE, _MOST_SOLVE_STEPS = 1e-6, 200
 # An update changes a prior sd by at most this factor, and shrinks no block with fewer degrees of freedom.
 _MOST_CHANGE, _FAINTEST = 4.0, 1e-3
-# A label's few rows are far from normal in π and the scale, so its model is trusted only for this factor.
+# Where the likelihood is far from normal, the model is trusted to change a prior sd only by this factor.
 _TRUSTED_CHANGE = 1.4
 # Updates end when no block's degrees of freedom change by more than this share of 1 + their number.
 _SETTLED, _MOST_UPDATES = 0.02, 12
@@ -34,10 +34,14 @@ class Working:
     def __init__(self, design: Design, expansion: Expansion, origin: Array, sds: Array) -> None:
         """`sds` are the blocks' prior sds under which `origin` was found."""
         self.design, self.origin = design, origin
-        is_rough = [each.basis is None and each.parameter != MODE for each in design.blocks]
+        # Far from normal are a label's few rows, and the rows that a large term has made all null or all real.
+        self.is_large = np.array(
+            [each.is_large(origin[span]) for each, span in zip(design.blocks, design.spans, strict=True)]
+        )
+        is_rough = np.array([each.basis is None and each.parameter != MODE for each in design.blocks])
         widest = np.array([each.widest for each in design.blocks], float)
         self.is_learnt = ~np.isnan(widest)
-        self.least_sds = np.where(is_rough, sds / _TRUSTED_CHANGE, 0.0)
+        self.least_sds = np.where(is_rough | self.is_large, sds / _TRUSTED_CHANGE, 0.0)
         self.most_sds = np.minimum(np.where(is_rough, sds * _TRUSTED_CHANGE, np.inf), widest)
         self.gradient: Array = expansion.gradient.ravel() @ design.matrix
         self.information = _projected(design, expansion)
@@ -55,8 +59,8 @@ class Working:
         return posterior
 
     def pruned(self, posterior: "Gaussian", charge: float) -> "Gaussian":
-        """Without the blocks that add less than `charge` to the log marginal likelihood."""
-        while (is_open := self.is_learnt & (posterior.sds > 0)).any():
+        """Without the blocks that add less than `charge` to the log marginal likelihood, large ones aside."""
+        while (is_open := self.is_learnt & ~self.is_large & (posterior.sds > 0)).any():
             is_dropped = is_open & (posterior.freedom < _NEGLIGIBLE)
             if not is_dropped.any():
                 gains = [posterior.gain(block) if each else np.inf for block, each in enumerate(is_open)]
@@ -128,6 +132,12 @@ class Gaussian:
         factor[(self.freedom < _FAINTEST) & (factor < 1)] = 1.0
         better = (self.sds * factor).clip(self.working.least_sds, self.working.most_sds)
         return np.where(self.working.is_learnt & (self.sds > 0), better, self.sds)
+
+    def complexity(self, coefficients: Array) -> float:
+        """What Laplace's approximation to the log marginal likelihood takes from the log-likelihood here."""
+        _, dense = np.linalg.slogdet(self._precision)
+        labels = -np.log(self._variances[self.design.dense :]).sum()
+        return float(self.precisions @ np.square(coefficients) + dense + labels) / 2
 
     def gain(self, block: int) -> float:
         """What the log marginal likelihood would lose without this block: the Savage-Dickey ratio."""
