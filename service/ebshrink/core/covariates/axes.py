@@ -16,6 +16,8 @@ from ebshrink.core.covariate_columns import Labels, as_labels, field_of
 from ebshrink.core.errors import InputError
 from ebshrink.core.table import Batch
 
+_FEW_KNOTS = 64
+
 
 @dataclass(frozen=True, eq=False)
 class Knots:
@@ -40,7 +42,12 @@ class Knots:
             raise InputError(reason, field_of(self.name))
         if not isinstance(column, np.ndarray):
             return np.full(len(batch), np.nan)
-        return np.interp(column, self.coordinates, np.arange(len(self)))
+        knots = self.coordinates
+        # With so few knots, comparing with them all is quicker than the searches of `np.interp`.
+        if len(knots) > _FEW_KNOTS:
+            return np.interp(column, knots, np.arange(len(knots)))
+        before = (column >= knots[1:-1, None]).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
+        return np.asarray(before + ((column - knots[before]) / np.diff(knots)[before]).clip(0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +129,7 @@ class Placement:
 
     def totals(self, values: Array) -> Array:
         """The transpose of `sums`."""
-        return np.array([self._transpose @ each for each in values])
+        return np.array([each @ self._matrix if each.any() else np.zeros(self.size) for each in values])
 
     def gram(self, weight: Array) -> "scipy.sparse.csr_array":
         """The sum over the rows of the weight times the products of their shares."""

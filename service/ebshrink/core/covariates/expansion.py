@@ -1,35 +1,54 @@
 """One pass over the rows: the log-likelihood to second order in the entries of the tables."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ebshrink.core.arrays import Array, Mask
-from ebshrink.core.covariates.axes import Axis, Placement
+from ebshrink.core.arrays import Array, Floats, Mask
+from ebshrink.core.covariates.axes import Axis, LabelSet, Placement
 from ebshrink.core.covariates.fisher import Fisher
 from ebshrink.core.covariates.link import MODE, PI, SCALE, Link
+from ebshrink.core.fitting.dataset import Dataset, sample_places
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
 from ebshrink.core.table import Batch
 
 # Expected information is scaled to the squares of the observed slopes, but by no less than this.
 _LEAST_CALIBRATION = 0.5
+_INFORMING_ROWS = 60_000
+
+
+class _Priors(NamedTuple):
+    rows: Rows
+    placement: Placement
+    predictors: Array
+    mode_variance: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
     """Sums over `count` rows. `information` has a matrix for each pair of predictors that has any."""
 
-    count: int
-    log_likelihood: float
-    credit: float
-    gradient: Array
-    information: dict[tuple[int, int], csr_array]
+    count: int = 0
+    log_likelihood: float = 0.0
+    credit: float = 0.0
+    gradient: Array = field(default_factory=lambda: np.zeros((3, 1)))
+    information: dict[tuple[int, int], csr_array] = field(default_factory=dict)
     # For each predictor, the sum of its squared slopes, and what the information expects of that.
-    squares: Array
+    observed: Floats = 0.0
+    expected: Floats = 0.0
+
+    def __add__(self, other: "Expansion") -> "Expansion":
+        sums = {
+            name: value + vars(other)[name] for name, value in vars(self).items() if name != "information"
+        }
+        both = self.information.keys() & other.information.keys()
+        shared = {pair: self.information[pair] + other.information[pair] for pair in both}
+        return Expansion(**sums, information=self.information | other.information | shared)
 
     @property
     def value(self) -> float:
@@ -38,23 +57,15 @@ class Expansion:
     @property
     def calibration(self) -> Array:
         """Factors on the information, so that rows which the family fits badly do not pass for a trend."""
-        observed, expected = self.squares + 1
-        return np.asarray(np.maximum(observed / expected, _LEAST_CALIBRATION))
+        return np.asarray(np.maximum((self.observed + 1) / (self.expected + 1), _LEAST_CALIBRATION))
+
+
+# A pass over the rows, for these changes to the tables and these variances of the mode's entries.
+Expand: TypeAlias = Callable[[Array, Array], Expansion]
 
 
 def added(parts: Sequence[Expansion]) -> Expansion:
-    first, *rest = parts
-    return Expansion(
-        count=sum(each.count for each in parts),
-        log_likelihood=sum(each.log_likelihood for each in parts),
-        credit=sum(each.credit for each in parts),
-        gradient=sum((each.gradient for each in rest), first.gradient),
-        information={
-            pair: sum((each.information[pair] for each in rest), own)
-            for pair, own in first.information.items()
-        },
-        squares=sum((each.squares for each in rest), first.squares),
-    )
+    return sum(parts, Expansion())
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,53 +85,78 @@ class Objective:
     def tables(self, changes: Array) -> Array:
         return np.hstack([changes[:, :1] + np.nan_to_num(self.origin)[:, None], changes[:, 1:]])
 
-    def placed(self, batch: Batch) -> tuple[Rows, Placement]:
+    def on_batch(self, batch: Batch) -> Expand:
+        """With the rows placed once for many tables."""
+        blocks = map_blocks(lambda block: self._placed(batch[block]), len(batch), self._cost(batch))
+
+        def expand(changes: Array, mode_variances: Array) -> Expansion:
+            def work(some: slice) -> Expansion:
+                priors = [self._at(*each, changes, mode_variances) for each in blocks[some]]
+                return added([self._slopes(each) + self._information(each) for each in priors])
+
+            return added(map_blocks(work, len(blocks), BLOCK_VALUES))
+
+        return expand
+
+    def on_dataset(self, data: Dataset) -> Expand:
+        """The information on a curve is smooth, so a sample gives it. Labels need all their rows."""
+        size = data.count if any(isinstance(each, LabelSet) for each in self.axes) else _INFORMING_ROWS
+        return lambda *tables: data.scan(partial(self._of_batch, data.count, size, *tables), added)
+
+    def _of_batch(
+        self, count: int, size: int, changes: Array, mode_variances: Array, batch: Batch
+    ) -> Expansion:
+        def over(some: Batch, measure: Callable[[_Priors], Expansion]) -> Expansion:
+            def work(block: slice) -> Expansion:
+                return measure(self._at(*self._placed(some[block]), changes, mode_variances))
+
+            return added(map_blocks(work, len(some), self._cost(some))) if len(some) else Expansion()
+
+        if count <= size:
+            return over(batch, lambda each: self._slopes(each) + self._information(each))
+        sample = batch.among(sample_places(count, size))
+        return over(batch, self._slopes) + over(sample, partial(self._information, weight=count / size))
+
+    def _cost(self, batch: Batch) -> int:
+        return max(2, self.link.base.slab.cost * batch.rows.cost)
+
+    def _placed(self, batch: Batch) -> tuple[Rows, Placement]:
         placement = Placement.of(self.axes, batch)
         is_placed = placement.is_placed(self.needed)
         if is_placed.all():
             return batch.rows, placement
         return batch.rows[is_placed], placement[np.flatnonzero(is_placed)]
 
-    def of_batch(self, tables: Array, mode_variances: Array, batch: Batch) -> Expansion:
-        def work(block: slice) -> Expansion:
-            return self._expand(*self.placed(batch[block]), tables, mode_variances)
+    def _at(self, rows: Rows, placement: Placement, changes: Array, mode_variances: Array) -> _Priors:
+        sums = placement.sums(np.vstack([self.tables(changes), mode_variances]))
+        return _Priors(rows, placement, sums[:3], sums[3])
 
-        return added(map_blocks(work, len(batch), self._cost(batch.rows)))
-
-    def on(self, batch: Batch) -> "partial[Expansion]":
-        """`of_batch`, with the rows placed once for many tables."""
-        blocks = map_blocks(lambda block: self.placed(batch[block]), len(batch), self._cost(batch.rows))
-        return partial(self._of_placed, blocks)
-
-    def _cost(self, rows: Rows) -> int:
-        return max(2, self.link.base.slab.cost * rows.cost)
-
-    def _of_placed(
-        self, blocks: Sequence[tuple[Rows, Placement]], tables: Array, variances: Array
-    ) -> Expansion:
-        def work(some: slice) -> Expansion:
-            return added([self._expand(*each, tables, variances) for each in blocks[some]])
-
-        return added(map_blocks(work, len(blocks), BLOCK_VALUES))
-
-    def _expand(self, rows: Rows, placement: Placement, tables: Array, mode_variances: Array) -> Expansion:
-        link, predictors = self.link, placement.sums(self.tables(tables))
-        (mode_variance,) = placement.sums(mode_variances[None])
+    def _slopes(self, priors: _Priors) -> Expansion:
+        link, (rows, placement, predictors, mode_variance) = self.link, priors
         values, gradient = link.slopes(rows, predictors, mode_variance)
-        value, credit = float(values.sum()), 0.0
-        weights, squares = {}, np.zeros((2, 3))
-        if link.is_moved[:MODE].any():
-            expected = self.fisher.at(predictors[PI], predictors[SCALE], link.working(rows, predictors))
-            pairs = zip([(PI, PI), (PI, SCALE), (SCALE, SCALE)], expected, strict=True)
-            weights = {pair: weight for pair, weight in pairs if link.is_moved[list(pair)].all()}
-            squares[:, :MODE] = np.square(gradient[:MODE]).sum(axis=1), expected[::2].sum(axis=1)
+        observed, credit = np.vecdot(gradient, gradient), 0.0
         if link.is_moved[MODE]:
-            weight = weights[MODE, MODE] = link.mode_information(rows, predictors, mode_variance)
-            left = np.maximum(1 - weight * mode_variance, 0.0)
-            squares[:, MODE] = np.square(gradient[MODE]) @ (1 / weight), left.sum()
+            information = link.mode_information(rows, predictors, mode_variance)
+            observed[MODE] = gradient[MODE] @ (gradient[MODE] / information)
         if self.null_credit and link.is_moved[PI]:
             pi = link.pi(predictors)
             credit = self.null_credit * float(np.log(pi).sum())
             gradient[PI] += self.null_credit * (1 - pi)
-        information = {pair: placement.gram(weight) for pair, weight in weights.items()}
-        return Expansion(len(rows), value, credit, placement.totals(gradient), information, squares)
+        return Expansion(
+            len(rows), float(values.sum()), credit, placement.totals(gradient), observed=observed
+        )
+
+    def _information(self, priors: _Priors, weight: float = 1.0) -> Expansion:
+        link, (rows, placement, predictors, mode_variance) = self.link, priors
+        by_pair, expected = {}, np.zeros(3)
+        if link.is_moved[:MODE].any():
+            table = self.fisher.at(predictors[PI], predictors[SCALE], link.working(rows, predictors))
+            pairs = zip([(PI, PI), (PI, SCALE), (SCALE, SCALE)], table, strict=True)
+            by_pair = {pair: each for pair, each in pairs if link.is_moved[list(pair)].all()}
+            expected[:MODE] = table[::2].sum(axis=1)
+        if link.is_moved[MODE]:
+            by_pair[MODE, MODE] = link.mode_information(rows, predictors, mode_variance)
+            # Less what the fit has taken out of each row.
+            expected[MODE] = np.maximum(1 - by_pair[MODE, MODE] * mode_variance, 0.0).sum()
+        information = {pair: placement.gram(weight * each) for pair, each in by_pair.items()}
+        return Expansion(information=information, expected=weight * expected)

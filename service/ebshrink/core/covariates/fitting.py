@@ -3,16 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.special import logit
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.arrays import Mask
 from ebshrink.core.covariates.axes import Axis, Placement
 from ebshrink.core.covariates.dependence import Dependence, free_parameters
 from ebshrink.core.covariates.design import Design, design_of
-from ebshrink.core.covariates.expansion import Expansion, Objective, added
+from ebshrink.core.covariates.expansion import Objective
 from ebshrink.core.covariates.fisher import Fisher
 from ebshrink.core.covariates.link import MODE, PI, SCALE
 from ebshrink.core.covariates.links import link_of
@@ -154,7 +153,8 @@ class _Search:
         mass = Placement.of(axes, pilot).totals(np.ones((1, len(pilot))))[0]
         options = {"smooth": self.smooth, "guarded": self.guarded}
         design = design_of(axes, wanted, intercepts=sorted(free), mass=mass, unit=self.unit, **options)
-        start = _start(design, earlier, base)
+        logit_pi = float(logit(max(model.pi, _LEAST_PI) if PI in free else model.pi))
+        start = _start(design, earlier, base, logit_pi)
         if not (moves := _moves(design, start, axes))[:, 1:].any():
             return None
         link = link_of(model, moves[:, 0])
@@ -162,13 +162,13 @@ class _Search:
             link,
             Fisher.of(link, self.working),
             axes,
-            origin=np.array([logit(max(model.pi, _LEAST_PI) if PI in free else model.pi), 0.0, link.centre]),
+            origin=np.array([logit_pi, 0.0, link.centre]),
             needed=kept.needed if kept else np.zeros(len(axes), bool),
             null_credit=(self.asked.get("null_weight", 1) - 1) / self.data.count,
         )
         is_plain = not self.guarded and all(each.widest is None for each in design.blocks)
         tolerance = _PLAIN_TOLERANCE if is_plain else _TOLERANCE
-        regression = Regression(design, objective.on(pilot), tolerance, self.charge, is_plain)
+        regression = Regression(design, objective.on_batch(pilot), tolerance, self.charge, is_plain)
         if self.sees_all:
             estimates = regression.fit(start)
         else:
@@ -177,7 +177,7 @@ class _Search:
             estimates = start if is_warm else replace(regression, charge=None, tolerance=_ROUGH).fit(start)
             if on_all_rows:
                 tolerance *= 1 + self.data.count / _ROWS_PER_TOLERANCE
-                regression = replace(regression, expand=partial(self._pass, objective), tolerance=tolerance)
+                regression = replace(regression, expand=objective.on_dataset(self.data), tolerance=tolerance)
                 variances = estimates.variances * len(pilot) / self.data.count
                 estimates = regression.fit(replace(estimates, variances=variances))
         moves = _moves(design, estimates, axes)
@@ -186,12 +186,12 @@ class _Search:
         terms = Terms(base, axes, tables, np.square(np.sqrt(estimates.variances)), moves).trimmed()
         return FittedTerms(terms, self.seen, design, estimates) if terms.axes else None
 
-    def _pass(self, objective: Objective, tables: Array, mode_variances: Array) -> Expansion:
-        return self.data.scan(partial(objective.of_batch, tables, mode_variances), added)
 
+def _start(design: Design, earlier: FittedTerms | None, base: Prior, logit_pi: float) -> Estimates:
+    """Each term where an earlier fit left it, or out if that left it out.
 
-def _start(design: Design, earlier: FittedTerms | None, base: Prior) -> Estimates:
-    """Each term where an earlier fit left it, or out if that left it out. A new base holds the intercepts."""
+    A new base holds the intercepts of the scale and the mode, but its π is only an average over the rows.
+    """
     coefficients, sds = np.zeros(len(design.parameters)), np.array([each.sd for each in design.blocks])
     variances = design.tables(coefficients)
     if earlier is None:
@@ -201,12 +201,14 @@ def _start(design: Design, earlier: FittedTerms | None, base: Prior) -> Estimate
     for index, (block, span) in enumerate(zip(design.blocks, design.spans, strict=True)):
         if block.key in left and (block.name is not None or base is earlier.terms.base):
             coefficients[span], sds[index] = left[block.key]
+        elif block.key in left and block.parameter == PI:
+            coefficients[span] = earlier.terms.tables[PI, 0] - logit_pi
     if earlier.estimates.variances.shape == variances.shape:
         variances = earlier.estimates.variances
     return Estimates(coefficients, sds, variances)
 
 
-def _moves(design: Design, estimates: Estimates, axes: Sequence[Axis]) -> Array:
+def _moves(design: Design, estimates: Estimates, axes: Sequence[Axis]) -> Mask:
     """As `Terms.moves`."""
     terms = [None, *(each.name for each in axes)]
     moves = np.zeros((3, len(terms)), bool)

@@ -1,13 +1,13 @@
 """Climbs to the best coefficients and penalties, by scoring steps with quasi-Newton corrections."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.covariates.design import Design
-from ebshrink.core.covariates.expansion import Expansion
+from ebshrink.core.covariates.expansion import Expand, Expansion
 from ebshrink.core.covariates.link import MODE
 from ebshrink.core.covariates.working import Gaussian, Working
 
@@ -40,13 +40,13 @@ class Estimates:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """`expand(tables, mode_variances)` is a pass over the rows. A block must earn `charge`, if there is one.
+    """A block must earn `charge`, if there is one.
 
     With `is_plain` the likelihood itself is climbed, with no allowance for the mode's uncertainty.
     """
 
     design: Design
-    expand: Callable[[Array, Array], Expansion]
+    expand: Expand
     tolerance: float
     charge: float | None
     is_plain: bool

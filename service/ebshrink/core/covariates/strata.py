@@ -29,7 +29,7 @@ from ebshrink.core.table import Batch
 from ebshrink.core.uncertainty import Uncertainty
 
 # This power of the signal spreads rare effects out. Rows below this share of its mean are all alike.
-_SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.1
+_SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.025
 # A factor on the odds of error, as the rows have had a say in their own strata.
 _CAUTION = 1.3
 # A row's own pull on its log stretch is taken back up to this.

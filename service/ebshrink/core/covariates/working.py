@@ -34,7 +34,7 @@ class Working:
     def __init__(self, design: Design, expansion: Expansion, origin: Array, sds: Array) -> None:
         """`sds` are the blocks' prior sds under which `origin` was found."""
         self.design, self.origin = design, origin
-        # Far from normal are a label's few rows, and the rows that a large term has made all null or all real.
+        # Far from normal are a label's few rows, and rows that a large term has made all null or all real.
         self.is_large = np.array(
             [each.is_large(origin[span]) for each, span in zip(design.blocks, design.spans, strict=True)]
         )
