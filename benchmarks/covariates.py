@@ -7,16 +7,18 @@ The real tables are read from the folder in EBSHRINK_TEST_DATA.
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import ebshrink
-from benchmarks.peers import timed
+from benchmarks.peers import HERE, timed
 from tests.covariates.simulations import held_out, real_tables, simulate, statements
 
 ACCURACY = [
@@ -30,7 +32,7 @@ THIRDS = [
     *(
         (truth, count, runs)
         for truth in ("trial", "wavy", "follows s", "trend", "one rich third", "twin peaks", "heavy tails")
-        for count, runs in ((300, 60), (3000, 15))
+        for count, runs in ((300, 200), (3000, 60))
     ),
 ]
 
@@ -72,7 +74,8 @@ def thirds(_):
 
 def tables(_):
     if not (folder := os.environ.get("EBSHRINK_TEST_DATA")):
-        return print("EBSHRINK_TEST_DATA is not set, so the real tables are left out.")
+        print("EBSHRINK_TEST_DATA is not set, so the real tables are left out.")
+        return
     print("| Table | Held-out log-likelihood under one prior | Depending on s |\n|---|---|---|")
     for name, (z, s) in real_tables(Path(folder)).items():
         print(f"| {name} | {held_out(z, s, None):,.1f} | {held_out(z, s, {'depends_on': ['s']}):,.1f} |")
@@ -82,29 +85,32 @@ def speed(python):
     data = simulate("trial", 10_000)
     seconds, result = timed(lambda: ebshrink.estimate(**data.keywords))
     print(f"10,000 rows: RMSE {data.squared_error(result.posterior['mean']) ** 0.5:.4f} in {seconds:.3f} s.")
-    with tempfile.NamedTemporaryFile() as file:
-        np.array([data.z, data.s, data.along]).tofile(file.name)
-        if subprocess.run(
-            [python, Path(__file__).with_name("run_cash.py"), file.name], capture_output=True
-        ).returncode:
-            print(f"cebmf_torch did not run under {python}, so it is left out.")
-        else:
-            *mean, theirs = np.fromfile(file.name)
-            error = data.squared_error(np.array(mean)) ** 0.5
-            print(
-                f"cebmf_torch's cash: RMSE {error:.4f} in {theirs:.1f} s, {theirs / seconds:.0f} times as long."
-            )
+    if peer := cash(python, data):
+        error, theirs = peer
+        print(f"cebmf_torch's cash: RMSE {error:.4f} in {theirs:.1f} s, {theirs / seconds:.0f} times ours.")
     for count in (10**5, 10**6):
         data = simulate("three", count)
-        plain, _ = timed(lambda data=data: ebshrink.estimate(data.z, data.s))
-        seconds, _ = timed(lambda data=data: ebshrink.estimate(**data.keywords))
+        plain, _ = timed(partial(ebshrink.estimate, data.z, data.s))
+        seconds, _ = timed(partial(ebshrink.estimate, **data.keywords))
         tracemalloc.start()
         ebshrink.estimate(**data.keywords)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        print(
-            f"{count:,} rows, three covariates: {seconds:.2f} s, {seconds / plain:.0f} times the default; {peak / 1e6:.0f} MB."
-        )
+        cost = f"{seconds:.2f} s, {seconds / plain:.0f} times the default, and {peak / 1e6:.0f} MB"
+        print(f"{count:,} rows with three covariates: {cost}.")
+
+
+def cash(python, data):
+    """Its RMSE and seconds."""
+    probe = [python, "-c", "import cebmf_torch"]
+    if not shutil.which(python) or subprocess.run(probe, capture_output=True).returncode:
+        print(f"cebmf_torch is not installed for {python}, so it is left out.")
+        return None
+    with tempfile.NamedTemporaryFile() as file:
+        np.array([data.z, data.s, data.along]).tofile(file.name)
+        subprocess.run([python, HERE / "run_cash.py", file.name], capture_output=True, check=True)
+        answer = np.fromfile(file.name)
+    return data.squared_error(answer[:-1]) ** 0.5, answer[-1]
 
 
 if __name__ == "__main__":

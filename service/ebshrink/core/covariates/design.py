@@ -70,6 +70,7 @@ class Design:
         values, row, column = map(np.concatenate, zip(*cells, strict=True))
         # From the coefficients to the three tables, end to end.
         self.matrix = csr_array(coo_array((values, (row, column)), shape=(3 * size, self.sizes.sum())))
+        self.transpose = csr_array(self.matrix.T)
 
     def tables(self, coefficients: Array) -> Array:
         tables: Array = (self.matrix @ coefficients).reshape(3, -1)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ebshrink.core.arrays import Array, Floats, Mask
-from ebshrink.core.covariates.axes import Axis, LabelSet, Placement
+from ebshrink.core.covariates.axes import Axis, Placement
 from ebshrink.core.covariates.fisher import Fisher
 from ebshrink.core.covariates.link import MODE, PI, SCALE, Link
 from ebshrink.core.fitting.dataset import Dataset, sample_places
@@ -53,6 +53,11 @@ class Expansion:
     @property
     def value(self) -> float:
         return self.log_likelihood + self.credit
+
+    def leverage(self, mode_variances: Array) -> float:
+        """The sum over the rows, if the mode's entries had these variances."""
+        information = self.information.get((MODE, MODE))
+        return 0.0 if information is None else float((information @ mode_variances).sum())
 
     @property
     def calibration(self) -> Array:
@@ -98,9 +103,9 @@ class Objective:
 
         return expand
 
-    def on_dataset(self, data: Dataset) -> Expand:
-        """The information on a curve is smooth, so a sample gives it. Labels need all their rows."""
-        size = data.count if any(isinstance(each, LabelSet) for each in self.axes) else _INFORMING_ROWS
+    def on_dataset(self, data: Dataset, *, has_rare_entries: bool) -> Expand:
+        """The information is smooth, so a sample gives it, unless that would miss some knots or labels."""
+        size = data.count if has_rare_entries else _INFORMING_ROWS
         return lambda *tables: data.scan(partial(self._of_batch, data.count, size, *tables), added)
 
     def _of_batch(

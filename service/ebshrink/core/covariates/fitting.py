@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from ebshrink.core.arrays import Mask
-from ebshrink.core.covariates.axes import Axis, Placement
+from ebshrink.core.arrays import Array, Mask
+from ebshrink.core.covariates.axes import Axis, LabelSet, Placement, spans
 from ebshrink.core.covariates.dependence import Dependence, free_parameters
 from ebshrink.core.covariates.design import Design, design_of
 from ebshrink.core.covariates.expansion import Objective
@@ -31,6 +31,8 @@ _ROUGH, _TOLERANCE, _PLAIN_TOLERANCE = 0.5, 0.05, 1e-8
 _ROWS_PER_TOLERANCE = 1500
 # What a block must add to the log marginal likelihood: the more covariates are tried, the more.
 _CHARGE, _CHARGE_PER_LOG = 1.0, 1.4
+# In the sample.
+_RARE_ROWS = 20
 # A normal slab must gain this much, as it is the less forgiving of effects unlike those seen.
 _SLAB_MARGIN = 1.0
 # A search for π starts no lower, as a fit to all the rows may find no nulls where some rows have many.
@@ -57,7 +59,7 @@ def fit_terms(
         return None
     search, base, found = _Search(asked, overall, data, seen, dependence, guarded), overall, None
     if MODE in wanted and not search.family.counts and (found := search.rough_mode(overall)):
-        base = search.refitted(asked, found.terms, data) or base
+        base = search.refitted(asked, found.terms, ArrayDataset.of(seen.pilot)) or base
     if (found := search.fit(base, found)) is None:
         return None
     if dependence.is_slab_open and asked.family == "point_laplace":
@@ -88,7 +90,9 @@ class _Search:
         if MODE in self.wanted and not (self.family.can_estimate_mode or self.family.counts):
             # A family with no mode of its own is stretched about the centre of the rows.
             self.free.add(MODE)
-        self.unit = math.hypot(rows.z.std(), np.median(rows.s))
+        # The noisiest rows would hide how far the effects spread.
+        self.precise = rows[rows.s <= np.median(rows.s)]
+        self.unit = math.hypot(self.precise.z.std(), self.precise.s.max())
         self.charge = _CHARGE + _CHARGE_PER_LOG * math.log(len(seen.axes))
 
     @property
@@ -99,7 +103,7 @@ class _Search:
 
     def rough_mode(self, overall: Prior) -> FittedTerms | None:
         """By least absolute deviations, or nearly. A point mass would cling to the first rows it met."""
-        rows = self.seen.pilot.rows
+        rows = self.precise
         centre = float(np.median(rows.z)) if MODE in self.free else overall.mode
         scale = float(np.abs(rows.z - centre).mean() + np.median(rows.s) / 2)
         base = Prior("laplace", lambda_=1 / scale, mode=centre)
@@ -148,6 +152,8 @@ class _Search:
         on_all_rows: bool = False,
         is_last: bool = False,
     ) -> FittedTerms | None:
+        if not any(axis.name in names for axis in self.seen.axes for names in wanted.values()):
+            return None
         kept = earlier.terms if earlier and is_last else None
         axes, pilot, model = kept.axes if kept else self.seen.axes, self.seen.pilot, model_of(base)
         mass = Placement.of(axes, pilot).totals(np.ones((1, len(pilot))))[0]
@@ -177,7 +183,8 @@ class _Search:
             estimates = start if is_warm else replace(regression, charge=None, tolerance=_ROUGH).fit(start)
             if on_all_rows:
                 tolerance *= 1 + self.data.count / _ROWS_PER_TOLERANCE
-                regression = replace(regression, expand=objective.on_dataset(self.data), tolerance=tolerance)
+                expand = objective.on_dataset(self.data, has_rare_entries=_has_rare_entries(axes, mass))
+                regression = replace(regression, expand=expand, tolerance=tolerance)
                 variances = estimates.variances * len(pilot) / self.data.count
                 estimates = regression.fit(replace(estimates, variances=variances))
         moves = _moves(design, estimates, axes)
@@ -185,6 +192,14 @@ class _Search:
         # As they will be read back from their saved sds.
         terms = Terms(base, axes, tables, np.square(np.sqrt(estimates.variances)), moves).trimmed()
         return FittedTerms(terms, self.seen, design, estimates) if terms.axes else None
+
+
+def _has_rare_entries(axes: Sequence[Axis], mass: Array) -> bool:
+    """The far knots of a skewed covariate do not count, as its curve ties them to their neighbours."""
+    pairs = zip(axes, spans(axes), strict=True)
+    return any(
+        mass[span].min() < _RARE_ROWS for axis, span in pairs if isinstance(axis, LabelSet) or len(axis) == 2
+    )
 
 
 def _start(design: Design, earlier: FittedTerms | None, base: Prior, logit_pi: float) -> Estimates:

@@ -14,9 +14,10 @@ from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
 
 # A trend counts from this many of its standard errors, and from this correlation.
-_CLEAR, _LEAST_CORRELATION = 4.0, 0.03
+_CLEAR, _LEAST_CORRELATION = 4.0, 0.06
 # Each test takes the rows up to one of these quantiles of s, as the noisiest would blur all the others.
 _SHARES = (0.5, 0.92)
+# Errors that differ by less than this share are one error.
 _LEAST_SPREAD = 0.01
 
 
@@ -29,7 +30,7 @@ def depends_on_s(data: Dataset, mode: float) -> bool:
     points = sample.shifted(centre) if data.is_small else data.survey(mode).shifted(centre - mode)
     # The tests lie along the first axis.
     most = s[[int(len(s) * level) for level in _SHARES], None]
-    weight = points.weight * (points.s <= most)
+    weight = points.weight * (points.s <= most * (1 + _LEAST_SPREAD))
     columns = np.array(
         [np.broadcast_to(points.rows.log_s, weight.shape), *_at_centre(points.rows, most, third - first)]
     )

@@ -16,8 +16,8 @@ _MOST_STEPS, _MOST_HALVINGS, _MEMORY = 150, 12, 5
 _UNDAMPED_STEPS = 12
 # The root mean square change of logit π or the log stretch in one step.
 _LONGEST_STEP = 1.5
-# The mode's variances are renewed when they have changed by this share.
-_STALE = 0.1
+# The mode's variances are renewed when their change would move the scale by about this many of its errors.
+_STALE = 0.05
 # Blocks are first judged when this much log-likelihood is left to gain.
 _NEAR = 0.5
 
@@ -86,14 +86,14 @@ class Regression:
                         here = self._at(place, variances)
                         continue
             latest = posterior.entry_variances()[MODE] * (not self.is_plain)
-            is_stale = np.abs(latest - variances).sum() > _STALE * latest.sum()
+            is_stale = here.leverage(np.abs(latest - variances)) > _STALE * np.sqrt(here.count)
             if left < self.tolerance and not is_stale:
                 place = place + step
                 break
             step, there = self._searched(posterior, here, step, variances)
             if there is here and not is_stale:
                 break
-            change = (here.gradient - there.gradient).ravel() @ self.design.matrix
+            change = self.design.transpose @ (here.gradient - there.gradient).ravel()
             place, here, history = place + step, there, [*history[1 - _MEMORY :], (step, change)]
             if is_stale:
                 variances = latest
@@ -108,7 +108,7 @@ class Regression:
             log_likelihood=here.log_likelihood,
             log_evidence=here.value - posterior.complexity(working.origin),
             dimension=float(posterior.freedom.sum()),
-            converged=left < max(self.tolerance, _NEAR),
+            converged=count + 1 < _MOST_STEPS,
             doubtful=sorted(
                 (each for each in large if gains[each] < (self.charge or 0)), key=gains.__getitem__
             ),

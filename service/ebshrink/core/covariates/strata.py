@@ -13,7 +13,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from ebshrink.core.arrays import WIDEST, Array, Indices
-from ebshrink.core.covariates.axes import LabelSet
 from ebshrink.core.covariates.boxes import MOST_BOXES, box_of, boxes_for
 from ebshrink.core.covariates.link import MODE, SCALE
 from ebshrink.core.covariates.members import Member, members_later
@@ -29,11 +28,11 @@ from ebshrink.core.table import Batch
 from ebshrink.core.uncertainty import Uncertainty
 
 # This power of the signal spreads rare effects out. Rows below this share of its mean are all alike.
-_SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.025
+_SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.035
 # A factor on the odds of error, as the rows have had a say in their own strata.
 _CAUTION = 1.3
-# A row's own pull on its log stretch is taken back up to this.
-_LONGEST_PULL = 1.5
+# A row's own pull on its log stretch is taken back up to this. Labels with less variance feel none.
+_LONGEST_PULL, _FAINT_PULL = 1.5, 0.01
 
 
 class Seen:
@@ -67,9 +66,9 @@ class Seen:
 def _pulls(own: RowPriors) -> Array:
     """How far each row has drawn its own labels. A curve moves for its neighbours too, and is left."""
     link, pulls = own.link, np.zeros_like(own.predictors)
-    if not any(isinstance(axis, LabelSet) for axis in own.terms.axes):
+    if (own.terms.label_variances.max(axis=1) <= _FAINT_PULL * np.array([1, 1, link.size**2])).all():
         return pulls
-    variances = own.label_variances()
+    variances = own.placement.sums(own.terms.label_variances)
 
     def work(block: slice) -> None:
         _, pulls[:, block] = link.slopes(

@@ -35,26 +35,19 @@ class RowPriors:
         return self.terms.link
 
     @lazy
-    def _placement(self) -> Placement:
+    def placement(self) -> Placement:
         return Placement.of(self.terms.axes, self.batch)[self.places]
 
-    def label_variances(self) -> Array:
-        """The labels' part of `variances`."""
-        axes = self.terms.axes
-        is_label = np.repeat([False, *(not isinstance(each, Knots) for each in axes)], [1, *map(len, axes)])
-        return self._placement.sums(self.terms.variances * is_label)
-
     def variance_of_modes(self, weights: Array) -> float:
-        """Of their weighted sum. Labels err apart, and the knots of a term are taken to err together."""
-        terms = self.terms
-        (loads,) = self._placement.totals(weights[None])
-        errors = np.abs(loads) * np.sqrt(terms.variances[MODE])
-        pairs = zip(terms.axes, spans(terms.axes), strict=True)
-        sizes = [
-            errors[span].sum() if isinstance(axis, Knots) else np.linalg.norm(errors[span])
-            for axis, span in pairs
-        ]
-        return float(np.square([errors[0], *sizes]).sum())
+        """Of their weighted sum, less a shift that they all share.
+
+        Labels err apart. The knots of a term are taken to err together, which is the worst case.
+        """
+        (loads,), variance = self.placement.totals(weights[None]), 0.0
+        for axis, span in zip(self.terms.axes, spans(self.terms.axes), strict=True):
+            errors = np.abs(loads[span] - loads[span].mean()) * np.sqrt(self.terms.variances[MODE, span])
+            variance += errors.sum() ** 2 if isinstance(axis, Knots) else errors @ errors
+        return float(variance)
 
     @lazy
     def leverage(self) -> Floats:
@@ -95,6 +88,11 @@ class Terms:
         """The axes without which a row gets the overall prior, as the scale allows for no guessed mode."""
         return self.moves[MODE, 1:]
 
+    @lazy
+    def label_variances(self) -> Array:
+        is_label = [False, *(not isinstance(each, Knots) for each in self.axes)]
+        return self.variances * np.repeat(is_label, [1, *map(len, self.axes)])
+
     @property
     def depends_on(self) -> dict[str, list[str]]:
         return {
@@ -119,11 +117,13 @@ class Terms:
         """For those of the rows that have a prior of their own."""
         tables = np.vstack([self.tables, self.variances]) if with_variances else self.tables
 
-        def work(block: slice) -> tuple[Mask, Array]:
-            placement = Placement.of(self.axes, batch[block])
-            return placement.is_placed(self.needed), placement.sums(tables)
+        is_placed, sums = np.empty(len(batch), bool), np.empty((len(tables), len(batch)))
 
-        is_placed, sums = map(np.hstack, zip(*map_blocks(work, len(batch)), strict=True))
+        def work(block: slice) -> None:
+            placement = Placement.of(self.axes, batch[block])
+            is_placed[block], sums[:, block] = placement.is_placed(self.needed), placement.sums(tables)
+
+        map_blocks(work, len(batch))
         places = np.flatnonzero(is_placed)
         rows, sums = (batch.rows, sums) if is_placed.all() else (batch.rows[places], sums[:, places])
         return RowPriors(self, batch, places, rows, sums[:3], sums[3:])

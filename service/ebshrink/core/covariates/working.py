@@ -6,11 +6,10 @@ that work grows in step with the number of labels.
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import block_array, csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ebshrink.core.arrays import Array, lazy
+from ebshrink.core.arrays import Array, Indices, lazy
 from ebshrink.core.covariates.design import Design
 from ebshrink.core.covariates.expansion import Expansion
 from ebshrink.core.covariates.link import MODE
@@ -24,6 +23,8 @@ _MOST_CHANGE, _FAINTEST = 4.0, 1e-3
 _TRUSTED_CHANGE = 1.4
 # Updates end when no block's degrees of freedom change by more than this share of 1 + their number.
 _SETTLED, _MOST_UPDATES = 0.02, 12
+# Among so many dense coefficients, those with less of a degree of freedom are treated as labels are.
+_MANY_COEFFICIENTS, _FAINT_COEFFICIENT = 200, 0.02
 # Blocks with fewer degrees of freedom can go together, as none of them stands in for another.
 _NEGLIGIBLE = 0.05
 
@@ -43,7 +44,7 @@ class Working:
         self.is_learnt = ~np.isnan(widest)
         self.least_sds = np.where(is_rough | self.is_large, sds / _TRUSTED_CHANGE, 0.0)
         self.most_sds = np.minimum(np.where(is_rough, sds * _TRUSTED_CHANGE, np.inf), widest)
-        self.gradient: Array = expansion.gradient.ravel() @ design.matrix
+        self.gradient: Array = design.transpose @ expansion.gradient.ravel()
         self.information = _projected(design, expansion)
         self.diagonal: Array = self.information.diagonal()
         corner = self.information[: design.dense, : design.dense]
@@ -80,9 +81,8 @@ def _projected(design: Design, expansion: Expansion) -> Array | csr_array:
         factor = np.sqrt(expansion.calibration[one] * expansion.calibration[other])
         grid[one][other] = grid[other][one] = factor * (matrix if has_labels else matrix.toarray())
     if has_labels:
-        return csr_array(design.matrix.T @ block_array(grid, format="csr") @ design.matrix)
-    matrix = design.matrix.toarray()
-    return np.asarray(matrix.T @ np.block(grid) @ matrix)
+        return csr_array(design.transpose @ block_array(grid, format="csr") @ design.matrix)
+    return np.asarray(design.transpose @ (design.transpose @ np.block(grid)).T)
 
 
 class Gaussian:
@@ -93,11 +93,13 @@ class Gaussian:
         dense = self.design.dense
         self.scales = sds.repeat(self.design.sizes)
         self.precisions = np.where(self.scales > 0, self.scales**-2.0, 0.0)
-        self._live = live = np.flatnonzero(self.scales[:dense])
+        self._variances = 1 / (1 + np.square(self.scales) * working.diagonal)
+        is_faint = (self._variances[:dense] > 1 - _FAINT_COEFFICIENT) & (dense > _MANY_COEFFICIENTS)
+        self._is_live = (self.scales[:dense] > 0) & ~is_faint
+        self._live = live = np.flatnonzero(self._is_live)
         self._precision = working.dense[np.ix_(live, live)] * np.outer(self.scales[live], self.scales[live])
         self._precision.flat[:: len(live) + 1] += 1 + _JITTER * self._precision.diagonal()
-        self._covariance = cho_solve(cho_factor(self._precision), np.eye(len(live)), check_finite=False)
-        self._variances = 1 / (1 + np.square(self.scales) * working.diagonal)
+        self._covariance = np.linalg.inv(self._precision)
         self._variances[live] = self._covariance.diagonal()
         # The degrees of freedom of each block.
         self.freedom = self.design.totals(1 - self._variances)
@@ -110,7 +112,7 @@ class Gaussian:
         return start + self.solve(slope)
 
     def solve(self, slope: Array) -> Array:
-        """The covariance times this. With labels it takes conjugate gradients."""
+        """The covariance times this. Unless it is known in full, that takes conjugate gradients."""
         scales, information = self.scales, self.working.information
 
         def rough(vector: Array) -> Array:
@@ -118,7 +120,7 @@ class Gaussian:
             solved[self._live] = self._covariance @ vector[self._live]
             return solved
 
-        if not scales[self.design.dense :].any():
+        if np.count_nonzero(scales) == len(self._live):
             return scales * rough(scales * slope)
         shape = len(slope), len(slope)
         precision = LinearOperator(shape, lambda x: x + scales * (information @ (scales * x)), dtype=float)
@@ -135,19 +137,25 @@ class Gaussian:
 
     def complexity(self, coefficients: Array) -> float:
         """What Laplace's approximation to the log marginal likelihood takes from the log-likelihood here."""
-        _, dense = np.linalg.slogdet(self._precision)
-        labels = -np.log(self._variances[self.design.dense :]).sum()
-        return float(self.precisions @ np.square(coefficients) + dense + labels) / 2
+        _, together = np.linalg.slogdet(self._precision)
+        apart = -np.log(np.delete(self._variances, self._live)).sum()
+        return float(self.precisions @ np.square(coefficients) + together + apart) / 2
+
+    def _part(self, matrix: Array, diagonal: Array, columns: Indices) -> Array:
+        """Of the covariance or the precision, given for the live coefficients and on the diagonal."""
+        part, is_live = np.diag(diagonal[columns]), self._is_live[columns]
+        own = np.searchsorted(self._live, columns[is_live])
+        part[np.ix_(is_live, is_live)] = matrix[np.ix_(own, own)]
+        return part
 
     def gain(self, block: int) -> float:
         """What the log marginal likelihood would lose without this block: the Savage-Dickey ratio."""
         span = self.design.spans[block]
-        mean = self.mean[span] / self.scales[span]
-        if span.start >= self.design.dense:
-            return float(np.sum(np.square(mean) / self._variances[span] + np.log(self._variances[span])) / 2)
-        own = np.searchsorted(self._live, np.arange(span.start, span.stop))
-        variances, axes = np.linalg.eigh(self._covariance[np.ix_(own, own)])
-        return float(np.sum(np.square(mean @ axes) / variances + np.log(variances)) / 2)
+        mean, variances = self.mean[span] / self.scales[span], self._variances[span]
+        if span.start < self.design.dense:
+            variances, axes = np.linalg.eigh(self._part(self._covariance, self._variances, np.r_[span]))
+            mean = mean @ axes
+        return float(np.sum(np.square(mean) / variances + np.log(variances)) / 2)
 
     def entry_variances(self) -> Array:
         """Of each entry of the tables, with the other terms known, so that a row's variances add up."""
@@ -162,8 +170,7 @@ class Gaussian:
         for members in terms.values():
             blocks = [design.blocks[index] for index in members]
             columns = np.r_[tuple(design.spans[index] for index in members)]
-            own = np.searchsorted(self._live, columns)
             basis = np.hstack([np.asarray(each.basis) for each in blocks]) * self.scales[columns]
-            solved = np.linalg.solve(self._precision[np.ix_(own, own)], basis.T)
+            solved = np.linalg.solve(self._part(self._precision, 1 / self._variances, columns), basis.T)
             variances[blocks[0].parameter, blocks[0].entries] = np.vecdot(basis, solved.T)
         return variances
