@@ -32,7 +32,7 @@ THIRDS = [
     *(
         (truth, count, runs)
         for truth in ("trial", "wavy", "follows s", "trend", "one rich third", "twin peaks", "heavy tails")
-        for count, runs in ((300, 200), (3000, 60))
+        for count, runs in ((300, 150), (3000, 50))
     ),
 ]
 

@@ -86,8 +86,9 @@ def test_other_families_gain_too(family):
 
 
 def test_t_noise_gains_too():
-    data = simulate("trial", 600)
-    s = data.s * np.sqrt(np.random.default_rng(0).chisquare(8, 600) / 8)
+    # The true priors are given the true errors too, so some of their gain is out of reach.
+    data = simulate("trial", 3000)
+    s = data.s * np.sqrt(np.random.default_rng(0).chisquare(8, 3000) / 8)
     assert gain([data], s=s, df=8) > 0.5
 
 

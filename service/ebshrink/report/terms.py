@@ -24,7 +24,7 @@ _AXES = ("Share of null effects", "Scale, as a multiple of the typical", "Mode")
 
 
 def _parameter(prior: Prior, index: int) -> str:
-    return "mean" if FAMILIES[prior.family].counts else ("null share", "scale", "mode")[index]
+    return ("null share", "scale", "mean" if FAMILIES[prior.family].counts else "mode")[index]
 
 
 def _moved(terms: Terms) -> Iterator[tuple[int, int]]:

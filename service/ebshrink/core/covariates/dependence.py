@@ -32,7 +32,7 @@ def available_parameters(prior: Prior) -> list[int]:
     family = FAMILIES[prior.family]
     if prior.family == "flat":
         return []
-    if family.counts or prior.family == "point_mass" or prior.get("pi") == 1:
+    if prior.family == "point_mass" or prior.get("pi") == 1:
         return [MODE]
     return [PI, SCALE, MODE] if family.has_point_mass(prior) and prior.get("pi") != 0 else [SCALE, MODE]
 

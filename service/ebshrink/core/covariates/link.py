@@ -107,4 +107,8 @@ class Link(ABC):
             gradient[SCALE] += across / STEP * corner.log_marginal
             if along:
                 gradient[MODE] += along / reach * corner.log_marginal
+        # A wild trial step can take a row's prior past what can be worked out.
+        if not np.isfinite(value.sum()):
+            is_lost = ~np.isfinite(value)
+            value[is_lost], gradient[:, is_lost] = -np.inf, 0.0
         return value / len(corners), gradient / len(corners)

@@ -15,6 +15,8 @@ from ebshrink.core.model import Model
 
 # Each round narrows a bracket on the median size to one of these parts, in logs.
 _PARTS, _ROUNDS = np.linspace(0, 1, 65), 5
+# Beyond these, a beta or a gamma is a point, or has all its mass at the ends.
+_WIDTHS = (1e-8, 1e3)
 # A row with no exposure counts as having this much information.
 _LEAST_INFORMATION = 1e-4
 
@@ -58,7 +60,7 @@ class EffectLink(Link):
 
 
 class RateLink(Link):
-    """The mode is the location of the mean. Only an intercept stretches these priors, and not the rows."""
+    """The mode is the location of the mean. Counts cannot be stretched, so standardised rows are only moved."""
 
     @lazy
     def kind(self) -> type[RateDistribution]:
@@ -76,7 +78,7 @@ class RateLink(Link):
     def moved(self, model: Model, *, pi: Floats, stretch: Floats, mode: Floats) -> Model:
         weights, stack = _members(model)
         location = np.clip(mode + stretch * (stack.location - self.centre), *self.kind.reach)
-        moved = self.kind.at(location, stretch * stack.width)
+        moved = self.kind.at(location, np.clip(stretch * stack.width, *_WIDTHS))
         return Model(0.0, RateMixture([moved], [weights]) if isinstance(model.slab, RateMixture) else moved)
 
     def working(self, rows: Rows, predictors: Array) -> Rows:

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from ebshrink.core.arrays import WIDEST, Array, Indices
 from ebshrink.core.covariates.boxes import MOST_BOXES, box_of, boxes_for
 from ebshrink.core.covariates.link import MODE, SCALE
+from ebshrink.core.covariates.links import RateLink
 from ebshrink.core.covariates.members import Member, members_later
 from ebshrink.core.covariates.saved import read_numbers, read_object
 from ebshrink.core.covariates.terms import RowPriors, Terms
@@ -141,7 +142,8 @@ class StratifiedRows:
     def middle_model(self, member: Member, own: Indices) -> Model:
         """The prior of these rows' rank intervals, stretched to allow for the uncertainty of their modes."""
         link, predictors = self.priors.link, self.priors.predictors[:, own]
-        stretch = np.hypot(link.stretch(predictors), np.sqrt(self.priors.variances[MODE, own]) / link.size)
+        stretch = 1.0 if isinstance(link, RateLink) else link.stretch(predictors)
+        stretch = np.hypot(stretch, np.sqrt(self.priors.variances[MODE, own]) / link.size)
         member = member.broad_only() if isinstance(member, Uncertainty) else member
         return link.moved(member.middle_model(), pi=0.0, stretch=stretch, mode=link.mode(predictors))
 
