@@ -124,7 +124,7 @@ def _column(values: Any, field: str, count: int) -> Array | Labels:
     # pandas marks numbers that are labels in this way.
     is_labels = str(getattr(values, "dtype", "")) == "category"
     if not isinstance(values, list | tuple):
-        values = values.astype(object).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+        values = np.array(values.tolist()) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
         if values.ndim != 1:
             raise InputError("must be a flat list with a number or a label for each row", field)
         if values.dtype.kind in "mM":

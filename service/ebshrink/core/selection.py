@@ -234,7 +234,7 @@ def _without_terms(selected: Selected, dependence: Dependence) -> Selected:
 
 
 def _with_unknown_counted(selected: Selected, terms: Terms) -> Selected:
-    _, *counts = selected.data.scan(terms.unknown, sum).tolist()
+    _, *counts = terms.unknown(selected.data)
     pairs = zip(terms.axes, counts, strict=True)
     details = [f"{quoted(axis.name)} in {counted_rows(count)}" for axis, count in pairs if count]
     return selected.led_by(notice("unknown_covariates", " ".join(details))) if details else selected

@@ -32,7 +32,7 @@ _FEW_VALUES = 60
 
 def named_covariates(options: TableOptions) -> list[Covariate]:
     """Those of `--covariates`, and those that the given priors name."""
-    named, keywords = {}, parse_typed_prior(options.prior or "")
+    named, keywords = {}, parse_typed_prior(str(options.prior or "").strip())
     groups = keywords.get("groups")
     saved = [_field(group, "prior") for group in groups] if isinstance(groups, list) else []
     for prior in [keywords.get("prior", keywords), *saved]:

@@ -19,7 +19,7 @@ _DECIMALS = 6
 
 
 def box_of(traits: Array, boxes: Array) -> Indices:
-    return np.argmax([_is_inside(traits, box) for box in boxes], axis=0)
+    return np.asarray(np.argmax([_is_inside(traits, box) for box in boxes], axis=0))
 
 
 def _is_inside(traits: Array, box: Array) -> Mask:
@@ -30,7 +30,7 @@ def boxes_for(fitted: Array, traits: Array, effects: Array) -> Array:
     """Rows go by their `traits`. Cuts fall between the `fitted` ones, so that no label is cut in two."""
     boxes = [_WHOLE]
     for spread, least in zip(_LEAST_SPREAD, _LEAST_EFFECTS, strict=True):
-        parted = []
+        parted: list[Array] = []
         for box in boxes:
             own = fitted[:, is_own] if (is_own := _is_inside(fitted, box)).any() else fitted
             is_due = own.std(axis=1).max() > spread and effects[is_own].sum() > least

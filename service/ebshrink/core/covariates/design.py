@@ -40,7 +40,7 @@ class Block:
     widest: float | None = None
 
     def __len__(self) -> int:
-        return self.entries.stop - self.entries.start if self.basis is None else self.basis.shape[1]
+        return int(self.entries.stop - self.entries.start if self.basis is None else self.basis.shape[1])
 
     def is_large(self, coefficients: Array) -> bool:
         """Whether it moves π or the scale too far for a normal model to say what its loss would cost."""

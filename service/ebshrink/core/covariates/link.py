@@ -83,7 +83,7 @@ class Link(ABC):
         """As if it were known which rows are null. None of them places the mode better than it is known."""
         pi, noise = self.pi(predictors), np.square(self.working(rows, predictors).s)
         slab = np.square(self.size * self.stretch(predictors))
-        return pi / np.maximum(noise, mode_variance) + (1 - pi) / (noise + slab)
+        return np.asarray(pi / np.maximum(noise, mode_variance) + (1 - pi) / (noise + slab))
 
     def slopes(self, rows: Rows, predictors: Array, mode_variance: Floats) -> tuple[Array, Array]:
         """Each row's log-likelihood and its gradient, by central differences and for π from the posterior.

@@ -60,7 +60,7 @@ class EffectLink(Link):
 
 
 class RateLink(Link):
-    """The mode is the location of the mean. Counts cannot be stretched, so standardised rows are only moved."""
+    """The mode is the location of the mean. Counts cannot be stretched, so rows are only moved."""
 
     @lazy
     def kind(self) -> type[RateDistribution]:

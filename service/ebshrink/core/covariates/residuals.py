@@ -26,7 +26,7 @@ def residuals(
     tables = terms.tables.copy()
     tables[SCALE, 0] = 0.0
     transform = partial(_residuals, replace(terms, tables=tables), centre, were_fitted)
-    count = data.count - (int(data.scan(terms.unknown, sum)[0]) if seen.incomplete else 0)
+    count = data.count - (terms.unknown(data)[0] if seen.incomplete else 0)
     pilot = transform(seen.pilot)
     if not len(pilot):
         return None
@@ -45,7 +45,10 @@ class _Transformed(Dataset):
         self._data, self._transform, self._pilot = data, transform, pilot
 
     def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
-        return self._data.scan(partial(_measured, self._transform, measure), partial(_merged, merge))[0]
+        found: list[T] = self._data.scan(
+            partial(_measured, self._transform, measure), partial(_merged, merge)
+        )
+        return found[0]
 
     @lazy
     def sample(self) -> Points:

@@ -10,6 +10,7 @@ from ebshrink.core.covariates.axes import Axis, Knots, Placement, spans
 from ebshrink.core.covariates.link import MODE, PARAMETERS, Link
 from ebshrink.core.covariates.links import link_of
 from ebshrink.core.families.registry import model_of
+from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.prior import Prior
@@ -55,9 +56,8 @@ class RowPriors:
         if not self.link.is_moved[MODE]:
             return 0.0
         variance = self.variances[MODE]
-        return np.minimum(
-            variance * self.link.mode_information(self.rows, self.predictors, variance), _MOST_LEVERAGE
-        )
+        information = self.link.mode_information(self.rows, self.predictors, variance)
+        return np.asarray(np.minimum(variance * information, _MOST_LEVERAGE))
 
     def standardised(self, *, about: float | None = None, were_fitted: bool = False) -> Rows:
         """As `Link.standardised`, by default about the base's centre."""
@@ -91,7 +91,7 @@ class Terms:
     @lazy
     def label_variances(self) -> Array:
         is_label = [False, *(not isinstance(each, Knots) for each in self.axes)]
-        return self.variances * np.repeat(is_label, [1, *map(len, self.axes)])
+        return np.where(np.repeat(is_label, [1, *map(len, self.axes)]), self.variances, 0.0)
 
     @property
     def depends_on(self) -> dict[str, list[str]]:
@@ -128,7 +128,17 @@ class Terms:
         rows, sums = (batch.rows, sums) if is_placed.all() else (batch.rows[places], sums[:, places])
         return RowPriors(self, batch, places, rows, sums[:3], sums[3:])
 
-    def unknown(self, batch: Batch) -> Indices:
+    def unknown(self, data: Dataset) -> list[int]:
         """How many rows have no prior of their own, and then how many are unknown along each axis."""
-        placement = Placement.of(self.axes, batch)
-        return np.count_nonzero(~np.vstack([placement.is_placed(self.needed), placement.is_known]), axis=1)
+        return data.scan(self._unknown, _added)
+
+    def _unknown(self, batch: Batch) -> list[int]:
+        def work(block: slice) -> list[int]:
+            placement = Placement.of(self.axes, batch[block])
+            return [int((~each).sum()) for each in (placement.is_placed(self.needed), *placement.is_known)]
+
+        return _added(map_blocks(work, len(batch)))
+
+
+def _added(counts: list[list[int]]) -> list[int]:
+    return list(map(sum, zip(*counts, strict=True)))

@@ -93,13 +93,13 @@ class Gaussian:
         dense = self.design.dense
         self.scales = sds.repeat(self.design.sizes)
         self.precisions = np.where(self.scales > 0, self.scales**-2.0, 0.0)
-        self._variances = 1 / (1 + np.square(self.scales) * working.diagonal)
+        self._variances: Array = 1 / (1 + np.square(self.scales) * working.diagonal)
         is_faint = (self._variances[:dense] > 1 - _FAINT_COEFFICIENT) & (dense > _MANY_COEFFICIENTS)
         self._is_live = (self.scales[:dense] > 0) & ~is_faint
         self._live = live = np.flatnonzero(self._is_live)
         self._precision = working.dense[np.ix_(live, live)] * np.outer(self.scales[live], self.scales[live])
         self._precision.flat[:: len(live) + 1] += 1 + _JITTER * self._precision.diagonal()
-        self._covariance = np.linalg.inv(self._precision)
+        self._covariance: Array = np.linalg.inv(self._precision)
         self._variances[live] = self._covariance.diagonal()
         # The degrees of freedom of each block.
         self.freedom = self.design.totals(1 - self._variances)

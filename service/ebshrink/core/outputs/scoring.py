@@ -191,7 +191,7 @@ class Scoring:
         for scorer, places in zip(scorers, table.by_label(table.exact), strict=True):
             for part, some in scorer.parts(table, places) if scorer and len(table.z[places]) else ():
                 values = np.broadcast_arrays(part.model.pi, part.scale, part.model.mode, part.reference)
-                priors[:, np.searchsorted(table.exact, some)] = np.reshape(values, (4, -1))
+                priors[:, table.exact.searchsorted(np.r_[some])] = np.reshape(values, (4, -1))
         pi, scale, mode, reference = priors
         exact = ExactRows(table.z[table.exact], pi, scale, mode, reference, self.options)
         for output in self.outputs:
