@@ -44,6 +44,12 @@ def test_the_counts_example_runs():
     assert names["ratios"].posterior["probability_above"][3] > 0.9
 
 
+def test_the_covariates_example_runs():
+    names = {}
+    exec(blocks("docs/covariates.md", "python")[0], names)
+    assert names["result"].prior.depends_on == {"pi": ["depth"]}
+
+
 def test_every_output_warning_and_family_is_documented():
     outputs, priors = ((ROOT / "docs" / page).read_text() for page in ("outputs.md", "priors.md"))
     assert [name for name in [*OUTPUTS, *MEANINGS] if f"`{name}`" not in outputs] == []

@@ -168,3 +168,10 @@ def test_bad_input_is_named(given, place, reason):
     with pytest.raises(ebshrink.InputError) as caught:
         ebshrink.estimate(**{"z": [0.3, -1.2, 6.1], "s": 1, "covariates": {"x": [1, 2, 3]}} | given)
     assert str(caught.value).startswith(f"{place}: ") and reason in caught.value.reason
+
+
+def test_a_covariate_that_the_sample_misses():
+    z, x = np.random.default_rng(0).standard_normal(400_000), np.full(400_000, np.nan)
+    x[1:9], z[1:9] = np.arange(8) % 2, 40 * (np.arange(8) % 2)
+    result = ebshrink.estimate(z, 1, covariates={"x": x}, outputs=["mean", "lower"])
+    assert_allclose(result.posterior["mean"][1:9], z[1:9], atol=1)

@@ -133,12 +133,9 @@ class _Roles:
         return cls(kind, given, dict(named), _names(request.group_by, "group_by"))
 
     def columns(self, present: list[Any]) -> list[str]:
-        roles = [*self.given.items(), *(("covariates", each) for each in self.covariates.values())]
-        roles = [
-            pair
-            for pair in (*roles, *(("group_by", each) for each in self.group_by))
-            if isinstance(pair[1], str)
-        ]
+        given = [*self.given.items(), *(("covariates", each) for each in self.covariates.values())]
+        roles = [(role, name) for role, name in given if isinstance(name, str)]
+        roles += [("group_by", name) for name in self.group_by]
         for role, name in roles:
             if name not in present:
                 raise InputError(

@@ -49,8 +49,8 @@ MEANINGS = {
     "light_tails": "Estimates far beyond their errors were put down to noise and shrunk hard, as the prior's "
     "tails are lighter than those of t noise. Use normal_scale_mixture, the default with `df`.",
     "depends_on_s": "Effects clearly vary with their standard errors, so one prior shrinks some rows too "
-    'much and others too little. Let the prior follow them: give it "depends_on": ["s"], or name s among '
-    "the `covariates`.",
+    'much and others too little. Let the prior follow them: give it "depends_on": ["s"], or add s to '
+    "`covariates`.",
     "unknown_covariates": "A covariate that is missing, or a label that the fit did not learn, gives way to "
     "the overall prior.",
     "covariates_unused": "The covariates do not move this prior.",

@@ -71,6 +71,8 @@ def fit_terms(
         found = search.fit(base, found, on_all_rows=True)
     if found and seen.incomplete & {each.name for each in found.terms.axes}:
         found = search.fit(base, found, on_all_rows=True, is_last=True)
+        # Strata are drawn on the sample, which may hold none of a very few rows.
+        return found if found and len(found.terms.at(seen.pilot).places) else None
     return found
 
 

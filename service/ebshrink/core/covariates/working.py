@@ -99,7 +99,7 @@ class Gaussian:
         self._live = live = np.flatnonzero(self._is_live)
         self._precision = working.dense[np.ix_(live, live)] * np.outer(self.scales[live], self.scales[live])
         self._precision.flat[:: len(live) + 1] += 1 + _JITTER * self._precision.diagonal()
-        self._covariance: Array = np.linalg.inv(self._precision)
+        self._covariance = np.asarray(np.linalg.inv(self._precision), float)
         self._variances[live] = self._covariance.diagonal()
         # The degrees of freedom of each block.
         self.freedom = self.design.totals(1 - self._variances)
