@@ -14,7 +14,7 @@ import numpy as np
 
 import ebshrink
 from benchmarks.peers import timed
-from tests.oracle import small_study
+from tests.oracle import clustered_study, small_study
 
 TRUTH = {"family": "point_normal", "pi": 0.9, "sigma": 2, "noise": {"variance_df": 4, "variance_scale": 0.25}}
 WAYS = {
@@ -31,8 +31,8 @@ cat(system.time(ash(rows$z, rows$s, df = 4))[["elapsed"]])
 """
 
 
-def measures(seed, options):
-    z, s, effect = small_study(10_000, seed)
+def measures(study, seed, options):
+    z, s, effect = study(10_000, seed)
     found = ebshrink.estimate(z, s, outputs=OUTPUTS, level=0.9, **options).posterior
     by_sign, by_null = found["s_value"] <= 0.05, found["q_value"] <= 0.05
     return [
@@ -47,8 +47,9 @@ def measures(seed, options):
 def accuracy(runs=10):
     print("| Given | RMSE | Found at `s_value` ≤ 0.05 | Wrong | False at `q_value` ≤ 0.05 | 90% coverage |")
     print("|---|---|---|---|---|---|")
-    for name, options in WAYS.items():
-        error, count, *rates = np.mean([measures(seed, options) for seed in range(runs)], axis=0)
+    cases = [(name, small_study, options) for name, options in WAYS.items()]
+    for name, study, options in [*cases, ("`df`, two clusters of variances", clustered_study, {"df": 4})]:
+        error, count, *rates = np.mean([measures(study, seed, options) for seed in range(runs)], axis=0)
         print(f"| {name} | {error:.3f} | {count:.0f} |", *(f"{rate:.1%} |" for rate in rates))
 
 

@@ -142,3 +142,11 @@ class DirectPosterior:
             if self.cdf(place) - mass / self.total <= level <= self.cdf(place):
                 return place
         return optimize.brentq(lambda x: self.cdf(x) - level, self.low + 1e-9, self.high, xtol=1e-10)
+
+
+def clustered_study(count, seed, df=4):
+    """Half of the true variances are 20 times the others."""
+    rng = np.random.default_rng(seed)
+    variance = rng.choice([0.056, 1.12], count)
+    effect = rng.normal(0, 2, count) * (rng.random(count) < 0.1)
+    return rng.normal(effect, np.sqrt(variance)), np.sqrt(variance * rng.chisquare(df, count) / df), effect

@@ -173,10 +173,13 @@ def compare(request: CompareRequest) -> Comparison:
     plan.priors(table.labels, table.counts)  # refuses a table with no usable row
     data = ArrayDataset.of(table.batch(table.usable_by_label[0]))
     asked = listed[0] if listed else parse_asked(AUTO, mode=request.mode, covariates=names)
-    if any(each.noise != asked.noise for each in listed):
+    noise = next((each.noise for each in listed if each.noise), asked.noise)
+    if any(each.noise not in (noise, {}) for each in listed):
         raise InputError("must all have the same noise, or their likelihoods cannot be compared", "priors")
-    seen = with_noise(data, asked.noise, plan.options, asked=asked.prior)
-    fits = [select_for(plan, each, [seen])[0] for each in listed]
+    seen = with_noise(
+        data, noise, plan.options, asked.prior, is_fitted=any(each.needs_fit for each in listed or [asked])
+    )
+    fits = [select_for(plan, each.with_df if seen.has_df else each, [seen])[0] for each in listed]
     if not listed:
         (fits,) = rivals(asked, [seen], not request.plain_maximum, lambda prior: True)
     ranked = []

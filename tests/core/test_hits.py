@@ -241,3 +241,13 @@ def test_inflation_is_recovered_under_t_noise_about_a_fitted_centre():
 def test_inflation_agrees_with_locfdr_on_the_prostate_data(data_folder):
     z = np.loadtxt(data_folder / "prostate_z.txt", skiprows=1)
     assert fit(z, 1, inflation="estimate").prior.noise["inflation"] == pytest.approx(1.087, abs=0.04)
+
+
+def test_the_inflation_of_levels_is_measured_about_their_centre():
+    z = np.random.default_rng(0).normal(50, 1.2, 3000)
+    result = fit(z, 1, inflation="estimate")
+    assert (result.prior.noise["inflation"], result.prior.mode) == pytest.approx((1.2, 50), rel=0.05)
+    saved = {"family": "normal", "sigma": 1, "mode": 2}
+    assert fit(z - 48, 1, saved, inflation="estimate").prior.noise["inflation"] == pytest.approx(
+        1.2, rel=0.05
+    )

@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 import ebshrink
 from ebshrink.core.families.registry import EFFECT_FAMILIES
 from tests.core.test_contract import EVERY_COLUMN, PROPER, member, request
-from tests.oracle import DirectPosterior, small_study
+from tests.oracle import DirectPosterior, clustered_study, small_study
 from tests.real_tables import reference
 
 MOMENTS = ["mean", "sd", "null_probability", "lfsr", "log_marginal"]
@@ -281,3 +281,60 @@ def test_a_bad_noise_field_is_named(noise, field):
     with pytest.raises(ebshrink.InputError) as caught:
         ebshrink.estimate([1, 2], 1, df=3, prior=LAPLACE | {"noise": noise})
     assert caught.value.field == field
+
+
+def test_signs_hold_where_the_variances_form_two_clusters():
+    z, s, effect = clustered_study(40_000, 0)
+    found = ebshrink.estimate(z, s, df=4, outputs=["mean", "s_value"]).posterior
+    # Under Smyth's prior alone, 12% are wrong at the first level.
+    for level, most in ((0.05, 0.08), (0.1, 0.12)):
+        is_found = found["s_value"] <= level
+        assert is_found.sum() > 1000 and np.mean(found["mean"][is_found] * effect[is_found] <= 0) <= most
+
+
+def test_clustered_moderation_matches_the_second_moment_of_the_variance():
+    noise = {"variance_df": 3, "variance_scale": 0.5, "variance_clusters": [[0.5, 0.1], [0.3, 2.0]]}
+    s, variance = np.array([0.1, 0.5, 1.0, 4.0]), np.geomspace(1e-4, 1e14, 6000)[:, None]
+    prior = sum(
+        weight * stats.invgamma(df / 2, scale=df * scale / 2).pdf(variance)
+        for weight, df, scale in [(0.2, 3, 0.5), (0.5, 20, 0.1), (0.3, 20, 2.0)]
+    )
+    posterior = variance * prior * stats.chi2(4, scale=variance / 4).pdf(s**2)
+    # A t is a normal with a variance of this kind, so its fourth moment is 3 E[variance²].
+    fourth = 3 * (posterior * variance**2).sum(axis=0) / posterior.sum(axis=0)
+    result = ebshrink.estimate(0 * s, s, df=4, prior={"family": "flat", "noise": noise}, outputs=["sd"])
+    assert_allclose(result.posterior["sd"] ** 4 * (3 + stats.t(7).stats("k")), fourth, rtol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_clusters_are_saved_and_follow_the_units(unit):
+    df = np.random.default_rng(0).choice([3, 4, np.inf], 300)
+    z, s, _ = clustered_study(len(df), 1)
+    options = {"df": df, "outputs": ["mean"]}
+    result = ebshrink.estimate(unit * z, unit * s, prior="point_normal", **options)
+    assert result.prior.noise["variance_clusters"]
+    again = ebshrink.estimate(unit * z, unit * s, prior=result.prior.to_dict(), **options)
+    assert_allclose(again.posterior["mean"], result.posterior["mean"], rtol=1e-9)
+    plain = ebshrink.estimate(z, s, prior="point_normal", **options)
+    assert_allclose(result.posterior["mean"] / unit, plain.posterior["mean"], atol=1e-3)
+
+
+@pytest.mark.parametrize("clusters", [3, [[0.5]], [[0.6, 1], [0.4, 2]], [[0.5, 0]], [[0.5, "1"]]])
+def test_bad_clusters_are_refused(clusters):
+    noise = {"variance_df": 3, "variance_scale": 1, "variance_clusters": clusters}
+    with pytest.raises(ebshrink.InputError, match="variance_clusters"):
+        ebshrink.estimate([1.0], 1, df=4, prior={"noise": noise})
+
+
+def test_a_prior_from_estimated_errors_asks_for_their_df():
+    z, s, _ = small_study(100, 2)
+    prior = ebshrink.estimate(z, s, df=4, prior="point_normal", outputs=[]).prior
+    for df, expected in ((None, ["df_left_out"]), (4, []), (np.inf, [])):
+        assert [each.code for each in ebshrink.estimate([1.0], 1, df=df, prior=prior).warnings] == expected
+
+
+def test_a_saved_prior_lends_its_moderation_to_those_it_is_compared_with():
+    z, s, _ = small_study(100, 2, real=0.5)
+    saved = ebshrink.estimate(z, s, df=4, prior="point_normal", outputs=[]).prior
+    ranking = ebshrink.compare(z[:50], s[:50], df=4, priors=[saved, "laplace"]).ranking
+    assert [each.prior.noise for each in ranking] == [saved.noise] * 2

@@ -42,6 +42,9 @@ class Noise(Strict):
         None, description="The df that moderation adds to each row's; 0 for none."
     )
     variance_scale: float | None = Field(None, description="The variance that each s² is moderated towards.")
+    variance_clusters: list[list[float]] | None = Field(
+        None, description="A weight and a variance for each cluster of variances, if there are several."
+    )
     inflation: float | None = Field(None, description="A factor on every s.")
     selected_above: float | None = Field(
         None, description="The |z/s| that the fit's rows were selected above."

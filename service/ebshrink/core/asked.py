@@ -23,8 +23,8 @@ from ebshrink.core.families.registry import (
 )
 from ebshrink.core.inputs import number_in
 from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows
-from ebshrink.core.noise import NoiseFields, parse_noise
-from ebshrink.core.prior import Deferred, Prior
+from ebshrink.core.noise import parse_noise
+from ebshrink.core.prior import Deferred, NoiseFields, Prior
 from ebshrink.core.request import ESTIMATE, LARGEST
 from ebshrink.core.results import GroupFit
 from ebshrink.core.uncertainty import Uncertainty, parse_uncertainty
@@ -45,14 +45,14 @@ class AskedPrior:
     uncertainty_omitted: bool = False
     # The kind of counts that it is for, unless it is for estimates.
     counts: type[CountRows] | None = None
-    noise: NoiseFields = field(default_factory=dict)
+    noise: NoiseFields = field(default_factory=NoiseFields)
     # Whether the caller named neither a family nor a parameter of one.
     is_family_open: bool = False
     # The terms that are to be fitted, or else those that an earlier fit found.
     dependence: Dependence | None = None
     terms: Terms | None = None
 
-    @property
+    @lazy
     def needs_fit(self) -> bool:
         if self.prior.family == AUTO or (self.dependence and self.dependence.under(self.prior)):
             return True
@@ -61,10 +61,6 @@ class AskedPrior:
     @property
     def moves_mode(self) -> bool:
         return bool(self.terms and self.terms.link.is_moved[MODE])
-
-    @lazy
-    def to_fit(self) -> Prior | None:
-        return self.prior if self.needs_fit else None
 
     @property
     def looks_at_rows(self) -> bool:

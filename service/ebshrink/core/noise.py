@@ -2,26 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import cast
 
 import numpy as np
 from scipy.special import stdtrit
 
-from ebshrink.core.arrays import Broadcasting, Floats, is_just
+from ebshrink.core.arrays import Broadcasting, Floats, field_names, is_just
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.edge import could_have_passed, found_edge, least_size
 from ebshrink.core.fitting.inflation import estimated_inflation
+from ebshrink.core.fitting.levels import are_levels
+from ebshrink.core.fitting.variance_clusters import (
+    MOST_CLUSTERS,
+    Clusters,
+    moderated_in_clusters,
+    variance_clusters,
+)
 from ebshrink.core.inputs import number_in, suggestion
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.moderation import moderated, variance_prior, variance_sums
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
 from ebshrink.core.notices import Notice, notice
-from ebshrink.core.prior import Prior
+from ebshrink.core.prior import NoiseFields, Prior
 from ebshrink.core.request import ESTIMATE, INFLATION_LIMITS, LARGEST, MOST_EDGE, SMALLEST, FitOptions
-
-NoiseFields: TypeAlias = Mapping[str, float]
 
 _RANGES = {
     "variance_df": (0.0, MOST_DF),
@@ -40,54 +45,76 @@ class Noise(Broadcasting):
     inflation: Floats = 1.0
     # This changes a fit, but no row's posterior.
     selected_above: Floats = 0.0
+    variance_clusters: Clusters = ()
+
+    def moderated(self, rows: StudentRows) -> StudentRows:
+        df, scale = self.variance_df, self.variance_scale
+        if self.variance_clusters:
+            return moderated_in_clusters(rows, float(df), float(scale), self.variance_clusters)
+        return rows if is_just(df, 0) else moderated(rows, df, scale)
 
     def applied(self, rows: Rows) -> Rows:
         """From the rows as they were given to the rows that the prior sees."""
-        if isinstance(rows, StudentRows) and not is_just(self.variance_df, 0):
-            rows = moderated(rows, self.variance_df, self.variance_scale)
+        rows = self.moderated(rows) if isinstance(rows, StudentRows) else rows
         return rows if is_just(self.inflation, 1) else replace(rows, s=rows.s * self.inflation)
 
 
 def parse_noise(given: object, place: str) -> NoiseFields:
     if not isinstance(given, Mapping | None):
         raise InputError("must be an object, as a fitted prior has it", place)
-    fields = {}
+    fields: dict[str, float | Clusters] = {}
     for name, value in (given or {}).items():
-        if name not in _RANGES:
-            raise InputError(f"has no field {quoted(name)}; {suggestion(name, _RANGES)}", place)
+        if name not in (known := field_names(Noise)):
+            raise InputError(f"has no field {quoted(name)}; {suggestion(name, known)}", place)
         if value is not None:
-            fields[name] = number_in(value, f"{place}.{name}", *_RANGES[name])
+            here = f"{place}.{name}"
+            fields[name] = (
+                number_in(value, here, *_RANGES[name]) if name in _RANGES else _clusters(value, here)
+            )
     if bool(fields.get("variance_df")) != ("variance_scale" in fields):
         raise InputError("a variance_df above 0 and a variance_scale need each other", place)
-    return fields
+    if fields.get("variance_clusters") and not fields.get("variance_df"):
+        raise InputError("variance_clusters need a variance_df above 0", place)
+    return cast(NoiseFields, fields)
 
 
-def with_noise(data: Dataset, given: NoiseFields, options: FitOptions, *, asked: Prior | None) -> Dataset:
-    """The rows as a prior is to see them. Their `noise` has the fields that were given, and those learnt.
+def _clusters(given: object, place: str) -> Clusters:
+    if not (
+        isinstance(given, list | tuple)
+        and len(given) <= MOST_CLUSTERS
+        and all(isinstance(each, list | tuple) and len(each) == 2 for each in given)
+    ):
+        raise InputError(f"must be a list of up to {MOST_CLUSTERS} pairs of a weight and a variance", place)
+    clusters = [
+        [number_in(weight, place, 0, 1), number_in(variance, place, *_RANGES["variance_scale"])]
+        for weight, variance in given
+    ]
+    if sum(weight for weight, _ in clusters) >= 1:
+        raise InputError("the weights must sum to less than 1", place)
+    return clusters
 
-    `asked` is the prior if it is to be fitted to these rows.
-    """
-    fields = dict(given)
-    if data.has_df and options.moderated:
+
+def with_noise(
+    data: Dataset, given: NoiseFields, options: FitOptions, prior: Prior, *, is_fitted: bool
+) -> Dataset:
+    """The rows as a prior is to see them. Their `noise` has the fields that were given, and those learnt."""
+    edge = _edge(data, given.get("selected_above"), options, is_fitted=is_fitted)
+    fields = given.copy()
+    # Hits are the rows whose s came out small, and the edge is on that s.
+    if data.has_df and (options.moderated or (edge and (is_fitted or "variance_df" not in given))):
         fields.pop("variance_scale", None)
+        fields.pop("variance_clusters", None)
         fields["variance_df"] = 0.0
-    elif data.has_df and "variance_df" not in fields:
-        fields |= variance_prior(data.total(variance_sums))
-    if edge := _edge(data, fields.get("selected_above"), options, is_fitted=asked is not None):
+    elif data.has_df and "variance_df" not in given:
+        fields.update(_moderation(data))
+    if edge:
         fields["selected_above"] = edge
-        if data.has_df and (asked or "variance_df" not in given):
-            # Hits are the rows whose s came out small, and the edge is on that s.
-            fields.pop("variance_scale", None)
-            fields["variance_df"] = 0.0
     elif options.selected_above == 0:
         fields.pop("selected_above", None)
     if options.inflation == ESTIMATE:
         if edge:
             raise InputError("needs the rows near the centre, which a list of hits lacks", "inflation")
-        seen = data.changed(Noise(**fields | {"inflation": 1.0}).applied)
-        mode = asked.mode if asked else options.mode or 0.0
-        centre = float(np.median(seen.sample.z)) if mode == ESTIMATE else float(mode)
-        fields["inflation"] = estimated_inflation(seen.survey(centre))
+        fields["inflation"] = _inflation(data.changed(replace(Noise(**fields), inflation=1.0).applied), prior)
     elif options.inflation is not None:
         fields["inflation"] = float(options.inflation)
     if fields:
@@ -96,6 +123,19 @@ def with_noise(data: Dataset, given: NoiseFields, options: FitOptions, *, asked:
     if edge:
         data.select_above(min(edge / fields.get("inflation", 1.0), MOST_EDGE))
     return data
+
+
+def _moderation(data: Dataset) -> NoiseFields:
+    fields = variance_prior(data.total(variance_sums))
+    if (df := fields["variance_df"]) and (clusters := variance_clusters(data, df, fields["variance_scale"])):
+        fields["variance_clusters"] = clusters
+    return fields
+
+
+def _inflation(data: Dataset, prior: Prior) -> float:
+    """Measured from 0, the distance of levels would pass for noise."""
+    is_centred = prior.mode == ESTIMATE or (prior.mode == 0 and are_levels(data))
+    return estimated_inflation(data.survey(float(np.median(data.sample.z)) if is_centred else prior.mode))
 
 
 def _edge(data: Dataset, saved: float | None, options: FitOptions, *, is_fitted: bool) -> float:
@@ -124,9 +164,11 @@ def _edge(data: Dataset, saved: float | None, options: FitOptions, *, is_fitted:
     raise InputError(reason, "prior.noise.selected_above" if edge is None else name)
 
 
-def noise_notices(noise: NoiseFields, options: FitOptions, given: NoiseFields) -> list[Notice]:
-    """What was learnt without the caller's knowing its value."""
-    notices = []
+def noise_notices(data: Dataset, options: FitOptions, given: NoiseFields) -> list[Notice]:
+    """What was learnt, or taken for granted, without the caller's knowing."""
+    notices, noise = [], data.noise
+    if "variance_df" in given and not isinstance(data.sample.rows, StudentRows):
+        notices.append(notice("df_left_out"))
     is_stated = (
         options.selected_p is not None
         or isinstance(options.selected_above, float)

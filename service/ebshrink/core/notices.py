@@ -48,6 +48,8 @@ MEANINGS = {
     "are shrunk too hard. Remove them if they are errors, or use point_student_t.",
     "light_tails": "Estimates far beyond their errors were put down to noise and shrunk hard, as the prior's "
     "tails are lighter than those of t noise. Use normal_scale_mixture, the default with `df`.",
+    "df_left_out": "The prior was fitted to estimated standard errors, but these were taken as known, which "
+    "overstates the evidence. Give their `df`.",
     "depends_on_s": "Effects clearly vary with their standard errors, so one prior shrinks some rows too "
     'much and others too little. Let the prior follow them: give it "depends_on": ["s"], or add s to '
     "`covariates`.",

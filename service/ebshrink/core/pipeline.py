@@ -129,7 +129,7 @@ def fit(
     """Each prior fitted to its dataset. They may be only some of a request's `group_count` groups."""
     batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
     datasets = [
-        with_noise(data, each.noise, plan.options, asked=each.to_fit)
+        with_noise(data, each.noise, plan.options, each.prior, is_fitted=each.needs_fit)
         for each, data in zip(priors, datasets, strict=True)
     ]
     for asked, data in zip(priors, datasets, strict=True):
@@ -164,7 +164,7 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
             base = _scorer(plan, each, terms.base, terms.link.base, None)
             scorer = varied(scorer, Varied(terms, base, fixed.row_reference, strata))
         is_symmetric = all(FAMILIES[it.family].may_be_symmetric(it) for it in (each.asked.prior, each.prior))
-        warnings[:0] = noise_notices(each.data.noise, plan.options, each.asked.noise)
+        warnings[:0] = noise_notices(each.data, plan.options, each.asked.noise)
         record = _fit_record(plan, each)
         models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, _log_selected(each)))
     return models

@@ -19,6 +19,7 @@ from ebshrink.core.families.family import Family, Fitted
 from ebshrink.core.families.parsing import parse_prior
 from ebshrink.core.families.registry import AUTO, FAMILIES, families_for, model_of
 from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.levels import are_levels, leans
 from ebshrink.core.model import Model
 from ebshrink.core.notices import Notice, counted_rows, notice
 from ebshrink.core.prior import Prior
@@ -41,12 +42,6 @@ CANDIDATES = (
 _SIMPLE = ("point_laplace", "point_normal", "normal")
 # A grid costs more than any slab does, even when little of it ends up in use.
 _LEAST_GRID_DIMENSION = 3
-# Levels need this many rows that could have shown a 0, and at most this share of them may reach it.
-_LEAST_LEVEL_ROWS, _STRAY_SHARE = 5, 0.025
-# With this share of the rows on each side of 0, no closer look is needed.
-_BALANCED_SHARE = 0.3
-# A row this many standard errors from 0 is clear of it.
-_CLEAR = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,15 +125,10 @@ def _widened(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Sel
         dependence = replace(dependence, shared=list(dict.fromkeys([*dependence.shared, OWN_ERROR])))
     simple = [each for each in fits if each.family.name in _SIMPLE]
     centred = []
-    if (
-        simple
-        and asked.is_mode_open
-        and fits[0].asked.prior.mode != ESTIMATE
-        and (dependence or _leans(data))
-    ):
+    if simple and asked.is_mode_open and fits[0].asked.prior.mode != ESTIMATE and (dependence or leans(data)):
         free = [replace(each.asked, prior=each.asked.prior.replace(mode=ESTIMATE)) for each in simple]
         centred = [_select_in_family(each, [data], guarded)[0] for each in free]
-    fits = fits + centred if centred and _leans(data) else fits
+    fits = fits + centred if centred and leans(data) else fits
     if dependence is None:
         return fits
     hopeful = dict.fromkeys([max(fits, key=_rank), *simple, *centred])
@@ -176,7 +166,7 @@ def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: b
     centred = replace(asked, prior=prior.replace(mode=ESTIMATE))
     batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
     for data in datasets:
-        batches[centred if may_centre and not data.selection and _are_levels(data) else asked].append(data)
+        batches[centred if may_centre and not data.selection and are_levels(data) else asked].append(data)
     found = {}
     for each, batch in batches.items():
         free = family.free(each.prior)
@@ -238,27 +228,3 @@ def _with_unknown_counted(selected: Selected, terms: Terms) -> Selected:
     pairs = zip(terms.axes, counts, strict=True)
     details = [f"{quoted(axis.name)} in {counted_rows(count)}" for axis, count in pairs if count]
     return selected.led_by(notice("unknown_covariates", " ".join(details))) if details else selected
-
-
-def _leans(data: Dataset) -> bool:
-    """Whether the rows are clearly not symmetric about 0."""
-    points = data.survey(0.0)
-    votes = points.rows.t.clip(-_CLEAR, _CLEAR)
-    return bool(abs(points.weight @ votes) > _CLEAR * np.sqrt(points.weight @ np.square(votes)))
-
-
-def _are_levels(data: Dataset) -> bool:
-    """Whether 0 lies plainly outside the rows. Lopsided effects fail this, as some are near 0 or past it."""
-    positive = np.count_nonzero(data.sample.z > 0) / len(data.sample)
-    if min(positive, 1 - positive) > _BALANCED_SHARE:
-        return False
-    points = data.survey(0.0)
-    z = points.z if positive > 0.5 else -points.z
-    first, median, third = points.quantiles([0.25, 0.5, 0.75], of=z)
-    # A row with a large error lands anywhere, whatever its level.
-    telling = points.weight * (2 * points.s <= median)
-    if telling.sum() < max(_LEAST_LEVEL_ROWS, data.count / 2):
-        return False
-    allowed = _STRAY_SHARE * telling.sum()
-    is_apart = first > third - first and telling @ (z <= 0) <= allowed
-    return bool(is_apart or telling @ (z < _CLEAR * points.s) <= allowed)

@@ -13,7 +13,6 @@ from ebshrink.core.fitting.edge import could_have_passed
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.in_memory import shrink
 from ebshrink.core.inputs import is_missing
-from ebshrink.core.likelihoods.moderation import moderated
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.noise import Noise
@@ -94,7 +93,7 @@ class Findings:
             return None
         rows = read_rows(self.result.request).rows(self.used)
         assert isinstance(rows, StudentRows)
-        return moderated(rows, self.noise.variance_df, self.noise.variance_scale)
+        return self.noise.moderated(rows)
 
     @cached_property
     def s(self) -> Array:

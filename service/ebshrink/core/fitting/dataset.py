@@ -1,7 +1,7 @@
 """The usable rows as a fit sees them: through summaries, wherever the rows themselves are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from ebshrink.core.fitting.summary import FRINGE, Layout, Points, Summary, combi
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.selected import Selection
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
+from ebshrink.core.prior import NoiseFields
 from ebshrink.core.table import Batch
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class Dataset(ABC):
     def __init__(self, count: int, has_df: bool = False) -> None:
         self.count, self.has_df = count, has_df
         # The fields of a prior's `noise` that these rows have been given.
-        self.noise: Mapping[str, float] = {}
+        self.noise: NoiseFields = {}
         self.selection: Selection | None = None
         self._summaries: dict[Layout, Summary] = {}
         self._points: dict[Layout, Points] = {}

@@ -13,11 +13,14 @@ from scipy.special import chdtr, digamma, zeta
 from ebshrink.core.arrays import Array, Floats
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
+from ebshrink.core.prior import NoiseFields
 from ebshrink.core.request import LARGEST, SMALLEST
 
-# The sums are kept in bins of log s², so that variances which are 0 but for rounding can be set aside:
-# those this many bins, or a factor of about 1e10, below the median.
-_BIN_WIDTH, _ROUNDING_BINS = 4.0, 6
+# A variance under this part of a typical one is 0 but for rounding.
+ROUNDING = 1e-10
+# The sums are kept in bins of log s², so that such variances can be set aside.
+_BIN_WIDTH = 4.0
+_ROUNDING_BINS = math.ceil(-math.log(ROUNDING) / _BIN_WIDTH)
 _BINS = 2 * math.ceil(2 * math.log(LARGEST) / _BIN_WIDTH)
 _LEAST_ROWS = 4
 # The spread of the true variances is raised by this many rows' worth, for the error in their mean and spread.
@@ -40,7 +43,7 @@ def variance_sums(rows: Rows) -> Array:
     return np.array([np.bincount(bins, each, _BINS + 1)[:_BINS] for each in terms], float)
 
 
-def variance_prior(sums: Array) -> dict[str, float]:
+def variance_prior(sums: Array) -> NoiseFields:
     """Smyth's d₀ and s₀², as a prior's `noise` has them. A d₀ of 0 leaves the errors as they are."""
     median = int(sums[0].cumsum().searchsorted(sums[0].sum() / 2))
     count, total, squares, sampling = sums[:, max(median - _ROUNDING_BINS, 0) :].sum(axis=1).tolist()

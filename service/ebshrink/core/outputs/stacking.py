@@ -16,7 +16,9 @@ _LEAST_GROUPS = 8
 
 def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:
     """For groups of these sizes, end to end. None unless their priors differ only in their numbers."""
-    if len(scorers) < _LEAST_GROUPS or any(each.components or each.varied for each in scorers):
+    if len(scorers) < _LEAST_GROUPS or any(
+        each.components or each.varied or each.noise.variance_clusters for each in scorers
+    ):
         return None
     slabs = [each.model.slab for each in scorers if each.model.pi < 1]
     uncertainties = [each.uncertainty for each in scorers if isinstance(each.uncertainty, Uncertainty)]
@@ -39,9 +41,9 @@ def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:
     reference, scale, centre, pi, mode, *parameters = (_per_row(each, sizes) for each in np.array(numbers).T)
     model = Model(pi, type(slabs[0])(*parameters), mode)
     group = np.arange(len(sizes)).repeat(sizes)
-    noise = Noise(
-        *(_per_row(each, sizes) for each in np.array([each.noise.parameters for each in scorers]).T)
-    )
+    noises = [(it.variance_df, it.variance_scale, it.inflation) for each in scorers for it in [each.noise]]
+    variance_df, variance_scale, inflation = (_per_row(each, sizes) for each in np.array(noises).T)
+    noise = Noise(variance_df, variance_scale, inflation)
     uncertainty = Uncertainties(uncertainties, group) if uncertainties else None
     return Scorer(model, reference, uncertainty, noise=noise, scale=scale, centre=centre)
 
