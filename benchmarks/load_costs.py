@@ -46,6 +46,11 @@ HEAVY = {
         "/v1/estimate/counts",
         as_json({"events": list(range(500)), "trials": 900, "prior": "beta_mixture", "outputs": ["median"]}),
     ),
+    "ranks of counts": (
+        "/v1/estimate/counts",
+        as_json({"events": list(range(200)), "trials": 900, "outputs": ["rank", "rank_lower"]}),
+    ),
+    "covariates": ("/v1/estimate", rows(1000, covariates={"s": None, "place": list(range(1000))})),
     "8 conditions": ("/v1/estimate/joint", as_json({"z": simulated(800)["z"].reshape(-1, 8), "s": 1})),
     "penalty": (
         "/v1/penalty",

@@ -10,7 +10,7 @@ from contextvars import Context
 import pytest
 
 import ebshrink
-from benchmarks.load_costs import HEAVY, TEN_ROWS
+from benchmarks.load_costs import HEAVY, TEN_ROWS, rows
 from benchmarks.load_server import as_json, simulated
 from ebshrink.api.jobs import LENGTH, Call, Cost, Job
 from ebshrink.api.lanes import LARGE, QUICK, SMALL, Lanes
@@ -49,10 +49,27 @@ def test_ten_rows_are_quick(address, body):
     assert run(address, body, only_quick).rows == 10
 
 
+@pytest.mark.parametrize(
+    ("address", "body"),
+    [
+        ("/v1/estimate", rows(10_000, covariates={name: list(range(10_000)) for name in "abc"})),
+        ("/v1/estimate/joint", as_json({"z": [[1, 2]] * 4, "s": 1, "contrasts": [[1, -1]] * 5000})),
+    ],
+    ids=["covariates", "contrasts"],
+)
+def test_long_work_in_a_short_body_leaves_the_small_lane(address, body):
+    def only_small(cost):
+        if cost.seconds > SMALL.seconds:
+            raise Costly
+
+    with pytest.raises(Costly):
+        run(address, body, only_small)
+
+
 def test_columns_that_a_fit_adds_are_refused_or_reserved_before_scoring(monkeypatch):
-    rows = simulated(2000)
-    components = len(ebshrink.estimate(**rows, prior="npmle", outputs=[]).prior.components)
-    body = as_json(rows | {"prior": "npmle", "outputs": ["component_probabilities"]})
+    data = simulated(2000)
+    components = len(ebshrink.estimate(**data, prior="npmle", outputs=[]).prior.components)
+    body = as_json(data | {"prior": "npmle", "outputs": ["component_probabilities"]})
     claims = []
 
     def score(*_):

@@ -371,7 +371,18 @@ def test_a_long_table_is_fitted_jointly(page):
     )
     page.get_by_text("More options").click()
     page.get_by_label("What is measured").select_option(label="gene")
+    # What many conditions do not take is put away, and not sent.
+    others = [
+        page.get_by_label(name) for name in ("Rank the rows", "Compare effects", "Let the prior depend")
+    ]
+    for control in others:
+        control.fill("3")
     page.get_by_label("In which condition").select_option(label="tissue")
-    expect(shrink(page).get_by_alt_text("Sharing between conditions")).to_be_visible()
+    for control in others:
+        expect(control).to_be_hidden()
+    report = shrink(page)
+    expect(report.get_by_alt_text("Sharing between conditions")).to_be_visible()
+    expect(report.locator(".headline")).to_contain_text("of 300 ids")
+    expect(report.get_by_text("Standard errors: se. Ids: gene. Conditions: tissue.")).to_be_visible()
     expected = ebshrink.estimate_joint(z, np.column_stack([S, S])).posterior["mean"]
     np.testing.assert_allclose(np.array(downloaded_table(page)["eb_mean"], float), expected.ravel())

@@ -32,42 +32,57 @@ FIELD_FACTORS = {"df": 15, "events": 3, "selected_above": 3, "selected_p": 3, "w
 # Options that fit the prior many times over.
 FIT_FACTORS = {"parameter_intervals": 10, "selected_above": 10, "selected_p": 10, "inflation": 5}
 FREE_MODE_FACTOR = 15
-# For each covariate: its share of a fit, and of the passes over the rows.
-TERM_FIT_SECONDS, TERM_FACTOR = 0.02, 2
+# For each covariate: its share of a fit, of the passes over the rows, and of a row's memory.
+TERM_FIT_SECONDS, TERM_FACTOR, TERM_BYTES = 0.05, 20, 60
 # A column that needs the distribution function, against all the plain ones together.
 SEARCH_FACTOR = 2
-RANK_SECONDS = 1e-5
+# What such a column, or one of ranks, takes for a group of any size under normal noise.
+SEARCH_SECONDS = 1e-3
+RANK_SECONDS, RANK_BYTES = 1e-5, 200
+GROUP_BYTES = 4000
 # Many conditions: one pass of one component over one row costs this for each entry of a covariance, and for
 # some more. A fit is so many passes over its rows, and holds so many bytes for each entry.
 JOINT_ENTRY_SECONDS, JOINT_OVERHEAD, JOINT_COMPONENTS = 3e-9, 20, 20
+JOINT_TARGET_SECONDS, JOINT_CELL_BYTES = 6e-5, 200
 JOINT_FIT_PASSES, JOINT_PILOT_ROWS, JOINT_FITTED_ROWS, JOINT_ENTRY_BYTES = 200, 2_000, 30_000, 50_000
 _SEARCHED = {name for name, each in OUTPUTS.items() if each.needs not in (Need.NOTHING, Need.CUTOFF)}
 _RANKED = {name for name, each in OUTPUTS.items() if each.ranked}
 
 
-def predicted_seconds(request: Mapping[str, object], rows: int, groups: int, values: int) -> float:
-    """The fields have not been checked yet, so any may be of the wrong type."""
+def work_cost(request: Mapping[str, object], rows: int, groups: int, values: int) -> Cost:
+    """Besides that of holding and writing the values. The fields are unchecked, so any may be of a wrong type."""
     priors = priors_in(request)
     factors = [_factor(prior) for prior in priors]
     # Rivals each take all the rows, and the priors of groups share them out.
     factor = sum(factors) if "priors" in request else max(factors)
-    factor *= math.prod(each for name, each in FIELD_FACTORS.items() if request.get(name) is not None)
+    noise = math.prod(each for name, each in FIELD_FACTORS.items() if request.get(name) is not None)
+    factor *= noise
     fit_seconds = (
         FIT_SECONDS * factor * math.prod(FIT_FACTORS[name] for name in FIT_FACTORS if request.get(name))
     )
     modes = [request.get("mode"), *(field_of(prior, "mode") for prior in priors)]
     if ESTIMATE in modes or any(field_of(prior, "estimate_mode") for prior in priors):
         fit_seconds *= FREE_MODE_FACTOR
-    covariates = request.get("covariates")
-    if covariates or any(field_of(prior, "depends_on") for prior in priors):
-        terms = len(covariates) if isinstance(covariates, Mapping) else 1
-        fit_seconds += TERM_FIT_SECONDS * terms * factor
-        factor *= 1 + TERM_FACTOR * terms
-    searches = len(items_of(request, "quantiles")) + len(_SEARCHED.intersection(items_of(request, "outputs")))
-    row_seconds = ROW_SECONDS * factor * (1 + SEARCH_FACTOR * searches)
-    row_seconds += RANK_SECONDS * len(_RANKED.intersection(items_of(request, "outputs")))
+    terms = _terms(request)
+    fit_seconds += TERM_FIT_SECONDS * terms * factor
+    outputs = items_of(request, "outputs")
+    searches = len(items_of(request, "quantiles")) + len(_SEARCHED.intersection(outputs))
+    ranks = len(_RANKED.intersection(outputs))
+    group_seconds = fit_seconds + GROUP_SECONDS + SEARCH_SECONDS * noise * (searches + ranks)
+    row_seconds = (
+        ROW_SECONDS * factor * (1 + SEARCH_FACTOR * searches + TERM_FACTOR * terms) + RANK_SECONDS * ranks
+    )
     value_seconds = VALUE_SECONDS * (factor if "count" in request else 1)
-    return groups * (fit_seconds + GROUP_SECONDS) + rows * row_seconds + values * value_seconds
+    return Cost(
+        memory=groups * GROUP_BYTES + rows * (RANK_BYTES * bool(ranks) + TERM_BYTES * terms),
+        seconds=groups * group_seconds + rows * row_seconds + values * value_seconds,
+    )
+
+
+def _terms(request: Mapping[str, object]) -> int:
+    if isinstance(covariates := request.get("covariates"), Mapping) and covariates:
+        return len(covariates)
+    return int(any(field_of(prior, "depends_on") for prior in priors_in(request)))
 
 
 def joint_cost(request: Mapping[str, object], rows: int, conditions: int, targets: int) -> Cost:
@@ -84,7 +99,10 @@ def joint_cost(request: Mapping[str, object], rows: int, conditions: int, target
         max(len(components), JOINT_COMPONENTS) * targets / max(conditions, 1) * (1 + SEARCH_FACTOR * searches)
     )
     work = rows * passes + is_fitted * JOINT_FIT_PASSES * min(rows + JOINT_PILOT_ROWS, JOINT_FITTED_ROWS)
-    return Cost(entries * JOINT_ENTRY_BYTES, work * (entries + JOINT_OVERHEAD) * JOINT_ENTRY_SECONDS)
+    return Cost(
+        memory=entries * JOINT_ENTRY_BYTES + rows * conditions * JOINT_CELL_BYTES,
+        seconds=work * (entries + JOINT_OVERHEAD) * JOINT_ENTRY_SECONDS + targets * JOINT_TARGET_SECONDS,
+    )
 
 
 def _factor(prior: object) -> float:

@@ -30,6 +30,9 @@ class Cost(NamedTuple):
     def within(self, limit: "Cost") -> bool:
         return self.memory <= limit.memory and self.seconds <= limit.seconds
 
+    def plus(self, each: "Cost", count: int) -> "Cost":
+        return Cost(self.memory + count * each.memory, self.seconds + count * each.seconds)
+
 
 def reading_cost(size: int) -> Cost:
     """Of a body of so many bytes, with its parsed form, the posterior and the answer."""

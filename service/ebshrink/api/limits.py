@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.api.costs import ARROW_VALUE, items_of, joint_cost, predicted_seconds, priors_in
+from ebshrink.api.costs import ARROW_VALUE, items_of, joint_cost, priors_in, work_cost
 from ebshrink.api.jobs import Call, Cost, reading_cost
 from ebshrink.api.problems import Problem, check_limit, past_limit
 from ebshrink.api.settings import MIB, Settings
@@ -20,7 +20,6 @@ from ebshrink.tables.limits import Limits, TableTooLargeError
 STRUCTURE_PER_GROUP, ITEMS_PER_GROUP = 120, 200
 # A parsed value is a Python object and a pointer to it; a key, list or object takes more.
 BYTES_PER_ITEM, BYTES_PER_STRUCTURE = 32, 200
-BYTES_PER_GROUP = 4000
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'",:[]{}'))
 _TABLE_SETTINGS = {"bytes": "max_body_size", "rows": "max_rows", "cells": "max_values"}
 
@@ -94,8 +93,7 @@ def admit(request: Mapping[str, object], request_type: type, call: Call, per_val
 
     def claim(values: int, field: str = "outputs") -> None:
         check_limit(values, settings, "max_values", "values in an answer", field)
-        seconds = predicted_seconds(request, rows, groups, values) + values * per_value.seconds
-        call.claim(Cost((rows + values) * per_value.memory + groups * BYTES_PER_GROUP, seconds))
+        call.claim(work_cost(request, rows, groups, values).plus(per_value, rows + values))
 
     if isinstance(count := request.get("count"), int):
         claim(max(rows, 1) * max(count, 0), "count")
@@ -121,8 +119,7 @@ def _admit_joint(request: Mapping[str, object], call: Call, per_value: Cost) -> 
     targets = conditions + (len(contrasts) if isinstance(contrasts, Sized) else 0)
     values = rows * targets * len(items_of(request, "outputs") if "outputs" in request else JOINT_OUTPUTS)
     check_limit(values, settings, "max_values", "values in an answer", "outputs")
-    work = joint_cost(request, rows, conditions, targets)
-    call.claim(Cost(work.memory + values * per_value.memory, work.seconds + values * per_value.seconds))
+    call.claim(joint_cost(request, rows, conditions, targets).plus(per_value, values))
     return rows * conditions
 
 
@@ -139,7 +136,7 @@ class _ClaimingLimits(Limits):
 
     def check_shape(self, rows: int, columns: int) -> None:
         super().check_shape(rows, columns)
-        self.call.claim(Cost(*(rows * columns * each for each in self.per_cell)))
+        self.call.claim(Cost().plus(self.per_cell, rows * columns))
 
 
 @contextmanager

@@ -68,14 +68,15 @@ def build_parser() -> argparse.ArgumentParser:
     )
     serve.add_argument("--host", help="Default: 127.0.0.1.")
     serve.add_argument("--port", type=int, help="Default: 8000.")
-    serve.add_argument("--workers", type=int, metavar="N", help="Server processes. Default: 1.")
+    serve.add_argument("--workers", type=int, metavar="N", help="Large requests at once. Default: 1.")
     return parser
 
 
 def _add_table_option(parser: argparse.ArgumentParser, name: str, option: TypedOption) -> None:
     flag, metavar, description = flag_of(name), option.metavar, option.description
     if name == "prior":
-        metavar, description = "NAME_OR_FILE", "A family, a --summary file or JSON. Default: point_laplace."
+        metavar, description = "NAME_OR_FILE", "A family, auto, JSON or a --summary file."
+        description += " Default: point_laplace, normal_scale_mixture with df, and beta or gamma for counts."
     if option.type is bool:
         parser.add_argument(flag, action="store_true", help=description)
         return

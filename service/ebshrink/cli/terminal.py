@@ -50,17 +50,9 @@ def progress(stage: str, total: int | None = None, unit: str = " rows") -> Itera
 
 
 def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
-    parts = {
-        "sheet": "Sheet",
-        "z": "Estimates",
-        "s": "Standard errors",
-        "events": "Events",
-        "trials": "Trials",
-        "exposure": "Exposure",
-        "df": "Degrees of freedom",
-        "covariates": "Covariates",
-    }
-    say(" ".join(f"{title}: {used[part]}." for part, title in parts.items() if part in used))
+    from ebshrink.report.used import titled  # here, so that help does not wait for it
+
+    say(" ".join(f"{title}: {words}." for title, words in titled(used)))
     groups = summary.get("groups", [])
     if not groups:
         say(f"Prior: {_fit_in_words(summary)}.")

@@ -66,10 +66,13 @@ def _some(names: list[str]) -> str:
 
 
 class JointFindings:
-    """`names` label the rows. Outputs that the result lacks are worked out."""
+    """`names` label the rows. Outputs that the result lacks are worked out.
 
-    def __init__(self, result: JointResult, names: Sequence[object] | None = None) -> None:
-        self.result, self.names = result, names
+    `unit` is the reader's word for a row of the result, which in a long table is spread over several.
+    """
+
+    def __init__(self, result: JointResult, names: Sequence[object] | None = None, unit: str = "row") -> None:
+        self.result, self.names, self.unit = result, names, unit
         self.conditions = [shortened(name, 40) for name in result.conditions]
         self.level = result.request.level
         self.scored = result
@@ -98,14 +101,14 @@ class JointFindings:
     @property
     def headline(self) -> str:
         cells, rows = int(self.is_found.sum()), int(self.is_found.any(axis=1).sum())
-        found, among = counted(cells, "discovery", "discoveries"), counted(self.result.fit.n, "row")
+        found, among = counted(cells, "discovery", "discoveries"), counted(self.result.fit.n, self.unit)
         return f"{found}, in {rows:,} of {among}" if cells else "No discoveries"
 
     @property
     def sentences(self) -> list[str]:
         rate = 1 - self.level
         return [
-            f"A discovery is one row in one condition, with an s_value of at most {rate:.3g}.",
+            f"A discovery is one {self.unit} in one condition, with an s_value of at most {rate:.3g}.",
             f"In each condition, about {percent(rate)} of them may be null or have the wrong sign.",
         ]
 
@@ -113,11 +116,11 @@ class JointFindings:
     def fit(self) -> list[str]:
         fit, prior, size = self.result.fit, self.result.prior, len(self.conditions)
         action = "fitted to" if fit.fitted else "held fixed for"
-        said = [f"The prior was {action} {counted(fit.n_used, 'row')} in {counted(size, 'condition')}."]
+        said = [f"The prior was {action} {counted(fit.n_used, self.unit)} in {counted(size, 'condition')}."]
         if prior.get("independent"):
             return [*said, "The conditions look unrelated, so each has a prior of its own."]
         null = sum(each.weight for each in self._components if not each.covariance.any())
-        said.append(f"Under it, {percent(null)} of rows have no effect in any condition.")
+        said.append(f"Under it, {percent(null)} of {self.unit}s have no effect in any condition.")
         between = np.array(prior.correlation)[np.triu_indices(size, 1)]
         if between.any():
             ends = dict.fromkeys(f"{each:.2f}".replace("-", "−") for each in (between.min(), between.max()))
@@ -132,7 +135,7 @@ class JointFindings:
             [str(place), percent(each.weight), each.words(self.conditions)]
             for place, each in enumerate(self.shapes, 1)
         ]
-        return [["Pattern", "Share of rows", "Effects"], *rows]
+        return [["Pattern", f"Share of {self.unit}s", "Effects"], *rows]
 
     def counts(self, heading: str, names: Sequence[str], columns: dict[str, Array]) -> list[list[str]]:
         found, is_positive = columns["s_value"] <= 1 - self.level, columns["mean"] > 0
@@ -148,7 +151,7 @@ class JointFindings:
         """The rows with the largest shrunken z-score in any condition."""
         mean, sd = (self.scored.posterior[name] for name in ("mean", "sd"))
         scores = np.abs(mean) / np.where(sd > 0, sd, np.inf)
-        table = [["Row", "Discoveries", "Surest in", "Shrunken estimate there"]]
+        table = [[self.unit.capitalize(), "Discoveries", "Surest in", "Shrunken estimate there"]]
         for row in np.argsort(-scores.max(axis=1), kind="stable")[:TOP_ROWS]:
             best = scores[row].argmax()
             if scores[row, best]:

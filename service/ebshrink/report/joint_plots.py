@@ -81,8 +81,8 @@ def _drawings(findings: JointFindings, in_browser: bool) -> dict[str, tuple[Call
             lambda axes: _heat_map(
                 axes, findings, np.array([each.profile for each in shapes]), rows, in_browser
             ),
-            "Each line is a pattern, with its share of rows. Darker conditions have larger effects in it, "
-            "white ones have none, and red and blue ones move in opposite directions.",
+            f"Each line is a pattern, with its share of {findings.unit}s. Darker conditions have larger "
+            "effects in it, white ones have none, and red and blue ones move in opposite directions.",
         )
     return drawings
 

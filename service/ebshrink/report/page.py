@@ -42,7 +42,7 @@ def report_html(
     # By position, which indexing a pandas column is not.
     names = None if names is None else list(names)
     if isinstance(result, JointResult):
-        joint = JointFindings(result, names)
+        joint = JointFindings(result, names, unit="id" if used and "id" in used else "row")
         return render(
             "joint.html",
             title=title,

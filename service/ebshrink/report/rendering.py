@@ -5,6 +5,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ebshrink import __version__
 from ebshrink.report.account import heading
 from ebshrink.report.text import shortened
+from ebshrink.report.used import titled
 
 _templates = Environment(
     loader=PackageLoader("ebshrink.report"),
@@ -13,7 +14,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"heading": heading, "shortened": shortened}
+_templates.filters |= {"heading": heading, "shortened": shortened, "titled": titled}
 _templates.globals |= {"version": __version__, "wording": str}
 
 

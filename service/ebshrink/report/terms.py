@@ -63,12 +63,14 @@ def term_drawings(prior: Prior) -> list[tuple[str, Callable[[Axes], None], str]]
         if isinstance(axis, Knots):
             draw = partial(_draw_curve, axis, band, label)
             caption = "The axis gives each stretch of values about the same number of rows."
+            error = "The band is"
         else:
             draw = partial(_draw_labels, axis, band, label)
             caption = "Labels with few rows are drawn towards the others."
+            error = "Lines reach"
             if len(axis) > _MOST_LABELS:
                 caption += f" These are the highest and lowest of {len(axis):,}."
-        caption += " Any other covariates are at their average. The band is two standard errors each way."
+        caption += f" Any other covariates are at their average. {error} two standard errors each way."
         drawings.append((f"The {name} by {shortened(axis.name, 40)}", draw, caption))
     return drawings
 
@@ -96,6 +98,7 @@ def _draw_labels(axis: LabelSet, band: Array, label: str, axes: Axes) -> None:
     axes.hlines(lines, band[0, order], band[2, order], color=GREY, lw=1.5)
     axes.plot(band[1, order], lines, "o", ms=4, color=BLUE, label="Fitted")
     axes.set_yticks(lines, names, parse_math=False, fontfamily=fonts_for("".join(names)))
+    axes.set_ylim(-0.5, len(order) - 0.5)
     axes.set_xlabel(label)
     tick_plainly(axes.xaxis, 5)
     finish(axes)

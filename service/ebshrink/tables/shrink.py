@@ -42,7 +42,8 @@ class Shrunk:
 
     @property
     def used(self) -> dict[str, str]:
-        return self.columns.describe(self.source)
+        keys = {"id": self.options.id, "condition": self.options.condition}
+        return self.columns.describe(self.source) | {part: name for part, name in keys.items() if name}
 
     def summary(self) -> dict[str, Any]:
         summary = self.result.summary()

@@ -94,8 +94,9 @@ function note(id, text) {
 function kinds() {
   const holds = element("holds").value;
   const isSet = (name) => field(name).value !== "";
-  const own = holds === "estimates" ? [element("kind").value, isSet("condition") ? "joint" : "alone"] : [!isSet(holds) && `same-${holds}`];
-  return [holds, ...own, ...["threshold", "top"].filter(isSet)];
+  const isJoint = holds === "estimates" && isSet("condition");
+  const own = holds === "estimates" ? [element("kind").value, isJoint ? "joint" : "alone"] : [!isSet(holds) && `same-${holds}`];
+  return [holds, ...own, ...(isJoint ? ["contrasts"] : ["threshold", "top"]).filter(isSet)];
 }
 
 /** Shows the fields, outputs and notes that the choices call for, and marks the chosen columns. */
