@@ -50,7 +50,7 @@ _RANKED = {name for name, each in OUTPUTS.items() if each.ranked}
 
 
 def work_cost(request: Mapping[str, object], rows: int, groups: int, values: int) -> Cost:
-    """Besides that of holding and writing the values. The fields are unchecked, so any may be of a wrong type."""
+    """Besides that of writing the values. The fields are unchecked, so any may be of a wrong type."""
     priors = priors_in(request)
     factors = [_factor(prior) for prior in priors]
     # Rivals each take all the rows, and the priors of groups share them out.
