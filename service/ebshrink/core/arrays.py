@@ -19,6 +19,7 @@ Floats: TypeAlias = float | Array
 
 # Keeps a divisor from being 0.
 TINY = 1e-300
+_LEAST_EXPONENT = -707.0
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 LOG_ROOT_TWO_PI = math.log(ROOT_TWO_PI)
 
@@ -33,6 +34,12 @@ def choose(mask: Mask, if_true: Floats, if_false: Floats) -> Array:
     """`np.where` for finite values, by arithmetic: several times faster when the mask has no pattern."""
     yes = mask.astype(float)
     return np.asarray(yes * if_true + (1 - yes) * if_false)
+
+
+def flushed_exp(x: Array, floor: float = _LEAST_EXPONENT) -> Array:
+    """`np.exp`, but 0 below the floor. NumPy takes ten times as long where its result underflows."""
+    values: Array = np.exp(np.maximum(x, floor)) * (x >= floor)
+    return values
 
 
 def is_just(values: Floats, number: float) -> bool:

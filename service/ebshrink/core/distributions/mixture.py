@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import logsumexp
 
-from ebshrink.core.arrays import Array, Floats, Indices, lazy
+from ebshrink.core.arrays import Array, Floats, Indices, flushed_exp, lazy
 from ebshrink.core.distributions.base import Component, Moments, Posterior
 from ebshrink.core.likelihoods.base import Rows
 
@@ -118,7 +118,7 @@ class MixturePosterior(Posterior):
             by_ratio = np.abs(_greatest(ratios)) < np.abs(peak)
             joint = [np.where(by_ratio, *both) for both in zip(ratios, joint, strict=True)]
             peak, self._offset = _greatest(joint), np.where(by_ratio, rows.log_null, 0.0)
-        self._weights = [np.exp(np.subtract(each, peak, out=each), out=each) for each in joint]
+        self._weights = [flushed_exp(np.subtract(each, peak, out=each)) for each in joint]
         self._total = sum(weights.sum(axis=0) for weights in self._weights)
         self._log_total = peak + np.log(self._total)
         self.log_evidence = self._log_total + self._offset

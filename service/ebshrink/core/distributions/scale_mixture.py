@@ -1,7 +1,7 @@
 """Heavy-tailed slabs as normals with a random variance (Andrews and Mallows 1974, JRSS B 36).
 
-The trapezoid rule runs over y = log(variance/scale²). Each row has its own nodes, which cover the peaks
-and shoulders of its integrand. A row's answer is good to about 1e-8, whatever the other rows are.
+The trapezoid rule runs over y = log(variance/scale²). A row's nodes cover the peaks and shoulders of its
+integrand. A row's answer is good to about 1e-8, whatever the other rows are.
 """
 
 import math
@@ -31,10 +31,16 @@ _PAST_CLIFF, _PAST_SLOPE = 5.5, 0.3
 # Nodes that start this close to the likelihood's plateau are taken to reach it.
 _NEAR_PLATEAU = 3.0
 _LARGEST_LOG_RATIO = 660
+# Finding a row its own nodes costs as much as working with this many.
+_MOST_SHARED_STEPS = 64
 # A posterior CDF is resolved down to this many of its sds from the mode.
 _CDF_RESOLUTION = 1e-4
 # The noise, relative to the effect, that leaves no trace on a density; and the least effect, in scales.
 _NO_NOISE, _LEAST_EFFECT = 1e-7, 1e-120
+
+
+def _past(decay: float) -> float:
+    return _PAST_CLIFF if math.isinf(decay) else _PAST_SLOPE
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +59,10 @@ class ScaleMixture(Component):
     def peaks(self, z2: Array, s2: Array) -> tuple[Floats, Floats, Floats]:
         """For z² and s² at scale 1: the lowest and highest y that may be a peak, and the step to use."""
 
+    def step(self, z2: Array, s2: Array) -> Floats:
+        """That of `peaks`, for a subclass that knows it sooner."""
+        return self.peaks(z2, s2)[2]
+
     @abstractmethod
     def decay(self) -> tuple[float, float]:
         """The slowest rates at which the density of y falls to the left and right; infinite for a cliff."""
@@ -67,6 +77,26 @@ class ScaleMixture(Component):
     @property
     def landmarks(self) -> tuple[Floats, ...]:
         return 0.0, -self.scale, self.scale
+
+    def common_stretch(self, rows: Rows) -> tuple[float, float]:
+        """The first and last log variance of even nodes that would suit every row, under every member."""
+        own_peaks = np.broadcast_arrays(
+            *self.peaks(np.zeros_like(self.scale), np.ones_like(self.scale))[:2], 0.0
+        )
+        centres = [each + 2 * np.log(self.scale) for each in own_peaks]
+        lift, (left, right) = np.log1p(np.square(rows.t)), self.decay()
+        # No row can draw its integrand over a cliff on the left.
+        plateaus = [] if math.isinf(left) else [2 * rows.log_s - lift]
+        marks = np.concatenate([*centres, *plateaus], axis=None), np.append(centres, 2 * rows.log_s + lift)
+        return float(marks[0].min() - _past(left)), float(marks[1].max() + _past(right))
+
+    def _shared_stretch(self, rows: Rows) -> tuple[Array, Array, Floats] | None:
+        """As `_even_stretch`, if the same few nodes serve all the rows."""
+        if any(np.ndim(each) for each in self.parameters):
+            return None
+        first, last = np.reshape(self.common_stretch(rows), (2, *[1] * rows.t.ndim)) - 2 * np.log(self.scale)
+        step = np.min(self.step(np.square(rows.z / self.scale), np.square(rows.s / self.scale)), initial=1)
+        return (first, last, step) if last - first < _MOST_SHARED_STEPS * step else None
 
     def _even_stretch(self, rows: Rows, log_s2: Array, plateau: Array) -> tuple[Array, Array, Floats]:
         """The first and last y of each row's evenly spaced nodes, and their step."""
@@ -96,7 +126,7 @@ class ScaleMixture(Component):
             outermost = np.where(kept, side * marks, -np.inf).max(axis=0)
             probes = outermost + _PROBES.reshape(-1, *[1] * top.ndim) * step
             edge = np.where(matters(side * probes, height(side * probes)), np.inf, probes).min(axis=0)
-            furthest = (side * marks).max(axis=0) + (_PAST_CLIFF if math.isinf(decay) else _PAST_SLOPE)
+            furthest = (side * marks).max(axis=0) + _past(decay)
             ends.append(side * np.minimum(edge, furthest))
         return ends[0], ends[1], step
 
@@ -107,7 +137,8 @@ class ScaleMixture(Component):
         """
         log_s2 = 2 * np.log(rows.s / self.scale) + np.zeros_like(rows.t)
         plateau = log_s2 - np.log1p(np.square(rows.t))
-        first, last, step = self._even_stretch(rows, log_s2, plateau)
+        shared = self._shared_stretch(rows) if floor is None else None
+        first, last, step = shared or self._even_stretch(rows, log_s2, plateau)
         if floor is not None:
             deeper = np.maximum(2 * np.log(floor / self.scale), first - _RIGHT_DEPTH / self.decay()[0])
             first = np.where(first < plateau + _NEAR_PLATEAU, np.minimum(first, deeper), first)
@@ -117,7 +148,7 @@ class ScaleMixture(Component):
             step = 1 / np.sqrt(1 / np.square(step) + turning)
         y, spacing = trapezoid.nodes(first, last, step, self.decay())
         log_weights = self.log_mixing(y) + np.log(spacing)
-        y -= log_s2
+        y = y - log_s2
         return np.exp(np.clip(y, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO, out=y), out=y), log_weights
 
     def posterior(self, rows: Rows) -> Posterior:

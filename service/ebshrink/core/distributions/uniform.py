@@ -26,6 +26,12 @@ class Uniform(Component):
     def symmetric(self) -> bool:
         return bool(np.all(self.lower == -self.upper))
 
+    @lazy
+    def known_signs(self) -> tuple[Floats, Floats] | None:
+        """P(μ < 0) and P(μ > 0), if no data could change them."""
+        negative, positive = np.less_equal(self.upper, 0), np.greater_equal(self.lower, 0)
+        return (1.0 * negative, 1.0 * positive) if np.all(negative | positive) else None
+
     @property
     def landmarks(self) -> tuple[Floats, ...]:
         return self.lower, self.upper
@@ -48,24 +54,30 @@ class Uniform(Component):
 
 
 class UniformPosterior(Posterior):
+    component: Uniform
+
     def __init__(self, component: Uniform, rows: Rows) -> None:
         super().__init__(component, rows)
         self.lower, self.upper = component.lower, component.upper
         from_lower, from_upper = (self.lower - rows.z) / rows.s, (rows.z - self.upper) / rows.s
         self.lower_is_near, near_start = from_lower >= from_upper, np.maximum(from_lower, from_upper)
-        width = np.broadcast_to((self.upper - self.lower) / rows.s, near_start.shape)
+        width = (self.upper - self.lower) / rows.s
         self.cut = interval.interval(near_start, -np.minimum(from_lower, from_upper), width)
         self.log_evidence = np.log(self.cut.height) - 0.5 * np.square(np.maximum(near_start, 0.0))
 
     @lazy
+    def likeliest(self) -> Array:
+        return np.minimum(np.maximum(self.rows.z, self.lower), self.upper)
+
+    @lazy
     def log_ratio(self) -> Array:
-        likeliest = np.clip(self.rows.z, self.lower, self.upper) / self.rows.s
+        likeliest = self.likeliest / self.rows.s
         return np.log(self.cut.height) + likeliest * (self.rows.t - 0.5 * likeliest)
 
     @lazy
     def inwards(self) -> Array:
         """One standard error, pointing from the near end to the far end."""
-        return np.asarray(np.copysign(self.rows.s, self.lower_is_near - 0.5))
+        return np.where(self.lower_is_near, self.rows.s, -self.rows.s)
 
     @lazy
     def near_end(self) -> Array:
@@ -73,13 +85,11 @@ class UniformPosterior(Posterior):
 
     def mean_and_variance(self) -> tuple[Array, Array]:
         mean, variance = interval.moments(self.cut)
-        likeliest = np.clip(self.rows.z, self.lower, self.upper)
-        return likeliest + self.inwards * mean, np.square(self.rows.s) * variance
+        return self.likeliest + self.inwards * mean, np.square(self.rows.s) * variance
 
     @lazy
     def signs(self) -> tuple[Floats, Floats]:
-        negative, positive = np.less_equal(self.upper, 0), np.greater_equal(self.lower, 0)
-        return (1.0 * negative, 1.0 * positive) if np.all(negative | positive) else super().signs
+        return self.component.known_signs or super().signs
 
     def tail(self, x: Floats, side: Floats) -> Array:
         further = interval.survival(self.cut, (x - self.near_end) / self.inwards)

@@ -92,7 +92,7 @@ def _spline_basis(size: int, freedom: int) -> Array:
 
 def _best_spline(search: GridSearch, is_near: Mask, basis: Array, penalty: float) -> Weights:
     """Places far from the bulk keep their own rows' share, so that an outlier cannot bend the spline."""
-    likelihood, weight = search.likelihood, search.points.weight
+    likelihood, weight = search.likelihood.dense(), search.points.weight
     votes = likelihood @ (weight / likelihood.sum(axis=0))
     far_share = np.where(is_near, 0.0, votes / votes.sum())
     unit = 2 * np.sqrt(len(basis))

@@ -20,6 +20,7 @@ from ebshrink.core.fitting.grid_search import GRID_TOLERANCE, Grid, GridFit, Gri
 from ebshrink.core.fitting.guard import Determination, Guard, refitted
 from ebshrink.core.fitting.modes import best_null_log_likelihood
 from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.fitting.weights import log_evidences
 from ebshrink.core.model import Model
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE
@@ -130,7 +131,8 @@ class GridFamily(Family):
             components += [each.replace(weight=(1 - held_pi) * count / rows / len(tails)) for each in tails]
         prior = prior.replace(components=components)
         model = self._model_about(prior, centre)
-        terms = model.given(points.rows).log_marginal - points.log_chance(model)
+        terms = points.rows.log_density(log_evidences(model.whole(), 1, points.rows.shifted(model.mode))[0])
+        terms -= points.log_chance(model)
         return replace(fitted, prior=prior, log_likelihood=float(points.weight @ terms))
 
     def _model_about(self, prior: Prior, centre: float) -> Model:

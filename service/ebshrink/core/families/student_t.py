@@ -63,13 +63,16 @@ class StudentT(ScaleMixture):
     def peaks(self, z2: Array, s2: Array) -> tuple[Floats, Floats, Floats]:
         # From below and from above, EM steps close in on the outermost peaks.
         variance = np.stack([np.zeros_like(z2), z2 + s2]) + self.nu / (self.nu + 1)
-        step = step_for((self.nu + 1) / 2)
+        step = self.step(z2, s2)
         for _ in range(_MOST_EM_STEPS):
             kept = variance / (variance + s2)
             variance, before = (self.nu + kept * (z2 * kept + s2)) / (self.nu + 1), variance
             if np.all(np.abs(variance - before) <= _SETTLED * np.square(step) * variance):
                 break
         return np.log(variance[0]), np.log(variance[1]), step
+
+    def step(self, z2: Array, s2: Array) -> Floats:
+        return step_for((self.nu + 1) / 2)
 
     def decay(self) -> tuple[float, float]:
         half = float(np.min(self.nu)) / 2

@@ -12,6 +12,7 @@ import numpy as np
 
 from ebshrink.core.arrays import WIDEST, Array, Indices
 from ebshrink.core.distributions.base import Component
+from ebshrink.core.fitting.banded import LEAST_POINTS, Banded
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.fitting.weights import Weights, best_weights, chances, floored, log_evidences, scaled
 from ebshrink.core.prior import Prior
@@ -29,6 +30,8 @@ _NEWCOMER_WEIGHT = 0.01
 _DUST = 1e-7
 # Further than this many steps from any row's size, a grid of widths keeps one step in so many.
 _SPARSE_STEPS = 6
+# Points are sorted by z within bands of this height in log s.
+_BAND_HEIGHT = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +53,7 @@ class GridFit:
     components: list[Prior]
     weights: Array
     log_likelihood: float
-    # Of each point, less a constant of its own.
+    # Of each of the search's points, less a constant of its own.
     log_marginal: Array
     objective: float
     converged: bool
@@ -70,6 +73,12 @@ def log_widths(points: Points, *, widest: float, finest: float, step: float) -> 
     return np.asarray(high - step * kept)
 
 
+def _in_bands(points: Points) -> Points:
+    """In an order in which neighbours have much the same components within reach."""
+    order = np.lexsort((points.z, np.floor(np.log(points.s / points.s.min()) / _BAND_HEIGHT)))
+    return Points(points.rows[order], points.weight[order])
+
+
 class GridSearch:
     """The null is at `mode`. A `null_weight` of None leaves it out, and a `pi` holds its weight."""
 
@@ -82,46 +91,53 @@ class GridSearch:
         pi: float | None = None,
         mode: float = 0.0,
     ) -> None:
-        self.grids, self.points, self.pi = grids, points, pi
+        is_cut = len(points) >= LEAST_POINTS and not points.selection
+        self.points = points = _in_bands(points) if is_cut else points
+        self.grids, self.pi = grids, pi
         # A null whose weight is fitted is the first row of the likelihood.
         self.first = int(null_weight is not None and pi is None)
         self.null_count = ((null_weight or 1) - 1) * self.first
         self.grid = np.repeat(np.arange(len(grids)), [len(each.positions) for each in grids])
         self.position = np.concatenate([each.positions for each in grids])
         about_null = points.shifted(mode)
-        rows, stacks = about_null.rows, self._stacks(self.grid, self.position)
-        table = np.vstack([log_evidences(*each, points.rows) for each in stacks])
-        self.reference = table.max(axis=0)
-        if self.first or pi:
-            self.reference = np.maximum(self.reference, rows.log_null)
-        self.constant = float(points.weight @ rows.log_density(self.reference))
-        self.null = scaled(rows.log_null, self.reference)
-        self.likelihood = np.tile(self.null, (self.first, 1))
+        self.log_null = about_null.rows.log_null
+        # The greatest log evidence of each point under the first components, once `_add` has seen them.
+        self.reference = self.log_null.copy() if self.first or pi else np.full(len(points), -np.inf)
+        self.likelihood = Banded.empty(len(points), is_cut=is_cut)
         self.chance: Array | None = None
         if about_null.selection:
-            self.null_chance = floored(about_null.selection.log_null_chance(rows))
+            self.null_chance = floored(about_null.selection.log_null_chance(about_null.rows))
             self.chance = np.tile(self.null_chance, (self.first, 1))
             # The null's pseudo-rows have to pass the edge like any others.
             self.null_count *= float(np.average(self.null_chance, weights=points.weight))
-        self._add(stacks, table)
+        self._add(self.grid, self.position)
+        self.constant = float(points.weight @ about_null.rows.log_density(self.reference))
 
-    def _stacks(self, grid: Indices, position: Array) -> list[tuple[Component, int]]:
+    def _add(self, grid: Indices, position: Array) -> None:
         chosen = [(each, position[grid == index, None]) for index, each in enumerate(self.grids)]
-        return [(each.build(at), len(at)) for each, at in chosen if len(at)]
+        stacks = [(each.build(at), len(at)) for each, at in chosen if len(at)]
+        is_first = not self.likelihood.size
+        with_null = self.first * is_first
 
-    def _add(self, stacks: list[tuple[Component, int]], log_evidence: Array) -> None:
-        """A held null is mixed into every component."""
+        def with_held(null: Array, new: Array) -> Array:
+            """A held null is mixed into every component."""
+            return self.pi * null + (1 - self.pi) * new if self.pi else new
 
-        def extended(table: Array, null: Array, new: Array) -> Array:
-            return np.vstack([table, self.pi * null + (1 - self.pi) * new if self.pi else new])
+        def likelihood(block: slice) -> Array:
+            rows, reference = self.points.rows[block], self.reference[block]
+            table = np.vstack([self.log_null[block], *(log_evidences(*each, rows) for each in stacks)])
+            if is_first:
+                np.maximum(reference, table[1:].max(axis=0), out=reference)
+            table = scaled(table, reference)
+            return table if with_null else with_held(table[0], table[1:])
 
-        self.likelihood = extended(self.likelihood, self.null, scaled(log_evidence, self.reference))
+        self.likelihood = self.likelihood.extended(with_null + len(position), likelihood)
         if self.chance is not None:
             new = np.vstack([chances(*each, self.points) for each in stacks])
-            self.chance = extended(self.chance, self.null_chance, new)
+            self.chance = np.vstack([self.chance, with_held(self.null_chance, new)])
 
     def _solve(self, start: Array | None, tolerance: float) -> Weights:
-        counts = np.zeros(len(self.likelihood))
+        counts = np.zeros(self.likelihood.size)
         counts[0] = self.null_count
         return best_weights(self.likelihood, self.points.weight, counts, start, tolerance, chance=self.chance)
 
@@ -136,8 +152,7 @@ class GridSearch:
             if not count:
                 break
             new = np.sort(np.argsort(-worth)[:count])
-            stacks = self._stacks(grid[new], position[new])
-            self._add(stacks, np.vstack([log_evidences(*each, self.points.rows) for each in stacks]))
+            self._add(grid[new], position[new])
             self.grid, self.position = (
                 np.append(self.grid, grid[new]),
                 np.append(self.position, position[new]),
@@ -187,7 +202,7 @@ class GridSearch:
             components=[self.grids[self.grid[each]].describe(float(self.position[each])) for each in kept],
             weights=weights[kept],
             log_likelihood=solved.value + self.constant,
-            log_marginal=self.reference + np.log(solved.weights @ self.likelihood / chance),
+            log_marginal=self.reference + np.log(self.likelihood.mixed(solved.weights) / chance),
             objective=self._objective(solved),
             converged=solved.converged,
             grids=[

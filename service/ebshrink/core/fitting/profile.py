@@ -14,10 +14,13 @@ from scipy.special import xlogy
 
 from ebshrink.core.arrays import Array, Floats, Indices, Mask
 from ebshrink.core.distributions.base import Component
+from ebshrink.core.distributions.scale_mixture import ScaleMixture
 from ebshrink.core.fitting.guard import Guard
+from ebshrink.core.fitting.shared_nodes import stack_evidences
 from ebshrink.core.fitting.slab_weight import best_signed_slab_weight, best_slab_weight
 from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.selected import Selection
 from ebshrink.core.parallel import map_blocks
 
@@ -90,7 +93,8 @@ class Profile:
     @property
     def cost(self) -> int:
         """About how many values one trial needs at once."""
-        return int(self.weight.shape[1]) * self.rows.cost * (_QUADRATURE_COST if self.form.costly else 1)
+        own_nodes = self.form.costly and not isinstance(self.rows, NormalRows)
+        return int(self.weight.shape[1]) * self.rows.cost * (_QUADRATURE_COST if own_nodes else 1)
 
     def _guard_of(self, trials: Trials) -> Guard | None:
         return self.guard if self.guard is None or trials.table is None else self.guard[trials.table]
@@ -145,7 +149,10 @@ class Profile:
         """For each trial the part of its value that is free of π, then each point's factor and weight."""
         rows, weight = self.view(trials)
         slab = self.form.build(np.exp(log_scale)[:, None], trials.shape[:, None])
-        base, factor = _base_and_factor(slab, rows, self.pi != 0)
+        if isinstance(slab, ScaleMixture) and isinstance(rows, NormalRows):
+            base, factor = _split(*stack_evidences(slab, rows), rows, self.pi != 0)
+        else:
+            base, factor = _base_and_factor(slab, rows, self.pi != 0)
         if (behind := self._far_behind(rows, trials)) is not None:
             base = np.where(behind, rows.posterior(slab).log_ratio if self.pi == 0 else 0.0, base)
         if not (selection := self._selection_of(trials)):
@@ -194,11 +201,14 @@ class Profile:
 @fused
 def _base_and_factor(slab: Component, rows: Rows, has_null: bool) -> tuple[Array, Array]:
     posterior = rows.posterior(slab)
+    return _split(posterior.log_evidence, posterior.log_ratio, rows, has_null)
+
+
+def _split(log_evidence: Array, log_ratio: Array, rows: Rows, has_null: bool) -> tuple[Array, Array]:
     if not has_null:
-        return posterior.log_evidence, np.ones(1)
+        return log_evidence, np.ones(1)
     # What a Bayes factor has beyond the cap moves into the base.
-    base = np.maximum(posterior.log_evidence - LOG_CAP, rows.log_null)
-    return base, np.exp(np.minimum(posterior.log_ratio, LOG_CAP))
+    return np.maximum(log_evidence - LOG_CAP, rows.log_null), np.exp(np.minimum(log_ratio, LOG_CAP))
 
 
 def _appended(table: Array, *columns: Floats) -> Array:

@@ -162,6 +162,7 @@ class _Refinement:
         self.low, middle, self.high = brackets.log_scale.T
         left, centre, right = brackets.value.T
         rise, fall = (centre - left) / (middle - self.low), (centre - right) / (self.high - middle)
+        self.brackets = brackets
         # The first guess is the top of the parabola through the three.
         self.log_scale = (self.low + middle + (self.high - self.low) * np.fmin(rise / (rise + fall), 1)) / 2
         self.value, self.slab_weight = centre.copy(), brackets.slab_weight[:, 1].copy()
@@ -178,6 +179,9 @@ class _Refinement:
             return overshoot
 
         first_step = self._step(np.arange(len(self.trials)), self.log_scale.copy())
+        if len(self.value) > 1 and self.trials.table is None and self.trials.shift is None:
+            # These peaks compete on the same points, and most can be left at once.
+            self.is_done |= self.brackets.ceiling()[:, 1] < self.value.max()
         if not self.is_done.all():
             width = self.high - self.low
             start = np.where(self.is_done, np.nan, (self.log_scale + first_step - self.low).clip(0, width))

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ebshrink.core.arrays import TINY, Array
+from ebshrink.core.arrays import TINY, Array, Floats, flushed_exp
 from ebshrink.core.distributions.base import Component
+from ebshrink.core.fitting.banded import Banded
 from ebshrink.core.fitting.summary import Points
+from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.parallel import map_blocks
+from ebshrink.core.parallel import FUSED_SAVING, map_blocks
 
 # Relative log-likelihoods are kept in this range, as subnormals are slow and squares must be finite.
-_LOG_FLOOR, _LOG_CEILING = -300.0, 100.0
+LOG_FLOOR, _LOG_CEILING = -300.0, 100.0
 # In log-likelihood.
 _TOLERANCE = 1e-5
 # The relative error of a sum over the points.
@@ -50,10 +52,15 @@ def log_evidences(components: Component, size: int, rows: Rows) -> Array:
     table = np.empty((size, len(rows)))
 
     def fill(block: slice) -> None:
-        table[:, block] = rows[block].posterior(components).log_evidence
+        [table[:, block]] = _log_evidence(components, rows[block])
 
-    map_blocks(fill, len(rows), size * components.cost * rows.cost)
+    map_blocks(fill, len(rows), size * components.cost * rows.cost / FUSED_SAVING)
     return table
+
+
+@fused
+def _log_evidence(components: Component, rows: Rows) -> tuple[Array]:
+    return (rows.posterior(components).log_evidence,)
 
 
 def chances(components: Component, size: int, points: Points) -> Array:
@@ -67,15 +74,13 @@ def floored(log_chance: Array) -> Array:
     return np.exp(log_chance).clip(_LEAST_CHANCE)
 
 
-def scaled(log_evidence: Array, reference: Array) -> Array:
+def scaled(log_evidence: Array, reference: Floats) -> Array:
     """Likelihoods relative to each point's reference. Negligible ones become 0."""
-    relative = np.minimum(log_evidence - reference, _LOG_CEILING)
-    relative[relative < _LOG_FLOOR] = -np.inf
-    return np.exp(relative, out=relative)
+    return flushed_exp(np.minimum(log_evidence - reference, _LOG_CEILING), LOG_FLOOR)
 
 
 def best_weights(
-    likelihood: Array,
+    likelihood: Array | Banded,
     weight: Array,
     pseudo_counts: Array,
     start: Array | None = None,
@@ -90,14 +95,14 @@ def best_weights(
     """
     count, total = weight.sum(), weight.sum() + pseudo_counts.sum()
     tolerance += _ROUNDING * total
+    table = likelihood if isinstance(likelihood, Banded) else Banded.whole(likelihood)
     if chance is not None:
         mean_chance = chance @ weight / count
-        likelihood, chance = likelihood / mean_chance[:, None], chance / mean_chance[:, None]
-    x = _first_guess(likelihood, weight, pseudo_counts) if start is None else start.copy()
+        table, chance = Banded.whole(table.dense() / mean_chance[:, None]), chance / mean_chance[:, None]
+    x = _first_guess(table, weight, pseudo_counts) if start is None else start.copy()
+    mixed, root_weight = table.mixed(x), np.sqrt(weight)
     for _ in range(_MOST_STEPS):
-        support = np.flatnonzero(x)
-        mixed = x[support] @ likelihood[support]
-        gain = likelihood @ (weight / mixed) + np.where(pseudo_counts > 0, pseudo_counts / x, 0.0) - total
+        gain = table.summed(weight / mixed) + np.where(pseudo_counts > 0, pseudo_counts / x, 0.0) - total
         if chance is not None:
             # What each component's chance of selection has over the mixture's.
             excess = chance / (x @ chance) - 1
@@ -105,14 +110,13 @@ def best_weights(
         if gain.max() <= tolerance:
             break
         active = np.flatnonzero((x > 0) | (gain > 0))
-        current, counts = x[active], pseudo_counts[active]
-        scores = likelihood[active] / mixed
-        rooted = (scores if chance is None else scores - excess[active]) * np.sqrt(weight)
-        hessian = rooted @ rooted.T + np.diag(np.where(counts > 0, counts / np.square(current), 0.0))
+        current, counts, in_play = x[active], pseudo_counts[active], table[active]
+        scores = in_play if chance is None else Banded.whole(in_play.dense() - excess[active] * mixed)
+        hessian = scores.gram(root_weight / mixed) + np.diag(np.where(counts > 0, counts / current**2, 0.0))
         direction = _newton_target(hessian, gain[active], current) - current
         # As relative changes, the gain of a step is exact even when it is tiny.
         changes, weights = (
-            [direction @ scores, (direction / current)[counts > 0]],
+            [in_play.mixed(direction) / mixed, (direction / current)[counts > 0]],
             [weight, counts[counts > 0]],
         )
         if chance is not None:
@@ -123,18 +127,19 @@ def best_weights(
             break
         x[active] = np.maximum(current + step * direction, 0.0)
         x /= x.sum()
+        mixed = in_play.mixed(x[active])
     converged = bool(gain.max() <= _STALL_TOLERANCES * tolerance)
     if chance is None:
         return Weights(x, x, gain, float(weight @ np.log(mixed)), converged)
-    value = float(weight @ np.log(x @ likelihood / (x @ chance)))
+    value = float(weight @ np.log(mixed / (x @ chance)))
     return Weights(x / mean_chance / np.sum(x / mean_chance), x, gain, value, converged)
 
 
-def _first_guess(likelihood: Array, weight: Array, pseudo_counts: Array) -> Array:
+def _first_guess(table: Banded, weight: Array, pseudo_counts: Array) -> Array:
     """Each point votes for its likeliest component, so that none starts out unexplained."""
-    x: Array = np.bincount(likelihood.argmax(axis=0), weight, len(likelihood)) + pseudo_counts
+    x: Array = np.bincount(table.likeliest(), weight, table.size) + pseudo_counts
     for _ in range(_EM_STEPS):
-        x = x * (likelihood @ (weight / (x @ likelihood))) + pseudo_counts
+        x = x * table.summed(weight / table.mixed(x)) + pseudo_counts
     x /= x.sum()
     return x
 

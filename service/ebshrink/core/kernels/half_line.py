@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erfcx, ndtri
 
-from ebshrink.core.arrays import ROOT_TWO_PI, Array, Floats
+from ebshrink.core.arrays import ROOT_TWO_PI, Array, Floats, flushed_exp
 from ebshrink.core.fusion import look_up
 
 _CELLS, _KNEE = 4096, 3.0
@@ -47,7 +47,7 @@ def outer_half(start: Array) -> tuple[Array, Array, Array]:
 
 def outer_tail(x: Array) -> Array:
     """P(X > x) for x ≥ 0."""
-    return outer_half(x)[0] * np.exp(-0.5 * x * x) * (1 / ROOT_TWO_PI)
+    return outer_half(x)[0] * flushed_exp(-0.5 * x * x) * (1 / ROOT_TWO_PI)
 
 
 def upper_tail(x: Array) -> Array:
@@ -73,7 +73,7 @@ def half_line(start: Array) -> HalfLine:
     mills, excess, fraction = outer_half(np.abs(start))
     depth = np.maximum(-start, 0.0)
     log_lift = 0.5 * np.square(depth)
-    damping = np.exp(-log_lift)
+    damping = flushed_exp(-log_lift)
     mass = np.abs(ROOT_TWO_PI * (start < 0) - mills * damping)
     return HalfLine(start, mass, depth, log_lift, damping, excess, fraction)
 
@@ -89,7 +89,7 @@ def survival(start: Array, mass: Array, distance: Floats) -> Array:
     """P(X > start + distance | X > start), for distance ≥ 0."""
     end = start + distance
     drop = np.minimum(distance, np.maximum(end, 0.0)) * (np.maximum(start, 0.0) + np.maximum(end, 0.0))
-    return np.asarray(np.minimum(half_line(end).mass / mass * np.exp(-0.5 * drop), 1.0))
+    return np.minimum(half_line(end).mass / mass * flushed_exp(-0.5 * drop), 1.0)
 
 
 def overshoot(start: Array, mass: Array, distance: Floats) -> Array:
@@ -101,7 +101,7 @@ def overshoot(start: Array, mass: Array, distance: Floats) -> Array:
 def density(start: Array, mass: Floats, distance: Floats) -> Array:
     """The density of X at start + distance, given X > start."""
     end = start + distance
-    return np.exp(-0.5 * np.where(start > 0, distance * (start + end), end * end)) / mass
+    return flushed_exp(-0.5 * np.where(start > 0, distance * (start + end), end * end)) / mass
 
 
 def distance_with(start: Array, mass: Array, level: Array) -> Array:

@@ -9,8 +9,10 @@ import numpy as np
 from ebshrink.core.arrays import Array, Floats, lazy
 from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component, Posterior
+from ebshrink.core.distributions.settled import SettledPosterior, with_fused_stacks
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
+from ebshrink.core.parallel import FUSED_SAVING
 from ebshrink.core.tiles import WORTHWHILE_ROWS, tabulate
 
 _WORTHWHILE_COST = 12
@@ -29,9 +31,7 @@ class Tabulated(Affine):
         return _TabulatedPosterior(self, rows)
 
 
-class _TabulatedPosterior(Posterior):
-    component: Tabulated
-
+class _TabulatedPosterior(SettledPosterior):
     def __init__(self, component: Tabulated, rows: Rows) -> None:
         super().__init__(component, rows)
         self.log_evidence, self.log_ratio, self._mean, self._log_variance, *log_signs = component.answers
@@ -48,22 +48,6 @@ class _TabulatedPosterior(Posterior):
     @lazy
     def wrong_sign(self) -> Array:
         return np.asarray(reduce(np.minimum, self._signs).clip(max=0.5))
-
-    @lazy
-    def _exact(self) -> Posterior:
-        return self.rows.posterior(self.component.inner)
-
-    def tail(self, x: Floats, side: Floats) -> Array:
-        return self._exact.tail(x, side)
-
-    def density(self, x: Floats) -> Floats:
-        return self._exact.density(x)
-
-    def expected_loss(self, x: Floats) -> Array:
-        return self._exact.expected_loss(x)
-
-    def quantile(self, level: Array, side: Floats) -> Array:
-        return self._exact.quantile(level, side)
 
 
 def is_worthwhile(slab: Component, rows: Rows) -> bool:
@@ -83,9 +67,11 @@ def _tabulated_slab(slab: Component, rows: Rows, mode: Floats) -> Component:
     if not is_worthwhile(slab, rows):
         return slab
 
+    quicker = with_fused_stacks(slab, rows)
+
     def smooth_answers(some: Rows) -> Array:
         """Each has no units, and needs only absolute accuracy."""
-        posterior = some.posterior(slab)
+        posterior = some.posterior(quicker)
         signs = [posterior.wrong_sign] if slab.symmetric else posterior.signs
         positives = np.broadcast_arrays(posterior.variance / np.square(some.s), *signs)
         logs = np.maximum(np.log(positives), _LOG_TINY)
@@ -96,7 +82,7 @@ def _tabulated_slab(slab: Component, rows: Rows, mode: Floats) -> Component:
         rows.shifted(mode),
         symmetric=slab.symmetric,
         tolerance=_MOMENT_TOLERANCE,
-        cost=slab.cost,
+        cost=slab.cost if quicker is slab else slab.cost / FUSED_SAVING,
     )
     return Tabulated(slab, answers=answers)
 
