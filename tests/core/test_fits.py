@@ -6,7 +6,6 @@ from scipy import optimize
 
 import ebshrink
 from ebshrink.core import parallel
-from ebshrink.core.fitting import climb
 from ebshrink.core.fitting.summary import Layout, combine, summarise
 from ebshrink.core.likelihoods.normal import NormalRows
 from tests import oracle
@@ -161,11 +160,11 @@ def test_a_shape_at_its_bound_is_reported():
 
 
 def test_a_search_cut_short_says_so(monkeypatch):
-    def one_step(*args, options, **keywords):
+    def one_step(*args, options, minimize=optimize.minimize, **keywords):
         short = {name: 1e-4 for name in options if name == "initial_trust_radius"}
-        return optimize.minimize(*args, options=options | short | {"maxiter": 1}, **keywords)
+        return minimize(*args, options=options | short | {"maxiter": 1}, **keywords)
 
-    monkeypatch.setattr(climb, "minimize", one_step)
+    monkeypatch.setattr(optimize, "minimize", one_step)
     result = ebshrink.estimate(*rows("sparse", 1000), prior="student_t")
     assert not result.fit.converged
     assert "not_converged" in [each.code for each in result.warnings]
