@@ -33,6 +33,19 @@ Posterior = create_model(
     "`quantile_0.1` and `component_probability_0`. A missing or infinite value is null.",
     **_OUTPUT_COLUMNS,
 )
+_JSON_TYPES: dict[object, object] = {
+    # Requests share these, so that a client can send them back.
+    prior.Prior: Prior,
+    results.JointPrior: JointPrior,
+    results.GroupFit: GroupFit,
+    Fit: Fit,
+    Notice: Notice,
+    float: float | None,
+    Array: Numbers,
+    Matrix: list[Numbers],
+    dict[str, Column]: Posterior,
+    dict[str, Matrix]: dict[str, list[Numbers]],
+}
 
 
 @cache
@@ -47,22 +60,14 @@ def result_schema(result_type: type) -> type[BaseModel]:
 
 
 def _json_type(hint: Any) -> Any:
-    # Requests share these, so that a client can send them back.
-    shared = {prior.Prior: Prior, results.GroupFit: GroupFit, Fit: Fit, Notice: Notice}
-    arrays: dict[object, object] = {
-        Array: Numbers,
-        Matrix: list[Numbers],
-        dict[str, Column]: Posterior,
-        float: float | None,
-    }
-    arrays |= {results.JointPrior: JointPrior, dict[str, Matrix]: dict[str, list[Numbers]]}
-    if hint in shared | arrays:
-        return (shared | arrays)[hint]
+    if hint in _JSON_TYPES:
+        return _JSON_TYPES[hint]
     if get_origin(hint) is list:
         return GenericAlias(list, _json_type(get_args(hint)[0]))
     if isinstance(hint, UnionType):
         return _json_type(get_args(hint)[0]) | None
-    return result_schema(hint) if isinstance(hint, type) and issubclass(hint, results.Record) else hint
+    is_record = isinstance(hint, type) and issubclass(hint, results.Record)
+    return result_schema(hint) if is_record else hint
 
 
 class ShrunkTable(BaseModel):
@@ -75,7 +80,7 @@ class ShrunkTable(BaseModel):
     total: dict[str, float] | None = Field(None, description="With `total`. Each group has its own instead.")
     sharing: list[Numbers] | None = Field(None, description="With `condition`; `prior` is then a JointPrior.")
     contrast_names: list[str] | None = None
-    used: dict[str, str] = Field(description="The columns taken for z and s, in words.")
+    used: dict[str, str] = Field(description="The columns that were read, in words.")
     table: dict[str, list[Any]] = Field(description="The input's columns, then the new ones.")
 
 
