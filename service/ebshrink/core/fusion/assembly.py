@@ -59,25 +59,38 @@ _CODE: dict[object, str] = {
     look_up: _LOOK_UP + f"\n{{r}} = freeze %V {{r}}.{LANES}",
 }
 
-# A slot is an address, and then the bytes from one row to the next or else a table's last index.
-_SLOT = """{r}.slot = getelementptr {{ptr, i64}}, ptr %slots, i64 {slot}
-{r}.pair = load {{ptr, i64}}, ptr {r}.slot
-{r}.start = extractvalue {{ptr, i64}} {r}.pair, 0
-{r}.stride = extractvalue {{ptr, i64}} {r}.pair, 1
-{r}.offset = mul i64 %row, {r}.stride
+# A slot is an item of a tuple: an array, which starts as PyArrayObject_fields in numpy/ndarraytypes.h.
+_FIELDS = "{{ptr, i32, ptr, ptr}}"
+_SLOT = f"""{{r}}.slot = getelementptr i8, ptr %slots, i64 {tuple.__basicsize__}
+{{r}}.item = getelementptr ptr, ptr {{r}}.slot, i64 {{slot}}
+{{r}}.array = load ptr, ptr {{r}}.item
+{{r}}.body = getelementptr i8, ptr {{r}}.array, i64 {object.__basicsize__}
+{{r}}.fields = load {_FIELDS}, ptr {{r}}.body
+{{r}}.start = extractvalue {_FIELDS} {{r}}.fields, 0
+{{r}}.axes = extractvalue {_FIELDS} {{r}}.fields, 1
+{{r}}.shape = extractvalue {_FIELDS} {{r}}.fields, 2
+{{r}}.strides = extractvalue {_FIELDS} {{r}}.fields, 3
+{{r}}.length = load i64, ptr {{r}}.shape
+{{r}}.step = load i64, ptr {{r}}.strides
+{{r}}.is.table = icmp eq i32 {{r}}.axes, 2
+{{r}}.is.long = icmp sgt i64 {{r}}.length, 1
+{{r}}.has.rows = and i1 {{r}}.is.table, {{r}}.is.long
+{{r}}.stride = select i1 {{r}}.has.rows, i64 {{r}}.step, i64 0"""
+_ROW = """{r}.offset = mul i64 %row, {r}.stride
 {r}.row = getelementptr i8, ptr {r}.start, i64 {r}.offset"""
 _SPREAD = """
 {r}.one = insertelement %V poison, double {r}.number, i32 0
 {r} = shufflevector %V {r}.one, %V poison, %I zeroinitializer"""
-_VARYING = _SLOT + "\n{r}.here = getelementptr double, ptr {r}.row, i64 %first"
-_FIXED = _SLOT + "\n{r}.here = freeze ptr {r}.row\n{r}.number = load double, ptr {r}.row" + _SPREAD
-_TABLE = _SLOT + "\n{r}.number = sitofp i64 {r}.stride to double" + _SPREAD
+_VARYING = _ROW + "\n{r}.here = getelementptr double, ptr {r}.row, i64 %first"
+_FIXED = _ROW + "\n{r}.here = freeze ptr {r}.row\n{r}.number = load double, ptr {r}.row" + _SPREAD
+# A table's value is its last index.
+_TABLE = "{r}.end = sub i64 {r}.length, 1\n{r}.number = sitofp i64 {r}.end to double" + _SPREAD
 
 # The last chunk of a row, and the last step of a chunk, overlap the one before, so that no lane is left over.
 _FUNCTION = f"""{_TYPES}
 define void @formula(ptr %slots, i64 %rows, i64 %length) "probe-stack"="inline-asm" {{{{
 entry:
-{{buffers}}
+{{entry}}
 %addresses = alloca [3 x ptr]
 %strides = alloca [3 x i64]
 %counted = alloca i64
@@ -129,8 +142,8 @@ def assembly(values: Sequence[Traced], slots: Sequence[Traced], tables: set[Trac
     in_memory |= {parent for each in steps for parent in each.parents if stage[parent] < stage[each]}
 
     chunk = [
-        (_TABLE if each in tables else _VARYING if each.varies else _FIXED).format(r=names[each], slot=slot)
-        for slot, each in enumerate(slots)
+        (_TABLE if each in tables else _VARYING if each.varies else _FIXED).format(r=names[each])
+        for each in slots
     ]
     for level in range(max(stage.values()) + 1):
         for each in called:
@@ -144,7 +157,8 @@ def assembly(values: Sequence[Traced], slots: Sequence[Traced], tables: set[Trac
         for each in steps
         if each in in_memory - set(slots)
     ]
-    return _FUNCTION.format(buffers="\n".join(buffers), chunk="\n".join(chunk))
+    arrays = [_SLOT.format(r=names[each], slot=slot) for slot, each in enumerate(slots)]
+    return _FUNCTION.format(entry="\n".join(buffers + arrays), chunk="\n".join(chunk))
 
 
 def _vector_steps(

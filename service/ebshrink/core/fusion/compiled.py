@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -10,7 +11,8 @@ import numpy as np
 from ebshrink.core.fusion.assembly import assembly
 from ebshrink.core.fusion.tracing import LANES, Traced, in_order, look_up
 
-_FUNCTION_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_FUNCTION_TYPE = ctypes.CFUNCTYPE(None, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)
+_broadcast_shapes = lru_cache(np.broadcast_shapes)
 
 
 class Compiled:
@@ -21,16 +23,17 @@ class Compiled:
         # What is the same along a row is cheap, so NumPy works it out beforehand.
         self._fixed = [(each, each.operation) for each in values if each.operation and not each.varies]
         used = {parent for each in steps for parent in each.parents} - set(steps)
-        self._inputs = [each for each in values if each in used]
+        tables = {each.operands[0] for each in steps if each.operation is look_up}
+        self._inputs = [each for each in values if each in used - tables]
+        self._tables = [each for each in values if each in tables]
         self._outputs = [each for each in steps if any(each is result for result in results)]
-        self._tables = {each.operands[0] for each in steps if each.operation is look_up}
 
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine(
             cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
         )
-        module = llvm.parse_assembly(assembly(values, self._inputs + self._outputs, self._tables))
+        module = llvm.parse_assembly(assembly(values, self._inputs + self._tables + self._outputs, tables))
         module.verify()
         # The code lives as long as its engine.
         self._engine = llvm.create_mcjit_compiler(module, machine)
@@ -39,23 +42,14 @@ class Compiled:
     def __call__(self, arguments: Sequence[Any]) -> list[Any] | None:
         """The results, or None unless the arguments make rows, on one or two axes, that fill a vector."""
         known: dict[Traced, Any] = dict(zip(self._arguments, arguments, strict=True))
-
-        def values(wanted: Sequence[Any]) -> list[Any]:
-            return [known[each] if type(each) is Traced else each for each in wanted]
-
-        for each, operation in self._fixed:
-            known[each] = operation(*values(each.operands))
-        inputs = {each: np.ascontiguousarray(known[each], np.float64) for each in self._inputs}
-        shapes = {array.shape for each, array in inputs.items() if each not in self._tables} - {(1,)}
-        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        for step, operation in self._fixed:
+            known[step] = operation(*[known[it] if type(it) is Traced else it for it in step.operands])
+        arrays = [np.ascontiguousarray(known[each], float) for each in self._inputs + self._tables]
+        shape = _broadcast_shapes(*{each.shape for each in arrays[: len(self._inputs)]})
         if len(shape) not in (1, 2) or shape[-1] < LANES or not shape[0]:
             return None
-        slots = []
-        for each, array in inputs.items():
-            stride = array.strides[0] if array.ndim == 2 and len(array) > 1 else 0
-            slots += [array.ctypes.data, len(array) - 1 if each in self._tables else stride]
-        for each in self._outputs:
-            known[each] = output = np.empty(shape)
-            slots += [output.ctypes.data, shape[-1] * output.itemsize]
-        self._function((ctypes.c_int64 * len(slots))(*slots), shape[0] if len(shape) == 2 else 1, shape[-1])
-        return values(self._results)
+        for output in self._outputs:
+            known[output] = np.empty(shape)
+            arrays.append(known[output])
+        self._function(tuple(arrays), shape[0] if len(shape) == 2 else 1, shape[-1])
+        return [known[each] if type(each) is Traced else each for each in self._results]

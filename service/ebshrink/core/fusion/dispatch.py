@@ -72,14 +72,17 @@ def fused(formula: Callable[P, R]) -> Callable[P, R]:
 
 def _kind(value: Any, leaves: list[Any]) -> Hashable:
     """All about a value that a trace may rely on. Its numbers are added to `leaves`."""
-    if isinstance(value, np.ndarray) or (isinstance(value, float) and value not in (0, 1)):
+    container: Any = type(value)
+    if container is np.ndarray:
         leaves.append(value)
-        return _FIXED if getattr(value, "shape", ())[-1:] in ((), (1,)) else _VARYING
-    if isinstance(value, tuple | list):
-        return (tuple, *[_kind(each, leaves) for each in value])
-    container: Hashable = type(value)
+        return _VARYING if value.ndim and value.shape[-1] != 1 else _FIXED
     if names := _record_fields(container):
         return (container, *[_kind(getattr(value, name), leaves) for name in names])
+    if isinstance(value, float) and value not in (0, 1):
+        leaves.append(value)
+        return _FIXED
+    if isinstance(value, (tuple, list)):
+        return (tuple, *[_kind(each, leaves) for each in value])
     return (None, value)
 
 
