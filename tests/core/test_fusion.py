@@ -64,6 +64,28 @@ def test_any_length_stride_and_broadcast(both_ways, length):
     assert_array_equal(compiled, plain, strict=True)
 
 
+@pytest.mark.parametrize("length", [16, 101, 257, 1003])
+@pytest.mark.parametrize("order", "CF")
+def test_sums_along_rows(both_ways, length, order):
+    @fused
+    def formula(x, weight, column):
+        root = np.sqrt(x + column)
+        return [np.vecdot(np.log(root), weight), np.vecdot(root, x), root, np.vecdot(x, weight)]
+
+    rng = np.random.default_rng(length)
+    arguments = np.array(rng.random((3, length)), order=order), rng.random((1, length)), rng.random((3, 1))
+    plain, compiled, used = both_ways(lambda: formula(*arguments))
+    assert used == (order == "C")
+    for found, expected in zip(compiled, plain, strict=True):
+        assert_array_equal(found, expected, strict=True)
+
+
+def test_a_formula_that_goes_on_from_a_sum_stays_with_numpy(both_ways):
+    formula = fused(lambda x: [np.vecdot(x, x) + 1])
+    _, (found,), used = both_ways(lambda: formula(np.ones((2, 40))))
+    assert (found.tolist(), used) == ([41, 41], 0)
+
+
 def test_a_formula_that_looks_at_its_values_stays_with_numpy(both_ways):
     formula = fused(lambda x, number: [x if number > 0.5 else -x])
     assert both_ways(lambda: formula(np.ones(40), 0.7))[2] == 0

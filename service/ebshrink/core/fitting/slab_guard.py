@@ -36,7 +36,7 @@ def determination(search: SlabSearch, fits: Sequence[SlabFit], tables: Points) -
             slack[block] = _pi_slack(profile, trials[block], pi[block], scale[block], search.scale is None)
 
         map_blocks(fill, len(fits), 2 * profile.cost)
-        slack = np.clip(np.nan_to_num(slack), 0, 1 - pi)
+        slack = np.minimum(np.fmax(slack, 0), 1 - pi)
     return Determination(
         gain=np.array([fit.gain for fit in fits]),
         pi_slack=slack,
@@ -55,20 +55,19 @@ def _pi_slack(profile: Profile, trials: Trials, pi: Array, scale: Array, scale_i
         profile.form.build(each * scale[:, None], trials.shape[:, None])
         for each in (1, math.exp(_DIFFERENCE))
     ]
-    pi_score, scale_score = _scores(slabs, rows, pi[:, None])
-    information = np.vecdot(np.square(pi_score), weight)
+    slope, information, shared, on_scale = _score_sums(slabs, rows, weight, pi[:, None])
     if scale_is_free:
-        shared = np.vecdot(pi_score * scale_score, weight)
-        information -= shared**2 / (np.vecdot(np.square(scale_score), weight) + _LEAST_INFORMATION)
+        information -= shared**2 / (on_scale + _LEAST_INFORMATION)
     # At π = 0 the likelihood falls by its slope as well.
-    slope = np.abs(np.vecdot(pi_score, weight))
+    slope = np.abs(slope)
     return np.asarray(2 * ALLOWED_DROP / (slope + np.sqrt(slope**2 + 2 * ALLOWED_DROP * information)))
 
 
 @fused
-def _scores(slabs: Sequence[Component], rows: Rows, pi: Array) -> tuple[Array, Array]:
-    """Each row's slope in π and in log scale, from the slab and one a little wider."""
+def _score_sums(slabs: Sequence[Component], rows: Rows, weight: Array, pi: Array) -> list[Array]:
+    """Of the rows' slopes in π, and of their products with those in log scale. The second slab is wider."""
     here, beside = (rows.posterior(each).log_ratio for each in slabs)
     factor = np.exp(np.minimum(np.maximum(here, -LOG_CAP), LOG_CAP))
     mixed = pi + (1 - pi) * factor
-    return (1 - factor) / mixed, (1 - pi) * factor / mixed * (beside - here) / _DIFFERENCE
+    in_pi, in_scale = (1 - factor) / mixed, (1 - pi) * factor / mixed * (beside - here) / _DIFFERENCE
+    return [np.vecdot(each, weight) for each in (in_pi, in_pi * in_pi, in_pi * in_scale, in_scale * in_scale)]

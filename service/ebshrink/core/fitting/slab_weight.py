@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from ebshrink.core.arrays import TINY, Array, Indices
+from ebshrink.core.arrays import TINY, Array, Floats, Indices
+from ebshrink.core.fusion import fused
 from ebshrink.core.roots import Equation, solve_increasing
 
 _MOST_STEPS, _WORTH_PRUNING = 200, 32
@@ -17,37 +18,51 @@ def best_slab_weight(factor: Array, weight: Array, w: Array, tolerance: float) -
     Where the null alone is best, the gain is a little below 0, by as much as the slab falls short, so
     that a search over slabs can still find its way uphill.
     """
-    excess = factor - 1
-    slope_at_zero = np.vecdot(excess, weight)
+    pole, slope_at_zero, slope_at_one, curvature_at_zero = _at_ends(factor, weight)
     is_zero = slope_at_zero <= 0
-    is_one = (np.vecdot(excess / factor, weight) >= 0) & ~is_zero
-    w = np.where(is_zero | is_one, is_one, w)
+    is_inside = ~(is_zero | (slope_at_one >= 0))
+    w = np.where(is_inside, w, ~is_zero)
     # Only the rows that are still moving are worked on.
-    moving = np.flatnonzero(~(is_zero | is_one))
-    pole, counts, x = np.reciprocal(excess[moving]), weight[moving] if len(weight) > 1 else weight, w[moving]
-    for _ in range(_MOST_STEPS if len(moving) else 0):
-        terms = np.reciprocal(pole + x[:, None])
-        slope = np.vecdot(terms, counts)
-        curvature = np.vecdot(np.square(terms, out=terms), counts)
-        # Newton's method on slope × distance to the end ahead, which is concave: it cannot overshoot.
-        w[moving] = x = x + slope / (curvature + slope / ((slope > 0) - x))
-        is_far = slope * slope > tolerance * curvature
+    moving, is_far, counts, x, ends = np.arange(len(w)), is_inside, weight, w, [slope_at_one, slope_at_zero]
+    for step in range(_MOST_STEPS):
         if not (left := np.count_nonzero(is_far)):
             break
-        if 2 * left < len(moving) > _WORTH_PRUNING:
-            moving, pole, x = moving[is_far], pole[is_far], x[is_far]
+        if left < len(moving) and (not step or 2 * left < len(moving) > _WORTH_PRUNING):
+            moving, pole, x, *ends = (each[is_far] for each in (moving, pole, x, *ends))
             counts = counts[is_far] if len(counts) > 1 else counts
-    gain = _gain(factor, weight, w)
-    if is_zero.any():
-        shortfall = 0.5 * np.square(slope_at_zero) / (np.vecdot(np.square(excess), weight) + TINY)
-        gain -= np.where(is_zero, shortfall, 0.0)
+        slope, curvature = _slope_and_curvature(pole, counts, x[:, None])
+        # To the root of the hyperbola with this slope and curvature, and the true slope at the end ahead.
+        is_rising = slope > 0
+        x = x + slope / (curvature / (1 - slope / np.where(is_rising, *ends)) + slope / (is_rising - x))
+        w[moving], is_far = x, slope * slope > tolerance * curvature
+    (gain,) = _gain(factor, weight, w[:, None])
+    if np.count_nonzero(is_zero):
+        gain -= np.where(is_zero, 0.5 * np.square(slope_at_zero) / (curvature_at_zero + TINY), 0.0)
     return gain, w
+
+
+@fused
+def _at_ends(factor: Array, weight: Array) -> tuple[Array, Array, Array, Array]:
+    """Minus the w at which each term is singular, the slopes at 0 and at 1, and the curvature at 0."""
+    excess = factor - 1
+    return (
+        1 / excess,
+        np.vecdot(excess, weight),
+        np.vecdot(excess / factor, weight),
+        np.vecdot(np.square(excess), weight),
+    )
+
+
+@fused
+def _slope_and_curvature(pole: Array, weight: Array, w: Array) -> tuple[Array, Array]:
+    terms = 1 / (pole + w)
+    return np.vecdot(terms, weight), np.vecdot(np.square(terms), weight)
 
 
 def best_signed_slab_weight(factor: Array, weight: Array, tolerance: float) -> tuple[Array, Array]:
     """For hits, where some weights are negative. The sum need not be concave, so it is scanned."""
     weight = np.broadcast_to(weight, factor.shape)
-    scanned = np.array([_gain(factor, weight, expit(np.full(len(factor), logit))) for logit in _LOGITS])
+    scanned = np.array([_gain(factor, weight, expit(logit))[0] for logit in _LOGITS])
     start = _LOGITS[scanned.argmax(axis=0)]
 
     def equations(chosen: Indices) -> Equation:
@@ -65,12 +80,11 @@ def best_signed_slab_weight(factor: Array, weight: Array, tolerance: float) -> t
     )
     # A null that could never pass the edge has no effect on the sum, and then it gets no weight.
     choices = np.array([np.ones(len(factor)), expit(np.where(inside, logit, start)), np.zeros(len(factor))])
-    gains = np.nan_to_num([_gain(factor, weight, w) for w in choices], nan=-np.inf)
+    gains = np.nan_to_num([_gain(factor, weight, w[:, None])[0] for w in choices], nan=-np.inf)
     best = (gains >= gains.max(axis=0) - tolerance).argmax(axis=0), np.arange(len(factor))
     return gains[best], choices[best]
 
 
-def _gain(factor: Array, weight: Array, w: Array) -> Array:
-    mixed = w[:, None] * factor
-    mixed += 1 - w[:, None]
-    return np.asarray(np.vecdot(np.log(mixed, out=mixed), weight))
+@fused
+def _gain(factor: Array, weight: Array, w: Floats) -> tuple[Array]:
+    return (np.vecdot(np.log(w * factor + (1 - w)), weight),)

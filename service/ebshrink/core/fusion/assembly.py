@@ -2,6 +2,7 @@
 
 Its function goes along each row in chunks that fit the fastest cache. A chunk passes through stages:
 a vector loop over the operations that are compiled, then calls to NumPy's own loops for those that are not.
+Sums come at the end of the row, from NumPy's loop too.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,6 +47,7 @@ _CODE: dict[object, str] = {
     np.floor: "{r} = call %V @llvm.floor(%V {0})",
     np.copysign: "{r} = call %V @llvm.copysign(%V {0}, %V {1})",
     np.fmin: "{r} = call %V @llvm.minnum(%V {0}, %V {1})",
+    np.fmax: "{r} = call %V @llvm.maxnum(%V {0}, %V {1})",
     np.maximum: "{r}.m = fcmp ogt %V {0}, {1}" + _FIRST_IF,
     np.minimum: "{r}.m = fcmp olt %V {0}, {1}" + _FIRST_IF,
     np.less: "{r}.m = fcmp olt %V {0}, {1}" + _TO_NUMBER,
@@ -81,6 +83,7 @@ _ROW = """{r}.offset = mul i64 %row, {r}.stride
 _SPREAD = """
 {r}.one = insertelement %V poison, double {r}.number, i32 0
 {r} = shufflevector %V {r}.one, %V poison, %I zeroinitializer"""
+_SUM = "{r}.row = getelementptr double, ptr {r}.start, i64 %row"
 _VARYING = _ROW + "\n{r}.here = getelementptr double, ptr {r}.row, i64 %first"
 _FIXED = _ROW + "\n{r}.here = freeze ptr {r}.row\n{r}.number = load double, ptr {r}.row" + _SPREAD
 # A table's value is its last index.
@@ -93,26 +96,32 @@ entry:
 {{entry}}
 %addresses = alloca [3 x ptr]
 %strides = alloca [3 x i64]
+%sum.strides = alloca [5 x i64]
+store [5 x i64] [i64 0, i64 0, i64 0, i64 8, i64 8], ptr %sum.strides
+%sum.counts = alloca [2 x i64]
+%sum.shape = insertvalue [2 x i64] [i64 1, i64 0], i64 %length, 1
+store [2 x i64] %sum.shape, ptr %sum.counts
 %counted = alloca i64
 %last.first = sub i64 %length, {LANES}
 br label %chunk
 chunk:
-%row = phi i64 [0, %entry], [%next.row, %chunk.end]
-%done = phi i64 [0, %entry], [%next.done, %chunk.end]
+%row = phi i64 [0, %entry], [%row, %chunk.end], [%row.next, %row.end]
+%done = phi i64 [0, %entry], [%done.next, %chunk.end], [0, %row.end]
 %first = call i64 @llvm.smin(i64 %done, i64 %last.first)
 %left = sub i64 %length, %first
 %count = call i64 @llvm.smin(i64 %left, i64 {_CHUNK})
 %last = sub i64 %count, {LANES}
 store i64 %count, ptr %counted
 {{chunk}}
-br label %chunk.end
+%done.next = add i64 %first, %count
+%row.ended = icmp eq i64 %done.next, %length
+br i1 %row.ended, label %row.end, label %chunk.end
 chunk.end:
-%reached = add i64 %first, %count
-%row.ended = icmp eq i64 %reached, %length
-%next.done = select i1 %row.ended, i64 0, i64 %reached
-%rows.ended = zext i1 %row.ended to i64
-%next.row = add i64 %row, %rows.ended
-%more = icmp slt i64 %next.row, %rows
+br label %chunk
+row.end:
+{{sums}}
+%row.next = add i64 %row, 1
+%more = icmp slt i64 %row.next, %rows
 br i1 %more, label %chunk, label %end
 end:
 ret void
@@ -133,7 +142,7 @@ br i1 %{{s}}.more, label %{{s}}, label %{{s}}.end
 def assembly(values: Sequence[Traced], slots: Sequence[Traced], tables: set[Traced]) -> str:
     """The function `formula`. `values` are in order, and `slots` are those that the caller holds."""
     names = {value: f"%v{index}" for index, value in enumerate(values)}
-    steps = [each for each in values if each.varies and each.operation]
+    steps = [each for each in values if each.varies and each.operation and not each.is_sum]
     stage = dict.fromkeys(values, 0)
     for each in steps:
         stage[each] = max(stage[parent] for parent in each.parents) + (each.operation not in _CODE)
@@ -142,7 +151,9 @@ def assembly(values: Sequence[Traced], slots: Sequence[Traced], tables: set[Trac
     in_memory |= {parent for each in steps for parent in each.parents if stage[parent] < stage[each]}
 
     chunk = [
-        (_TABLE if each in tables else _VARYING if each.varies else _FIXED).format(r=names[each])
+        (_TABLE if each in tables else _SUM if each.is_sum else _VARYING if each.varies else _FIXED).format(
+            r=names[each]
+        )
         for each in slots
     ]
     for level in range(max(stage.values()) + 1):
@@ -158,7 +169,8 @@ def assembly(values: Sequence[Traced], slots: Sequence[Traced], tables: set[Trac
         if each in in_memory - set(slots)
     ]
     arrays = [_SLOT.format(r=names[each], slot=slot) for slot, each in enumerate(slots)]
-    return _FUNCTION.format(entry="\n".join(buffers + arrays), chunk="\n".join(chunk))
+    sums = [line for each in values if each.is_sum for line in _numpy_call(each, names)]
+    return _FUNCTION.format(entry="\n".join(buffers + arrays), chunk="\n".join(chunk), sums="\n".join(sums))
 
 
 def _vector_steps(
@@ -186,13 +198,16 @@ def _numpy_call(step: Traced, names: Mapping[Traced, str]) -> Iterator[str]:
     if len(step.parents) < len(step.operands) or len(step.operands) > 2:
         raise TypeError("NumPy's loops are called only on one or two traced operands")
     r = names[step]
+    start, layout = (
+        ("row", "%sum.counts, ptr %sum.strides") if step.is_sum else ("here", "%counted, ptr %strides")
+    )
     for index, each in enumerate([*step.operands, step]):
         yield f"{r}.address{index} = getelementptr ptr, ptr %addresses, i64 {index}"
-        yield f"store ptr {names[each]}.here, ptr {r}.address{index}"
+        yield f"store ptr {names[each]}.{start}, ptr {r}.address{index}"
         yield f"{r}.stride{index} = getelementptr i64, ptr %strides, i64 {index}"
         yield f"store i64 {8 * each.varies}, ptr {r}.stride{index}"
     function, data = (f"inttoptr (i64 {address} to ptr)" for address in inner_loop(step.operation))
-    yield f"call void {function}(ptr %addresses, ptr %counted, ptr %strides, ptr {data})"
+    yield f"call void {function}(ptr %addresses, ptr {layout}, ptr {data})"
 
 
 def _constant(number: float) -> str:

@@ -21,19 +21,30 @@ class Compiled:
         values = in_order(results)
         steps = [each for each in values if each.varies and each.operation]
         # What is the same along a row is cheap, so NumPy works it out beforehand.
-        self._fixed = [(each, each.operation) for each in values if each.operation and not each.varies]
+        fixed = [(each, each.operation) for each in values if each.operation and not each.varies]
+        self._constants = {each: operation(*each.operands) for each, operation in fixed if not each.parents}
+        self._fixed = [(each, operation) for each, operation in fixed if each.parents]
         used = {parent for each in steps for parent in each.parents} - set(steps)
         tables = {each.operands[0] for each in steps if each.operation is look_up}
         self._inputs = [each for each in values if each in used - tables]
         self._tables = [each for each in values if each in tables]
-        self._outputs = [each for each in steps if any(each is result for result in results)]
+        returned = {each for each in results if isinstance(each, Traced)}
+        summed = {parent for each in steps if each.is_sum for parent in each.parents}
+        self._has_sums = bool(summed)
+        # Of a table's two axes, a sum has the first, and what is only summed needs just one row.
+        self._outputs = [
+            (each, slice(-1) if each.is_sum else slice(None) if each in returned else slice(-1, None))
+            for each in steps
+            if each in returned | summed
+        ]
+        slots = [*self._inputs, *self._tables, *(each for each, _ in self._outputs)]
 
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine(
             cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
         )
-        module = llvm.parse_assembly(assembly(values, self._inputs + self._tables + self._outputs, tables))
+        module = llvm.parse_assembly(assembly(values, slots, tables))
         module.verify()
         # The code lives as long as its engine.
         self._engine = llvm.create_mcjit_compiler(module, machine)
@@ -41,15 +52,22 @@ class Compiled:
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any] | None:
         """The results, or None unless the arguments make rows, on one or two axes, that fill a vector."""
-        known: dict[Traced, Any] = dict(zip(self._arguments, arguments, strict=True))
+        known = self._constants | dict(zip(self._arguments, arguments, strict=True))
         for step, operation in self._fixed:
             known[step] = operation(*[known[it] if type(it) is Traced else it for it in step.operands])
         arrays = [np.ascontiguousarray(known[each], float) for each in self._inputs + self._tables]
         shape = _broadcast_shapes(*{each.shape for each in arrays[: len(self._inputs)]})
         if len(shape) not in (1, 2) or shape[-1] < LANES or not shape[0]:
             return None
-        for output in self._outputs:
-            known[output] = np.empty(shape)
+        # NumPy sums strided rows in another order.
+        if self._has_sums and not (len(shape) == 2 and all(map(_is_contiguous, arguments))):
+            return None
+        for output, axes in self._outputs:
+            known[output] = np.empty(shape[axes])
             arrays.append(known[output])
         self._function(tuple(arrays), shape[0] if len(shape) == 2 else 1, shape[-1])
         return [known[each] if type(each) is Traced else each for each in self._results]
+
+
+def _is_contiguous(argument: object) -> bool:
+    return not isinstance(argument, np.ndarray) or argument.flags.c_contiguous

@@ -47,7 +47,8 @@ def fused(formula: Callable[P, R]) -> Callable[P, R]:
     """For a pure function that returns a sequence of arrays of floats, and is called by position.
 
     Its arguments are floats, arrays, hashable settings, and tuples and records of these. If it needs the
-    values of its arrays, other than a float's being 0 or 1, it stays with NumPy.
+    values of its arrays, other than a float's being 0 or 1, it stays with NumPy. Its operations are
+    elementwise, but a result may be the `np.vecdot` of two tables.
     """
 
     @wraps(formula)

@@ -1,4 +1,4 @@
-"""Stand-ins for arrays, which record the elementwise operations that a formula does to them."""
+"""Stand-ins for arrays, which record what a formula does: elementwise operations, and then `np.vecdot`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, cast
@@ -24,11 +24,12 @@ class Traced(NDArrayOperatorsMixin):
         self.operation, self.operands = operation, operands
         self.parents = [each for each in operands if isinstance(each, Traced)]
         self.varies: bool = varies or any(each.varies for each in self.parents)
+        self.is_sum = operation is np.vecdot
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> "Traced":
         # `x *= y` names x as `out`, and then takes the result for x.
-        is_elementwise = method == "__call__" and not ufunc.signature and ufunc.nout == 1
-        return _traced(ufunc, operands) if is_elementwise and keywords.keys() <= {"out"} else NotImplemented
+        is_known = method == "__call__" and ufunc.nout == 1 and (ufunc is np.vecdot or not ufunc.signature)
+        return _traced(ufunc, operands) if is_known and keywords.keys() <= {"out"} else NotImplemented
 
     def __array_function__(
         self, function: object, _: object, operands: Sequence[Any], __: object
@@ -44,7 +45,12 @@ class Traced(NDArrayOperatorsMixin):
 def _traced(operation: Callable[..., Any], operands: Sequence[Any]) -> Traced:
     if any(np.ndim(each) for each in operands if not isinstance(each, Traced)):
         raise TypeError("an array that is no argument of the formula cannot be traced")
-    return Traced(operation, operands)
+    traced = Traced(operation, operands)
+    if any(each.is_sum for each in traced.parents):
+        raise TypeError("a sum must be the last operation")
+    if traced.is_sum and sum(each.varies for each in traced.parents) < len(operands):
+        raise TypeError("a sum needs two whole rows")
+    return traced
 
 
 def look_up(tables: Sequence[Array], position: Array) -> list[Array]:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.arrays import TINY, Array, Floats, Indices, take
 from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.gaussian import Normal
@@ -24,26 +24,19 @@ _CUBIC = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))
 # Its error, in fourth differences; and the relative error allowed in a squared cutoff.
 _CUBIC_ERROR, _CUBIC_TOLERANCE = 1 / 40, 2e-7
 # Halley's last step cubes this error in the log odds.
-_TOLERANCE = 1e-2
+_TOLERANCE, _USUAL_STEPS = 1e-2, 2
+# Making and reading a table takes about as long as solving so many rows.
+_TABLE_COST = 1000
 _NO_EVIDENCE, _LARGEST_SQUARE = 1e-8, 1e250
 
 
-def _is_linear(model: Model) -> bool:
+def _is_linear(slab: Component) -> bool:
     """Whether the log Bayes factor is exactly linear in (z/s)², so that nothing needs solving."""
-    return type(model.slab.inner if isinstance(model.slab, Affine) else model.slab) is Normal
+    return type(slab.inner if isinstance(slab, Affine) else slab) is Normal
 
 
-@fused
-def _first_step(slab: Component, rows: Rows, prior_log_odds: Array) -> tuple[Array, Array]:
-    """The log odds against the slab at the mode, and Newton's step, for a slope of half the variance."""
-    at_mode = rows.at(0 * rows.s, rows.s).posterior(slab)
-    shortfall = -(at_mode.log_ratio + prior_log_odds)
-    return shortfall, np.minimum(2 * shortfall * np.square(rows.s) / at_mode.variance, _LARGEST_SQUARE)
-
-
-@fused
 def _log_odds_and_slope(
-    slab: Component, rows: Rows, prior_log_odds: Array, square: Array
+    slab: Component, rows: Rows, prior_log_odds: Floats, square: Array
 ) -> tuple[Array, Array]:
     at = rows.at(np.sqrt(square) * rows.s, rows.s)
     posterior = at.posterior(slab)
@@ -53,20 +46,40 @@ def _log_odds_and_slope(
     return value, slope * np.maximum(1 - value * bend / slope, 0.5)
 
 
+@fused
+def _first_steps(slab: Component, rows: Rows, prior_log_odds: Floats) -> tuple[Array, Array, Array]:
+    """The log odds against the slab at the mode, a start, and the square if the usual steps find it."""
+    at_mode = rows.at(0 * rows.s, rows.s).posterior(slab)
+    shortfall = -(at_mode.log_ratio + prior_log_odds)
+    # Newton's step from the mode, where the slope is half the variance.
+    square = start = np.minimum(2 * shortfall * np.square(rows.s) / at_mode.variance, _LARGEST_SQUARE)
+    if _is_linear(slab):
+        return shortfall, start, np.maximum(start, 0.0)
+    for _ in range(_USUAL_STEPS):
+        square = np.fmin(np.fmax(square, TINY), _LARGEST_SQUARE)
+        value, slope = _log_odds_and_slope(slab, rows, prior_log_odds, square)
+        square = square - value / slope
+    found = np.where(np.abs(value) < _tolerance(shortfall), square, np.nan)
+    return shortfall, start, np.where(shortfall > 0, found, 0.0)
+
+
+def _tolerance(shortfall: Array) -> Array:
+    return _TOLERANCE * np.minimum(shortfall, 1)
+
+
 def squared_cutoffs(model: Model, rows: Rows) -> Array:
     """(z*/s)² under normal noise. The log Bayes factor is close to linear in that square."""
-    log_odds = np.log1p(-model.pi) - np.log(model.pi) + np.zeros(len(rows))
-    shortfall, start = _first_step(model.slab, rows, log_odds)
-    if _is_linear(model):
-        return np.asarray(np.maximum(start, 0.0))
+    log_odds = np.log1p(-model.pi) - np.log(model.pi)
+    shortfall, start, squares = _first_steps(model.slab, rows, log_odds)
 
     def equations(chosen: Indices) -> Equation:
-        return partial(_log_odds_and_slope, model.slab.take(chosen), rows[chosen], log_odds[chosen])
+        return partial(fused(_log_odds_and_slope), *take((model.slab, rows, log_odds), chosen))
 
-    is_open = (shortfall > 0) & (shortfall < np.inf)
-    tolerance = _TOLERANCE * np.minimum(shortfall, 1)
-    roots = solve_increasing(equations, np.where(is_open, start, np.nan), 0.0, np.inf, tolerance)
-    squares = np.where(is_open, roots, np.maximum(shortfall, 0.0))
+    if not squares.min(initial=0) >= 0:
+        is_open = ~(squares >= 0) & (shortfall < np.inf)
+        start = np.where(is_open, start, np.nan)
+        roots = solve_increasing(equations, start, 0.0, np.inf, _tolerance(shortfall))
+        squares = np.where(is_open, roots, np.where(shortfall < np.inf, squares, shortfall))
     # At even odds, a slab too narrow for its Bayes factor to show has its cutoff at one standard error.
     return np.where((log_odds == 0) & (np.abs(shortfall) < _NO_EVIDENCE), 1.0, squares)
 
@@ -92,7 +105,7 @@ class Cutoffs:
         count = int(math.log(most / least) / _STEP) + 2
         if least == most:
             self.constant = math.sqrt(squared_cutoffs(model, rows[:1])[0])
-        elif count < len(s) and not _is_linear(model):
+        elif count + _TABLE_COST / model.slab.cost < len(s) and not _is_linear(model.slab):
             nodes = least * np.exp(_STEP * np.arange(-2, count + 3))
             squares = squared_cutoffs(model, rows.at(nodes, nodes))
             windows = np.array([squares[1 + shift : count + 1 + shift] for shift in range(4)])
