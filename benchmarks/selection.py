@@ -8,6 +8,9 @@ import argparse
 import numpy as np
 
 import ebshrink
+from ebshrink.core.fitting.dataset import ArrayDataset
+from ebshrink.core.fitting.edge import found_edge
+from ebshrink.core.likelihoods.normal import NormalRows
 
 GENOME_WIDE = 5.451
 # The effects, and the edge.
@@ -17,7 +20,12 @@ LISTS = {
     "t₃, p < 5e-8": (lambda rng, n: rng.standard_t(3, n), GENOME_WIDE),
     "10% N(0, 3²), p < 0.001": (lambda rng, n: rng.normal(0, 3, n) * (rng.random(n) < 0.1), 3.291),
     "20% Laplace, p < 0.05": (lambda rng, n: rng.laplace(0, 2, n) * (rng.random(n) < 0.2), 1.96),
+    "3% N(0, 3²), p < 0.05": (lambda rng, n: rng.normal(0, 3, n) * (rng.random(n) < 0.03), 1.96),
+    "t₃, p < 0.05": (lambda rng, n: rng.standard_t(3, n), 1.96),
+    "N(0, 0.7²), p < 0.05": (lambda rng, n: rng.normal(0, 0.7, n), 1.96),
     "N(0, 1), p < 0.05": (lambda rng, n: rng.normal(0, 1, n), 1.96),
+    "N(0, 3²), p < 0.05": (lambda rng, n: rng.normal(0, 3, n), 1.96),
+    "±2, p < 0.05": (lambda rng, n: rng.choice([-2.0, 2.0], n), 1.96),
 }
 COMPLETE = {
     "noise": lambda rng, n: np.zeros(n),
@@ -25,6 +33,9 @@ COMPLETE = {
     "levels from 6 to 14": lambda rng, n: rng.uniform(6, 14, n),
     "skewed levels": lambda rng, n: 5 + rng.exponential(2, n),
     "effects of ±4": lambda rng, n: rng.choice([-4.0, 4.0], n),
+    "effects from ±3 to ±9": lambda rng, n: rng.choice([-1, 1], n) * rng.uniform(3, 9, n),
+    "skewed effects past ±4": lambda rng, n: rng.choice([-1, 1], n) * (4 + rng.exponential(2, n)),
+    "N(0, 20²)": lambda rng, n: rng.normal(0, 20, n),
     "large effects": lambda rng, n: rng.normal(0, 100, n),
 }
 REAL = {
@@ -64,14 +75,15 @@ def correction(name, count, repeats, **options):
 
 def claimed(z, s, repeats):
     """The part of these tables in which an edge is found by default."""
-    group = np.arange(repeats).repeat(len(z) // repeats)
-    groups = ebshrink.estimate_grouped(z, s, group, prior="normal", mode=0, outputs=[]).groups
-    return np.mean(["noise" in each.prior for each in groups])
+    tables = (
+        NormalRows(*each) for each in np.reshape(np.broadcast_arrays(z, s), (2, repeats, -1)).swapaxes(0, 1)
+    )
+    return np.mean([found_edge(ArrayDataset(rows), only_if_plain=True) > 0 for rows in tables])
 
 
 def complete(name, count):
     rng = np.random.default_rng(count)
-    return COMPLETE[name](rng, count) + rng.standard_normal(count), 1
+    return COMPLETE[name](rng, count) + rng.standard_normal(count), 1.0
 
 
 def inflation(name, factor, rows, repeats):
@@ -84,7 +96,7 @@ def inflation(name, factor, rows, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--prior", default="point_laplace")
+    parser.add_argument("--prior")
     parser.add_argument("--hits", default="30,300,3000")
     parser.add_argument("--rows", type=int, default=6000, help="the hits in each cell, over all its lists")
     options = parser.parse_args()

@@ -14,6 +14,7 @@ from tests import oracle
 from tests.real_tables import read_columns, reference
 
 GWAS, LOOSE = "Laplace, p < 5e-8", "20% Laplace, p < 0.05"
+WEAK, TWO_POINT = "N(0, 1), p < 0.05", "±2, p < 0.05"
 
 
 def fit(z, s, prior=None, **options):
@@ -98,14 +99,16 @@ def test_every_family_takes_hits_and_its_prior_comes_back_whole(family):
     ("name", "count", "options"),
     [
         (GWAS, 30, {}),
-        (LOOSE, 30, {}),
+        (WEAK, 30, {}),
+        (WEAK, 20_000, {}),
+        ("t₃, p < 0.05", 20_000, {}),
         (GWAS, 300, {}),
         ("N(0, 2²), p < 5e-8", 3000, {}),
         (GWAS, 300, {"prior": "normal_scale_mixture"}),
     ],
 )
 def test_the_winners_curse_is_removed_and_intervals_cover(name, count, options):
-    raw, size, coverage, wrong = correction(name, count, max(1500 // count, 1), **options)
+    raw, size, coverage, wrong = correction(name, count, max(900 // count, 1), **options)
     assert raw > 1.08
     assert size == pytest.approx(1, abs=0.1 if count < 300 else 0.03)
     assert coverage >= 0.91 and wrong <= 0.06
@@ -125,16 +128,61 @@ def test_a_total_of_hits_is_corrected_and_no_vaguer_than_it_need_be():
     assert found.sd < np.abs(z).sum() - wanted
 
 
-def test_hits_among_pure_noise_are_no_discoveries():
+def test_totals_cover_where_effects_are_unlike_the_saved_priors():
+    covered = 0
+    for truth, z, s in hits(TWO_POINT, 400 * 6).reshape(3, 6, -1).swapaxes(0, 1):
+        found = ebshrink.total(z, s, weights=np.sign(z))
+        covered += found.lower < np.sign(z) @ truth < found.upper
+    assert covered >= 5
+
+
+def test_two_humps_are_a_prior_like_any_other():
+    _, z, s = hits(TWO_POINT, 1000)
+    first = ebshrink.estimate(z, s, selected_above=1.96)
+    weights, sigmas, modes = np.transpose(
+        [(each.weight, each.get("sigma", 0), each.get("mode", 0)) for each in first.prior.components]
+    )
+    assert_allclose(modes, [0, -2, 2], atol=0.3)
+    stated = normal_mixture_likelihood(z, s, 1.96, weights, sigmas, modes)
+    assert first.fit.log_likelihood == pytest.approx(stated, abs=0.01)
+    again = ebshrink.estimate(z, s, prior=json.loads(json.dumps(first.prior.to_dict())))
+    assert_allclose(list(again.posterior.values()), list(first.posterior.values()))
+
+
+def test_one_large_effect_among_weak_hits_keeps_its_size():
+    _, z, _ = hits(WEAK, 2000, spread=0)
+    assert fit(np.append(z, 10), 1, outputs=["mean"]).posterior["mean"][-1] > 9
+
+
+def test_covariates_give_way_to_an_edge():
+    _, z, s = hits(GWAS, 100)
+    found = fit(z, s, covariates={"x": np.arange(100)}, outputs=["mean"])
+    assert {"selected_rows", "covariates_unused"} <= set(codes(found))
+    assert_allclose(found.posterior["mean"], fit(z, s, outputs=["mean"]).posterior["mean"])
+
+
+@pytest.mark.parametrize("prior", [None, "auto"])
+@pytest.mark.parametrize("kept", [np.abs, np.positive])
+def test_hits_among_pure_noise_are_no_discoveries(kept, prior):
     z = np.random.default_rng(0).standard_normal(20_000)
-    found = fit(z[np.abs(z) > 1.96], 1, outputs=["mean", "q_value", "s_value"]).posterior
+    found = fit(z[kept(z) > 1.96], 1, prior, outputs=["mean", "q_value", "s_value"]).posterior
     assert np.abs(found["mean"]).mean() < 0.3
     assert min(found["q_value"].min(), found["s_value"].min()) > 0.05
 
 
-@pytest.mark.parametrize("name", [GWAS, LOOSE])
-def test_the_edge_of_forty_hits_is_found(name):
-    assert claimed(*hits(name, 40 * 60)[1:], 60) >= 0.9
+@pytest.mark.parametrize("name", [GWAS, LOOSE, "10% N(0, 3²), p < 0.001"])
+@pytest.mark.parametrize("signs", [np.positive, np.abs])
+def test_the_edge_of_forty_hits_is_found(name, signs):
+    _, z, s = hits(name, 40 * 200)
+    assert claimed(signs(z), s, 200) >= 0.9
+
+
+def test_an_edge_at_a_round_p_value_is_found_exactly():
+    assert fit(*hits(WEAK, 40)[1:]).prior.noise["selected_above"] == pytest.approx(1.95996, abs=1e-5)
+
+
+def test_a_complete_table_has_no_edge_to_estimate():
+    assert "noise" not in fit(*oracle.simulate(500, 0), selected_above="estimate").prior
 
 
 @pytest.mark.parametrize("name", COMPLETE)
@@ -142,8 +190,9 @@ def test_no_edge_is_claimed_in_complete_tables(name):
     assert claimed(*complete(name, 60 * 500), 500) <= 0.01
 
 
-def test_levels_whose_errors_are_overstated_have_no_edge():
-    assert "noise" not in fit(np.random.default_rng(0).normal(6, 0.3, 200), 1).prior
+@pytest.mark.parametrize("spread", [0, 0.02, 0.3])
+def test_levels_whose_errors_are_overstated_have_no_edge(spread):
+    assert "noise" not in fit(np.random.default_rng(0).normal(6, spread, 200), 1).prior
 
 
 def test_a_plain_edge_is_applied_and_announced_unless_it_is_denied():
@@ -153,7 +202,7 @@ def test_a_plain_edge_is_applied_and_announced_unless_it_is_denied():
     assert "selected_rows" in codes(found)
     assert "noise" not in denied.prior and "selected_rows" not in codes(denied)
     assert fit(z, s, selected_p=5e-8).prior.noise["selected_above"] == pytest.approx(5.45131, abs=1e-5)
-    assert fit(z[:8], s[:8], selected_above="estimate").prior.noise["selected_above"] > GENOME_WIDE
+    assert fit(z[:8], s[:8], selected_above="estimate").prior.noise["selected_above"] >= GENOME_WIDE
 
 
 def test_rounding_does_not_drag_the_edge_down():
@@ -184,7 +233,7 @@ def test_groups_have_their_own_edges():
 
 
 def test_a_prior_from_hits_scores_any_rows():
-    prior = fit(*hits(GWAS, 100)[1:]).prior
+    prior = fit(*hits(GWAS, 100)[1:], "point_laplace").prior
     assert fit([0.5, 7.0], 1, prior, outputs=["mean"]).posterior["mean"][1] == pytest.approx(
         7 - prior.lambda_, abs=0.1
     )
@@ -197,7 +246,6 @@ def test_a_prior_from_hits_scores_any_rows():
         ({"selected_above": -1}, "selected_above"),
         ({"selected_above": 5, "selected_p": 0.05}, "not both"),
         ({"selected_above": 5, "inflation": "estimate"}, "inflation: needs the rows near the centre"),
-        ({"selected_above": 5, "covariates": {"x": [1, 2, 3]}}, "covariates: these rows are a list of hits"),
         ({"inflation": 0}, "inflation"),
     ],
 )

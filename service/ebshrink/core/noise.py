@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ebshrink.core.arrays import Broadcasting, Floats, field_names, is_just
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.edge import could_have_passed, found_edge, least_size
+from ebshrink.core.fitting.edge import could_have_passed, edge_at, found_edge, least_size
 from ebshrink.core.fitting.inflation import estimated_inflation
 from ebshrink.core.fitting.levels import are_levels
 from ebshrink.core.fitting.variance_clusters import (
@@ -144,8 +143,7 @@ def _edge(data: Dataset, saved: float | None, options: FitOptions, *, is_fitted:
     if options.selected_p is not None:
         if edge is not None:
             raise InputError("give either selected_above or selected_p, not both", "selected_p")
-        df = np.median(getattr(data.sample.rows, "df", MOST_DF))
-        edge, name = min(float(-stdtrit(df, options.selected_p / 2)), MOST_EDGE), "selected_p"
+        edge, name = min(float(edge_at(options.selected_p, data)), MOST_EDGE), "selected_p"
     if edge == ESTIMATE:
         return min(found_edge(data, only_if_plain=False), MOST_EDGE)
     if edge is None and saved is None:

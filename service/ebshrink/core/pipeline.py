@@ -173,6 +173,9 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
 def _log_selected(fit: Selected) -> float:
     if not fit.data.selection:
         return 0.0
+    if fit.asked.terms:
+        # Each row would have a chance of its own.
+        return math.nan
     points = fit.data.survey(0.0)
     return float(points.weight @ points.log_chance(fit.model))
 
@@ -225,7 +228,7 @@ class _Uncertainties:
 
 def _evidence(fit: Selected) -> Evidence:
     return Evidence(
-        points=fit.data.survey(fit.prior.mode),
+        points=fit.data.survey(fit.prior.mode).on_both_sides(),
         mode=fit.prior.mode,
         reference=fit.reference,
         mode_is_fitted=fit.asked.prior.mode == ESTIMATE,

@@ -14,8 +14,9 @@ from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.covariates.strata import Strata, strata_later
 from ebshrink.core.covariates.terms import Terms
-from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.errors import quoted
 from ebshrink.core.families.family import Family, Fitted
+from ebshrink.core.families.for_hits import fit_hits
 from ebshrink.core.families.parsing import parse_prior
 from ebshrink.core.families.registry import AUTO, FAMILIES, families_for, model_of
 from ebshrink.core.fitting.dataset import Dataset
@@ -90,7 +91,11 @@ def select(
 ) -> list[Selected]:
     """A fit to each dataset. `auto` tries the two-sided candidates for which `serves` holds."""
     if asked.prior.family != AUTO:
-        return [_with_terms(each, guarded) for each in _select_in_family(asked, datasets, guarded)]
+        is_open = guarded and asked.is_family_open and asked.prior.mode != ESTIMATE
+        found = {data: _select_for_hits(asked, data) for data in datasets if is_open and data.selection}
+        others = [data for data in datasets if data not in found]
+        found |= zip(others, _select_in_family(asked, others, guarded), strict=True)
+        return [_with_terms(found[data], guarded) for data in datasets]
     has_df, winners = any(data.has_df for data in datasets), []
 
     def admits(prior: Prior) -> bool:
@@ -99,6 +104,8 @@ def select(
         return serves(prior) and not family.side and not (has_df and family.is_light_tailed)
 
     for fits in rivals(asked, datasets, guarded, admits):
+        if fits[0].data.sample.are_one_sided_hits:
+            fits = [each for each in fits if each.family.symmetric]
         best = max(fits, key=_rank)
         best = _without_terms(best, asked.dependence) if asked.dependence and not best.asked.terms else best
         winners.append(best.led_by(notice("auto_prior", f"{best.family.name} ranked first of {len(fits)}.")))
@@ -118,7 +125,6 @@ def _widened(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Sel
     """With a free centre, and with terms, where a quick look at the rows says that they may pay."""
     data, dependence = fits[0].data, asked.dependence
     if data.selection:
-        _refuse_terms_for_hits(asked)
         return fits
     if not (asked.counts or (dependence and dependence.named)) and depends_on_s(data, fits[0].prior.mode):
         dependence = dependence or Dependence()
@@ -157,6 +163,13 @@ def candidates(asked: AskedPrior) -> list[AskedPrior]:
     return [replace(asked, prior=each) for each in priors]
 
 
+def _select_for_hits(asked: AskedPrior, data: Dataset) -> Selected:
+    prior, fitted = fit_hits(data, asked.prior.mode)
+    return Selected(
+        replace(asked, prior=prior), data, fitted, FAMILIES[prior.family].free(prior) or ["components"]
+    )
+
+
 def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: bool) -> list[Selected]:
     prior, family = asked.prior, FAMILIES[asked.prior.family]
     if not family.free(prior):
@@ -181,12 +194,12 @@ def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: b
 def _with_terms(selected: Selected, guarded: bool) -> Selected:
     """Adds the terms that are asked for, and says how many rows they cannot place."""
     asked, data, overall = selected.asked, selected.data, selected.fitted
-    if data.selection:
-        _refuse_terms_for_hits(asked)
     if asked.terms:
         return _with_unknown_counted(selected, asked.terms)
     if asked.dependence is None:
         return selected
+    if data.selection:
+        return _without_terms(selected, asked.dependence)
     from ebshrink.core.covariates.fitting import fit_terms  # Slow to load, and few fits need it.
 
     found = fit_terms(asked.prior, overall.prior, data, asked.dependence, guarded=guarded)
@@ -208,18 +221,14 @@ def _with_terms(selected: Selected, guarded: bool) -> Selected:
     return _with_unknown_counted(varied, found.terms) if found.seen.incomplete else varied
 
 
-def _refuse_terms_for_hits(asked: AskedPrior) -> None:
-    if asked.dependence or asked.terms:
-        raise InputError(
-            "these rows are a list of hits, and a prior that differs by row cannot allow for that. "
-            "Leave out the covariates, or give `selected_above=0` if no row was left out",
-            "covariates",
-        )
-
-
 def _without_terms(selected: Selected, dependence: Dependence) -> Selected:
+    detail = (
+        "A list of hits gets no terms, but each of its groups can get a prior."
+        if selected.data.selection
+        else ""
+    )
     return replace(selected, asked=replace(selected.asked, dependence=dependence)).led_by(
-        notice("covariates_unused")
+        notice("covariates_unused", detail)
     )
 
 

@@ -62,7 +62,12 @@ def weighted_total(
     if free is None:
         return _total(model, rows, weights, 0.0, level)
     mean = float(weights @ (model.mode + moments(model, rows)[0]))
-    return _holding(mean, _free_total(free, rows, weights, level))
+    found = _free_total(free, rows, weights, level)
+    if free.edge:
+        # For hits the saved priors both lean to the null, so the interval also reaches as far about the mean.
+        gap = mean - found.mean
+        found = found._replace(lower=found.lower + min(gap, 0), upper=found.upper + max(gap, 0))
+    return _holding(mean, found)
 
 
 def _free_total(prior: TotalPrior, rows: Rows, weights: Array, level: float) -> Summary:

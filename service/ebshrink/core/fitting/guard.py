@@ -33,6 +33,9 @@ _NULL_COUNT, _EFFECT_COUNT, _SCALE_COUNT = 1.25, 0.1, 0.6
 _GAIN_FADE = 3.0, 6.0
 # Where effects are clear but π is not, this null count alone grows in between these slacks in π.
 _RIDGE_COUNT, SLACK_FADE = 0.3, (0.2, 0.4)
+# Hits never determine π, so these three never fade. They lean away from the null: it can explain any excess
+# of hits near the edge, even where it would take a million nulls to pass it.
+_HITS_COUNTS = 0.05, 0.2, 0.8
 _WEAK_SLACK = 0.35
 _FAVOURED_SCALE = 2.0
 # A guard that costs more log-likelihood than the first is weakened, until it costs less than the second.
@@ -98,10 +101,19 @@ class Determination:
     def guard(self, points: Points) -> Guard:
         on_ridge = np.interp(self.pi_slack, SLACK_FADE, (0.0, _RIDGE_COUNT))
         log_typical_s = np.vecdot(points.weight, points.rows.log_s) / points.weight.sum(axis=-1)
+        null, effect, scale = (
+            np.outer(_HITS_COUNTS, np.ones_like(self.gain))
+            if points.selection
+            else (
+                np.maximum(_NULL_COUNT * self.strength, on_ridge),
+                self.effect_count,
+                _SCALE_COUNT * self.strength,
+            )
+        )
         return Guard(
-            null_count=np.maximum(_NULL_COUNT * self.strength, on_ridge) * self.pi_is_free,
-            effect_count=self.effect_count * self.pi_is_free,
-            scale_count=_SCALE_COUNT * self.strength * self.scale_is_free,
+            null_count=null * self.pi_is_free,
+            effect_count=effect * self.pi_is_free,
+            scale_count=scale * self.scale_is_free,
             log_favoured_scale=np.atleast_1d(log_typical_s + np.log(_FAVOURED_SCALE)),
         )
 

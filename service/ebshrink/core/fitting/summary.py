@@ -73,6 +73,18 @@ class Points:
         origin = self.selection.origin
         return concatenate([replace(self.rows, z=origin + part * (self.z - origin)) for part in parts])
 
+    @property
+    def are_one_sided_hits(self) -> bool:
+        """Their sign may have been selected too, so it is no evidence against the null."""
+        return self.selection is not None and not np.ptp(np.sign(self.z - self.selection.origin))
+
+    def on_both_sides(self) -> "Points":
+        """With one-sided hits shared between both signs."""
+        if not (self.selection and self.are_one_sided_hits):
+            return self
+        mirrored = replace(self.rows, z=2 * self.selection.origin - self.z)
+        return Points(concatenate([self.rows, mirrored]), np.tile(self.weight / 2, 2), self.selection)
+
     def null_log_likelihood(self) -> float:
         """Under a point mass at the centre."""
         log_chance = self.selection.log_null_chance(self.rows) if self.selection else 0.0

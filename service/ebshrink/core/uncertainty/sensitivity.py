@@ -41,7 +41,7 @@ class TotalPrior:
     """
 
     def __init__(self, uncertainty: Uncertainty, usable: Rows | None = None, edge: float = 0.0) -> None:
-        self._uncertainty, self._edge = uncertainty, edge
+        self._uncertainty, self.edge = uncertainty, edge
         weight, mean, sd = self.table = uncertainty.middle_table()
         self._copies = np.hstack([[weight, mean + shift * sd, factor * sd] for shift, factor in _COPIES])
         if usable is not None and not edge and _were_fitted(usable, uncertainty):
@@ -77,14 +77,14 @@ class TotalPrior:
         # The Fisher information is an average over typical rows, by quadrature under each normal.
         weight, mean, sd = self.table
         z, mass = (mean + np.hypot(sd, unit) * _NODES).ravel(), (weight * _NODE_WEIGHTS).ravel()
-        if self._edge:
-            z = np.outer([-unit, unit], self._edge + _PAST_EDGE).ravel() - self._uncertainty.reference
+        if self.edge:
+            z = np.outer([-unit, unit], self.edge + _PAST_EDGE).ravel() - self._uncertainty.reference
         typical = rows.typical(z, np.full(len(z), unit))
         log_evidence = typical.posterior(prior).log_evidence
         scores = np.expm1(typical.posterior(stack).log_evidence - log_evidence)
         # Each weight's prior sd is its unit.
         scale = np.sqrt(_PRIOR_VARIANCE * self._copies[0])
-        if self._edge:
+        if self.edge:
             # Hits show the prior's shape past the edge, but not how much of it lies there.
             mass = np.exp(log_evidence - log_evidence.max()) * np.tile(_PAST_EDGE, 2)
             excess = np.average(scores, axis=1, weights=mass, keepdims=True)
