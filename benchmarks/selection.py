@@ -1,6 +1,6 @@
 """Lists of hits and inflated noise, against known truth. A seeded simulation.
 
-python -m benchmarks.selection [--prior normal_scale_mixture] [--hits 30,300,3000] [--rows 6000]
+python -m benchmarks.selection [--prior normal_scale_mixture] [--spread 0]
 """
 
 import argparse
@@ -27,6 +27,7 @@ LISTS = {
     "N(0, 3²), p < 0.05": (lambda rng, n: rng.normal(0, 3, n), 1.96),
     "±2, p < 0.05": (lambda rng, n: rng.choice([-2.0, 2.0], n), 1.96),
 }
+LISTS_BY_HITS = {30: 100, 300: 40, 3000: 8}
 COMPLETE = {
     "noise": lambda rng, n: np.zeros(n),
     "levels at 5": lambda rng, n: np.full(n, 5.0),
@@ -56,9 +57,9 @@ def hits(name, count, spread=0.3, df=None):
     return found[:, :count]
 
 
-def correction(name, count, repeats, **options):
+def correction(name, count, repeats, spread=0.3, **options):
     """Raw and shrunken sizes over the true ones, coverage at 95%, and wrong signs at s_value ≤ 0.05."""
-    truth, z, s = hits(name, count * repeats, df=options.get("df"))
+    truth, z, s = hits(name, count * repeats, spread, df=options.get("df"))
     found = ebshrink.estimate_grouped(
         z,
         s,
@@ -97,18 +98,20 @@ def inflation(name, factor, rows, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prior")
-    parser.add_argument("--hits", default="30,300,3000")
-    parser.add_argument("--rows", type=int, default=6000, help="the hits in each cell, over all its lists")
+    parser.add_argument("--spread", type=float, default=0.3, help="the sd of log s")
     options = parser.parse_args()
-    print("| List | Hits | Raw size | Shrunken size | Coverage | Wrong sign |\n|---|---|---|---|---|---|")
+    print("| List | Raw size | Shrunken, 30 hits | 300 | 3,000 | Least coverage | Most wrong signs |")
+    print("|---" * 7 + "|")
     for name in LISTS:
-        for count in map(int, options.hits.split(",")):
-            raw, size, coverage, wrong = correction(name, count, options.rows // count, prior=options.prior)
-            print(f"| {name} | {count} | {raw:.2f} | {size:.3f} | {coverage:.1%} | {wrong:.1%} |", flush=True)
-    print("\n| Edge claimed | 15 rows | 40 rows | 300 rows |\n|---|---|---|---|")
-    for names, rows, repeats in ((LISTS, lambda *table: hits(*table)[1:], 100), (COMPLETE, complete, 1000)):
+        raw, sizes, coverage, wrong = np.transpose(
+            [correction(name, *each, options.spread, prior=options.prior) for each in LISTS_BY_HITS.items()]
+        )
+        cells = " | ".join(f"{each:.2f}" for each in (raw[-1], *sizes))
+        print(f"| {name} | {cells} | {coverage.min():.1%} | {wrong.max():.1%} |", flush=True)
+    print("\n| Edge claimed | 15 rows | 40 rows | 100 rows |\n|---|---|---|---|")
+    for names, rows, repeats in ((LISTS, lambda *table: hits(*table)[1:], 200), (COMPLETE, complete, 1000)):
         for name in names:
-            parts = (claimed(*rows(name, count * repeats), repeats) for count in (15, 40, 300))
+            parts = (claimed(*rows(name, count * repeats), repeats) for count in (15, 40, 100))
             print(f"| {name} | {' | '.join(f'{each:.1%}' for each in parts)} |")
     print("\n| Inflation found, over the truth | 0.8 | 1.2 |\n|---|---|---|")
     for name in REAL:

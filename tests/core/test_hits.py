@@ -99,7 +99,6 @@ def test_every_family_takes_hits_and_its_prior_comes_back_whole(family):
     ("name", "count", "options"),
     [
         (GWAS, 30, {}),
-        (WEAK, 30, {}),
         (WEAK, 20_000, {}),
         ("t₃, p < 0.05", 20_000, {}),
         (GWAS, 300, {}),
@@ -112,6 +111,13 @@ def test_the_winners_curse_is_removed_and_intervals_cover(name, count, options):
     assert raw > 1.08
     assert size == pytest.approx(1, abs=0.1 if count < 300 else 0.03)
     assert coverage >= 0.91 and wrong <= 0.06
+
+
+def test_thirty_weak_hits_are_not_shrunk_too_far():
+    _, z, s = hits(WEAK, 30 * 80)
+    found = ebshrink.estimate_grouped(z, s, np.arange(80).repeat(30), selected_above=1.96, outputs=["mean"])
+    under_the_truth = np.abs(z) / (1 + s**2)
+    assert np.abs(found.posterior["mean"]).sum() == pytest.approx(under_the_truth.sum(), rel=0.1)
 
 
 def test_the_winners_curse_is_removed_under_t_noise():

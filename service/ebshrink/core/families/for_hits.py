@@ -29,6 +29,8 @@ _SHAPES: list[tuple[dict[str, object], float]] = [
 ]
 # A hump's sd over its distance from the mode.
 _HUMP_WIDTH = 0.3
+# So that a tie goes to a family with a name.
+_HUMP_CHARGE = 0.1
 # Its members come before the search's own axes, of trials and points.
 _SIDES = np.reshape([-1.0, 1.0], (2, 1, 1))
 
@@ -47,7 +49,7 @@ def fit_hits(data: Dataset, mode: float) -> tuple[Prior, Fitted]:
     for fields, charge in _SHAPES:
         asked = parse_prior(fields | {"mode": mode})
         fits.append((asked, FAMILIES[asked.family].fit(asked, data), charge))
-    fits.append((*_fit_humps(data, mode), 0.0))
+    fits.append((*_fit_humps(data, mode), _HUMP_CHARGE))
     return max(fits, key=lambda each: each[1].log_likelihood - each[2])[:2]
 
 

@@ -35,7 +35,7 @@ _GAIN_FADE = 3.0, 6.0
 _RIDGE_COUNT, SLACK_FADE = 0.3, (0.2, 0.4)
 # Hits never determine π, so these three never fade. They lean away from the null: it can explain any excess
 # of hits near the edge, even where it would take a million nulls to pass it.
-_HITS_COUNTS = 0.05, 0.2, 0.8
+_HITS_COUNTS = 0.05, 0.2, 1.2
 _WEAK_SLACK = 0.35
 _FAVOURED_SCALE = 2.0
 # A guard that costs more log-likelihood than the first is weakened, until it costs less than the second.
