@@ -88,18 +88,17 @@ def test_a_far_outlier_is_marked_and_does_not_flatten_the_rest():
 def test_top_rows_are_the_surest_and_their_intervals_carry_the_fit():
     z, s = sparse(40)
     asked = {"family": "point_laplace", "mode": "estimate"}
-    whole = ebshrink.estimate(z, s, prior=asked, outputs=["lfsr", "lower", "upper"]).posterior
+    whole = ebshrink.estimate(z, s, prior=asked, outputs=["s_value", "lower", "upper"]).posterior
     findings = Findings(ebshrink.estimate(z, s, prior=asked, outputs=[]))
-    assert list(findings.top) == list(np.argsort(whole["lfsr"])[:15])
-    np.testing.assert_allclose(findings.intervals.lower, whole["lower"][findings.top])
-    np.testing.assert_allclose(findings.intervals.upper, whole["upper"][findings.top])
+    assert list(findings.top) == list(np.argsort(whole["s_value"])[:15])
+    for end in ("lower", "upper"):
+        np.testing.assert_allclose(findings.columns[end], whole[end])
 
 
 def test_a_fit_that_collapsed_to_a_point_claims_no_certainty():
     z, s, prior = CASES["collapsed"]
-    assert Findings(ebshrink.estimate(z, s, prior=prior)).intervals is None
-    asked = Findings(ebshrink.estimate(z, s, prior=prior, outputs=["lower", "upper"])).intervals
-    assert (asked.upper - asked.lower > 5).all()
+    columns = Findings(ebshrink.estimate(z, s, prior=prior, plain_maximum=True)).columns
+    assert (columns["upper"] - columns["lower"] > 5).all()
 
 
 @pytest.mark.filterwarnings("error", "ignore:numpy.isfortran:DeprecationWarning")

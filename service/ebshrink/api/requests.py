@@ -122,9 +122,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.CORRELATION: SkipValidation[list[list[float]]],
     Kind.CONTRASTS: SkipValidation[list[list[float]]],
     Kind.JOINT_PRIOR: SkipValidation[JointPrior],
-    Kind.COVARIATES: SkipValidation[
-        dict[str, list[float | None] | list[str | None] | list[bool | None] | None]
-    ],
+    Kind.COVARIATES: SkipValidation[dict[str, list[Any]]],
     Kind.FLAG: bool,
     Kind.NUMBER: float,
     Kind.WHOLE_NUMBER: int,

@@ -9,7 +9,7 @@ from ebshrink.core.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ReadBlock:
     """Checked rows, and what their reader had to say of them."""
 
     table: Table
@@ -17,5 +17,5 @@ class Block:
 
 
 class Shard(Protocol):
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[ReadBlock]:
         """The same blocks, none of them empty, each time that it is called."""

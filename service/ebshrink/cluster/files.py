@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ebshrink.cluster.blocks import Block
+from ebshrink.cluster.blocks import ReadBlock
 from ebshrink.cluster.census import Census, count_shard
 from ebshrink.cluster.folder import part_names, staged_part
-from ebshrink.cluster.job import Job, refuse_ranks
+from ebshrink.cluster.job import ShardedEstimate, refuse_ranks
 from ebshrink.cluster.pieces import Sizes
 from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import ShardScoring, Totals, merge_totals
@@ -48,7 +48,7 @@ def shrink_files(
     given = replace(given, moderated=given.moderated or columns.is_moderated)
     counts = kind_of_counts(options.trials, options.exposure) if columns.counts else None
     refuse_ranks(plan := Plan.of(given, saved, counts, {each.name: None for each in columns.covariates}))
-    job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
+    job = ShardedEstimate(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     filled = {index: rows for index, rows in enumerate(job.census.rows_in) if rows}
     names = part_names(len(filled))
     if staging is None or job.needs_ranking:
@@ -65,7 +65,7 @@ def shrink_files(
 def write_shard(shard: FileShard, scoring: ShardScoring, part: tuple[Path, int]) -> Totals:
     totals = []
 
-    def posterior(block: Block) -> dict[str, Column]:
+    def posterior(block: ReadBlock) -> dict[str, Column]:
         columns, total = scoring.posterior(block.table)
         totals.append(total)
         return columns

@@ -8,9 +8,9 @@ import numpy as np
 from dask.base import is_dask_collection
 from dask.delayed import delayed
 
-from ebshrink.cluster.blocks import Block
+from ebshrink.cluster.blocks import ReadBlock
 from ebshrink.cluster.census import Census, count_shard
-from ebshrink.cluster.job import Job, Outcome, refuse_ranks
+from ebshrink.cluster.job import Outcome, ShardedEstimate, refuse_ranks
 from ebshrink.cluster.runner import Runner, held
 from ebshrink.cluster.scoring import ShardScoring
 from ebshrink.core.calls import takes
@@ -97,7 +97,7 @@ def _estimate(request: FrameRequest | CountsFrameRequest, counts: type[CountRows
     partitions = frame[roles.columns(list(frame.columns))].to_delayed()
     shards = [delayed(_Partition)(each, index, held(roles)) for index, each in enumerate(partitions)]
     runner = Runner()
-    job = Job(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
+    job = ShardedEstimate(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     if taken := [prefix + name for name in job.scoring.no_rows() if prefix + name in frame.columns]:
         raise InputError(f"the frame already has {listed(taken)}; name the new columns apart", "prefix")
     outcome = job.outcome(job.total(), bool(roles.group_by))
@@ -163,10 +163,10 @@ class _Partition:
     index: int
     roles: _Roles
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[ReadBlock]:
         try:
             if len(self.rows):
-                yield Block(self.roles.table(self.rows))
+                yield ReadBlock(self.roles.table(self.rows))
         except InputError as error:
             raise InputError(f"in partition {self.index}, {error.reason}", error.field, error.row) from None
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from ebshrink.cluster.blocks import Block, Shard
+from ebshrink.cluster.blocks import ReadBlock, Shard
 from ebshrink.cluster.runner import folded
 from ebshrink.core.arrays import lazy
 from ebshrink.core.fitting.dataset import Dataset, sample_places
@@ -42,7 +42,7 @@ def gather_shard(shard: Shard, questions: Mapping[str, Question], starts: dict[s
     """`starts` has, for each label to gather, the number of its usable rows in earlier shards."""
     seen = dict(starts)
 
-    def gather(block: Block) -> Gathered:
+    def gather(block: ReadBlock) -> Gathered:
         table, found = block.table, {}
         for label, places in zip(table.labels, table.usable_by_label, strict=True):
             if label in starts and len(batch := table.batch(places, seen[label])):

@@ -38,7 +38,7 @@ def refuse_ranks(plan: Plan) -> None:
             raise InputError(reason, "outputs")
 
 
-class Job:
+class ShardedEstimate:
     """Making one fits the priors. `scoring` then gives any block its columns."""
 
     @computation

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from ebshrink.cluster.blocks import Block
+from ebshrink.cluster.blocks import ReadBlock
 from ebshrink.cluster.buckets import Bucket, Buckets, deal_shard
 from ebshrink.cluster.census import once_each
 from ebshrink.cluster.files import SIZES, ShrunkFiles
@@ -129,7 +129,7 @@ def write_long_shard(shard: FileShard, scoring: _Scoring, own: tuple[Path, int, 
     blocks, conditions = count(first_block), len(scoring.plan.asked.conditions)
     layout = long_columns(scoring.plan.outputs, scoring.plan.contrasts.names)
 
-    def posterior(block: Block) -> dict[str, Array]:
+    def posterior(block: ReadBlock) -> dict[str, Array]:
         results = scoring.buckets.results(next(blocks))
         if len(results) != len(block.table):
             raise TableError(f"{shard.name} changed during the run")

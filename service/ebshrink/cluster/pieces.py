@@ -20,7 +20,7 @@ from ebshrink.tables.arrow_types import without_views
 from ebshrink.tables.decoding import decode
 from ebshrink.tables.delimited import is_json, parse_rows, without_notes
 from ebshrink.tables.errors import TableError, unreadable
-from ebshrink.tables.layout import HEAD_BYTES, Layout, find_layout
+from ebshrink.tables.layout import HEAD_BYTES, TextLayout, find_layout
 from ebshrink.tables.notes import MOST_NOTES, is_row
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table, refuse_other_formats
@@ -162,7 +162,7 @@ class _Text:
     path: Path
     size: int
     encoding: str | None
-    layout: Layout
+    layout: TextLayout
     block: int
     is_gzipped: bool
     start: int

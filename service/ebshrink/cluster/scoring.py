@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ebshrink.cluster.blocks import Block, Shard
+from ebshrink.cluster.blocks import ReadBlock, Shard
 from ebshrink.cluster.ranking import RateCurve, curve_of, merged
 from ebshrink.cluster.runner import folded
 from ebshrink.core.arrays import Array, Column
@@ -66,7 +66,7 @@ class ShardScoring:
 def total_shard(shard: Shard, scoring: ShardScoring, _: object) -> Totals:
     """`scoring` gives only rates."""
 
-    def total(block: Block) -> Totals:
+    def total(block: ReadBlock) -> Totals:
         columns, totals = scoring.unranked(block.table)
         for key, places in scoring.scoring.ranked_lists(columns, block.table):
             if key.label in scoring.scattered and (curve := curve_of(columns[key.column][places])):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from ebshrink.cluster.blocks import Block
+from ebshrink.cluster.blocks import ReadBlock
 from ebshrink.cluster.pieces import Piece, Sizes, cut
 from ebshrink.cluster.runner import Runner, report_read
 from ebshrink.core import request
@@ -34,7 +34,7 @@ _FEWEST_SAMPLED = 10
 
 
 @dataclass(frozen=True)
-class Reading:
+class ShardReading:
     """How every shard is read. `schema` holds the input's columns with the types of the output."""
 
     options: TableOptions
@@ -48,7 +48,7 @@ class Reading:
 class FileShard:
     file: InputFile
     piece: Piece
-    reading: Reading = field(repr=False)
+    reading: ShardReading = field(repr=False)
 
     @property
     def name(self) -> str:
@@ -58,10 +58,10 @@ class FileShard:
     def size(self) -> int:
         return self.piece.size
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[ReadBlock]:
         return (block for _, block in self._read(self.reading.needed))
 
-    def tables(self) -> Iterator[tuple[pa.Table, Block]]:
+    def tables(self) -> Iterator[tuple[pa.Table, ReadBlock]]:
         """Each block with all of its columns."""
         for source, block in self._read(None):
             with self.file.blamed():
@@ -92,7 +92,7 @@ class FileShard:
                     yield source, measure(source, reading.columns, reading.options)
                 report_read(size)
 
-    def _read(self, names: frozenset[str] | None) -> Iterator[tuple[Source, Block]]:
+    def _read(self, names: frozenset[str] | None) -> Iterator[tuple[Source, ReadBlock]]:
         for source, rows in self._measured(names):
             with self.file.blamed():
                 try:
@@ -100,7 +100,7 @@ class FileShard:
                     table = read_either(kind(**rows.keywords()), rows.group)
                 except InputError as error:
                     raise rows.located(error, source) from None
-            yield source, Block(table, warnings=(*source.warnings, *rows.warnings))
+            yield source, ReadBlock(table, warnings=(*source.warnings, *rows.warnings))
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def plan_shards(
     return [FileShard(each.file, piece, reading) for each in surveys for piece in each.pieces]
 
 
-def _reading(sample: Source, options: TableOptions, is_untyped: bool) -> Reading:
+def _reading(sample: Source, options: TableOptions, is_untyped: bool) -> ShardReading:
     columns = with_covariates(choose_columns(sample, options), sample, options)
     names, schema = sample.names, sample.table.schema
     # Only these become numbers, as the types of other columns could differ between parts.
@@ -152,4 +152,4 @@ def _reading(sample: Source, options: TableOptions, is_untyped: bool) -> Reading
     read = (*columns.read, *grouping, *keys, *(each.column for each in columns.covariates))
     needed = [names[column] for column in read if column is not None]
     tests = [name for name in names if plain_name(name) == "test"]
-    return Reading(options, columns, schema, frozenset([*tests, *needed]), columns.describe(sample))
+    return ShardReading(options, columns, schema, frozenset([*tests, *needed]), columns.describe(sample))

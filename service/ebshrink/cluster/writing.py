@@ -9,7 +9,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ebshrink.cluster.blocks import Block
+from ebshrink.cluster.blocks import ReadBlock
 from ebshrink.cluster.shards import FileShard
 from ebshrink.core.arrays import Column
 from ebshrink.tables.errors import TableError
@@ -29,7 +29,7 @@ def write_part(
     shard: FileShard,
     part: tuple[Path, int],
     no_rows: Mapping[str, Column],
-    posterior: Callable[[Block], Mapping[str, Column]],
+    posterior: Callable[[ReadBlock], Mapping[str, Column]],
 ) -> None:
     """`part` is its path and its number of rows. `no_rows` gives the new columns' names and types."""
     (path, expected), prefix = part, shard.reading.options.prefix

@@ -12,7 +12,7 @@ from ebshrink.tables.checks.agreement import check_errors, reinterpreted
 from ebshrink.tables.checks.derived import check_test
 from ebshrink.tables.checks.freedom import find_freedom
 from ebshrink.tables.checks.readings import Reading
-from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import Witness, could_be_ratios
 from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, Spread, column_or_number
 from ebshrink.tables.counts import count_columns
@@ -27,7 +27,7 @@ def choose_columns(source: Source, options: TableOptions) -> Columns:
     if options.are_counts:
         return count_columns(source, options)
     columns = named_columns(source, options)
-    sample = Sample(source, columns, options)
+    sample = SampledRows(source, columns, options)
     if columns.spread.kind == "p":
         (p,) = columns.spread.columns
         if vocabulary.MAYBE_LOG_P_VALUE.search(sample.plain[p]) and (sample[p] > 1).any():
@@ -36,7 +36,7 @@ def choose_columns(source: Source, options: TableOptions) -> Columns:
         is_ratio = sample.plain[columns.z] in vocabulary.SHORT_RATIOS and could_be_ratios(sample[columns.z])
         columns = _with_named_level(sample, replace(columns, log=columns.log or is_ratio))
         columns = _without_blank_errors(sample, columns)
-        sample = Sample(source, columns, options)
+        sample = SampledRows(source, columns, options)
     kind = columns.spread.kind
     if options.df is not None:
         if kind in P_VALUES:
@@ -58,7 +58,7 @@ def choose_columns(source: Source, options: TableOptions) -> Columns:
     return columns if kind == "ci" else _with_freedom(sample, columns)
 
 
-def _with_named_level(sample: Sample, columns: Columns) -> Columns:
+def _with_named_level(sample: SampledRows, columns: Columns) -> Columns:
     """Both ends may carry the level in their names. A number that the estimate has too is something else."""
     spread = columns.spread
     if spread.kind != "ci" or spread.constant != TableOptions.ci_level:
@@ -71,7 +71,7 @@ def _with_named_level(sample: Sample, columns: Columns) -> Columns:
     return reinterpreted(sample, columns, found, spread.columns[0])
 
 
-def _without_blank_errors(sample: Sample, columns: Columns) -> Columns:
+def _without_blank_errors(sample: SampledRows, columns: Columns) -> Columns:
     """Formats that demand a column of standard errors get an empty one from those who have none."""
     if columns.spread.kind != "s":
         return columns
@@ -87,11 +87,11 @@ def _without_blank_errors(sample: Sample, columns: Columns) -> Columns:
     return columns
 
 
-def _with_freedom(sample: Sample, columns: Columns) -> Columns:
+def _with_freedom(sample: SampledRows, columns: Columns) -> Columns:
     return columns if columns.df else replace(columns, df=find_freedom(sample, _statistic(sample, columns)))
 
 
-def _statistic(sample: Sample, columns: Columns) -> Witness | Array | None:
+def _statistic(sample: SampledRows, columns: Columns) -> Witness | Array | None:
     """What the table's p-values were computed from: its own statistic, where that is z/s, or else z/s."""
     spread = columns.spread
     if spread.kind in TESTS:

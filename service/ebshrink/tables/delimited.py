@@ -16,7 +16,7 @@ from ebshrink.tables.decoding import decode
 from ebshrink.tables.dialects import as_plain, quotes_close
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.header import is_comment
-from ebshrink.tables.layout import HEAD_BYTES, Layout, find_layout
+from ebshrink.tables.layout import HEAD_BYTES, TextLayout, find_layout
 from ebshrink.tables.limits import NO_LIMITS, Limits
 from ebshrink.tables.notes import MOST_NOTES, count_notes
 from ebshrink.tables.options import TableOptions
@@ -49,7 +49,7 @@ def is_json(text: bytes) -> bool:
     return re.match(rb'\s*(\[\s*)?\{\s*"', text[:100]) is not None
 
 
-def without_notes(block: bytes, layout: Layout) -> bytes:
+def without_notes(block: bytes, layout: TextLayout) -> bytes:
     """The last lines of a table, up to the notes below it."""
     lines = block[-_NOTE_BYTES:].splitlines(keepends=True)[len(block) > _NOTE_BYTES :][-MOST_NOTES:]
     count = count_notes([layout.cells(line) for line in lines], layout.width)
@@ -58,7 +58,7 @@ def without_notes(block: bytes, layout: Layout) -> bytes:
     return block if notes.count(b'"') % 2 else block[: len(block) - len(notes)]
 
 
-def parse_rows(block: bytes, layout: Layout, first_line: int, limits: Limits = NO_LIMITS) -> Source:
+def parse_rows(block: bytes, layout: TextLayout, first_line: int, limits: Limits = NO_LIMITS) -> Source:
     """The rows in whole lines of UTF-8 text from below the header, the first of which is `first_line`."""
     width = layout.width
     _check_lines(block, width, limits)
@@ -172,7 +172,7 @@ class _Body:
                 raise TableError(f"line {line} has {fields}, but the table has {self.width} columns")
 
 
-def _prepare(block: bytes, layout: Layout, width: int, first_line: int) -> _Body:
+def _prepare(block: bytes, layout: TextLayout, width: int, first_line: int) -> _Body:
     separator = layout.separator
     block = as_plain(block, separator, layout.quoted_header)
     body = _Body(block, separator, width, first_line, quoting=b'"' in block)

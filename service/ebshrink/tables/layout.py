@@ -23,7 +23,7 @@ csv.field_size_limit(2**31 - 1)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """The rows start after `header_line` lines, at byte `offset` of the UTF-8 text."""
 
     names: list[str]
@@ -43,7 +43,7 @@ class Layout:
         return next(csv.reader(io.StringIO(text, newline=""), delimiter=self.separator), [])
 
 
-def find_layout(head: bytes, options: TableOptions) -> Layout:
+def find_layout(head: bytes, options: TableOptions) -> TextLayout:
     """The separator and the header, from the first `HEAD_BYTES` of UTF-8 text."""
     lines = head[:HEAD_BYTES].splitlines(keepends=True)
     if len(lines) == 1 and not lines[0].endswith((b"\n", b"\r")) and re.search(rb"\d[.,]\d", lines[0]):
@@ -76,7 +76,7 @@ def find_layout(head: bytes, options: TableOptions) -> Layout:
         trailing = _ends_in_separator(header, rows, quoted_header)
         names = names if trailing else ["", *names]
     offset = sum(map(len, lines[:header_line]))
-    return Layout(names, header.separator, header_line, offset, quoted_header, trailing)
+    return TextLayout(names, header.separator, header_line, offset, quoted_header, trailing)
 
 
 def _separators(options: TableOptions) -> list[str]:

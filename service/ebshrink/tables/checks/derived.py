@@ -10,7 +10,7 @@ from ebshrink.tables import vocabulary
 from ebshrink.tables.checks.agreement import reinterpreted
 from ebshrink.tables.checks.disagreement import RELATED, ROWS_TO_REFUSE
 from ebshrink.tables.checks.freedom import misfit_of_one_df
-from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import Witness, could_be_ratios, gaps, rank_correlation
 from ebshrink.tables.columns import P_VALUES, Columns
 from ebshrink.tables.errors import refusal
@@ -29,7 +29,7 @@ _SHARE_IN_RUNS = 0.2
 _DIFFERENT = 0.15
 
 
-def check_test(sample: Sample, columns: Columns) -> Columns:
+def check_test(sample: SampledRows, columns: Columns) -> Columns:
     test = sample.witness(columns.spread.kind, columns.spread.columns[0])
     if test is None:
         return columns
@@ -43,7 +43,7 @@ def check_test(sample: Sample, columns: Columns) -> Columns:
     return columns
 
 
-def _refuse_adjusted(sample: Sample, test: Witness) -> None:
+def _refuse_adjusted(sample: SampledRows, test: Witness) -> None:
     name, z = sample.plain[test.column], sample[sample.own[0]]
     raw = [each for each in sample.named if each.kind in P_VALUES]
     is_raw = any(each.error == name for each in sample.producers)
@@ -76,7 +76,7 @@ def _has_plateaus(p: Array, z: Array) -> bool:
     return bool(counts[is_plateau].sum() > _SHARE_IN_RUNS * len(p))
 
 
-def _refuse_other_tests(sample: Sample, test: Witness) -> None:
+def _refuse_other_tests(sample: SampledRows, test: Witness) -> None:
     tests = [test, *([] if sample.has_rivals else sample.named)]
     t = next((each for each in tests if each.kind == "t"), None)
     p = next((each for each in tests if each.kind == "p"), None)
@@ -99,7 +99,7 @@ def _refuse_other_tests(sample: Sample, test: Witness) -> None:
         )
 
 
-def _tests_a_threshold(sample: Sample, t: Witness, p: Witness) -> bool:
+def _tests_a_threshold(sample: SampledRows, t: Witness, p: Witness) -> bool:
     """treat sets the statistic to 0 inside its threshold, and outside it the p-value is nearly one tail."""
     if ((t.values == 0) & (t.size[1] < p.size[0])).mean() > _ZEROED:
         return True

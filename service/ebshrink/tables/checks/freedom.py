@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.tables import vocabulary
-from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness, gaps, rank_correlation
 from ebshrink.tables.columns import P_VALUES, Freedom
 from ebshrink.tables.formulas import inverse_df
@@ -98,7 +98,7 @@ def _is_deflated(size: Array, p: Witness, df: float) -> bool:
     return bool(np.where(np.isfinite(found), found, 0).sum(axis=1).min() < _gaps_with(df, size, p.p).sum())
 
 
-def find_freedom(sample: Sample, statistic: Witness | Array | None) -> Freedom | None:
+def find_freedom(sample: SampledRows, statistic: Witness | Array | None) -> Freedom | None:
     """`statistic` is the table's own, or the range of |z/s|."""
     size = statistic.size if isinstance(statistic, Witness) else statistic
     implied = [] if size is None else _implied_by_each(sample, size)
@@ -121,13 +121,13 @@ def find_freedom(sample: Sample, statistic: Witness | Array | None) -> Freedom |
     return None
 
 
-def _implied_by_each(sample: Sample, size: Array) -> list[tuple[Witness, _Implied]]:
+def _implied_by_each(sample: SampledRows, size: Array) -> list[tuple[Witness, _Implied]]:
     named = [each for each in sample.named if each.kind in P_VALUES]
     implied = [(p, _Implied.of(size, p.p)) for p in named or sample.unnamed if p.kind in P_VALUES]
     return [(p, each) for p, each in implied if len(each.rows) >= (1 if sample.is_moderated else FEWEST_ROWS)]
 
 
-def _stated(sample: Sample, implied: list[_Implied]) -> int | None:
+def _stated(sample: SampledRows, implied: list[_Implied]) -> int | None:
     """The column of the errors' df. A test's own 1, and a meta-analysis' k − 1, have that name too."""
     names = (*vocabulary.DEGREES_OF_FREEDOM, *vocabulary.OTHER_DEGREES_OF_FREEDOM)
     is_doubtful = any(map(vocabulary.HETEROGENEITY.fullmatch, sample.plain)) or any(

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from ebshrink.core.arrays import Array
-from ebshrink.tables.checks.sample import Sample
+from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness, gaps
 from ebshrink.tables.columns import Columns
 from ebshrink.tables.formulas import on_scale, standard_errors
@@ -35,7 +35,7 @@ Interval = tuple[int, ...]
 class Reading:
     """One way to read a sample's columns, whose tests are against `null`."""
 
-    sample: Sample
+    sample: SampledRows
     columns: Columns
     null: float = 0.0
 

@@ -30,7 +30,7 @@ _PATTERNS = {
 }
 
 
-class Sample:
+class SampledRows:
     """Rows from all over a table, with the columns near its estimates as numbers."""
 
     def __init__(self, source: Source, columns: Columns, options: TableOptions) -> None:
