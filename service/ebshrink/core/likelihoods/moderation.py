@@ -59,6 +59,8 @@ def variance_prior(sums: Array) -> NoiseFields:
     half = scipy.optimize.brentq(
         lambda x: zeta(2, x) - excess, 0.5 / excess, 2 / excess + 2 / math.sqrt(excess)
     )
+    # A mean that came out too low makes every row too sure at once, so it is raised by its own variance.
+    mean += max(spread, expected) / count
     scale = np.clip(math.exp(mean + digamma(half)) / half, SMALLEST**2, LARGEST**2)
     return {"variance_df": min(2 * half, MOST_DF), "variance_scale": float(scale)}
 
