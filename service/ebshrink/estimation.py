@@ -179,7 +179,7 @@ def compare(request: CompareRequest) -> Comparison:
     seen = with_noise(
         data, noise, plan.options, asked.prior, is_fitted=any(each.needs_fit for each in listed or [asked])
     )
-    fits = [select_for(plan, each.with_df if seen.has_df else each, [seen])[0] for each in listed]
+    fits = [select_for(plan, each.for_noise_of(seen), [seen])[0] for each in listed]
     if not listed:
         (fits,) = rivals(asked, [seen], not request.plain_maximum, lambda prior: True)
     ranked = []

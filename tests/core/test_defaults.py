@@ -208,3 +208,9 @@ def test_draws_follow_each_groups_own_prior():
     assert_allclose(result.draws.mean(axis=1), [1, 1.8, np.nan, 1.8], atol=0.03)
     assert abs(np.corrcoef(result.draws[[0, 1]])[0, 1]) < 0.03
     assert [each.fit.n for each in result.groups] == [2, 2] and result.prior is None
+
+
+def test_levels_are_not_told_to_count_discoveries_that_are_measured_from_zero():
+    z = np.random.default_rng(0).normal(20, 1.4, 500)
+    assert not {"few_nulls", "no_null"} & set(codes(ebshrink.estimate(z, 1)))
+    assert "few_nulls" in codes(ebshrink.estimate(z, 1, prior={"reference": "mode"}))

@@ -285,14 +285,16 @@ def test_a_bad_noise_field_is_named(noise, field):
 
 def test_signs_hold_where_the_variances_form_two_clusters():
     z, s, effect = clustered_study(40_000, 0)
-    found = ebshrink.estimate(z, s, df=4, outputs=["mean", "s_value"]).posterior
+    result = ebshrink.estimate(z, s, df=4, outputs=["mean", "s_value"])
+    found = result.posterior
+    assert result.prior.pi == pytest.approx(0.9, abs=0.03)
     # Under Smyth's prior alone, 12% are wrong at the first level.
     for level, most in ((0.05, 0.08), (0.1, 0.12)):
         is_found = found["s_value"] <= level
         assert is_found.sum() > 1000 and np.mean(found["mean"][is_found] * effect[is_found] <= 0) <= most
 
 
-def test_clustered_moderation_matches_the_second_moment_of_the_variance():
+def test_clustered_moderation_matches_two_moments_of_the_log_variance():
     noise = {"variance_df": 3, "variance_scale": 0.5, "variance_clusters": [[0.5, 0.1], [0.3, 2.0]]}
     s, variance = np.array([0.1, 0.5, 1.0, 4.0]), np.geomspace(1e-4, 1e14, 6000)[:, None]
     prior = sum(
@@ -300,10 +302,28 @@ def test_clustered_moderation_matches_the_second_moment_of_the_variance():
         for weight, df, scale in [(0.2, 3, 0.5), (0.5, 20, 0.1), (0.3, 20, 2.0)]
     )
     posterior = variance * prior * stats.chi2(4, scale=variance / 4).pdf(s**2)
-    # A t is a normal with a variance of this kind, so its fourth moment is 3 E[variance²].
-    fourth = 3 * (posterior * variance**2).sum(axis=0) / posterior.sum(axis=0)
-    result = ebshrink.estimate(0 * s, s, df=4, prior={"family": "flat", "noise": noise}, outputs=["sd"])
-    assert_allclose(result.posterior["sd"] ** 4 * (3 + stats.t(7).stats("k")), fourth, rtol=1e-5)
+    posterior /= posterior.sum(axis=0)
+    mean = (posterior * np.log(variance)).sum(axis=0)
+    spread = (posterior * (np.log(variance) - mean) ** 2).sum(axis=0)
+    half = np.array(
+        [optimize.brentq(lambda x, y: special.polygamma(1, x) - y, 0.1, 99, (y,)) for y in spread]
+    )
+    scale = np.sqrt(np.exp(mean + special.digamma(half)) / half)
+    result = ebshrink.estimate(0 * s, s, df=4, prior={"family": "flat", "noise": noise}, outputs=["upper"])
+    assert_allclose(result.posterior["upper"], stats.t(2 * half, scale=scale).ppf(0.975), rtol=1e-5)
+
+
+def test_a_few_rows_of_noise_with_estimated_errors_seldom_give_a_discovery():
+    z, s, _ = small_study(5000, 0, df=2, variance_df=8, real=0)
+    options = {"df": 2, "prior": "point_normal", "outputs": ["q_value"]}
+    q_value = ebshrink.estimate_grouped(z, s, np.arange(5000) // 5, **options).posterior["q_value"]
+    assert np.mean(q_value.reshape(-1, 5).min(axis=1) <= 0.1) <= 0.12
+
+
+def test_the_default_for_a_few_rows_is_about_as_close_as_large_raw_effects():
+    z, s, effect = small_study(360, 0, real=1)
+    mean = ebshrink.estimate_grouped(z, s, np.arange(360) // 6, df=4, outputs=["mean"]).posterior["mean"]
+    assert np.linalg.norm(mean - effect) < 1.1 * np.linalg.norm(z - effect)
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1e8])

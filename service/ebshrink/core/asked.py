@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from ebshrink.core.arrays import lazy
@@ -21,6 +21,7 @@ from ebshrink.core.families.registry import (
     FAMILIES,
     families_for,
 )
+from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.inputs import number_in
 from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows
 from ebshrink.core.noise import parse_noise
@@ -29,6 +30,9 @@ from ebshrink.core.request import ESTIMATE, LARGEST
 from ebshrink.core.results import GroupFit
 from ebshrink.core.uncertainty import Uncertainty, parse_uncertainty
 from ebshrink.core.uncertainty.rates import RateUncertainty, parse_rate_uncertainty
+
+# The family's usual null_weight would outweigh a few rows, and shrink them worse than not at all.
+_USUAL_NULL_WEIGHT, _ROWS_PER_NULL_WEIGHT = 10, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +81,21 @@ class AskedPrior:
             return self.reference_of(self.prior)
         return None if not self.moves_mode and self.reference == self.terms.base.mode else self.reference
 
-    @lazy
-    def with_df(self) -> "AskedPrior":
-        """What this asks for where the standard errors are estimates."""
-        default = {"family": DEFAULT_FAMILY_WITH_DF, "mode": self.prior.mode}
-        return replace(self, prior=parse_prior(default) if self.is_family_open else self.prior)
+    def for_noise_of(self, data: Dataset) -> "AskedPrior":
+        """With the default family for these rows, if none was named."""
+        if not (self.is_family_open and data.has_df):
+            return self
+        return _with_df(self, min(1 + data.count // _ROWS_PER_NULL_WEIGHT, _USUAL_NULL_WEIGHT))
 
     def reference_of(self, fitted: Prior) -> float:
         return FAMILIES[fitted.family].centre(fitted) if self.reference is None else self.reference
+
+
+@lru_cache(_USUAL_NULL_WEIGHT)
+def _with_df(asked: AskedPrior, null_weight: int) -> AskedPrior:
+    """Remembered, as groups that share a prior are fitted together."""
+    default = {"family": DEFAULT_FAMILY_WITH_DF, "mode": asked.prior.mode, "null_weight": null_weight}
+    return replace(asked, prior=parse_prior(default))
 
 
 def parse_asked(

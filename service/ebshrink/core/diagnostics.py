@@ -109,11 +109,12 @@ def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> N
         for index in is_raised.nonzero()[0]:
             notices[index].append(notice(code))
     for each, found, most in zip(fits, notices, _most_nulls(whole).tolist(), strict=True):
-        if most - each.model.pi > _FAR_MORE_NULLS:
+        # The advice is to count by s_value, which says nothing of the mode unless that is the reference.
+        if most - each.model.pi > _FAR_MORE_NULLS and each.reference == each.prior.mode:
             allowed = f"The data allow up to {most:.0%} of the effects to be exactly at the mode"
             if each.family.has_point_mass(each.asked.prior):
                 found.append(notice("few_nulls", f"{allowed}, and the fit has {each.model.pi:.0%}."))
-            elif each.reference == each.prior.mode:
+            else:
                 found.append(notice("no_null", f"{allowed}."))
 
 

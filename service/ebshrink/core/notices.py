@@ -18,7 +18,7 @@ MEANINGS = {
     "little_spread": "The counts vary little more than chance explains, so the true rates may all be equal, "
     "and the amount of shrinkage is uncertain. The intervals and s_value allow for that.",
     "all_null": "The data show no more spread than their standard errors explain, so every effect is "
-    "estimated at or very near the mode. This does not prove that the effects are zero.",
+    "shrunk to the mode, or most of the way. This does not prove that the effects are zero.",
     "weak_signal": "The data cannot tell a few real effects from many tiny ones, so pi and "
     "null_probability are uncertain. The intervals, s_value and q_value allow for that.",
     "off_centre": "The data sit to one side of the mode that they are shrunk towards. Try `mode=estimate`.",
@@ -40,7 +40,8 @@ MEANINGS = {
     "few_nulls": "That null_probability and lfsr are low, and sparse_estimate keeps many rows, is the "
     "family's doing. Count discoveries by s_value or q_value.",
     "mode_estimated": "The estimates look like levels, as 0 lies plainly outside them, so they are shrunk "
-    "towards their own centre. To shrink towards 0, give `mode=0`.",
+    "towards their own centre. To shrink towards 0, give `mode=0`. Signs and discoveries are measured "
+    'from the reference, which is 0 unless the prior has one, such as "reference": "mode".',
     "prior_taken_as_known": "This prior was saved without the uncertainty of its fit, or for another "
     "reference, so the intervals and error rates take it as known and may claim too much. Fit it again, "
     "with lower or s_value among the `outputs`.",

@@ -133,7 +133,7 @@ def fit(
         for each, data in zip(priors, datasets, strict=True)
     ]
     for asked, data in zip(priors, datasets, strict=True):
-        batches[asked.with_df if data.has_df else asked].append(data)
+        batches[asked.for_noise_of(data)].append(data)
     found = {each.data: each for asked, batch in batches.items() for each in select_for(plan, asked, batch)}
     return models_of(plan, [found[data] for data in datasets], group_count)
 

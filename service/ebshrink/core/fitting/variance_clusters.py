@@ -1,8 +1,7 @@
 """Moderation where the true variances do not follow one scaled inverse χ² (Lu and Stephens 2016).
 
-Their prior is then a mixture of Smyth's and of narrow clusters. Each row keeps Smyth's degrees of freedom,
-and gets the s under which a high moment of its true variance is the mixture's. That matches the noise in
-its tails, where discoveries are made.
+Their prior is then a mixture of Smyth's and of narrow clusters. Each row's posterior is matched by one scaled
+inverse χ², so its noise is still a t. A row that may belong to several clusters gets few degrees of freedom.
 """
 
 from collections.abc import Sequence
@@ -10,14 +9,15 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import betaln, logsumexp
+from scipy.special import betaln, digamma, softmax, zeta
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.weights import best_weights, scaled
 from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.likelihoods.moderation import ROUNDING, moderated
+from ebshrink.core.likelihoods.moderation import ROUNDING, inverse_chi_square
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
+from ebshrink.core.table import LEAST_DF
 from ebshrink.core.tiles import tabulate
 
 # A weight and a variance for each.
@@ -29,11 +29,11 @@ _CLUSTER_DF = 20.0
 _STEP, _REACH, MOST_CLUSTERS = 0.4, (0.01, 0.995), 60
 # Smyth's prior keeps this many rows of credit, for variances unlike any that were seen.
 _CREDIT = 10.0
-# Clusters need so many rows, and must gain this much log-likelihood on Smyth's prior alone.
-_LEAST_ROWS, _PLAIN_GAIN = 50, 8.0
-# The moment's order is this part of the highest that is finite, but no more than this.
-_ORDER_PART, _MOST_ORDER = 2 / 3, 2.0
-# In log s.
+_LEAST_ROWS = 50
+# Clusters must gain this much log-likelihood on Smyth's prior alone, and more for each row: a milder misfit,
+# such as that of log-normal variances, leaves his error rates right.
+_PLAIN_GAIN, _GAIN_PER_ROW = 8.0, 0.05
+# In the logarithms of s² and df.
 _TOLERANCE = 1e-6
 
 
@@ -55,11 +55,10 @@ class _InverseGammas:
         odds = self.scale / (half * np.square(rows.s))
         return np.asarray(-self.shape * np.log1p(1 / odds) - half * np.log1p(odds) - betaln(self.shape, half))
 
-    def log_moment(self, rows: StudentRows, order: Array) -> Array:
-        """Of each row's true variance, given its s, but for a term that only the order changes."""
-        half = rows.df / 2
-        scale = self.scale + half * np.square(rows.s)
-        return np.asarray(order * np.log(scale) + betaln(self.shape + half - order, order))
+    def log_variance(self, rows: StudentRows) -> tuple[Array, Array]:
+        """The mean and variance of the logarithm of each row's true variance, given its s."""
+        shape = self.shape + rows.df / 2
+        return np.log(self.scale + rows.df / 2 * np.square(rows.s)) - digamma(shape), zeta(2, shape)
 
 
 def variance_clusters(data: Dataset, variance_df: float, variance_scale: float) -> Clusters:
@@ -77,7 +76,7 @@ def variance_clusters(data: Dataset, variance_df: float, variance_scale: float) 
     evidence = _InverseGammas.of(variance_df, variance_scale, variances).log_evidence(rows)
     peak = evidence.max(axis=0)
     best = best_weights(scaled(evidence, peak), weight, np.append(_CREDIT, np.zeros(len(variances))))
-    if best.value - weight @ (evidence[0] - peak) < _PLAIN_GAIN:
+    if best.value - weight @ (evidence[0] - peak) < _PLAIN_GAIN + _GAIN_PER_ROW * weight.sum():
         return []
     return [
         [each, variance]
@@ -93,18 +92,15 @@ def moderated_in_clusters(
     priors = _InverseGammas.of(variance_df, variance_scale, variances)
     log_weights = np.log(np.append(1 - weights.sum(), weights))[:, None]
 
-    def log_factor(some: Rows) -> Array:
-        """From Smyth's moderated s to the mixture's."""
+    def logs(some: Rows) -> Array:
         assert isinstance(some, StudentRows)
-        least_shape = (min(variance_df, _CLUSTER_DF) + some.df) / 2
-        order = np.minimum(_ORDER_PART * least_shape, _MOST_ORDER)
-        joint, moments = log_weights + priors.log_evidence(some), priors.log_moment(some, order)
-        mixed = logsumexp(joint + moments, axis=0) - logsumexp(joint, axis=0)
-        return np.asarray((mixed - moments[:1]) / (2 * order))
+        shares = softmax(log_weights + priors.log_evidence(some), axis=0)
+        means, spreads = priors.log_variance(some)
+        mean = (shares * means).sum(axis=0)
+        return np.log(inverse_chi_square(mean, (shares * (spreads + np.square(means - mean))).sum(axis=0)))
 
-    (factor,) = tabulate(log_factor, _errors_only(rows), symmetric=False, tolerance=_TOLERANCE)
-    plain = moderated(rows, variance_df, variance_scale)
-    return replace(plain, s=plain.s * np.exp(factor))
+    df, variance = np.exp(tabulate(logs, _errors_only(rows), symmetric=False, tolerance=_TOLERANCE))
+    return rows.of(rows.z, np.sqrt(variance), np.maximum(df, LEAST_DF))
 
 
 def _errors_only(rows: Rows) -> Rows:

@@ -7,14 +7,14 @@ two parameters come from the mean and variance of log s², through sums that add
 import math
 
 import numpy as np
-import scipy
 from scipy.special import chdtr, digamma, zeta
 
-from ebshrink.core.arrays import Array, Floats
+from ebshrink.core.arrays import Array, Floats, Indices
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
 from ebshrink.core.prior import NoiseFields
 from ebshrink.core.request import LARGEST, SMALLEST
+from ebshrink.core.roots import Equation, solve_increasing
 
 # A variance under this part of a typical one is 0 but for rounding.
 ROUNDING = 1e-10
@@ -30,6 +30,8 @@ _ROWS_PER_DF = 3
 # Errors are left as they are if they have under this part of the spread that sampling alone gives, and
 # that has less than this chance.
 _TOO_ALIKE, _CHANCE = 0.5, 1e-3
+# In the logarithm of the trigamma function, before a last Newton step.
+_TOLERANCE = 1e-6
 
 
 def variance_sums(rows: Rows) -> Array:
@@ -55,14 +57,26 @@ def variance_prior(sums: Array) -> NoiseFields:
     if spread < _TOO_ALIKE * expected and chdtr(freedom, freedom * spread / expected) < _CHANCE:
         return {"variance_df": 0.0}
     excess = max(spread - expected, 0.0) + max(spread, expected) * _DOUBT_ROWS / count
-    # The trigamma function lies between 1/x and 1/x + 1/x².
-    half = scipy.optimize.brentq(
-        lambda x: zeta(2, x) - excess, 0.5 / excess, 2 / excess + 2 / math.sqrt(excess)
-    )
     # A mean that came out too low makes every row too sure at once, so it is raised by its own variance.
     mean += max(spread, expected) / count
-    scale = np.clip(math.exp(mean + digamma(half)) / half, SMALLEST**2, LARGEST**2)
-    return {"variance_df": min(2 * half, MOST_DF), "variance_scale": float(scale)}
+    df, scale = np.ravel(inverse_chi_square(np.array([mean]), np.array([excess]))).tolist()
+    return {"variance_df": df, "variance_scale": min(max(scale, SMALLEST**2), LARGEST**2)}
+
+
+def inverse_chi_square(mean: Array, variance: Array) -> tuple[Array, Array]:
+    """The degrees of freedom and the scale under which its logarithm has this mean and variance."""
+
+    def equations(chosen: Indices) -> Equation:
+        def equation(half: Array) -> tuple[Array, Array]:
+            trigamma = zeta(2, half)
+            return np.log(variance[chosen] / trigamma), 2 * zeta(3, half) / trigamma
+
+        return equation
+
+    # The trigamma function lies between 1/x and 1/x + 1/x².
+    low, high = 1 / variance, 1 / variance + 1 / np.sqrt(variance)
+    half = solve_increasing(equations, low + np.minimum(high - low, 0.5), low, high, _TOLERANCE)
+    return np.minimum(2 * half, MOST_DF), np.exp(mean + digamma(half)) / half
 
 
 def moderated(rows: StudentRows, variance_df: Floats, variance_scale: Floats) -> StudentRows:
