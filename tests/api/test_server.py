@@ -211,7 +211,7 @@ def test_kubernetes_link_to_a_service_of_our_name_is_no_port(monkeypatch):
 def test_a_job_that_far_outruns_its_prediction_moves_to_the_large_lane(tmp_path, monkeypatch):
     # Every process loads this, and then takes all work for quick.
     (tmp_path / "sitecustomize.py").write_text(
-        "from ebshrink.api import limits, pool; limits.predicted_seconds = lambda *_: 0;"
+        "from ebshrink.api import jobs, limits, pool; limits.work_cost = lambda *_: jobs.Cost();"
         "pool.OVERRUN_SECONDS = 0.05"
     )
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))

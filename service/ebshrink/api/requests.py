@@ -122,7 +122,8 @@ _TYPES: dict[Kind, Any] = {
     Kind.CORRELATION: SkipValidation[list[list[float]]],
     Kind.CONTRASTS: SkipValidation[list[list[float]]],
     Kind.JOINT_PRIOR: SkipValidation[JointPrior],
-    Kind.COVARIATES: SkipValidation[dict[str, list[Any]]],
+    # Client generators cannot read a union of lists.
+    Kind.COVARIATES: SkipValidation[dict[str, list[Any] | None]],
     Kind.FLAG: bool,
     Kind.NUMBER: float,
     Kind.WHOLE_NUMBER: int,
