@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,7 +64,8 @@ class Broadcasting:
     @property
     def parameters(self) -> tuple[Any, ...]:
         """The arguments that would build it again."""
-        return tuple([getattr(self, name) for name in field_names(cast(Any, type(self)))])
+        kind: Any = type(self)
+        return tuple([getattr(self, name) for name in field_names(kind)])
 
     @property
     def is_shared(self) -> bool:

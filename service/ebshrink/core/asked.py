@@ -215,8 +215,7 @@ def parse_saved(groups: object, counts: type[CountRows] | None = None) -> dict[s
 def presented(asked: AskedPrior) -> Prior:
     """A prior with nothing left to fit, as answers show it. Sent back, it means the same."""
     fields = asked.prior.unread()
-    defaults = {each.name: each.default for each in FAMILIES[asked.prior.family].parameters}
-    if defaults.get("null_weight") == fields.get("null_weight") == 1:
+    if fields.get("null_weight") == 1 == FAMILIES[asked.prior.family].defaults.get("null_weight"):
         del fields["null_weight"]
     if asked.reference is None and asked.moves_mode and not asked.counts:
         fields["reference"] = "mode"

@@ -151,23 +151,33 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
     uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
     models = []
     for each, warnings in zip(fits, diagnose(fits), strict=True):
-        fixed = replace(each.asked, prior=each.prior, noise=each.data.noise)
+        carried, omitted = each.asked.uncertainty, each.asked.uncertainty_omitted
         if each.free:
-            deferred = uncertainties.next_field() if is_kept else None
-            fixed = replace(fixed, uncertainty=deferred, uncertainty_omitted=not is_kept)
+            carried, omitted = uncertainties.next_field() if is_kept else None, not is_kept
+        fixed = replace(
+            each.asked,
+            prior=each.prior,
+            noise=each.data.noise,
+            uncertainty=carried,
+            uncertainty_omitted=omitted,
+        )
         prior = presented(fixed)
         uncertainty, strata = _uncertainty(prior, each.reference) if is_needed else (None, None)
-        if is_needed and uncertainty is None and (fixed.uncertainty is not None or fixed.uncertainty_omitted):
+        if is_needed and uncertainty is None and (carried is not None or omitted):
             warnings.append(notice("prior_taken_as_known"))
         scorer = _scorer(plan, each, each.prior, each.model, uncertainty)
         if terms := fixed.terms:
             base = _scorer(plan, each, terms.base, terms.link.base, None)
             scorer = varied(scorer, Varied(terms, base, fixed.row_reference, strata))
-        is_symmetric = all(FAMILIES[it.family].may_be_symmetric(it) for it in (each.asked.prior, each.prior))
+        is_symmetric = _may_be_symmetric(each.asked.prior) and _may_be_symmetric(each.prior)
         warnings[:0] = noise_notices(each.data, plan.options, each.asked.noise)
         record = _fit_record(plan, each)
         models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, _log_selected(each)))
     return models
+
+
+def _may_be_symmetric(prior: Prior) -> bool:
+    return FAMILIES[prior.family].may_be_symmetric(prior)
 
 
 def _log_selected(fit: Selected) -> float:

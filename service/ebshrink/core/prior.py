@@ -54,7 +54,9 @@ class Prior(Mapping[str, Any]):
 
     def replace(self, **parameters: Any) -> "Prior":
         """A copy with these parameters changed."""
-        return Prior(**{**self._fields, **parameters})
+        changed = Prior(self.family, **parameters)
+        changed._fields = self._fields | changed._fields
+        return changed
 
     def to_dict(self) -> dict[str, Any]:
         """The prior's JSON object."""
@@ -66,6 +68,9 @@ class Prior(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         value = self._fields[name]
         return value.get() if isinstance(value, Deferred) else value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._fields else default
 
     def __contains__(self, name: object) -> bool:
         return name in self._fields

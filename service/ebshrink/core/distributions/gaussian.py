@@ -6,8 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtr, ndtri
 
-from ebshrink.core.arrays import LOG_ROOT_TWO_PI, ROOT_TWO_PI, Array, Floats, Indices, lazy, take
+from ebshrink.core.arrays import LOG_ROOT_TWO_PI, ROOT_TWO_PI, Array, Floats, Indices, flushed_exp, lazy, take
 from ebshrink.core.distributions.base import Component, Moments, Posterior
+from ebshrink.core.fusion import fused
 from ebshrink.core.kernels.half_line import outer_half, outer_tail, upper_tail
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.normal import NormalRows
@@ -66,10 +67,10 @@ class NormalPosterior(Posterior):
         return outer_tail(self.rows.size * np.sqrt(self.kept))
 
     def tail(self, x: Floats, side: Floats) -> Array:
-        return upper_tail(side * (x - self.mean) / self.sd)
+        return _tail(x, side, self.mean, self.sd)[0]
 
     def density(self, x: Floats) -> Array:
-        return np.exp(-0.5 * np.square((x - self.mean) / self.sd)) / (ROOT_TWO_PI * self.sd)
+        return _density(x, self.mean, self.sd)[0]
 
     def expected_loss(self, x: Floats) -> Array:
         size = np.abs(x - self.mean) / self.sd
@@ -85,6 +86,16 @@ class NormalPosterior(Posterior):
 
     def draw(self, rng: Generator, rows: Indices) -> Floats:
         return np.asarray(take(self.mean, rows) + take(self.sd, rows) * rng.standard_normal(len(rows)))
+
+
+@fused
+def _tail(x: Floats, side: Floats, mean: Floats, sd: Array) -> tuple[Array]:
+    return (upper_tail(side * (x - mean) / sd),)
+
+
+@fused
+def _density(x: Floats, mean: Floats, sd: Array) -> tuple[Array]:
+    return (flushed_exp(-0.5 * np.square((x - mean) / sd)) / (ROOT_TWO_PI * sd),)
 
 
 @dataclass(frozen=True, eq=False)

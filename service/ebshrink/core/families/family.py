@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ebshrink.core.arrays import WIDEST
+from ebshrink.core.arrays import WIDEST, lazy
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.model import Model
@@ -83,6 +83,10 @@ class Family(ABC):
 
     def fit_each(self, prior: Prior, datasets: Sequence[Dataset], guarded: bool = True) -> list[Fitted]:
         return [self.fit(prior, data, guarded) for data in datasets]
+
+    @lazy
+    def defaults(self) -> dict[str, float | None]:
+        return {each.name: each.default for each in self.parameters}
 
     def free(self, prior: Prior) -> list[str]:
         """The names of what a fit must find."""

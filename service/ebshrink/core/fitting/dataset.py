@@ -117,6 +117,8 @@ class Dataset(ABC):
 
     def any_points(self, centre: float) -> Points:
         """Stand-ins that keep each row's |t| about this centre, from a pass already made if possible."""
+        if self.is_small:
+            return self.sample.shifted(centre)
         for layout, points in self._points.items():
             if not layout.level and layout.centre == centre:
                 return points
@@ -174,8 +176,8 @@ class ArrayDataset(Dataset):
 
     @lazy
     def sample(self) -> Points:
-        chosen = slice(None) if self.is_small else sample_places(self.count)
-        return Points(self.rows[chosen], np.ones(min(self.count, SAMPLE_ROWS)))
+        rows = self.rows if self.is_small else self.rows[sample_places(self.count)]
+        return Points(rows, np.ones(len(rows)))
 
 
 class _ChangedDataset(Dataset):

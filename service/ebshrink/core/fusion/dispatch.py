@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass, is_dataclass
 from functools import cache, lru_cache, wraps
 from time import perf_counter
@@ -41,6 +42,8 @@ def _variant(formula: Callable[..., object], kind: Hashable) -> _Variant:
 
 
 _seconds_in_all = 0.0
+# A formula that another calls becomes part of that one.
+_is_tracing = ContextVar("is_tracing", default=False)
 
 
 def fused(formula: Callable[P, R]) -> Callable[P, R]:
@@ -51,16 +54,20 @@ def fused(formula: Callable[P, R]) -> Callable[P, R]:
     elementwise, but a result may be the `np.vecdot` of two tables.
     """
 
+    plain = cast(Callable[..., R], formula)
+
     @wraps(formula)
     def call(*arguments: Any) -> Sequence[object]:
         global _seconds_in_all
+        if _is_tracing.get():
+            return plain(*arguments)
         leaves: list[Any] = []
         kind = _kind(arguments, leaves)
         variant = _variant(formula, kind)
         if variant.compiled and (found := variant.compiled(leaves)) is not None:
             return found
         start = perf_counter()
-        results = cast(Callable[..., R], formula)(*arguments)
+        results = plain(*arguments)
         seconds = perf_counter() - start
         variant.seconds, _seconds_in_all = variant.seconds + seconds, _seconds_in_all + seconds
         if not variant.is_tried and variant.seconds >= SECONDS_EACH and _seconds_in_all >= SECONDS_IN_ALL:
@@ -118,7 +125,7 @@ def in_background(work: Callable[..., None], *arguments: object) -> Future[None]
 @cache
 def _compiler(process: int) -> ThreadPoolExecutor:
     # Keyed by process, as a forked child inherits the pool but not its thread.
-    return ThreadPoolExecutor(1, "ebshrink-compiler")
+    return ThreadPoolExecutor(1, "ebshrink-compiler", _is_tracing.set, (True,))
 
 
 @quietly

@@ -57,7 +57,7 @@ class OutputChoice:
         return cls(named, isinstance(names, DefaultOutputs), tuple(dict.fromkeys(levels)), needs)
 
     def needs(self, any_of: Need) -> bool:
-        return bool(self.all_needs & any_of)
+        return bool(self.all_needs._value_ & any_of._value_)  # `&` on flags is slow
 
     def objection(self, asked: AskedPrior) -> str | None:
         """Why this prior cannot give the columns, if it cannot."""

@@ -35,6 +35,7 @@ def _is_linear(slab: Component) -> bool:
     return type(slab.inner if isinstance(slab, Affine) else slab) is Normal
 
 
+@fused
 def _log_odds_and_slope(
     slab: Component, rows: Rows, prior_log_odds: Floats, square: Array
 ) -> tuple[Array, Array]:
@@ -73,7 +74,7 @@ def squared_cutoffs(model: Model, rows: Rows) -> Array:
     shortfall, start, squares = _first_steps(model.slab, rows, log_odds)
 
     def equations(chosen: Indices) -> Equation:
-        return partial(fused(_log_odds_and_slope), *take((model.slab, rows, log_odds), chosen))
+        return partial(_log_odds_and_slope, *take((model.slab, rows, log_odds), chosen))
 
     if not squares.min(initial=0) >= 0:
         is_open = ~(squares >= 0) & (shortfall < np.inf)

@@ -49,7 +49,7 @@ def running_means(rates: Array) -> Array:
 def _needing_cdf(scorer: Scorer) -> Need:
     """The needs that the posterior's moments and signs do not meet under this prior."""
     needs = Need.CDF | Need.QUANTILE | (Need.NOTHING if scorer.uncertainty else Need.INTERVAL)
-    if np.any(scorer.reference != scorer.model.mode):
+    if np.count_nonzero(scorer.reference - scorer.model.mode):
         needs |= Need.SIGN | (Need.NOTHING if scorer.uncertainty else Need.RATES)
     return needs
 

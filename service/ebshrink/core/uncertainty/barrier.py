@@ -12,6 +12,7 @@ import numpy as np
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.weights import best_weights, scaled
+from ebshrink.core.parallel import map_blocks
 
 # In log-likelihood.
 _TOLERANCE = 1e-3
@@ -47,11 +48,16 @@ def solve_each(problems: Sequence[Problem]) -> list[Array]:
             alike[len(problem.credit), len(problem.weight).bit_length()].append(index)
         else:
             answers[index] = _solve_for_hits(problem, problem.chance)
+    batches = []
     for (size, bits), members in alike.items():
         length = max(1, _BATCH_VALUES // (size << bits))
-        for start in range(0, len(members), length):
-            batch = members[start : start + length]
+        batches += [members[start : start + length] for start in range(0, len(members), length)]
+
+    def solve(block: slice) -> None:
+        for batch in batches[block]:
             answers.update(zip(batch, _solve([problems[index] for index in batch]), strict=True))
+
+    map_blocks(solve, len(batches), _BATCH_VALUES)
     return [answers[index] for index in range(len(problems))]
 
 
