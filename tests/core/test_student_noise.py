@@ -289,7 +289,7 @@ def test_signs_hold_where_the_variances_form_two_clusters():
     found = result.posterior
     assert result.prior.pi == pytest.approx(0.9, abs=0.03)
     # Under Smyth's prior alone, 12% are wrong at the first level.
-    for level, most in ((0.05, 0.08), (0.1, 0.12)):
+    for level, most in ((0.05, 0.07), (0.1, 0.12)):
         is_found = found["s_value"] <= level
         assert is_found.sum() > 1000 and np.mean(found["mean"][is_found] * effect[is_found] <= 0) <= most
 
@@ -297,14 +297,15 @@ def test_signs_hold_where_the_variances_form_two_clusters():
 def test_clustered_moderation_matches_two_moments_of_the_log_variance():
     noise = {"variance_df": 3, "variance_scale": 0.5, "variance_clusters": [[0.5, 0.1], [0.3, 2.0]]}
     s, variance = np.array([0.1, 0.5, 1.0, 4.0]), np.geomspace(1e-4, 1e14, 6000)[:, None]
-    prior = sum(
+    priors = [
         weight * stats.invgamma(df / 2, scale=df * scale / 2).pdf(variance)
         for weight, df, scale in [(0.2, 3, 0.5), (0.5, 20, 0.1), (0.3, 20, 2.0)]
-    )
-    posterior = variance * prior * stats.chi2(4, scale=variance / 4).pdf(s**2)
-    posterior /= posterior.sum(axis=0)
-    mean = (posterior * np.log(variance)).sum(axis=0)
-    spread = (posterior * (np.log(variance) - mean) ** 2).sum(axis=0)
+    ]
+    joint = np.array(priors) * variance * stats.chi2(4, scale=variance / 4).pdf(s**2)
+    joint /= joint.sum(axis=(0, 1))
+    means = (joint * np.log(variance)).sum(axis=1, keepdims=True) / joint.sum(axis=1, keepdims=True)
+    mean = (joint * means).sum(axis=(0, 1))
+    spread = (joint * ((np.log(variance) - means) ** 2 + 2 * (means - mean).clip(0) ** 2)).sum(axis=(0, 1))
     half = np.array(
         [optimize.brentq(lambda x, y: special.polygamma(1, x) - y, 0.1, 99, (y,)) for y in spread]
     )

@@ -97,7 +97,9 @@ def moderated_in_clusters(
         shares = softmax(log_weights + priors.log_evidence(some), axis=0)
         means, spreads = priors.log_variance(some)
         mean = (shares * means).sum(axis=0)
-        return np.log(inverse_chi_square(mean, (shares * (spreads + np.square(means - mean))).sum(axis=0)))
+        # The noise's tails come from the clusters above the mean, so their spread stands for both sides.
+        spreads = spreads + 2 * np.square(np.maximum(means - mean, 0.0))
+        return np.log(inverse_chi_square(mean, (shares * spreads).sum(axis=0)))
 
     df, variance = np.exp(tabulate(logs, _errors_only(rows), symmetric=False, tolerance=_TOLERANCE))
     return rows.of(rows.z, np.sqrt(variance), np.maximum(df, LEAST_DF))
