@@ -12,7 +12,7 @@ from benchmarks.joint_truths import simulate
 from ebshrink import estimate_joint
 from ebshrink.core.joint import sparsity
 from ebshrink.core.joint.cells import Cells
-from ebshrink.core.joint.likelihood import Block
+from ebshrink.core.joint.likelihood import Precisions
 from tests.real_tables import reference
 
 MASHR = reference("joint")
@@ -142,7 +142,9 @@ def test_sharing_counts_found_effects_that_are_alike():
 def test_the_closed_form_for_one_stretched_condition(unequal, factor):
     data = simulate("factors", 3, 4, correlation=0.4, unequal=unequal)
     loadings, correlation = np.random.default_rng(0).normal(size=(4, 2)), data.prior["correlation"]
-    ratios = sparsity._stretching(Block(Cells.of(data.z, data.s), correlation), loadings)(np.array([factor]))
+    ratios = sparsity._stretching(Precisions(Cells.of(data.z, data.s), correlation), loadings)(
+        np.array([factor])
+    )
     for row, condition in itertools.product(range(3), range(4)):
         stretched = loadings * np.where(np.arange(4) == condition, factor, 1.0)[:, None]
         noise = correlation * np.outer(data.s[row], data.s[row])

@@ -24,8 +24,8 @@ from ebshrink.core.calls import checked
 from ebshrink.core.joint.cells import Cells, sample_of
 from ebshrink.core.joint.fit import fit_prior, sample_size
 from ebshrink.core.joint.pipeline import JointPlan
-from ebshrink.core.joint.prior import JointPrior
-from ebshrink.core.joint.scoring import JointScorer, Tally
+from ebshrink.core.joint.prior import AskedJointPrior
+from ebshrink.core.joint.scoring import JointScorer, CellTally
 from ebshrink.core.parallel import computation
 from ebshrink.core.request import JointOptions
 from ebshrink.tables.arrays import to_floats, to_numpy
@@ -90,8 +90,8 @@ def shrink_long_files(
 
 @computation
 def _fitted(
-    runner: Runner, parts: list[Bucket], buckets: Buckets, asked: JointPrior
-) -> tuple[JointPrior, bool]:
+    runner: Runner, parts: list[Bucket], buckets: Buckets, asked: AskedJointPrior
+) -> tuple[AskedJointPrior, bool]:
     if not asked.free:
         return asked, True
     samples = runner.run("Sampling", sample_bucket, parts, buckets)
@@ -107,7 +107,7 @@ def sample_bucket(bucket: Bucket, buckets: Buckets, _: object) -> tuple[Array, .
     return cells.z, cells.s, cells.weight, z[:: buckets.count].copy(), s[:: buckets.count].copy()
 
 
-def score_bucket(bucket: Bucket, scoring: _Scoring, _: object) -> tuple[Tally, dict[int, RateCurve]]:
+def score_bucket(bucket: Bucket, scoring: _Scoring, _: object) -> tuple[CellTally, dict[int, RateCurve]]:
     pivot, sizes = scoring.buckets.gathered(bucket)
     columns, tally = scoring.scorer.score(pivot.wide("z"), pivot.wide("s"))
     results = {"place": pivot.cells["place"], "condition": pivot.column}
@@ -118,7 +118,7 @@ def score_bucket(bucket: Bucket, scoring: _Scoring, _: object) -> tuple[Tally, d
     return tally, {place: curve for place, curve in curves if curve}
 
 
-def _merged(parts: list[tuple[Tally, dict[int, RateCurve]]]) -> tuple[Tally, dict[int, RateCurve]]:
+def _merged(parts: list[tuple[CellTally, dict[int, RateCurve]]]) -> tuple[CellTally, dict[int, RateCurve]]:
     (first, *others), curves = zip(*parts, strict=True)
     places = {place for each in curves for place in each}
     return sum(others, first), {at: merged([each[at] for each in curves if at in each]) for at in places}

@@ -8,6 +8,7 @@ from ebshrink.core.joint.cells import Cells
 # An estimate's eigenvalues are kept above this, and a first guess's above the second.
 _LEAST_ESTIMATED, _LEAST_GUESSED = 1e-4, 0.05
 _MOST_ACCELERATION = 3.0
+_SLIGHT = 0.25
 # One step changes the variance in no direction by more than this factor.
 _MOST_CHANGE = 3.0
 
@@ -27,6 +28,16 @@ def first_guess(cells: Cells) -> Array:
     guess = 0.5 * np.log((np.maximum(even + odd, 0) + doubt) / (np.maximum(even - odd, 0) + doubt))
     np.fill_diagonal(guess, 1.0)
     return _as_correlation(guess, _LEAST_GUESSED)
+
+
+def is_artefact(estimate: Array, guess: Array) -> bool:
+    """Whether a slight correlation is one that the first guess, which needs no prior, does not go halfway to.
+
+    Where effects keep clear of 0, centred normals fit better if the errors are made too small along them.
+    """
+    pairs = np.triu_indices(len(estimate), 1)
+    found, guessed = estimate[pairs], guess[pairs]
+    return bool(np.abs(found).max() < _SLIGHT and guessed @ found < found @ found / 2)
 
 
 def stepped(correlation: Array, squares: Array, information: Array, rows: float) -> Array:

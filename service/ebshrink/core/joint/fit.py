@@ -7,12 +7,13 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.weights import best_weights, scaled
+from ebshrink.core.joint.calibration import fit_checked_rates
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.independence import fit_alone, may_be_independent
-from ebshrink.core.joint.mixture import Mixture, Pattern, log_likelihoods, null_counts
+from ebshrink.core.joint.mixture import PatternMixture, Pattern, log_likelihoods, null_counts
 from ebshrink.core.joint.model import JointModel
-from ebshrink.core.joint.prior import JointPrior
-from ebshrink.core.joint.search import Search
+from ebshrink.core.joint.prior import AskedJointPrior
+from ebshrink.core.joint.search import PatternSearch
 from ebshrink.core.joint.sparsity import fit_null_shares
 
 # Longer tables are fitted on a sample of about this many cells, but never of fewer rows than the second.
@@ -20,6 +21,7 @@ _SAMPLE_CELLS, _FEWEST_SAMPLED = 500_000, 20_000
 # The most likelihoods of given components to hold at once.
 _MOST_LIKELIHOODS = 20_000_000
 _SPARSITY_CELLS, _SPARSITY_ROWS = 100_000, 3_000
+_CHECKED_CELLS, _CHECKED_ROWS = 30_000, 1_500
 # Rows' worth of weight for the widest of the given components, so that evidence can always move a row.
 _RESERVE_ROWS = 1e-3
 # Intervals allow for effects whose variance is this many standard errors from being seen.
@@ -34,7 +36,7 @@ def sample_size(conditions: int) -> int:
     return max(_SAMPLE_CELLS // conditions, _FEWEST_SAMPLED)
 
 
-def fit_prior(asked: JointPrior, cells: Cells, z: Array, s: Array) -> tuple[JointPrior, bool]:
+def fit_prior(asked: AskedJointPrior, cells: Cells, z: Array, s: Array) -> tuple[AskedJointPrior, bool]:
     """The prior with nothing left free, and whether its fit converged.
 
     `cells` are a weighted sample of the rows. `z` and `s` are all of them, or an even sample.
@@ -53,15 +55,19 @@ def fit_prior(asked: JointPrior, cells: Cells, z: Array, s: Array) -> tuple[Join
             return replace(asked, correlation=correlation), True
         weights, converged = _weights(cells, asked.covariances, correlation, asked.null_weight)
         fitted = replace(asked, correlation=correlation, weights=weights)
-    return replace(fitted, unseen_variance=_unseen_variance(cells, units)), converged
+    rows = max(_CHECKED_CELLS // cells.conditions, _CHECKED_ROWS)
+    rates = fit_checked_rates(fitted.model(), cells.sample(rows), rows)
+    return replace(fitted, unseen_variance=_unseen_variance(cells, units), checked_rates=rates), converged
 
 
-def _learnt(asked: JointPrior, cells: Cells, units: Array, z: Array, s: Array) -> tuple[JointModel, bool]:
+def _learnt(
+    asked: AskedJointPrior, cells: Cells, units: Array, z: Array, s: Array
+) -> tuple[JointModel, bool]:
     """The mixture, unless each condition alone does better by Akaike's criterion."""
     if cells.conditions == 1:
         alone, _, converged = fit_alone(z, s, units, asked.null_weight)
         return alone, converged
-    mixture = Search(cells.in_units(units), units, asked.null_weight).run(asked.correlation)
+    mixture = PatternSearch(cells.in_units(units), units, asked.null_weight).run(asked.correlation)
     model = _as_model(mixture, units)
     is_uncorrelated = asked.correlation is None or np.count_nonzero(asked.correlation) == len(units)
     if is_uncorrelated and may_be_independent(cells):
@@ -86,7 +92,7 @@ def _weights(cells: Cells, covariances: Array, correlation: Array, null_weight: 
     return solved.weights, solved.converged
 
 
-def _as_model(mixture: Mixture, units: Array) -> JointModel:
+def _as_model(mixture: PatternMixture, units: Array) -> JointModel:
     """With the heaviest component first."""
     weights = np.concatenate([each.weights for each in mixture.patterns])
     covariances = np.concatenate([_covariances(each, units) for each in mixture.patterns])

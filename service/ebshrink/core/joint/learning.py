@@ -13,8 +13,8 @@ from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.joint import correlation
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Scatter, improved, matrix_roots
-from ebshrink.core.joint.likelihood import Block, map_cells
-from ebshrink.core.joint.mixture import Mixture, Pattern, loadings_of, with_weights
+from ebshrink.core.joint.likelihood import Precisions, map_cells
+from ebshrink.core.joint.mixture import PatternMixture, Pattern, loadings_of, with_weights
 from ebshrink.core.joint.stacks import weighted_gram, weighted_sum
 
 # A row that is less likely than this to come from a component is left out of its sums.
@@ -48,7 +48,7 @@ def _of_rows(stack: Array, rows: slice | Indices) -> Array:
     return stack if isinstance(rows, slice) else stack.take(rows, -1)
 
 
-def _expectations(block: Block, patterns: list[Pattern], with_errors: bool) -> _Sums:
+def _expectations(block: Precisions, patterns: list[Pattern], with_errors: bool) -> _Sums:
     posteriors = [block.under(each.loadings, each.scales) for each in patterns]
     log_weights = np.concatenate([np.log(each.weights) - each.optimism for each in patterns])
     joint = np.concatenate([each.log_evidence for each in posteriors]) + log_weights[:, None]
@@ -105,7 +105,9 @@ def _scatter(covariance: Array, sums: Array, count: float, rows: float) -> Scatt
     return Scatter(root.T @ (identity + step) @ root, noise, rows)
 
 
-def em_step(cells: Cells, mixture: Mixture, *, null_weight: float, with_correlation: bool) -> Mixture:
+def em_step(
+    cells: Cells, mixture: PatternMixture, *, null_weight: float, with_correlation: bool
+) -> PatternMixture:
     """The next mixture. Its `log_likelihood` is that of the one that was given."""
     first, *others = map_cells(
         lambda block: _expectations(block, mixture.patterns, with_correlation), cells, mixture.correlation
@@ -134,4 +136,4 @@ def em_step(cells: Cells, mixture: Mixture, *, null_weight: float, with_correlat
     if with_correlation:
         squares, information = sums.errors / cells.weight.sum()
         errors = correlation.stepped(errors, squares, information, len(cells))
-    return Mixture(patterns, errors, sums.log_likelihood)
+    return PatternMixture(patterns, errors, sums.log_likelihood)

@@ -55,7 +55,7 @@ class Posteriors(Protocol):
         """For these rows at least."""
 
 
-class Block:
+class Precisions:
     """Rows with their precisions. With equal errors, `precision` and `s` are stacks of one."""
 
     def __init__(self, cells: Cells, correlation: Array) -> None:
@@ -98,7 +98,7 @@ def _loadings_of(targets: Array, loadings: Array) -> Array:
 
 
 class _EqualErrors:
-    def __init__(self, block: Block, loadings: Array, scales: Array) -> None:
+    def __init__(self, block: Precisions, loadings: Array, scales: Array) -> None:
         self.block = block
         precision = block.precision[..., 0]
         eigenvalues, rotation = np.linalg.eigh(loadings.T @ precision @ loadings)
@@ -126,7 +126,7 @@ class _EqualErrors:
 
 
 class _UnequalErrors:
-    def __init__(self, block: Block, loadings: Array, scales: Array) -> None:
+    def __init__(self, block: Precisions, loadings: Array, scales: Array) -> None:
         self.block, self.loadings = block, loadings
         support = np.flatnonzero(loadings.any(axis=1))
         precision = block.precision if len(support) == len(loadings) else block.precision[support]
@@ -172,5 +172,5 @@ def stack_of(cells: Cells) -> int:
     return cells.conditions * (_EQUAL_STACK if cells.has_equal_errors else cells.conditions)
 
 
-def map_cells(work: Callable[[Block], T], cells: Cells, correlation: Array) -> list[T]:
-    return map_rows(lambda rows: work(Block(cells.take(rows), correlation)), len(cells), stack_of(cells))
+def map_cells(work: Callable[[Precisions], T], cells: Cells, correlation: Array) -> list[T]:
+    return map_rows(lambda rows: work(Precisions(cells.take(rows), correlation)), len(cells), stack_of(cells))

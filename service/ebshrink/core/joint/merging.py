@@ -12,7 +12,7 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.weights import best_weights, scaled
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import factors_near
-from ebshrink.core.joint.mixture import Mixture, Pattern, log_likelihoods, with_weights
+from ebshrink.core.joint.mixture import PatternMixture, Pattern, log_likelihoods, with_weights
 from ebshrink.core.joint.patterns import seeds
 
 # A merged pattern has had no EM step yet, so it is accepted at this small a loss of log-likelihood.
@@ -22,7 +22,7 @@ _PARTNERS = 2
 _MOST_SPLIT = 4
 
 
-def _likelihoods(cells: Cells, mixture: Mixture) -> tuple[Array, Array]:
+def _likelihoods(cells: Cells, mixture: PatternMixture) -> tuple[Array, Array]:
     """Each pattern's part of each row's likelihood, relative to a reference, and the log of that."""
     patterns = mixture.patterns
     table = log_likelihoods(cells, patterns, mixture.correlation)
@@ -32,7 +32,7 @@ def _likelihoods(cells: Cells, mixture: Mixture) -> tuple[Array, Array]:
     return np.add.reduceat(scaled(table, reference), starts), reference
 
 
-def split(cells: Cells, mixture: Mixture) -> Mixture | None:
+def split(cells: Cells, mixture: PatternMixture) -> PatternMixture | None:
     """With each learnt pattern of a few factors replaced by as many seeds from its rows, if there is one."""
     ranks = [each.learnt.common.shape[1] if each.learnt else 0 for each in mixture.patterns]
     if not any(1 < rank <= _MOST_SPLIT for rank in ranks):
@@ -48,7 +48,7 @@ def split(cells: Cells, mixture: Mixture) -> Mixture | None:
     return replace(mixture, patterns=patterns)
 
 
-def merged(cells: Cells, mixture: Mixture, scales: Array) -> Mixture:
+def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixture:
     """Tries each learnt pattern with those that it overlaps most, and keeps the merges that pay."""
     if not mixture.learnt:
         return mixture

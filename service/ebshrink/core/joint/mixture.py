@@ -9,7 +9,7 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.weights import best_weights, scaled
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Factors
-from ebshrink.core.joint.likelihood import Block, map_cells
+from ebshrink.core.joint.likelihood import Precisions, map_cells
 
 # An eigenvalue of a pattern's correlation that is smaller than this is rounding.
 _RANK_TOLERANCE = 1e-12
@@ -73,7 +73,7 @@ def with_weights(patterns: Sequence[Pattern], weights: Array, least: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class PatternMixture:
     """The point mass is a pattern of rank 0. `log_likelihood` is that of the last fit, less its optimism."""
 
     patterns: list[Pattern]
@@ -89,7 +89,7 @@ class Mixture:
 def log_likelihoods(cells: Cells, patterns: Sequence[Pattern], correlation: Array) -> Array:
     """Of each row under each component, less the optimism of learnt ones, as (components, rows)."""
 
-    def of_block(block: Block) -> Array:
+    def of_block(block: Precisions) -> Array:
         table = [block.under(each.loadings, each.scales).log_evidence - each.optimism for each in patterns]
         return np.concatenate(table) + block.log_null
 
@@ -98,13 +98,15 @@ def log_likelihoods(cells: Cells, patterns: Sequence[Pattern], correlation: Arra
 
 def fit_weights(
     cells: Cells, candidates: Sequence[Pattern], correlation: Array, pseudo_counts: Array, tolerance: float
-) -> Mixture:
+) -> PatternMixture:
     """The best weights for the candidates' components, which is a concave problem."""
     table = log_likelihoods(cells, candidates, correlation)
     largest = table.max(axis=0)
     solved = best_weights(scaled(table, largest), cells.weight, pseudo_counts, tolerance=tolerance)
     patterns = with_weights(candidates, solved.weights, _DUST / cells.weight.sum())
-    return Mixture(patterns, correlation, solved.value + float(cells.weight @ largest), solved.converged)
+    return PatternMixture(
+        patterns, correlation, solved.value + float(cells.weight @ largest), solved.converged
+    )
 
 
 def null_counts(candidates: Sequence[Pattern], null_weight: float) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array
 from ebshrink.core.joint.cells import LEAST_RELATIVE_ERROR, Cells
-from ebshrink.core.joint.likelihood import Block, map_rows, stack_of
+from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.mixture import loadings_of
 
@@ -28,6 +28,8 @@ class JointModel:
     unseen_variance: Array | None = None
     # For each component and condition, the share of rows that have no effect there. s-values allow for it.
     null_shares: Array | None = None
+    # What the fitted rows showed of each of the local error rates in `calibration.RATES`.
+    checked_rates: Array | None = None
 
     @cached_property
     def variances(self) -> Array:
@@ -59,7 +61,7 @@ class JointModel:
         """The posteriors of `targets` · μ for a block of rows, and each row's log marginal density."""
         if self.independent:
             return self._given_alone(cells, targets)
-        block = Block(cells, self.correlation)
+        block = Precisions(cells, self.correlation)
         shape = (len(self.weights), len(targets))
         means, variances = np.zeros((*shape, len(cells))), np.zeros((*shape, block.s.shape[1]))
         joint = np.log(self.weights)[:, None].repeat(len(cells), axis=1)

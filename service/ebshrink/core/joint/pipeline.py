@@ -13,8 +13,8 @@ from ebshrink.core.joint.conditions import (
     require_few_conditions,
 )
 from ebshrink.core.joint.fit import fit_prior, sample_size
-from ebshrink.core.joint.prior import JointPrior, read_prior
-from ebshrink.core.joint.scoring import JointScorer, Tally, ranked, read_outputs
+from ebshrink.core.joint.prior import AskedJointPrior, read_prior
+from ebshrink.core.joint.scoring import JointScorer, CellTally, ranked, read_outputs
 from ebshrink.core.joint.widening import widened
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.parallel import announce_answer, map_blocks
@@ -29,7 +29,7 @@ _FEW_ROWS = 30
 class JointPlan:
     """A request's checked options."""
 
-    asked: JointPrior
+    asked: AskedJointPrior
     contrasts: Contrasts
     outputs: tuple[str, ...]
     level: float
@@ -40,10 +40,10 @@ class JointPlan:
         contrasts = read_contrasts([] if options.contrasts is None else options.contrasts, asked.conditions)
         return cls(asked, contrasts, read_outputs(options.outputs), options.level)
 
-    def scorer(self, fitted: JointPrior) -> JointScorer:
+    def scorer(self, fitted: AskedJointPrior) -> JointScorer:
         return JointScorer(fitted.model(), self.outputs, self.level, self.contrasts.coefficients)
 
-    def summary(self, fitted: JointPrior, converged: bool, tally: Tally) -> JointFit:
+    def summary(self, fitted: AskedJointPrior, converged: bool, tally: CellTally) -> JointFit:
         fit = Fit(tally.log_likelihood, converged, self.asked.free, tally.rows, tally.used_rows)
         return JointFit(
             prior=fitted.presented(),
@@ -54,7 +54,7 @@ class JointPlan:
         )
 
 
-def _warnings(fit: Fit, tally: Tally) -> list[Notice]:
+def _warnings(fit: Fit, tally: CellTally) -> list[Notice]:
     counts = {"missing_cells": tally.missing_cells, "exact_cells": tally.exact_cells}
     found = [notice(code, f"{count:,} cell{'s' * (count > 1)}.") for code, count in counts.items() if count]
     doubts = {"few_rows": fit.fitted and fit.n_used < _FEW_ROWS, "not_converged": not fit.converged}

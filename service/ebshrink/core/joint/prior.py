@@ -8,6 +8,7 @@ import numpy as np
 from ebshrink.core.arrays import WIDEST, Array, Indices
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import matrix, number_in, numbers, suggestion
+from ebshrink.core.joint.calibration import RATES
 from ebshrink.core.joint.conditions import default_names, read_names
 from ebshrink.core.joint.likelihood import LEAST_EIGENVALUE
 from ebshrink.core.joint.model import JointModel
@@ -17,12 +18,13 @@ from ebshrink.core.request import ESTIMATE, JOINT_FAMILY
 MOST_COMPONENTS = 5_000
 DEFAULT_NULL_WEIGHT = 10.0
 _FIELDS = ("family", "conditions", "correlation", "null_weight", "independent", "components", "uncertainty")
+_UNCERTAINTY = ("unseen_variance", "null_shares", "checked_rates")
 # Matrices and weights may have been rounded to about seven digits.
 _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class JointPrior:
+class AskedJointPrior:
     """Whatever is None is still to be fitted. The fields are those of `JointModel`."""
 
     conditions: list[str]
@@ -33,6 +35,7 @@ class JointPrior:
     independent: bool = False
     unseen_variance: Array | None = None
     null_shares: Array | None = None
+    checked_rates: Array | None = None
 
     @property
     def free(self) -> list[str]:
@@ -49,13 +52,14 @@ class JointPrior:
             self.independent,
             self.unseen_variance,
             None if self.null_shares is None else self.null_shares[used],
+            self.checked_rates,
         )
 
     def presented(self) -> Prior:
         """Of a prior with nothing left to fit. Sent back, it means the same."""
         assert self.weights is not None and self.covariances is not None and self.correlation is not None
         pairs = zip(self.weights.tolist(), self.covariances.tolist(), strict=True)
-        saved = {"unseen_variance": self.unseen_variance, "null_shares": self.null_shares}
+        saved = {name: getattr(self, name) for name in _UNCERTAINTY}
         optional = {
             "independent": self.independent,
             "uncertainty": {name: values.tolist() for name, values in saved.items() if values is not None},
@@ -68,7 +72,7 @@ class JointPrior:
             **{name: value for name, value in optional.items() if value},
         )
 
-    def of_conditions(self, places: Indices) -> "JointPrior":
+    def of_conditions(self, places: Indices) -> "AskedJointPrior":
         """The marginal prior of the conditions at these places."""
         rows, columns = np.ix_(places, places)
         return replace(
@@ -81,12 +85,12 @@ class JointPrior:
         )
 
 
-def read_prior(given: object, size: int, names: list[str] | None, correlation: object) -> JointPrior:
+def read_prior(given: object, size: int, names: list[str] | None, correlation: object) -> AskedJointPrior:
     """The prior for `size` conditions. `correlation` takes the place of the prior's own."""
     fields = _fields(given)
     own = read_names(fields["conditions"], "prior.conditions") if "conditions" in fields else None
     own = own or names or default_names(size)
-    prior = JointPrior(
+    prior = AskedJointPrior(
         own, number_in(fields.get("null_weight", DEFAULT_NULL_WEIGHT), "prior.null_weight", 1, 1e9)
     )
     if "correlation" in fields:
@@ -118,7 +122,7 @@ def _fields(given: object) -> dict[str, object]:
     return fields
 
 
-def _matched(prior: JointPrior, size: int, names: list[str] | None) -> JointPrior:
+def _matched(prior: AskedJointPrior, size: int, names: list[str] | None) -> AskedJointPrior:
     """By name if both the prior and the columns have names, and otherwise by position."""
     own = prior.conditions
     if names is None or (own == default_names(len(own)) and not set(names) <= set(own)):
@@ -168,7 +172,7 @@ def _covariance(given: object, size: int, field: str) -> Array:
     return values
 
 
-def _with_components(prior: JointPrior, given: object) -> JointPrior:
+def _with_components(prior: AskedJointPrior, given: object) -> AskedJointPrior:
     if not isinstance(given, Sequence) or isinstance(given, str) or not 1 <= len(given) <= MOST_COMPONENTS:
         raise InputError(f"must be a list of 1 to {MOST_COMPONENTS:,} components", "prior.components")
     covariances, weights = [], []
@@ -186,25 +190,31 @@ def _with_components(prior: JointPrior, given: object) -> JointPrior:
     return replace(prior, covariances=np.array(covariances), weights=np.array(weights) if weights else None)
 
 
-def _with_uncertainty(prior: JointPrior, given: object) -> JointPrior:
+def _with_uncertainty(prior: AskedJointPrior, given: object) -> AskedJointPrior:
     place, size = "prior.uncertainty", len(prior.conditions)
     fault = InputError("must be as it was returned; leave it out if the prior has been changed", place)
-    if not isinstance(given, Mapping) or set(given) - {"unseen_variance", "null_shares"}:
+    if not isinstance(given, Mapping) or set(given) - set(_UNCERTAINTY):
         raise fault
     if prior.weights is None:
         return prior  # it belongs to an earlier fit
-    variance = numbers(given.get("unseen_variance"), f"{place}.unseen_variance")
-    if len(variance) != size or not ((variance >= 0) & (variance <= WIDEST**2)).all():
-        raise fault
-    if given.get("null_shares") is None:
-        return replace(prior, unseen_variance=variance)
-    shares = matrix(given["null_shares"], f"{place}.null_shares")
-    if shares.shape != (len(prior.weights), size) or not ((shares >= 0) & (shares < 1)).all():
-        raise fault
-    return replace(prior, unseen_variance=variance, null_shares=shares)
+
+    def saved(name: str, shape: tuple[int, ...], most: float) -> Array | None:
+        if given.get(name) is None:
+            return None
+        values = (numbers if len(shape) == 1 else matrix)(given[name], f"{place}.{name}")
+        if values.shape != shape or not ((values >= 0) & (values <= most)).all():
+            raise fault
+        return values
+
+    return replace(
+        prior,
+        unseen_variance=saved("unseen_variance", (size,), WIDEST**2),
+        null_shares=saved("null_shares", (len(prior.weights), size), 1 - _ROUNDING),
+        checked_rates=saved("checked_rates", RATES.shape, 1.0),
+    )
 
 
-def _as_independent(prior: JointPrior, independent: object) -> JointPrior:
+def _as_independent(prior: AskedJointPrior, independent: object) -> AskedJointPrior:
     if not isinstance(independent, bool):
         raise InputError("must be true or false", "prior.independent")
     if not independent:

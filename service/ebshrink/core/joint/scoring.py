@@ -10,11 +10,11 @@ from scipy.special import ndtri
 from ebshrink.core.arrays import Array, Mask
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import suggestion
+from ebshrink.core.joint.calibration import cautious_lfsr
 from ebshrink.core.joint.cells import Cells, observed
 from ebshrink.core.joint.likelihood import map_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
-from ebshrink.core.joint.sparsity import cautious_lfsr
 from ebshrink.core.outputs.scoring import running_means
 from ebshrink.core.request import JOINT_OUTPUTS, DefaultOutputs
 
@@ -34,7 +34,7 @@ def read_outputs(given: Iterable[str] | None) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class CellTally:
     log_likelihood: float
     rows: int
     # Rows with an observed cell.
@@ -45,8 +45,8 @@ class Tally:
     found: Array
     alike: Array
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+    def __add__(self, other: "CellTally") -> "CellTally":
+        return CellTally(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
     @property
     def sharing(self) -> Array:
@@ -89,20 +89,20 @@ class JointScorer:
     # As (contrasts, conditions).
     contrasts: Array
 
-    def score(self, z: Array, s: Array) -> tuple[dict[str, Array], Tally]:
+    def score(self, z: Array, s: Array) -> tuple[dict[str, Array], CellTally]:
         """Each output as (rows, conditions and then contrasts). `s_value` has yet to be `ranked`."""
         conditions = z.shape[1]
         columns = {name: np.empty((len(z), conditions + len(self.contrasts))) for name in self.outputs}
 
-        def fill(rows: slice) -> Tally:
+        def fill(rows: slice) -> CellTally:
             return self._fill({name: each[rows] for name, each in columns.items()}, z[rows], s[rows])
 
         if not len(z):
-            return columns, Tally(0.0, 0, 0, 0, 0, *np.zeros((2, conditions, conditions)))
+            return columns, CellTally(0.0, 0, 0, 0, 0, *np.zeros((2, conditions, conditions)))
         first, *others = map_rows(fill, len(z), conditions**2, held=self.model.variances.size)
         return columns, sum(others, first)
 
-    def _fill(self, columns: dict[str, Array], z: Array, s: Array) -> Tally:
+    def _fill(self, columns: dict[str, Array], z: Array, s: Array) -> CellTally:
         model, conditions, tail = self.model, z.shape[1], (1 - self.level) / 2
         cells = Cells.of(z, np.where(s > 0, np.maximum(s, model.least_errors), s))
         seen, exact = observed(z, s), (z == z) & (s == 0)
@@ -131,7 +131,7 @@ class JointScorer:
         counts = (seen.any(axis=1), exact, ~(seen | exact))
         shared = _shared(values["mean"], values["lfsr"] <= FOUND_LFSR)
         used_rows, exact_cells, missing_cells = (int(np.count_nonzero(each)) for each in counts)
-        return Tally(float(log_marginal.sum()), len(z), used_rows, exact_cells, missing_cells, *shared)
+        return CellTally(float(log_marginal.sum()), len(z), used_rows, exact_cells, missing_cells, *shared)
 
 
 def _unshrunken(values: dict[str, Array], z: Array, s: Array, where: Mask, tail: float) -> None:

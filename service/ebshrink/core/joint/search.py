@@ -11,11 +11,11 @@ import numpy as np
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.joint.cells import Cells
-from ebshrink.core.joint.correlation import first_guess
+from ebshrink.core.joint.correlation import first_guess, is_artefact
 from ebshrink.core.joint.factors import final_forms
 from ebshrink.core.joint.learning import em_step
 from ebshrink.core.joint.merging import merged, split
-from ebshrink.core.joint.mixture import Mixture, Pattern, fit_weights, null_counts
+from ebshrink.core.joint.mixture import PatternMixture, Pattern, fit_weights, null_counts
 from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, loosened, seeds
 
 _PILOT_ROWS, _LEARNING_ROWS, _LEARNING_CELLS = 2_500, 30_000, 400_000
@@ -30,6 +30,7 @@ _LEAST_LEARNING_ERROR = 1e-4
 # A pattern is learnt at three scales, so that its rows may differ in size. Far larger rows get a copy of it.
 _LEARNING_SCALES, _COPY_SCALE = GRID_STEP ** np.arange(-1.0, 2.0), GRID_STEP**3
 _FINAL_SCALES, _NEIGHBOURS = GRID_STEP ** np.arange(-2.0, 5.0), np.array([0.5, 1.0, 2.0])
+_FINER = GRID_STEP ** np.array([-0.5, -0.25, 0.0, 0.25, 0.5])
 # Independent effects of these variances share half a row's credit. Then evidence can move any row, in any
 # direction, whatever the fitted rows were like.
 _RESERVE_SCALES, _RESERVE_ROWS = np.array([1.0, 16.0, 256.0]), 0.5
@@ -37,7 +38,7 @@ _RESERVE_SCALES, _RESERVE_ROWS = np.array([1.0, 16.0, 256.0]), 0.5
 _ROUGH, _FINE = 0.5, 1e-2
 
 
-class Search:
+class PatternSearch:
     """`cells` are in `units`, their conditions' median errors."""
 
     def __init__(self, cells: Cells, units: Array, null_weight: float) -> None:
@@ -46,15 +47,16 @@ class Search:
         self.scales = grid(self.pilot)
         self.built_in = built_in(units, self.scales)
 
-    def run(self, correlation: Array | None) -> Mixture:
+    def run(self, correlation: Array | None) -> PatternMixture:
         """The fitted mixture. A correlation of None is estimated."""
         is_free = correlation is None
-        mixture = self._seeded(first_guess(self.pilot) if correlation is None else correlation)
+        start = first_guess(self.pilot) if correlation is None else correlation
+        mixture = self._seeded(start)
         mixture = self._rounds(self.pilot, mixture, self.built_in, _PILOT_STEPS, is_free)
         is_small = len(self.cells) <= _FEW_ROWS and len(self.units) <= _FEW_CONDITIONS
         for attempt in range(1, 1 + _RESTARTS * is_small):
             mixture = self._restarted(mixture, attempt, is_free) if mixture.learnt else mixture
-        if is_free and (uncorrelated := self._uncorrelated(mixture)):
+        if is_free and (uncorrelated := self._uncorrelated(mixture, start)):
             mixture, is_free = uncorrelated, False
         affordable = _LEARNING_ROWS if self.cells.has_equal_errors else _LEARNING_CELLS // len(self.units)
         cells = self.cells.sample(min(_LEARNING_ROWS, affordable))
@@ -71,18 +73,18 @@ class Search:
             mixture = max(mixture, other, pooled, key=lambda each: each.log_likelihood)
         return self._finished(mixture)
 
-    def _weighted(self, cells: Cells, candidates: list[Pattern], correlation: Array) -> Mixture:
+    def _weighted(self, cells: Cells, candidates: list[Pattern], correlation: Array) -> PatternMixture:
         return fit_weights(cells, candidates, correlation, null_counts(candidates, self.null_weight), _ROUGH)
 
-    def _seeded(self, correlation: Array, attempt: int = 0) -> Mixture:
+    def _seeded(self, correlation: Array, attempt: int = 0) -> PatternMixture:
         """The built-in patterns at their best weights, and seeds that share as much again."""
         known = self._weighted(self.pilot, self.built_in, correlation).patterns
         new = seeds(self.pilot, correlation, attempt)
         share = sum(each.weights.sum() for each in known if each.rank) + 1 / len(self.pilot)
         new = [replace(each, weights=np.array([share / len(new)])) for each in new]
-        return Mixture(known + new, correlation)
+        return PatternMixture(known + new, correlation)
 
-    def _restarted(self, mixture: Mixture, attempt: int, is_free: bool) -> Mixture:
+    def _restarted(self, mixture: PatternMixture, attempt: int, is_free: bool) -> PatternMixture:
         """The best of these patterns and of those that other seeds lead to."""
         other = self._seeded(mixture.correlation, attempt)
         other = self._rounds(self.pilot, other, self.built_in, _PILOT_STEPS, is_free)
@@ -93,8 +95,13 @@ class Search:
         return max(mixture, other, pooled, key=lambda each: each.log_likelihood)
 
     def _rounds(
-        self, cells: Cells, mixture: Mixture, known: list[Pattern], steps: tuple[int, ...], is_free: bool
-    ) -> Mixture:
+        self,
+        cells: Cells,
+        mixture: PatternMixture,
+        known: list[Pattern],
+        steps: tuple[int, ...],
+        is_free: bool,
+    ) -> PatternMixture:
         for round_, most in enumerate(steps):
             if round_:
                 mixture = merged(cells, self._reweighted(cells, mixture, known), _LEARNING_SCALES)
@@ -103,14 +110,14 @@ class Search:
                 break
         return mixture
 
-    def _reweighted(self, cells: Cells, mixture: Mixture, known: list[Pattern]) -> Mixture:
+    def _reweighted(self, cells: Cells, mixture: PatternMixture, known: list[Pattern]) -> PatternMixture:
         learnt = mixture.learnt
         room = self.scales[-1] * GRID_STEP / _COPY_SCALE
         learnt += [each.times(_COPY_SCALE) for each in learnt if np.trace(each.covariance) < room]
         candidates = [Pattern.learnt_as(each).at(_LEARNING_SCALES) for each in learnt]
         return self._weighted(cells, known + candidates, mixture.correlation)
 
-    def _improved(self, cells: Cells, mixture: Mixture, steps: int, is_free: bool) -> Mixture:
+    def _improved(self, cells: Cells, mixture: PatternMixture, steps: int, is_free: bool) -> PatternMixture:
         before, cells = -math.inf, cells.coarsened(_LEAST_LEARNING_ERROR)
         for _ in range(steps if is_free or mixture.learnt else 0):
             mixture = em_step(cells, mixture, null_weight=self.null_weight, with_correlation=is_free)
@@ -119,7 +126,7 @@ class Search:
             before = mixture.log_likelihood
         return mixture
 
-    def _uncorrelated(self, mixture: Mixture) -> Mixture | None:
+    def _uncorrelated(self, mixture: PatternMixture, guess: Array) -> PatternMixture | None:
         """The fit with uncorrelated errors, unless a likelihood-ratio test rejects it.
 
         Without null rows, shared errors and shared effects can look the same. This then settles for effects.
@@ -127,11 +134,19 @@ class Search:
         size = len(self.units)
         rival = self._reweighted(self.pilot, replace(mixture, correlation=np.eye(size)), self.built_in)
         rival = self._improved(self.pilot, rival, _RIVAL_STEPS, False)
+        if is_artefact(mixture.correlation, guess):
+            return rival
+        # The correlation can stand in for a scale that the grid lacks, so the rival gets a finer one.
+        finer = [
+            each.at(np.unique(np.outer(each.scales, _FINER))) if each.rank else each
+            for each in rival.patterns
+        ]
+        best = max(rival.log_likelihood, self._weighted(self.pilot, finer, rival.correlation).log_likelihood)
         pairs = math.comb(size, 2)
-        is_rejected = 2 * (mixture.log_likelihood - rival.log_likelihood) > pairs + 2 * math.sqrt(2 * pairs)
+        is_rejected = 2 * (mixture.log_likelihood - best) > pairs + 2 * math.sqrt(2 * pairs)
         return None if is_rejected else rival
 
-    def _finished(self, mixture: Mixture) -> Mixture:
+    def _finished(self, mixture: PatternMixture) -> PatternMixture:
         """The pilot finds which scales are of use, and all of the rows weigh those and their neighbours."""
         forms = [form for each in mixture.learnt for form in final_forms(each, self.units)]
         learnt = [Pattern.learnt_as(each).at(_FINAL_SCALES) for each in forms]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.joint.cells import Cells
-from ebshrink.core.joint.likelihood import Block, map_rows, stack_of
+from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 
@@ -23,7 +23,7 @@ _FAINT = 0.5
 _LARGEST_LOG_RATIO = 50.0
 
 
-def _stretching(block: Block, loadings: Array) -> Callable[[Array], Array]:
+def _stretching(block: Precisions, loadings: Array) -> Callable[[Array], Array]:
     """The likelihood ratio of a component with one condition's effects multiplied by a factor.
 
     For each condition's axis e, that adds d(ewᵀ + weᵀ) to the covariance T of z, where d = factor − 1 and
@@ -65,7 +65,7 @@ def fit_null_shares(model: JointModel, cells: Cells) -> Array:
     tried = np.flatnonzero(is_large & (np.count_nonzero(model.variances, axis=1) > 1))
 
     def gains(rows: slice) -> Array:
-        block = Block(cells.take(rows), model.correlation)
+        block = Precisions(cells.take(rows), model.correlation)
         responsibility = model.given(cells.take(rows), np.empty((0, cells.conditions)))[0].weights
         total = np.zeros((len(_SHARES), *model.variances.shape))
         for index in tried:
@@ -88,11 +88,11 @@ def fit_null_shares(model: JointModel, cells: Cells) -> Array:
     return shares
 
 
-def cautious_lfsr(model: JointModel, cells: Cells, marginals: Marginals) -> Array:
+def with_hidden_nulls(model: JointModel, cells: Cells, marginals: Marginals) -> Array:
     """The cells' lfsr when the hidden nulls are counted. It is never the smaller."""
     if model.null_shares is None or not model.null_shares.any():
         return marginals.lfsr
-    block = Block(cells, model.correlation)
+    block = Precisions(cells, model.correlation)
     weights = np.broadcast_to(marginals.weights, marginals.means.shape).copy()
     null = np.zeros(marginals.mean.shape)
     for index in np.flatnonzero(model.null_shares.any(axis=1)):

@@ -1,0 +1,90 @@
+"""Checks the model's local error rates against the rows, for s-values.
+
+A centred normal puts many effects near 0. Where real effects keep clear of 0, the borderline cells are
+therefore mostly nulls, although the model takes them for small effects. So in each band of rates, the errors
+are counted as Storey (2002, JRSS B 64) does: those to expect, over the cells that the band really holds.
+"""
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.joint.cells import Cells
+from ebshrink.core.joint.likelihood import map_rows, stack_of
+from ebshrink.core.joint.marginals import Marginals
+from ebshrink.core.joint.model import JointModel
+from ebshrink.core.joint.sparsity import with_hidden_nulls
+
+# The model's rates at the middles of the bands. Saved priors hold a checked rate for each.
+RATES = np.array([0.003, 0.01, 0.03, 0.07, 0.13, 0.22, 0.35, 0.5, 0.7])
+_KNOTS = np.concatenate([[0.0], RATES, [1.0]])
+# Each band has this many more cells, which agree with the model.
+_AGREEING_CELLS = 3.0
+# The share of the nulls, from the end that looks most null, that tells how many there could be.
+_NULL_LIKE = 0.3
+_ROUNDING = 1e-9
+_SEED = 0
+
+
+def cautious_lfsr(model: JointModel, cells: Cells, marginals: Marginals) -> Array:
+    """The local rates that s-values are the running means of."""
+    lfsr = with_hidden_nulls(model, cells, marginals)
+    if model.checked_rates is None:
+        return lfsr
+    return np.interp(lfsr, _KNOTS, [0.0, *model.checked_rates, 1.0])
+
+
+def fit_checked_rates(model: JointModel, cells: Cells, drawn_rows: int) -> Array:
+    """For each of `RATES`, the share of such cells that may be wrong. It is never the smaller."""
+    drawn = _drawn(model, cells, drawn_rows)
+    rates, null, weight = _scored(model, cells)
+    drawn_rates, drawn_null, drawn_weight = _scored(model, drawn)
+    # The most nulls that the rows allow, over the model's: all of the cells that look most null may be so.
+    nulls = drawn_weight * drawn_null
+    excess = 1.0
+    if nulls.any():
+        cut = np.quantile(drawn_null, 1 - _NULL_LIKE, weights=nulls, method="inverted_cdf") * (1 - _ROUNDING)
+        excess = min(weight @ (null >= cut) / (nulls @ (drawn_null >= cut)), weight.sum() / nulls.sum())
+    errors = _by_band(drawn_rates, np.maximum(drawn_weight * drawn_rates, excess * nulls))
+    agreeing = _AGREEING_CELLS * RATES
+    factors = (errors + agreeing) / (_by_band(rates, weight * rates) + agreeing)
+    return np.maximum.accumulate(np.clip(factors * RATES, RATES, 1.0))
+
+
+def _scored(model: JointModel, cells: Cells) -> Array:
+    """Each cell's local error rate, null probability and weight, as (3, cells)."""
+
+    def work(rows: slice) -> Array:
+        block = cells.take(rows)
+        marginals = model.given(block, np.eye(cells.conditions))[0]
+        columns = with_hidden_nulls(model, block, marginals), marginals.null_probability, block.weight
+        return np.reshape(np.broadcast_arrays(*columns), (3, -1))
+
+    return np.hstack(map_rows(work, len(cells), stack_of(cells), held=model.variances.size))
+
+
+def _by_band(rates: Array, values: Array) -> Array:
+    """Sums of the values, each shared between the two bands that its rate lies between."""
+    return np.array([np.interp(rates, _KNOTS, band) @ values for band in np.eye(len(_KNOTS))[1:-1]])
+
+
+def _drawn(model: JointModel, cells: Cells, count: int) -> Cells:
+    """Seeded rows from the model, with the errors and the total weight of these. Rare components get more."""
+    generator, shape = np.random.default_rng(_SEED), (count, cells.conditions)
+    s = cells.s[generator.choice(len(cells), count, p=cells.weight / cells.weight.sum())]
+    if model.independent:
+        components = generator.choice(len(model.weights), shape, p=model.weights)
+        effects = np.sqrt(np.take_along_axis(model.variances, components, 0)) * generator.normal(size=shape)
+        weight = np.ones(count)
+    else:
+        chances = np.sqrt(model.weights) / np.sqrt(model.weights).sum()
+        sizes = np.maximum(np.rint(count * chances), 1).astype(np.intp)
+        effects = np.vstack(
+            [
+                generator.normal(size=(size, each.shape[1])) @ each.T
+                for size, each in zip(sizes, model.loadings, strict=True)
+            ]
+        )
+        weight = (model.weights / sizes).repeat(sizes)
+        s = np.resize(s, effects.shape)
+    noise = generator.normal(size=s.shape) @ np.linalg.cholesky(model.correlation).T
+    return Cells.of(effects + s * noise, s, weight * cells.weight.sum() / weight.sum())
