@@ -161,3 +161,8 @@ def test_weights_are_checked_and_may_all_be_zero():
     for weights, message in (([1, None], r"weights\[1\]: must be a number"), ([1], "lengths must match")):
         with pytest.raises(ebshrink.InputError, match=message):
             ebshrink.total([1, 2], 1, weights=weights)
+
+
+def test_a_list_of_booleans_picks_rows_and_a_normal_total_has_normal_ends():
+    found = ebshrink.total([5, 9, 10], 1, weights=[True, False, np.True_], prior=NORMAL)
+    assert_allclose([found.lower, found.upper], stats.norm.interval(0.95, 12, 1.6**0.5), atol=1e-3)

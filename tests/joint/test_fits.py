@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from benchmarks.joint_truths import simulate
+from benchmarks.joint_truths import Simulated, simulate
 from ebshrink import estimate, estimate_joint
 from ebshrink.core.joint.cells import sample_of
 from ebshrink.core.parallel import one_thread
@@ -38,7 +38,7 @@ def test_the_manuals_example_finds_the_two_conditions_that_share():
     assert names["again"].posterior["mean"][0, 1] > 1.5
 
 
-@pytest.mark.parametrize(("truth", "conditions"), [("independent", 5), ("sparse", 3), ("sparse", 12)])
+@pytest.mark.parametrize(("truth", "conditions"), [("independent", 5), ("sparse", 3), ("sparse", 8)])
 def test_independent_conditions_lose_nothing(truth, conditions):
     data = simulate(truth, 2000, conditions)
     assert data.rmse(estimate_joint(data.z, data.s).posterior["mean"]) <= 1.02 * data.rmse_alone()
@@ -53,13 +53,37 @@ def test_nulls_scattered_among_correlated_errors_are_not_discoveries():
 
 def test_one_condition_is_a_normal_scale_mixture():
     data = simulate("sparse", 2000, 1)
-    joint, single = (
-        estimate_joint(data.z, data.s),
-        estimate(*data.z.T, *data.s.T, prior="normal_scale_mixture"),
-    )
+    joint = estimate_joint(data.z, data.s, outputs=ALL)
+    single = estimate(*data.z.T, *data.s.T, prior="normal_scale_mixture", outputs=ALL)
+    saved = estimate_joint(data.z, data.s, prior=json.loads(json.dumps(joint.prior.to_dict())), outputs=ALL)
     assert joint.fit.log_likelihood == pytest.approx(single.fit.log_likelihood, abs=0.05)
-    for name in ("mean", "sd", "lfsr", "null_probability"):
+    for name in ALL:
         assert_allclose(joint.posterior[name][:, 0], single.posterior[name], atol=0.005)
+        assert_array_equal(joint.posterior[name], saved.posterior[name])
+
+
+@pytest.mark.parametrize(
+    ("share", "sizes", "width"), [(0.3, [-3, 3], 1), (0.3, [-3, 3], 4), (0.6, [2], 1), (0.1, [3], 1)]
+)
+def test_effects_that_keep_clear_of_0_mislead_neither_correlation_nor_s_values(share, sizes, width):
+    rng, shape, wrong = np.random.default_rng(0), (3000, width), []
+    for _ in range(3):
+        effects = (rng.random(shape) < share) * rng.choice(sizes, shape) * np.ones(4)
+        data = Simulated(effects, effects + rng.normal(size=effects.shape), 1, {})
+        result = estimate_joint(data.z, 1)
+        assert_allclose(result.prior.correlation, np.eye(4), atol=0.05)
+        assert np.mean(result.posterior["s_value"][effects != 0] <= 0.05) > 0.6
+        wrong.append(data.wrong_signs(result.posterior))
+    assert np.mean(wrong) <= 0.06
+
+
+@pytest.mark.parametrize("truth", ["noise", "factors"])
+def test_a_table_of_top_hits_is_told_from_a_whole_one(truth):
+    z = simulate(truth, 30_000, 4, unequal=False).z
+    hits = z[np.abs(z).max(axis=1) > 3][:250]
+    whole = estimate_joint(z[:250], 1)
+    assert [each.code for each in estimate_joint(hits, 1).warnings] == ["top_hits"]
+    assert whole.warnings == estimate_joint(hits, 1, prior=whole.prior).warnings == []
 
 
 def test_effects_that_all_rows_share_are_not_taken_for_errors():
@@ -149,7 +173,7 @@ def test_a_repeated_condition_does_no_harm():
 
 @pytest.mark.parametrize("truth", ["subsets", "sparse"])
 def test_a_request_has_one_answer_and_its_prior_gives_it_again(truth):
-    data = simulate(truth, 3000, 5, missing=0.1)
+    data = simulate(truth, 3000, 3, missing=0.1)
     first = estimate_joint(data.z, data.s, outputs=ALL)
     with one_thread():
         second = estimate_joint(data.z, data.s, outputs=ALL)

@@ -111,3 +111,10 @@ def test_exact_cells_are_their_own_estimates():
     assert (first["mean"], first["sd"], first["lfsr"]) == ([2, 0], [0, 0], [0, 1])
     assert_array_equal(result.contrasts["mean"].round(9), [[np.nan], [-1]])
     assert result.contrast_names == ["0-1"] and "exact_cells" in [each.code for each in result.warnings]
+
+
+@pytest.mark.parametrize("contrast", ["a-1-b", ("a-1", "b"), [1, -1], {"b": -1, "a-1": 1}])
+def test_a_contrast_has_several_spellings(contrast):
+    prior = {"components": [{"weight": 1, "covariance": np.eye(2)}], "correlation": "none"}
+    result = estimate_joint([[4, 1]], 1, conditions=["a-1", "b"], prior=prior, contrasts=[contrast])
+    assert result.contrast_names == ["a-1-b"] and result.contrasts["mean"][0, 0] == pytest.approx(1.5)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import norm, t
 from starlette.testclient import TestClient
 
 from benchmarks.joint_truths import simulate
@@ -111,12 +110,14 @@ def test_an_id_may_have_several_columns(command, long):
     assert read("two.out.csv").eb_mean.equals(read("one.out.csv").eb_mean)
 
 
-def test_degrees_of_freedom_keep_each_cells_p_value(command, long):
-    wider = DATA.z / np.sign(DATA.z) / norm.isf(t.sf(np.abs(DATA.z / DATA.s), 5))
-    expected = estimate_joint(DATA.z, wider).posterior["mean"]
-    assert_allclose(estimate_joint(DATA.z, DATA.s, df=5).posterior["mean"], expected, atol=1e-6)
-    assert command("long.csv", *LONG, "--df", "5", "-o", "out.csv")[0] == 0
-    assert_allclose(read("out.csv").eb_mean, expected.ravel()[long.index], atol=1e-6)
+@pytest.mark.parametrize("output", ["out.csv", "out/"])
+@pytest.mark.parametrize("flags", [[], ["--moderated"]])
+def test_degrees_of_freedom_reach_the_model(command, long, output, flags):
+    expected = estimate_joint(DATA.z, DATA.s, df=30, moderated=bool(flags))
+    assert any(each["variance_df"] for each in expected.prior.noise) != bool(flags)
+    assert command("long.csv", *LONG, "--df", "30", *flags, "-o", output)[0] == 0
+    table = read(output) if output == "out.csv" else pd.read_parquet(output)
+    assert_allclose(table.eb_mean, expected.posterior["mean"].ravel()[long.index], atol=1e-6)
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out/"])

@@ -42,7 +42,7 @@ RANK_SECONDS, RANK_BYTES = 1e-5, 200
 GROUP_BYTES = 4000
 # Many conditions: one pass of one component over one row costs this for each entry of a covariance, and for
 # some more. A fit is so many passes over its rows, and holds so many bytes for each entry.
-JOINT_ENTRY_SECONDS, JOINT_OVERHEAD, JOINT_COMPONENTS = 3e-9, 20, 20
+JOINT_ENTRY_SECONDS, JOINT_OVERHEAD, JOINT_COMPONENTS, JOINT_DF_FACTOR = 3e-9, 20, 20, 6
 JOINT_TARGET_SECONDS, JOINT_CELL_BYTES = 6e-5, 200
 JOINT_FIT_PASSES, JOINT_PILOT_ROWS, JOINT_FITTED_ROWS, JOINT_ENTRY_BYTES = 200, 2_000, 30_000, 50_000
 _SEARCHED = {name for name, each in OUTPUTS.items() if each.needs not in (Need.NOTHING, Need.CUTOFF)}
@@ -98,6 +98,7 @@ def joint_cost(request: Mapping[str, object], rows: int, conditions: int, target
     passes = (
         max(len(components), JOINT_COMPONENTS) * targets / max(conditions, 1) * (1 + SEARCH_FACTOR * searches)
     )
+    passes *= 1 if request.get("df") is None else JOINT_DF_FACTOR
     work = rows * passes + is_fitted * JOINT_FIT_PASSES * min(rows + JOINT_PILOT_ROWS, JOINT_FITTED_ROWS)
     return Cost(
         memory=entries * JOINT_ENTRY_BYTES + rows * conditions * JOINT_CELL_BYTES,

@@ -101,6 +101,7 @@ class JointPrior(Strict):
     components: list[JointComponent] | None = None
     null_weight: float | None = Field(None, description="How much a fit favours no effect. Default: 10.")
     independent: bool | None = Field(None, description="Whether each condition draws its own component.")
+    noise: list[Noise] | None = Field(None, description="With `df`, one for each condition.")
     uncertainty: dict[str, Any] | None = Field(None, description="Send it back as it is.")
 
 

@@ -73,12 +73,12 @@ def _json_type(hint: Any) -> Any:
 class ShrunkTable(BaseModel):
     """`prior` and `fit` are present without `group_by`, and `groups` with it."""
 
-    prior: Prior | None = None
+    prior: Prior | JointPrior | None = None
     fit: Fit | None = None
     groups: list[GroupFit] | None = None
     warnings: list[Notice]
     total: dict[str, float] | None = Field(None, description="With `total`. Each group has its own instead.")
-    sharing: list[Numbers] | None = Field(None, description="With `condition`; `prior` is then a JointPrior.")
+    sharing: list[Numbers] | None = Field(None, description="With `condition`.")
     contrast_names: list[str] | None = None
     used: dict[str, str] = Field(description="The columns that were read, in words.")
     table: dict[str, list[Any]] = Field(description="The input's columns, then the new ones.")

@@ -22,7 +22,14 @@ from ebshrink.core.request import MOST_CONDITIONS
 from ebshrink.tables.long import Pivot, condition_names, long_cells
 
 _CELLS = pa.schema(
-    {"id": pa.string(), "condition": pa.string(), "z": pa.float64(), "s": pa.float64(), "place": pa.int64()}
+    {
+        "id": pa.string(),
+        "condition": pa.string(),
+        "z": pa.float64(),
+        "s": pa.float64(),
+        "df": pa.float64(),
+        "place": pa.int64(),
+    }
 )
 
 

@@ -22,11 +22,13 @@ from ebshrink.cluster.writing import write_part
 from ebshrink.core.arrays import Array
 from ebshrink.core.calls import checked
 from ebshrink.core.joint.cells import Cells, sample_of
-from ebshrink.core.joint.fit import fit_prior, sample_size
-from ebshrink.core.joint.pipeline import JointPlan
+from ebshrink.core.joint.fit import sample_size
+from ebshrink.core.joint.pipeline import FittedPrior, JointPlan
 from ebshrink.core.joint.prior import AskedJointPrior
-from ebshrink.core.joint.scoring import JointScorer, CellTally
+from ebshrink.core.joint.scoring import CellTally, JointScorer
+from ebshrink.core.joint.student import errors_to_fit, fit_noise
 from ebshrink.core.parallel import computation
+from ebshrink.core.prior import NoiseFields
 from ebshrink.core.request import JointOptions
 from ebshrink.tables.arrays import to_floats, to_numpy
 from ebshrink.tables.errors import TableError
@@ -67,10 +69,12 @@ def shrink_long_files(
         dealt = runner.run("Sorting", deal_shard, shards, (Path(scratch), len(parts)), numbered)
         buckets = Buckets(Path(scratch), len(parts), dealt)
         conditions = buckets.conditions
-        asked = checked(JointOptions(**joint_keywords(keywords, options, conditions)))
+        asked = checked(JointOptions(**joint_keywords(keywords, options)))
+        columns = shards[0].reading.columns
+        asked = replace(asked, moderated=asked.moderated or columns.is_moderated)
         plan = JointPlan.of(asked if staging else replace(asked, outputs=()), len(conditions), conditions)
-        fitted, converged = _fitted(runner, parts, buckets, plan.asked)
-        scoring = _Scoring(buckets, plan, plan.scorer(fitted), {})
+        fitted = _fitted(runner, parts, buckets, plan.asked, has_df=columns.df is not None)
+        scoring = _Scoring(buckets, plan, plan.scorer(fitted.prior), {})
         ((tally, curves),) = runner.run("Scoring", score_bucket, parts, scoring, None, _merged)
 
         filled = {index: sum(each.block_rows) for index, each in enumerate(dealt) if each.block_rows}
@@ -81,7 +85,7 @@ def shrink_long_files(
                 for (index, rows), name in zip(filled.items(), names, strict=True)
             }
             runner.run("Writing", write_long_shard, shards, replace(scoring, curves=curves), own)
-    fit = plan.summary(fitted, converged, tally)
+    fit = plan.summary(fitted, tally)
     warnings = [*fit.warnings, *once_each([warning for each in dealt for warning in each.warnings])]
     return ShrunkFiles(
         shards[0].reading.used, replace(fit, warnings=warnings).summary(), names, sum(filled.values())
@@ -90,26 +94,40 @@ def shrink_long_files(
 
 @computation
 def _fitted(
-    runner: Runner, parts: list[Bucket], buckets: Buckets, asked: AskedJointPrior
-) -> tuple[AskedJointPrior, bool]:
+    runner: Runner, parts: list[Bucket], buckets: Buckets, asked: AskedJointPrior, *, has_df: bool
+) -> FittedPrior:
+    if has_df and asked.noise is None:
+        samples = runner.run("Moderating", sample_errors, parts, buckets)
+        asked = replace(asked, noise=fit_noise(*map(np.concatenate, zip(*samples, strict=True))))
     if not asked.free:
-        return asked, True
-    samples = runner.run("Sampling", sample_bucket, parts, buckets)
-    z, s, weight, plain_z, plain_s = map(np.concatenate, zip(*samples, strict=True))
-    return fit_prior(asked, Cells(z, s, weight), plain_z, plain_s)
+        return FittedPrior(asked)
+    samples = runner.run("Sampling", sample_bucket, parts, (buckets, asked.noise))
+    z, s, weight, even_z, even_s = map(np.concatenate, zip(*samples, strict=True))
+    return FittedPrior.to(asked, Cells(z, s, weight), even_z, even_s)
 
 
-def sample_bucket(bucket: Bucket, buckets: Buckets, _: object) -> tuple[Array, ...]:
+def sample_errors(bucket: Bucket, buckets: Buckets, _: object) -> tuple[Array, ...]:
+    """Its share of an even sample of z, s and df."""
+    z, s, df = buckets.gathered(bucket)[0].wide()
+    return tuple(
+        each[:: buckets.count].copy() for each in (z, s, np.full(z.shape, np.inf) if df is None else df)
+    )
+
+
+def sample_bucket(
+    bucket: Bucket, how: tuple[Buckets, list[NoiseFields] | None], _: object
+) -> tuple[Array, ...]:
     """Its share of a weighted sample, and of an even one."""
-    pivot, _ = buckets.gathered(bucket)
-    z, s = pivot.wide("z"), pivot.wide("s")
+    buckets, noise = how
+    z, s, df = buckets.gathered(bucket)[0].wide()
+    s = errors_to_fit(z, s, df, noise)
     cells = sample_of(z, s, math.ceil(sample_size(z.shape[1]) / buckets.count))
     return cells.z, cells.s, cells.weight, z[:: buckets.count].copy(), s[:: buckets.count].copy()
 
 
 def score_bucket(bucket: Bucket, scoring: _Scoring, _: object) -> tuple[CellTally, dict[int, RateCurve]]:
     pivot, sizes = scoring.buckets.gathered(bucket)
-    columns, tally = scoring.scorer.score(pivot.wide("z"), pivot.wide("s"))
+    columns, tally = scoring.scorer.score(*pivot.wide())
     results = {"place": pivot.cells["place"], "condition": pivot.column}
     scoring.buckets.deal_back(
         bucket, pa.table(results | pivot.long(columns, scoring.plan.contrasts.names)), sizes

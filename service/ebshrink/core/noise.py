@@ -105,7 +105,7 @@ def with_noise(
         fields.pop("variance_clusters", None)
         fields["variance_df"] = 0.0
     elif data.has_df and "variance_df" not in given:
-        fields.update(_moderation(data))
+        fields.update(fitted_moderation(data))
     if edge:
         fields["selected_above"] = edge
     elif options.selected_above == 0:
@@ -124,7 +124,7 @@ def with_noise(
     return data
 
 
-def _moderation(data: Dataset) -> NoiseFields:
+def fitted_moderation(data: Dataset) -> NoiseFields:
     fields = variance_prior(data.total(variance_sums))
     if (df := fields["variance_df"]) and (clusters := variance_clusters(data, df, fields["variance_scale"])):
         fields["variance_clusters"] = clusters

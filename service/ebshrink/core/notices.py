@@ -12,6 +12,9 @@ MEANINGS = {
     "their rows.",
     "exact_cells": "Cells with a standard error of 0 were left out of the fit and returned unshrunken. "
     "Their contrasts are empty.",
+    "top_hits": "The rows look like a list of hits, as none is weak in every condition. A prior learnt from "
+    "hits shrinks too little and takes chance for discoveries. Fit it to all the rows or a random sample, "
+    "and score the hits with it.",
     "unexposed_rows": "Rows with no trials or exposure say nothing of their rate, so they get the prior.",
     "no_events": "No row has an event, or every trial is one, so the rows only bound the rates. The mean "
     "is a guess within that bound: rely on lower and upper.",

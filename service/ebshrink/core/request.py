@@ -149,7 +149,14 @@ class GuardOption:
 
 
 @request_class
-class FitOptions(GuardOption):
+class ModeratedOption:
+    moderated: bool = option(
+        Kind.FLAG, "The standard errors and `df` have been moderated already, as limma's are.", default=False
+    )
+
+
+@request_class
+class FitOptions(ModeratedOption, GuardOption):
     """How any prior is fitted."""
 
     mode: float | str | None = option(
@@ -157,9 +164,6 @@ class FitOptions(GuardOption):
         "The value to shrink towards, or `estimate`. It is 0, unless 0 lies plainly outside the data.",
         default=None,
         metavar="MODE",
-    )
-    moderated: bool = option(
-        Kind.FLAG, "The standard errors and `df` have been moderated already, as limma's are.", default=False
     )
     selected_above: float | str | None = option(
         Kind.NUMBER_OR_ESTIMATE,
@@ -338,7 +342,7 @@ class BetweenConditions:
 
 
 @request_class
-class JointOptions(Level, BetweenConditions):
+class JointOptions(Level, ModeratedOption, BetweenConditions):
     prior: PriorLike | None = option(
         Kind.JOINT_PRIOR,
         "An earlier answer's prior, or components to weigh. Default: learn them.",
@@ -376,8 +380,14 @@ class TotalRequest(Level, PriorOptions, Columns):
     def __post_init__(self) -> None:
         # A mask, such as z > 2 * s, picks rows.
         weights: Any = self.weights
-        if str(getattr(weights, "dtype", "")).lower().startswith("bool"):
+        if isinstance(weights, list | tuple) and all(_is_boolean(type(each).__name__) for each in weights):
+            vars(self)["weights"] = list(map(float, weights))
+        elif _is_boolean(str(getattr(weights, "dtype", ""))):
             vars(self)["weights"] = weights * 1.0
+
+
+def _is_boolean(type_name: str) -> bool:
+    return type_name.lower().startswith("bool")
 
 
 @request_class

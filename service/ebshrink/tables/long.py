@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import ebshrink
 from ebshrink.core.arrays import Array, Column, Indices
 from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.joint.widening import widened
 from ebshrink.core.request import MOST_CONDITIONS, Columns, JointOptions, declared
 from ebshrink.core.results import JointFit, JointResult
 from ebshrink.core.table import read_rows
@@ -40,15 +39,18 @@ def key_columns(names: list[str], options: TableOptions) -> list[int]:
 
 
 def long_cells(source: Source, measured: Measurements, options: TableOptions) -> pa.Table:
-    """The checked columns `id`, `condition`, `z` and `s`, with any degrees of freedom taken into `s`."""
+    """The checked columns `id`, `condition`, `z`, `s` and `df`, which is infinite for normal errors."""
     *ids, condition = (_labels(source, column) for column in key_columns(source.names, options))
     try:
         rows = read_rows(Columns(measured.z, measured.s, df=measured.df))
     except InputError as error:
         raise measured.located(error, source) from None
-    s = rows.s if rows.df is None else widened(rows.z, rows.s, rows.df)
+    numbers = {"z": rows.z, "s": rows.s, "df": np.full(len(rows.z), np.inf) if rows.df is None else rows.df}
     joined = pc.binary_join_element_wise(*ids, text_scalar(_JOINER))
-    return pa.table({"id": joined, "condition": condition, "z": from_floats(rows.z), "s": from_floats(s)})
+    return pa.table(
+        {"id": joined, "condition": condition}
+        | {name: from_floats(np.ascontiguousarray(each)) for name, each in numbers.items()}
+    )
 
 
 def _labels(source: Source, column: int) -> pa.ChunkedArray:
@@ -96,8 +98,12 @@ class Pivot:
     def names(self) -> list[str]:
         return list(pc.replace_substring(self.ids, _JOINER, " ").to_pylist())
 
-    def wide(self, name: str) -> Array:
-        """`z` or `s`, with NaN for the pairs that have no row."""
+    def wide(self) -> tuple[Array, Array, Array | None]:
+        """z, s and any df, with NaN for the pairs that have no row."""
+        is_normal = np.isinf(to_floats(self.cells["df"])).all()
+        return self._wide("z"), self._wide("s"), None if is_normal else self._wide("df")
+
+    def _wide(self, name: str) -> Array:
         values = np.full(self.shape, np.nan)
         values[self.row, self.column] = to_floats(self.cells[name])
         return values
@@ -118,16 +124,14 @@ def long_columns(outputs: Sequence[str], contrasts: Sequence[str]) -> dict[str, 
     }
 
 
-def joint_keywords(
-    keywords: Mapping[str, Any], options: TableOptions, conditions: list[str]
-) -> dict[str, Any]:
+def joint_keywords(keywords: Mapping[str, Any], options: TableOptions) -> dict[str, Any]:
     """Of `estimate_joint`, from those that the options would give `estimate`."""
     own = {name: value for name, value in keywords.items() if name in declared(JointOptions)}
     if isinstance(options.correlation, str):
         own["correlation"] = _parsed(options.correlation, "--correlation") or options.correlation
     if isinstance(options.contrasts, str):
         own["contrasts"] = _parsed(options.contrasts, "--contrasts") or [
-            _pair(each.strip(), conditions) for each in options.contrasts.split(",")
+            each.strip() for each in options.contrasts.split(",")
         ]
     return own
 
@@ -137,17 +141,6 @@ def _parsed(text: str, option: str) -> object:
         return orjson.loads(text) if text.lstrip().startswith(("[", "{")) else None
     except orjson.JSONDecodeError as error:
         raise TableError(f"{option} is not valid JSON: {error}") from None
-
-
-def _pair(text: str, conditions: list[str]) -> list[str]:
-    """A name may hold a hyphen itself."""
-    pairs = [[first, second] for first in conditions for second in conditions if f"{first}-{second}" == text]
-    if len(pairs) != 1:
-        raise TableError(
-            f"--contrasts: {quoted(text)} must be two conditions joined by a hyphen, in one way only, or "
-            f'else JSON such as [["A","B"]]. The conditions are {listed(conditions)}'
-        )
-    return pairs[0]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -169,10 +162,11 @@ def estimate_long(
     cells = long_cells(source, measured, options)
     conditions = condition_names(cells["condition"].unique()[: MOST_CONDITIONS + 1].to_pylist())
     pivot = Pivot(cells, conditions, source.place)
-    request: dict[str, Any] = joint_keywords(keywords, options, conditions) | {"conditions": conditions}
+    request: dict[str, Any] = joint_keywords(keywords, options) | {"conditions": conditions}
     if check:
-        check(len(cells), request | {"z": np.broadcast_to(np.nan, pivot.shape)})
-    wide = ebshrink.estimate_joint(pivot.wide("z"), pivot.wide("s"), **request)
+        check(len(cells), request | {"z": np.broadcast_to(np.nan, pivot.shape), "df": measured.df})
+    z, s, df = pivot.wide()
+    wide = ebshrink.estimate_joint(z, s, df=df, **request)
     others = wide.contrasts
     joined = {name: np.hstack([own, others[name]]) if others else own for name, own in wide.posterior.items()}
     posterior: dict[str, Column] = {**pivot.long(joined, wide.contrast_names or ())}

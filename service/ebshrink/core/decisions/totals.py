@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.covariates.strata import StratifiedRows
@@ -19,25 +19,26 @@ from ebshrink.core.uncertainty.sensitivity import TotalPrior
 _EXACT_TERMS = 48
 # The convolution's cells: so many, which together reach this many sds of the total to either side.
 _CELLS, _REACH = 2048, 20.0
+_FURTHEST_PROBIT = 8.0
 
 
-class Summary(NamedTuple):
+class TotalFigures(NamedTuple):
     mean: float
     sd: float
     lower: float
     upper: float
 
 
-def added(parts: Sequence[Summary]) -> Summary:
+def added(parts: Sequence[TotalFigures]) -> TotalFigures:
     """Of independent totals. Each side's reach adds in squares, as the sds do."""
     mean, sd, lower, upper = np.reshape(parts, (-1, 4)).T
     centre = float(mean.sum())
-    return Summary(
+    return TotalFigures(
         centre, math.hypot(*sd), centre - math.hypot(*mean - lower), centre + math.hypot(*upper - mean)
     )
 
 
-def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level: float) -> Summary:
+def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level: float) -> TotalFigures:
     """As `weighted_total`, for rows with priors of their own. The errors of their modes are shared too."""
     priors, link = strata.priors, strata.priors.link
     own_mean, variance = moments(model, priors.rows)
@@ -51,13 +52,13 @@ def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level
     leaning = np.maximum(1 - variance / np.square(priors.rows.s), 0.0)
     sd = math.sqrt(priors.variance_of_modes(weights * leaning))
     reach = sd * ndtri((1 + level) / 2)
-    free = added([*parts, Summary(shift, sd, shift - reach, shift + reach)])
+    free = added([*parts, TotalFigures(shift, sd, shift - reach, shift + reach)])
     return _holding(float(weights @ (model.mode + own_mean)), free)
 
 
 def weighted_total(
     model: Model, free: TotalPrior | None, rows: Rows, weights: Array, level: float
-) -> Summary:
+) -> TotalFigures:
     """Of Σ weight · effect over usable rows. The mean is `model`'s, and the rest allows for its fit."""
     if free is None:
         return _total(model, rows, weights, 0.0, level)
@@ -70,20 +71,22 @@ def weighted_total(
     return _holding(mean, found)
 
 
-def _free_total(prior: TotalPrior, rows: Rows, weights: Array, level: float) -> Summary:
+def _free_total(prior: TotalPrior, rows: Rows, weights: Array, level: float) -> TotalFigures:
     return _total(prior.model(), rows, weights, prior.variance_from_fit(rows, weights), level)
 
 
-def _holding(mean: float, free: Summary) -> Summary:
-    return Summary(mean, math.hypot(free.sd, free.mean - mean), min(free.lower, mean), max(free.upper, mean))
+def _holding(mean: float, free: TotalFigures) -> TotalFigures:
+    return TotalFigures(
+        mean, math.hypot(free.sd, free.mean - mean), min(free.lower, mean), max(free.upper, mean)
+    )
 
 
-def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, level: float) -> Summary:
+def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, level: float) -> TotalFigures:
     mean, variance = moments(model, rows)
     centre, variances = float(weights @ (model.mode + mean)), np.square(weights) * variance
     sd = math.sqrt(variances.sum() + extra_variance)
     if not sd:
-        return Summary(centre, 0.0, centre, centre)
+        return TotalFigures(centre, 0.0, centre, centre)
     largest = np.argsort(variances)[-_EXACT_TERMS:]
     step = 2 * _REACH * sd / _CELLS
     sketches = sketch_posteriors(model.take(largest), rows[largest])
@@ -96,7 +99,9 @@ def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, leve
     for (x, above), weight, mode, middle in zip(
         sketches.each(), weights[largest], modes, middles, strict=True
     ):
-        beyond = np.interp(mode + (middle + edges) * (step / weight), x, above)
+        # On the probit scale a normal term is a straight line, so the sketch adds no spread of its own.
+        probits = ndtri(above).clip(-_FURTHEST_PROBIT, _FURTHEST_PROBIT)
+        beyond = ndtr(np.interp(mode + (middle + edges) * (step / weight), x, probits))
         below.append(1 - beyond if weight > 0 else beyond)
     masses = np.diff(below, prepend=0.0, append=1.0)
     offset = float((middles * step - own_means).sum())
@@ -107,4 +112,4 @@ def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, leve
     cdf = np.fft.fftshift(np.fft.irfft(spectrum)).clip(0).cumsum()
     cells = np.interp([(1 - level) / 2, (1 + level) / 2], cdf / cdf[-1], np.arange(_CELLS) + 0.5)
     lower, upper = (centre + offset + step * (cells - _CELLS // 2)).tolist()
-    return Summary(centre, sd, lower, upper)
+    return TotalFigures(centre, sd, lower, upper)

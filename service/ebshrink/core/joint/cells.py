@@ -12,6 +12,7 @@ from ebshrink.core.parallel import map_blocks
 LEAST_RELATIVE_ERROR = 1e-6
 # However strong the strong rows are, this share of a sample is drawn evenly.
 _EVEN_SHARE = 0.5
+# The quantile at which a condition's estimates count as large.
 _LARGE = 0.9
 _SEED = 0
 
@@ -69,20 +70,20 @@ class Cells:
 
     def sample(self, size: int) -> "Cells":
         """Its weights add up to Kish's effective size, so that its log-likelihood has the usual noise."""
-        rows, chance = _drawn(_strength(self.z, self.s), self.weight, size)
+        rows, chance = _drawn(strength_of(self.z, self.s), self.weight, size)
         weight = self.weight[rows] / chance
         return Cells(self.z[rows], self.s[rows], weight * weight.sum() / np.square(weight).sum())
 
 
 def sample_of(z: Array, s: Array, size: int) -> Cells:
     """About `size` of the rows that have an observed cell, found without copying the table."""
-    strength = np.concatenate(map_blocks(lambda rows: _strength(z[rows], s[rows]), len(z), z.shape[1]))
+    strength = np.concatenate(map_blocks(lambda rows: strength_of(z[rows], s[rows]), len(z), z.shape[1]))
     usable = np.flatnonzero(strength >= 0)
     rows, chance = _drawn(strength[usable], np.ones(len(usable)), size)
     return Cells.of(z[usable[rows]], s[usable[rows]], 1 / chance)
 
 
-def _strength(z: Array, s: Array) -> Array:
+def strength_of(z: Array, s: Array) -> Array:
     """Each row's largest squared z-score, or −1 if it has none."""
     strength: Array = np.where(observed(z, s), np.square(z / s), -1.0).max(axis=1)
     return strength

@@ -49,7 +49,7 @@ class Contrasts:
 
 
 def read_contrasts(given: object, conditions: list[str]) -> Contrasts:
-    """From a list, or an object by name. Each is two conditions' names, or a coefficient for each."""
+    """From a list, or an object by name. Each is two conditions, or coefficients by place or by name."""
     reason = "must be a list of pairs of conditions' names, or of lists with a coefficient for each condition"
     items = list(given.values()) if isinstance(given, Mapping) else _items(given, "contrasts", reason)
     if len(items) > MOST_CONTRASTS:
@@ -57,7 +57,14 @@ def read_contrasts(given: object, conditions: list[str]) -> Contrasts:
     coefficients = np.zeros((len(items), len(conditions)))
     for place, each in enumerate(items):
         field = f"contrasts[{place}]"
-        coefficients[place] = _coefficients(_items(each, "contrasts", reason), conditions, field)
+        if isinstance(each, Mapping):
+            places = [_place(name, conditions, field) for name in each]
+            coefficients[place, places] = finite_numbers(list(each.values()), field)
+        else:
+            terms = (
+                _pair(each, conditions, field) if isinstance(each, str) else _items(each, "contrasts", reason)
+            )
+            coefficients[place] = _coefficients(terms, conditions, field)
         if not coefficients[place].any():
             raise InputError("is 0 whatever the effects are", field)
     if isinstance(given, Mapping):
@@ -65,12 +72,26 @@ def read_contrasts(given: object, conditions: list[str]) -> Contrasts:
     return Contrasts([_name(each, conditions) for each in coefficients], coefficients)
 
 
+def _place(name: object, conditions: list[str], field: str) -> int:
+    if name not in conditions:
+        raise InputError(f"{quoted(name)} is not a condition; {suggestion(name, conditions)}", field)
+    return conditions.index(str(name))
+
+
+def _pair(text: str, conditions: list[str], field: str) -> list[object]:
+    """Of `liver-lung`. A name may hold a hyphen itself."""
+    splits = ((name, text.removeprefix(f"{name}-")) for name in conditions if text.startswith(f"{name}-"))
+    pairs = [pair for pair in splits if pair[1] in conditions]
+    if len(pairs) != 1:
+        reason = f"{quoted(text)} must be two conditions joined by a hyphen, in one way only"
+        raise InputError(f'{reason}, or else a pair as in [["A","B"]]; {suggestion("", conditions)}', field)
+    return list(pairs[0])
+
+
 def _coefficients(terms: list[object], conditions: list[str], field: str) -> Array:
     if len(terms) == 2 and all(isinstance(each, str) for each in terms):
-        for name in terms:
-            if name not in conditions:
-                raise InputError(f"{quoted(name)} is not a condition; {suggestion(name, conditions)}", field)
-        return np.array([float(name == terms[0]) - (name == terms[1]) for name in conditions])
+        first, second = (np.arange(len(conditions)) == _place(name, conditions, field) for name in terms)
+        return np.subtract(first, second, dtype=float)
     if len(terms) != len(conditions):
         raise InputError(f"must be two conditions' names, or {len(conditions)} coefficients", field)
     return finite_numbers(terms, field)

@@ -8,6 +8,7 @@ from ebshrink.core.joint.cells import Cells
 # An estimate's eigenvalues are kept above this, and a first guess's above the second.
 _LEAST_ESTIMATED, _LEAST_GUESSED = 1e-4, 0.05
 _MOST_ACCELERATION = 3.0
+# A larger correlation is never put down to the prior's shape.
 _SLIGHT = 0.25
 # One step changes the variance in no direction by more than this factor.
 _MOST_CHANGE = 3.0

@@ -9,8 +9,8 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.weights import best_weights, scaled
 from ebshrink.core.joint.calibration import fit_checked_rates
 from ebshrink.core.joint.cells import Cells
-from ebshrink.core.joint.independence import fit_alone, may_be_independent
-from ebshrink.core.joint.mixture import PatternMixture, Pattern, log_likelihoods, null_counts
+from ebshrink.core.joint.independence import fit_alone, may_be_independent, uncertainty_alone
+from ebshrink.core.joint.mixture import Pattern, PatternMixture, log_likelihoods, null_counts
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.prior import AskedJointPrior
 from ebshrink.core.joint.search import PatternSearch
@@ -18,10 +18,11 @@ from ebshrink.core.joint.sparsity import fit_null_shares
 
 # Longer tables are fitted on a sample of about this many cells, but never of fewer rows than the second.
 _SAMPLE_CELLS, _FEWEST_SAMPLED = 500_000, 20_000
-# The most likelihoods of given components to hold at once.
-_MOST_LIKELIHOODS = 20_000_000
+# The same for the samples that find hidden nulls and that check the error rates.
 _SPARSITY_CELLS, _SPARSITY_ROWS = 100_000, 3_000
 _CHECKED_CELLS, _CHECKED_ROWS = 30_000, 1_500
+# The most likelihoods of given components to hold at once.
+_MOST_LIKELIHOODS = 20_000_000
 # Rows' worth of weight for the widest of the given components, so that evidence can always move a row.
 _RESERVE_ROWS = 1e-3
 # Intervals allow for effects whose variance is this many standard errors from being seen.
@@ -66,16 +67,15 @@ def _learnt(
     """The mixture, unless each condition alone does better by Akaike's criterion."""
     if cells.conditions == 1:
         alone, _, converged = fit_alone(z, s, units, asked.null_weight)
-        return alone, converged
+        return replace(alone, alone=uncertainty_alone(z, s)), converged
     mixture = PatternSearch(cells.in_units(units), units, asked.null_weight).run(asked.correlation)
     model = _as_model(mixture, units)
     is_uncorrelated = asked.correlation is None or np.count_nonzero(asked.correlation) == len(units)
     if is_uncorrelated and may_be_independent(cells):
         alone, parameters, converged = fit_alone(z, s, units, asked.null_weight)
         optimism = sum(each.optimism * each.weights.sum() for each in mixture.patterns) * cells.weight.sum()
-        if alone.log_likelihood(cells) - parameters > model.log_likelihood(cells) - optimism - len(
-            model.weights
-        ):
+        to_beat = model.log_likelihood(cells) - optimism - len(model.weights)
+        if alone.log_likelihood(cells) - parameters > to_beat:
             return alone, converged
     shares = fit_null_shares(model, cells.sample(max(_SPARSITY_CELLS // len(units), _SPARSITY_ROWS)))
     return replace(model, null_shares=shares if shares.any() else None), mixture.converged

@@ -13,6 +13,7 @@ from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.joint.cells import Cells, observed
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.uncertainty import Evidence, Uncertainty, fit_uncertainty
 
 # Conditions whose z-scores, or their sizes, are typically more correlated than this are not worth trying.
 _PLAINLY_DEPENDENT = 0.07
@@ -52,6 +53,13 @@ def fit_alone(z: Array, s: Array, units: Array, null_weight: float) -> tuple[Joi
             parameters, converged = parameters + fitted.dimension, converged and fitted.converged
         priors.append(np.array(sorted(components)).T)
     return _with_common_weights(priors), parameters, converged
+
+
+def uncertainty_alone(z: Array, s: Array) -> Uncertainty:
+    """Of a table with one condition."""
+    seen = observed(z, s)
+    points = ArrayDataset(NormalRows(z[seen], s[seen])).survey(0.0)
+    return fit_uncertainty([Evidence(points, mode=0.0, reference=0.0, mode_is_fitted=False)])[0]
 
 
 def _with_common_weights(priors: list[Array]) -> JointModel:

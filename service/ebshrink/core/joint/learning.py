@@ -14,11 +14,15 @@ from ebshrink.core.joint import correlation
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Scatter, improved, matrix_roots
 from ebshrink.core.joint.likelihood import Precisions, map_cells
-from ebshrink.core.joint.mixture import PatternMixture, Pattern, loadings_of, with_weights
+from ebshrink.core.joint.mixture import Pattern, PatternMixture, loadings_of, with_weights
 from ebshrink.core.joint.stacks import weighted_gram, weighted_sum
 
 # A row that is less likely than this to come from a component is left out of its sums.
 _LEAST_RESPONSIBILITY = 1e-3
+# As a share of a pattern's variance. Less would be lost to rounding.
+_LEAST_NOISE = 1e-9
+# Smaller exponentials would only slow the arithmetic.
+_LEAST_LOG = -100.0
 # A component that holds fewer rows than this is dropped, and a pattern is not learnt from fewer than that.
 _FEWEST_HELD, _FEWEST_LEARNT_FROM = 0.1, 3.0
 
@@ -53,7 +57,7 @@ def _expectations(block: Precisions, patterns: list[Pattern], with_errors: bool)
     log_weights = np.concatenate([np.log(each.weights) - each.optimism for each in patterns])
     joint = np.concatenate([each.log_evidence for each in posteriors]) + log_weights[:, None]
     largest = joint.max(axis=0)
-    responsibility = np.exp(np.maximum(joint - largest, -100.0))
+    responsibility = np.exp(np.maximum(joint - largest, _LEAST_LOG))
     total = responsibility.sum(axis=0)
     responsibility /= total
 
@@ -92,7 +96,7 @@ def _scatter(covariance: Array, sums: Array, count: float, rows: float) -> Scatt
     """A step of Fisher scoring from `covariance`, for a total weight `count` that is worth `rows` rows."""
     identity = np.eye(len(covariance))
     # One more row, which agrees with the pattern as it is, keeps an unobserved condition in place.
-    anchor = np.linalg.inv(covariance + np.diag(1 + 1e-9 * np.diag(covariance)))
+    anchor = np.linalg.inv(covariance + np.diag(1 + _LEAST_NOISE * np.diag(covariance)))
     squares, precision, products = sums / count
     mean_precision = (precision * rows + anchor) / (rows + 1)
     products = (products * rows + np.outer(np.diag(anchor), np.diag(anchor))) / (rows + 1)
@@ -101,7 +105,7 @@ def _scatter(covariance: Array, sums: Array, count: float, rows: float) -> Scatt
     _, root = matrix_roots(mean_precision)
     step = root @ (squares - precision) @ root.T / unevenness
     noise = root.T @ root - covariance
-    np.fill_diagonal(noise, np.maximum(np.diag(noise), 1e-9 * np.diag(covariance)))
+    np.fill_diagonal(noise, np.maximum(np.diag(noise), _LEAST_NOISE * np.diag(covariance)))
     return Scatter(root.T @ (identity + step) @ root, noise, rows)
 
 

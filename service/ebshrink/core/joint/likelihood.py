@@ -23,6 +23,8 @@ LEAST_EIGENVALUE = 1e-8
 # FᵀPF is singular for a row with missing cells. Under a pattern far wider than the errors, rounding would
 # then decide its pivots, so this share is added to its diagonal.
 _JITTER = 1e-13
+# A sum that is a smaller share of its terms is rounding.
+_CANCELLED = 1e-7
 _STACK_VALUES, _HELD_VALUES = 1 << 18, 1 << 21
 # With equal errors a row has no matrices of its own, only about this many vectors.
 _EQUAL_STACK = 16
@@ -93,7 +95,7 @@ def _loadings_of(targets: Array, loadings: Array) -> Array:
     """The targets' loadings. Of a difference between equal effects only rounding is left: it becomes 0."""
     combined: Array = targets @ loadings
     terms = np.abs(targets) @ np.abs(loadings).sum(axis=1)
-    combined[np.abs(combined).sum(axis=1) < 1e-7 * terms] = 0.0
+    combined[np.abs(combined).sum(axis=1) < _CANCELLED * terms] = 0.0
     return combined
 
 

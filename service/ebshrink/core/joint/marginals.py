@@ -11,6 +11,8 @@ from ebshrink.core.roots import Equation, solve_increasing
 
 # Of a quantile, relative to its tail's probability. One more Newton step follows, which squares it.
 _TAIL_TOLERANCE = 1e-5
+# Past this a density is negligible, and would only slow the arithmetic.
+_LARGEST_SQUARE = 400.0
 _BRACKET_SDS = 9.0
 
 
@@ -80,7 +82,7 @@ class Marginals:
 
             def excess(x: Array) -> tuple[Array, Array]:
                 scores = (x - mean) / sd
-                density = np.exp(-0.5 * np.minimum(np.square(scores), 400.0)) / sd
+                density = np.exp(-0.5 * np.minimum(np.square(scores), _LARGEST_SQUARE)) / sd
                 mass = np.einsum("kn,kn->n", weight, ndtr(scores))
                 slope = np.einsum("kn,kn->n", weight, density) / ROOT_TWO_PI
                 return np.log(mass / goal[cells]), slope / mass

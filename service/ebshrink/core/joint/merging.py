@@ -12,11 +12,14 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.weights import best_weights, scaled
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import factors_near
-from ebshrink.core.joint.mixture import PatternMixture, Pattern, log_likelihoods, with_weights
+from ebshrink.core.joint.mixture import Pattern, PatternMixture, log_likelihoods, with_weights
 from ebshrink.core.joint.patterns import seeds
 
 # A merged pattern has had no EM step yet, so it is accepted at this small a loss of log-likelihood.
 _HEAD_START = 3.0
+_WEIGHTS_TOLERANCE = 0.1
+# For a pair that holds all of the weight, or all of a row's likelihood.
+_LEAST_WEIGHT, _LEAST_LIKELIHOOD = 1e-12, 1e-100
 _PARTNERS = 2
 # A pattern of more factors than this is not tried in parts.
 _MOST_SPLIT = 4
@@ -64,9 +67,9 @@ def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixtu
     current = cells.weight @ np.log(parts.sum(axis=0))
     for pair, union, own in zip(pairs, unions, tables, strict=True):
         left = 1 - sum(patterns[each].weights.sum() for each in pair)
-        others = np.delete(parts, pair, axis=0).sum(axis=0) / max(left, 1e-12) + 1e-100
+        others = np.delete(parts, pair, axis=0).sum(axis=0) / max(left, _LEAST_WEIGHT) + _LEAST_LIKELIHOOD
         solved = best_weights(
-            np.vstack([others, own]), cells.weight, np.zeros(len(scales) + 1), tolerance=0.1
+            np.vstack([others, own]), cells.weight, np.zeros(len(scales) + 1), tolerance=_WEIGHTS_TOLERANCE
         )
         offers.append((solved.value - current, pair, with_weights([union], solved.weights[1:])))
     gone: set[int] = set()

@@ -1,7 +1,7 @@
 """A fitted prior as arrays, and the posteriors of cells and contrasts under it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from ebshrink.core.joint.cells import LEAST_RELATIVE_ERROR, Cells
 from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.mixture import loadings_of
+from ebshrink.core.joint.student import StudentErrors
+from ebshrink.core.uncertainty import Uncertainty
 
 # A contrast of independent conditions keeps this many of its terms apart, and pools the rest.
 _MOST_TERMS = 128
@@ -30,6 +32,8 @@ class JointModel:
     null_shares: Array | None = None
     # What the fitted rows showed of each of the local error rates in `calibration.RATES`.
     checked_rates: Array | None = None
+    # With one condition: what `estimate` would take its intervals and s-values from.
+    alone: Uncertainty | None = None
 
     @cached_property
     def variances(self) -> Array:
@@ -57,29 +61,54 @@ class JointModel:
             weights[: len(values), condition, 0] = np.bincount(places, self.weights)
         return variances, weights
 
-    def given(self, cells: Cells, targets: Array) -> tuple[Marginals, Array]:
-        """The posteriors of `targets` · μ for a block of rows, and each row's log marginal density."""
+    def given(
+        self, cells: Cells, targets: Array, student: StudentErrors | None = None
+    ) -> tuple[Marginals, Array]:
+        """The posteriors of `targets` · μ for a block of rows, and each row's log marginal density.
+
+        With `student`, the errors of `cells` are only a start.
+        """
         if self.independent:
-            return self._given_alone(cells, targets)
+            return self._given_alone(cells, targets, student)
         block = Precisions(cells, self.correlation)
         shape = (len(self.weights), len(targets))
-        means, variances = np.zeros((*shape, len(cells))), np.zeros((*shape, block.s.shape[1]))
+        means = np.zeros((*shape, len(cells)))
+        variances = np.zeros((*shape, len(cells) if student else block.s.shape[1]))
         joint = np.log(self.weights)[:, None].repeat(len(cells), axis=1)
         for index, loadings in enumerate(self.loadings):
-            posteriors = block.under(loadings, np.ones(1))
+            own = block
+            if student:
+                s, lacking = student.as_normal(cells.s.T, partial(self._moments, cells, loadings))
+                own = Precisions(replace(cells, s=s.T), self.correlation)
+                joint[index] += lacking.sum(axis=0) + own.log_null - block.log_null
+            posteriors = own.under(loadings, np.ones(1))
             joint[index] += posteriors.log_evidence[0]
             if len(targets):
                 means[index], variances[index] = posteriors.moments(0, targets)
         weights, log_total = _normalised(joint)
         return Marginals(weights[:, None], means, variances), log_total + block.log_null
 
-    def _given_alone(self, cells: Cells, targets: Array) -> tuple[Marginals, Array]:
+    def _moments(self, cells: Cells, loadings: Array, s: Array) -> tuple[Array, Array]:
+        block = Precisions(replace(cells, s=s.T), self.correlation)
+        return block.under(loadings, np.ones(1)).moments(0, np.eye(len(s)))
+
+    def _given_alone(
+        self, cells: Cells, targets: Array, student: StudentErrors | None
+    ) -> tuple[Marginals, Array]:
         variances, weights = self._own_priors
-        z, s = cells.z.T, cells.s.T
-        kept = 1 / (1 + variances / np.square(s))
-        shares, log_total = _normalised(np.log(weights) + 0.5 * (np.log(kept) - kept * np.square(z / s)))
-        log_total -= np.where(s < np.inf, np.log(s) + LOG_ROOT_TWO_PI, 0.0)
-        own = np.stack([shares, z * variances * kept / np.square(s), variances * kept])
+        z = cells.z.T
+
+        def moments(s: Array) -> tuple[Array, Array]:
+            variance = variances / (1 + variances / np.square(s))
+            return z * variance / np.square(s), variance
+
+        s, lacking = student.as_normal(cells.s.T, moments) if student else (cells.s.T, np.zeros(1))
+        total = variances + np.square(s)
+        log_density = np.where(
+            s < np.inf, -0.5 * (np.log(total) + np.square(z) / total) - LOG_ROOT_TWO_PI, 0.0
+        )
+        shares, log_total = _normalised(np.log(weights) + log_density + lacking)
+        own = np.stack([shares, *moments(s)])
         sums = [_linear_combination(own, target) for target in targets]
         padded = np.zeros((3, max((each.shape[1] for each in sums), default=1), len(targets), len(cells)))
         for index, each in enumerate(sums):

@@ -13,14 +13,19 @@ from ebshrink.core.joint.mixture import Pattern
 
 # The ratio of neighbouring variances on the first grid.
 GRID_STEP = 4.0
+# The grid starts below this quantile of the errors.
+_PRECISE = 0.1
 _EQUAL_CORRELATIONS = (0.0, 0.5, 0.9)
 # Conditions share a unit if their errors are within the first ratio, and do not if beyond the second.
 _SAME_UNITS, _OTHER_UNITS = 1.25, 100.0
 # Beyond this signal-to-noise ratio, rounding swamps any pattern but a diagonal one.
 _WIDEST_SHARED = 1e11
 _MOST_SEEDS, _FEWEST_ROWS_A_SEED = 12, 15
-_STRONG_LEVEL = 0.01
+# A row seeds patterns if its p-value is below the first, and without its strongest cell below the second.
+_STRONG_LEVEL, _SHARED_LEVEL = 0.01, 0.1
 _LOOSENING_STEPS = 6
+# It keeps a cluster's centre, and a row's chance to be one, from vanishing.
+_TRACE = 1e-9
 _CLUSTERING_ROUNDS = 6
 
 
@@ -29,7 +34,7 @@ def grid(cells: Cells) -> Array:
     sizes = np.where(cells.s < np.inf, np.maximum(np.abs(cells.z), cells.s), np.nan)
     ends = np.concatenate([np.nanmin(sizes, axis=1), np.nanmax(sizes, axis=1)])
     steps = np.unique(np.floor(2 * np.log(ends) / math.log(GRID_STEP)))
-    lowest = round(2 * math.log(np.quantile(cells.s[cells.s < np.inf], 0.1), GRID_STEP)) - 2
+    lowest = round(2 * math.log(np.quantile(cells.s[cells.s < np.inf], _PRECISE), GRID_STEP)) - 2
     steps = np.union1d(steps, steps - 1)
     variances: Array = GRID_STEP ** np.union1d(steps[steps > lowest], [lowest, lowest + 1, lowest + 2])
     return variances
@@ -60,7 +65,7 @@ def seeds(cells: Cells, correlation: Array, attempt: int = 0, most: int = _MOST_
     squares = np.square(scores)
     # A row that is strong in only one condition has a built-in pattern.
     others = squares.sum(axis=1) - squares.max(axis=1)
-    is_strong = others > chdtri(np.maximum(seen.sum(axis=1) - 1, 1), 10 * _STRONG_LEVEL)
+    is_strong = others > chdtri(np.maximum(seen.sum(axis=1) - 1, 1), _SHARED_LEVEL)
     is_strong &= squares.sum(axis=1) > chdtri(seen.sum(axis=1), _STRONG_LEVEL)
     strong = np.flatnonzero(is_strong & (squares.max(axis=1) < _WIDEST_SHARED))
     count = min(len(strong) // _FEWEST_ROWS_A_SEED, most, 2 * cells.conditions)
@@ -87,11 +92,11 @@ def _clusters(directions: Array, count: int, generator: np.random.Generator) -> 
     distance = np.ones(len(directions))
     for centre in centres:
         centre[:] = directions[generator.choice(len(distance), p=distance / distance.sum())]
-        distance = np.minimum(distance, np.square(1 - np.square(directions @ centre)) + 1e-12)
+        distance = np.minimum(distance, np.square(1 - np.square(directions @ centre)) + _TRACE)
     for _ in range(_CLUSTERING_ROUNDS):
         cosines = centres @ directions.T
         nearest: Indices = np.abs(cosines).argmax(axis=0)
-        centres = (cosines * (nearest == np.arange(count)[:, None])) @ directions + 1e-9 * centres
+        centres = (cosines * (nearest == np.arange(count)[:, None])) @ directions + _TRACE * centres
         centres /= np.linalg.norm(centres, axis=1, keepdims=True)
     return nearest
 

@@ -1,11 +1,11 @@
 """From a request to its answer. Dask takes the same steps, with the scoring spread out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import in_matrix, matrix
-from ebshrink.core.joint.cells import sample_of
+from ebshrink.core.joint.cells import Cells, sample_of
 from ebshrink.core.joint.conditions import (
     Contrasts,
     read_contrasts,
@@ -13,9 +13,10 @@ from ebshrink.core.joint.conditions import (
     require_few_conditions,
 )
 from ebshrink.core.joint.fit import fit_prior, sample_size
+from ebshrink.core.joint.hits import is_list_of_hits
 from ebshrink.core.joint.prior import AskedJointPrior, read_prior
-from ebshrink.core.joint.scoring import JointScorer, CellTally, ranked, read_outputs
-from ebshrink.core.joint.widening import widened
+from ebshrink.core.joint.scoring import CellTally, JointScorer, ranked, read_outputs
+from ebshrink.core.joint.student import errors_to_fit, fit_noise
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.parallel import announce_answer, map_blocks
 from ebshrink.core.request import Columns, JointOptions, JointRequest
@@ -23,6 +24,18 @@ from ebshrink.core.results import Fit, JointFit, JointResult
 from ebshrink.core.table import read_rows
 
 _FEW_ROWS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class FittedPrior:
+    prior: AskedJointPrior
+    converged: bool = True
+    is_from_hits: bool = False
+
+    @classmethod
+    def to(cls, asked: AskedJointPrior, cells: Cells, z: Array, s: Array) -> "FittedPrior":
+        """The arguments are those of `fit_prior`."""
+        return cls(*fit_prior(asked, cells, z, s), asked.weights is None and is_list_of_hits(z, s))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +50,24 @@ class JointPlan:
     @classmethod
     def of(cls, options: JointOptions, size: int, names: list[str] | None) -> "JointPlan":
         asked = read_prior(options.prior, size, names, options.correlation)
+        if options.moderated:
+            asked = replace(asked, noise=[{"variance_df": 0.0}] * size)
         contrasts = read_contrasts([] if options.contrasts is None else options.contrasts, asked.conditions)
         return cls(asked, contrasts, read_outputs(options.outputs), options.level)
 
     def scorer(self, fitted: AskedJointPrior) -> JointScorer:
-        return JointScorer(fitted.model(), self.outputs, self.level, self.contrasts.coefficients)
+        return JointScorer(
+            fitted.model(), self.outputs, self.level, self.contrasts.coefficients, fitted.noise
+        )
 
-    def summary(self, fitted: AskedJointPrior, converged: bool, tally: CellTally) -> JointFit:
-        fit = Fit(tally.log_likelihood, converged, self.asked.free, tally.rows, tally.used_rows)
+    def summary(self, fitted: FittedPrior, tally: CellTally) -> JointFit:
+        fit = Fit(tally.log_likelihood, fitted.converged, self.asked.free, tally.rows, tally.used_rows)
         return JointFit(
-            prior=fitted.presented(),
+            prior=fitted.prior.presented(),
             fit=fit,
             sharing=tally.sharing,
             contrast_names=self.contrasts.names or None,
-            warnings=_warnings(fit, tally),
+            warnings=_warnings(fit, tally) + [notice("top_hits")] * fitted.is_from_hits,
         )
 
 
@@ -61,8 +78,8 @@ def _warnings(fit: Fit, tally: CellTally) -> list[Notice]:
     return found + [notice(code) for code, holds in doubts.items() if holds]
 
 
-def read_cells(request: JointRequest) -> tuple[Array, Array]:
-    """Checked (rows, conditions) arrays of z and s, which are views of the input where they can be."""
+def read_cells(request: JointRequest) -> tuple[Array, Array, Array | None]:
+    """Checked (rows, conditions) arrays of z, s and df, which are views of the input where they can be."""
     estimates = matrix(request.z, "z")
     if not len(estimates):
         raise InputError("has no rows", "z")
@@ -84,29 +101,33 @@ def read_cells(request: JointRequest) -> tuple[Array, Array]:
 
     for fault in filter(None, map_blocks(check, len(estimates), conditions)):
         raise fault
-    return estimates, errors if df is None else widened(estimates, errors, df)
+    return estimates, errors, df
 
 
 def shrink_jointly(request: JointRequest) -> JointResult:
-    z, s = read_cells(request)
+    z, s, df = read_cells(request)
     conditions = z.shape[1]
     given = request.conditions
     names = None if given is None else read_names(given, "conditions")
     if names and len(names) != conditions:
         raise InputError(f"has {len(names)} names, but z has {conditions} columns", "conditions")
     plan = JointPlan.of(request, conditions, names)
-    fitted, converged = plan.asked, True
-    if fitted.free:
-        fitted, converged = fit_prior(fitted, sample_of(z, s, sample_size(conditions)), z, s)
+    asked = plan.asked
+    if df is not None and asked.noise is None:
+        asked = replace(asked, noise=fit_noise(z, s, df))
+    fitted = FittedPrior(asked)
+    if asked.free:
+        errors = errors_to_fit(z, s, df, asked.noise)
+        fitted = FittedPrior.to(asked, sample_of(z, errors, sample_size(conditions)), z, errors)
     announce_answer(len(z) * (conditions + len(plan.contrasts.names)) * len(plan.outputs))
-    columns, tally = plan.scorer(fitted).score(z, s)
+    columns, tally = plan.scorer(fitted.prior).score(z, s, df)
     posterior, contrasts = (
         {name: values[:, part] for name, values in columns.items()}
         for part in (slice(conditions), slice(conditions, None))
     )
     ranked(columns)
     return JointResult(
-        **vars(plan.summary(fitted, converged, tally)),
+        **vars(plan.summary(fitted, tally)),
         posterior=posterior,
         contrasts=contrasts if plan.contrasts.names else None,
         request=request,

@@ -10,22 +10,31 @@ from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import matrix, number_in, numbers, suggestion
 from ebshrink.core.joint.calibration import RATES
 from ebshrink.core.joint.conditions import default_names, read_names
-from ebshrink.core.joint.likelihood import LEAST_EIGENVALUE
+from ebshrink.core.joint.matrices import ROUNDING, read_correlation, read_covariance
 from ebshrink.core.joint.model import JointModel
-from ebshrink.core.prior import Prior
-from ebshrink.core.request import ESTIMATE, JOINT_FAMILY
+from ebshrink.core.noise import parse_noise
+from ebshrink.core.prior import NoiseFields, Prior
+from ebshrink.core.request import JOINT_FAMILY
+from ebshrink.core.uncertainty import Uncertainty, parse_uncertainty
 
 MOST_COMPONENTS = 5_000
 DEFAULT_NULL_WEIGHT = 10.0
-_FIELDS = ("family", "conditions", "correlation", "null_weight", "independent", "components", "uncertainty")
+_FIELDS = (
+    "family",
+    "conditions",
+    "correlation",
+    "null_weight",
+    "independent",
+    "noise",
+    "components",
+    "uncertainty",
+)
 _UNCERTAINTY = ("unseen_variance", "null_shares", "checked_rates")
-# Matrices and weights may have been rounded to about seven digits.
-_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class AskedJointPrior:
-    """Whatever is None is still to be fitted. The fields are those of `JointModel`."""
+    """Whatever is None is still to be fitted. Most fields are those of `JointModel`."""
 
     conditions: list[str]
     null_weight: float = DEFAULT_NULL_WEIGHT
@@ -36,6 +45,9 @@ class AskedJointPrior:
     unseen_variance: Array | None = None
     null_shares: Array | None = None
     checked_rates: Array | None = None
+    alone: Uncertainty | None = None
+    # How each condition's errors are moderated, if they come with a df.
+    noise: list[NoiseFields] | None = None
 
     @property
     def free(self) -> list[str]:
@@ -53,6 +65,7 @@ class AskedJointPrior:
             self.unseen_variance,
             None if self.null_shares is None else self.null_shares[used],
             self.checked_rates,
+            self.alone,
         )
 
     def presented(self) -> Prior:
@@ -62,7 +75,9 @@ class AskedJointPrior:
         saved = {name: getattr(self, name) for name in _UNCERTAINTY}
         optional = {
             "independent": self.independent,
-            "uncertainty": {name: values.tolist() for name, values in saved.items() if values is not None},
+            "noise": self.noise,
+            "uncertainty": {name: values.tolist() for name, values in saved.items() if values is not None}
+            | ({"alone": self.alone.to_dict()} if self.alone else {}),
         }
         return Prior(
             JOINT_FAMILY,
@@ -82,6 +97,7 @@ class AskedJointPrior:
             covariances=None if self.covariances is None else self.covariances[:, rows, columns],
             unseen_variance=None if self.unseen_variance is None else self.unseen_variance[places],
             null_shares=None if self.null_shares is None else self.null_shares[:, places],
+            noise=self.noise and [self.noise[each] for each in places],
         )
 
 
@@ -94,14 +110,18 @@ def read_prior(given: object, size: int, names: list[str] | None, correlation: o
         own, number_in(fields.get("null_weight", DEFAULT_NULL_WEIGHT), "prior.null_weight", 1, 1e9)
     )
     if "correlation" in fields:
-        prior = replace(prior, correlation=_correlation(fields["correlation"], len(own), "prior.correlation"))
+        prior = replace(
+            prior, correlation=read_correlation(fields["correlation"], len(own), "prior.correlation")
+        )
     if "components" in fields:
         prior = _with_components(prior, fields["components"])
     if "uncertainty" in fields:
         prior = _with_uncertainty(prior, fields["uncertainty"])
+    if "noise" in fields:
+        prior = replace(prior, noise=_noise(fields["noise"], len(own)))
     prior = _matched(prior, size, names)
     if correlation is not None:
-        prior = replace(prior, correlation=_correlation(correlation, size, "correlation"))
+        prior = replace(prior, correlation=read_correlation(correlation, size, "correlation"))
     return _as_independent(prior, fields.get("independent", False))
 
 
@@ -135,41 +155,13 @@ def _matched(prior: AskedJointPrior, size: int, names: list[str] | None) -> Aske
     return prior.of_conditions(np.array([own.index(name) for name in names]))
 
 
-def _symmetric(given: object, size: int, field: str) -> Array:
-    values = matrix(given, field)
-    if values.shape != (size, size):
-        raise InputError(f"must be {size} × {size}, with a row and a column for each condition", field)
-    if not (np.abs(values) <= WIDEST**2).all():
-        raise InputError(f"must hold only numbers, of at most {WIDEST**2:g} in size", field)
-    sd = np.sqrt(np.abs(np.diag(values)))
-    if (np.abs(values - values.T) > _ROUNDING * np.outer(sd, sd)).any():
-        raise InputError("must be symmetric", field)
-    return (values + values.T) / 2
-
-
-def _correlation(given: object, size: int, field: str) -> Array | None:
-    if isinstance(given, str):
-        if given not in ("none", ESTIMATE):
-            raise InputError(f'must be a matrix, "none" or "{ESTIMATE}"', field)
-        return None if given == ESTIMATE else np.eye(size)
-    values = _symmetric(given, size, field)
-    if np.abs(np.diag(values) - 1).max() > _ROUNDING:
-        raise InputError(
-            "must have 1 on its diagonal: it is a correlation, and s holds the errors' sizes", field
-        )
-    if (least := np.linalg.eigvalsh(values)[0]) < LEAST_EIGENVALUE:
-        raise InputError(f"must be positive definite, but its smallest eigenvalue is {least:.3g}", field)
-    return values
-
-
-def _covariance(given: object, size: int, field: str) -> Array:
-    values = _symmetric(given, size, field)
-    sd = np.sqrt(np.abs(np.diag(values)))
-    scale = np.where(sd > 0, sd, 1.0)
-    scaled = np.clip(values / scale / scale[:, None], -2, 2)
-    if values[sd == 0].any() or np.linalg.eigvalsh(scaled)[0] < -_ROUNDING * size:
-        raise InputError("must be positive semi-definite", field)
-    return values
+def _noise(given: object, size: int) -> list[NoiseFields]:
+    if not isinstance(given, list | tuple) or len(given) != size:
+        raise InputError("must be a list with an object for each condition", "prior.noise")
+    noise = [parse_noise(each, f"prior.noise[{place}]") for place, each in enumerate(given)]
+    if any("inflation" in each or "selected_above" in each for each in noise):
+        raise InputError("many conditions take no inflation or selected_above", "prior.noise")
+    return noise
 
 
 def _with_components(prior: AskedJointPrior, given: object) -> AskedJointPrior:
@@ -180,12 +172,12 @@ def _with_components(prior: AskedJointPrior, given: object) -> AskedJointPrior:
         place = f"prior.components[{index}]"
         if not isinstance(each, Mapping) or set(each) - {"weight"} != {"covariance"}:
             raise InputError("must be an object with a covariance, and perhaps a weight", place)
-        covariances.append(_covariance(each["covariance"], len(prior.conditions), f"{place}.covariance"))
+        covariances.append(read_covariance(each["covariance"], len(prior.conditions), f"{place}.covariance"))
         if each.get("weight") is not None:
             weights.append(number_in(each["weight"], f"{place}.weight", 0, 1))
     if 0 < len(weights) < len(given):
         raise InputError("give a weight to every component, or to none", "prior.components")
-    if weights and abs(sum(weights) - 1) > _ROUNDING * len(weights):
+    if weights and abs(sum(weights) - 1) > ROUNDING * len(weights):
         raise InputError(f"the weights must sum to 1, not {sum(weights):.7g}", "prior.components")
     return replace(prior, covariances=np.array(covariances), weights=np.array(weights) if weights else None)
 
@@ -193,7 +185,7 @@ def _with_components(prior: AskedJointPrior, given: object) -> AskedJointPrior:
 def _with_uncertainty(prior: AskedJointPrior, given: object) -> AskedJointPrior:
     place, size = "prior.uncertainty", len(prior.conditions)
     fault = InputError("must be as it was returned; leave it out if the prior has been changed", place)
-    if not isinstance(given, Mapping) or set(given) - set(_UNCERTAINTY):
+    if not isinstance(given, Mapping) or set(given) - {*_UNCERTAINTY, "alone"}:
         raise fault
     if prior.weights is None:
         return prior  # it belongs to an earlier fit
@@ -209,8 +201,9 @@ def _with_uncertainty(prior: AskedJointPrior, given: object) -> AskedJointPrior:
     return replace(
         prior,
         unseen_variance=saved("unseen_variance", (size,), WIDEST**2),
-        null_shares=saved("null_shares", (len(prior.weights), size), 1 - _ROUNDING),
+        null_shares=saved("null_shares", (len(prior.weights), size), 1 - ROUNDING),
         checked_rates=saved("checked_rates", RATES.shape, 1.0),
+        alone=parse_uncertainty(given["alone"], f"{place}.alone") if size == 1 and "alone" in given else None,
     )
 
 

@@ -1,7 +1,7 @@
 """The outputs of cells and contrasts, and the tallies that add up over blocks of rows."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +15,14 @@ from ebshrink.core.joint.cells import Cells, observed
 from ebshrink.core.joint.likelihood import map_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
+from ebshrink.core.joint.student import StudentErrors, moderated, widened
+from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.outputs.scoring import running_means
+from ebshrink.core.prior import NoiseFields
 from ebshrink.core.request import JOINT_OUTPUTS, DefaultOutputs
+from ebshrink.core.uncertainty import Uncertainty
 
 OUTPUTS = (*JOINT_OUTPUTS, "lower", "upper")
 # An effect is found if its lfsr is at most this, and two are alike within this factor (Urbut et al. 2019).
@@ -88,39 +94,56 @@ class JointScorer:
     level: float
     # As (contrasts, conditions).
     contrasts: Array
+    noise: list[NoiseFields] | None
 
-    def score(self, z: Array, s: Array) -> tuple[dict[str, Array], CellTally]:
+    def score(self, z: Array, s: Array, df: Array | None) -> tuple[dict[str, Array], CellTally]:
         """Each output as (rows, conditions and then contrasts). `s_value` has yet to be `ranked`."""
         conditions = z.shape[1]
         columns = {name: np.empty((len(z), conditions + len(self.contrasts))) for name in self.outputs}
+        if df is not None:
+            s, df = moderated(z, s, df, self.noise or [{}] * conditions)
 
         def fill(rows: slice) -> CellTally:
-            return self._fill({name: each[rows] for name, each in columns.items()}, z[rows], s[rows])
+            own = {name: each[rows] for name, each in columns.items()}
+            return self._fill(own, z[rows], s[rows], None if df is None else df[rows])
 
         if not len(z):
             return columns, CellTally(0.0, 0, 0, 0, 0, *np.zeros((2, conditions, conditions)))
         first, *others = map_rows(fill, len(z), conditions**2, held=self.model.variances.size)
         return columns, sum(others, first)
 
-    def _fill(self, columns: dict[str, Array], z: Array, s: Array) -> CellTally:
+    def _fill(self, columns: dict[str, Array], z: Array, s: Array, df: Array | None) -> CellTally:
         model, conditions, tail = self.model, z.shape[1], (1 - self.level) / 2
-        cells = Cells.of(z, np.where(s > 0, np.maximum(s, model.least_errors), s))
+        cells, student = Cells.of(z, np.where(s > 0, np.maximum(s, model.least_errors), s)), None
         seen, exact = observed(z, s), (z == z) & (s == 0)
+        is_own_estimate = exact | (seen & (s < cells.s))
+        if df is not None:
+            student = StudentErrors(cells.z.T, cells.s.T, df.T)
+            cells = replace(cells, s=widened(cells.z, cells.s, df))
 
-        marginals, log_marginal = model.given(cells, np.eye(conditions))
+        marginals, log_marginal = model.given(cells, np.eye(conditions), student)
         prior_variance = np.zeros(conditions) if model.unseen_variance is None else model.unseen_variance
         variance = 1 / (1 / prior_variance[:, None] + 1 / np.square(cells.s.T))
         unseen = np.stack([variance / np.square(cells.s.T) * (cells.z.T - marginals.mean), variance])
-        own = _Summaries(marginals, unseen, tail, lambda: cautious_lfsr(model, cells, marginals))
+
+        def sign_error() -> Array:
+            # The rates were checked under the widened errors, which keep the nulls' p-values.
+            checked = model.given(cells, np.eye(conditions))[0] if student else marginals
+            return cautious_lfsr(model, cells, checked)
+
+        own = _Summaries(marginals, unseen, tail, sign_error)
         values = {name: own[name].T.copy() for name in {*columns, "mean", "lfsr"}}
-        _unshrunken(values, z, s, exact | (seen & (s < cells.s)), tail)
+        if model.alone and seen.any():
+            rows = NormalRows(z[seen], s[seen]) if df is None else StudentRows.of(z[seen], s[seen], df[seen])
+            _as_one_condition(values, seen, rows, model.alone, self.level)
+        _unshrunken(values, z, s, is_own_estimate, tail)
         for name, column in columns.items():
             column[:, :conditions] = values[name]
 
         # A few at a time, so that memory does not grow with their number.
         for start in range(0, len(self.contrasts) if columns else 0, conditions):
             some = self.contrasts[start : start + conditions]
-            between = model.given(cells, some)[0]
+            between = model.given(cells, some, student)[0]
             summaries = _Summaries(between, np.stack([some, np.square(some)]) @ unseen, tail, None)
             is_unknown = exact @ (some != 0).T
             for name, column in columns.items():
@@ -132,6 +155,19 @@ class JointScorer:
         shared = _shared(values["mean"], values["lfsr"] <= FOUND_LFSR)
         used_rows, exact_cells, missing_cells = (int(np.count_nonzero(each)) for each in counts)
         return CellTally(float(log_marginal.sum()), len(z), used_rows, exact_cells, missing_cells, *shared)
+
+
+def _as_one_condition(
+    values: dict[str, Array], seen: Mask, rows: Rows, alone: Uncertainty, level: float
+) -> None:
+    mean = values["mean"][seen]
+    if "s_value" in values:
+        values["s_value"][seen] = np.where(np.where(mean == 0, rows.z, mean) > 0, *alone.tails(rows)[:2])
+    if "lower" in values or "upper" in values:
+        lower, upper = alone.interval(rows, level)
+        for name, ends in {"lower": np.minimum(lower, mean), "upper": np.maximum(upper, mean)}.items():
+            if name in values:
+                values[name][seen] = ends
 
 
 def _unshrunken(values: dict[str, Array], z: Array, s: Array, where: Mask, tail: float) -> None:

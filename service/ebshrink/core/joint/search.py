@@ -15,7 +15,7 @@ from ebshrink.core.joint.correlation import first_guess, is_artefact
 from ebshrink.core.joint.factors import final_forms
 from ebshrink.core.joint.learning import em_step
 from ebshrink.core.joint.merging import merged, split
-from ebshrink.core.joint.mixture import PatternMixture, Pattern, fit_weights, null_counts
+from ebshrink.core.joint.mixture import Pattern, PatternMixture, fit_weights, null_counts
 from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, loosened, seeds
 
 _PILOT_ROWS, _LEARNING_ROWS, _LEARNING_CELLS = 2_500, 30_000, 400_000
@@ -30,6 +30,7 @@ _LEAST_LEARNING_ERROR = 1e-4
 # A pattern is learnt at three scales, so that its rows may differ in size. Far larger rows get a copy of it.
 _LEARNING_SCALES, _COPY_SCALE = GRID_STEP ** np.arange(-1.0, 2.0), GRID_STEP**3
 _FINAL_SCALES, _NEIGHBOURS = GRID_STEP ** np.arange(-2.0, 5.0), np.array([0.5, 1.0, 2.0])
+# Factors on the scales in use, for a fit with uncorrelated errors.
 _FINER = GRID_STEP ** np.array([-0.5, -0.25, 0.0, 0.25, 0.5])
 # Independent effects of these variances share half a row's credit. Then evidence can move any row, in any
 # direction, whatever the fitted rows were like.

@@ -20,6 +20,7 @@ _SHARES = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9])
 _LEAST_GAIN, _FEWEST_ROWS = 1.5, 10.0
 # Effects are faint if their variance is under this share of the errors'.
 _FAINT = 0.5
+_LEAST_DETERMINANT = 1e-16
 _LARGEST_LOG_RATIO = 50.0
 
 
@@ -45,7 +46,7 @@ def _stretching(block: Precisions, loadings: Array) -> Callable[[Array], Array]:
         half = d * prior_variance / 2
         cross = 1 + d * (gain + half * precision)
         own = learnt + half * (2 * gain + half * precision)
-        determinant = np.maximum(np.square(cross) - np.square(d) * precision * own, 1e-16)
+        determinant = np.maximum(np.square(cross) - np.square(d) * precision * own, _LEAST_DETERMINANT)
         along = mean + half * score
         quadratic = score * (2 * cross * along - d * own * score) - d * precision * np.square(along)
         exponent = np.clip(quadratic * (d / 2 / determinant), -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)

@@ -1,0 +1,25 @@
+"""Whether a table holds only its top hits."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.fitting.dataset import ArrayDataset
+from ebshrink.core.fitting.edge import found_edge
+from ebshrink.core.joint.cells import strength_of
+from ebshrink.core.likelihoods.normal import NormalRows
+
+# A larger |z/s| has a p-value that underflows.
+_LARGEST_SIZE = 37.0
+_MOST_ROWS = 20_000
+
+
+def is_list_of_hits(z: Array, s: Array) -> bool:
+    """Each row's least p-value, with Šidák's correction, is tested for an edge as for one condition."""
+    step = len(z) // _MOST_ROWS + 1
+    squares = strength_of(z[::step], s[::step])
+    if not (squares >= 0).any():
+        return False
+    largest = np.minimum(np.sqrt(squares[squares >= 0]), _LARGEST_SIZE)
+    sizes = -ndtri(-np.expm1(z.shape[1] * np.log1p(-2 * ndtr(-largest))) / 2)
+    return found_edge(ArrayDataset(NormalRows(sizes, np.ones(len(sizes)))), only_if_plain=True) > 0

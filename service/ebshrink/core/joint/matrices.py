@@ -1,0 +1,49 @@
+"""Checks on the covariances and correlations that callers give."""
+
+import numpy as np
+
+from ebshrink.core.arrays import WIDEST, Array
+from ebshrink.core.errors import InputError
+from ebshrink.core.inputs import matrix
+from ebshrink.core.joint.likelihood import LEAST_EIGENVALUE
+from ebshrink.core.request import ESTIMATE
+
+# Matrices and weights may have been rounded to about seven digits.
+ROUNDING = 1e-6
+
+
+def _symmetric(given: object, size: int, field: str) -> Array:
+    values = matrix(given, field)
+    if values.shape != (size, size):
+        raise InputError(f"must be {size} × {size}, with a row and a column for each condition", field)
+    if not (np.abs(values) <= WIDEST**2).all():
+        raise InputError(f"must hold only numbers, of at most {WIDEST**2:g} in size", field)
+    sd = np.sqrt(np.abs(np.diag(values)))
+    if (np.abs(values - values.T) > ROUNDING * np.outer(sd, sd)).any():
+        raise InputError("must be symmetric", field)
+    return (values + values.T) / 2
+
+
+def read_correlation(given: object, size: int, field: str) -> Array | None:
+    if isinstance(given, str):
+        if given not in ("none", ESTIMATE):
+            raise InputError(f'must be a matrix, "none" or "{ESTIMATE}"', field)
+        return None if given == ESTIMATE else np.eye(size)
+    values = _symmetric(given, size, field)
+    if np.abs(np.diag(values) - 1).max() > ROUNDING:
+        raise InputError(
+            "must have 1 on its diagonal: it is a correlation, and s holds the errors' sizes", field
+        )
+    if (least := np.linalg.eigvalsh(values)[0]) < LEAST_EIGENVALUE:
+        raise InputError(f"must be positive definite, but its smallest eigenvalue is {least:.3g}", field)
+    return values
+
+
+def read_covariance(given: object, size: int, field: str) -> Array:
+    values = _symmetric(given, size, field)
+    sd = np.sqrt(np.abs(np.diag(values)))
+    scale = np.where(sd > 0, sd, 1.0)
+    scaled = np.clip(values / scale / scale[:, None], -2, 2)
+    if values[sd == 0].any() or np.linalg.eigvalsh(scaled)[0] < -ROUNDING * size:
+        raise InputError("must be positive semi-definite", field)
+    return values
