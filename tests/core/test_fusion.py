@@ -80,6 +80,15 @@ def test_sums_along_rows(both_ways, length, order):
         assert_array_equal(found, expected, strict=True)
 
 
+@pytest.mark.parametrize("position", [2.5, np.array([2.5]), np.array([[2.5], [0.5]])])
+def test_a_look_up_that_is_the_same_along_a_row(both_ways, position):
+    formula = fused(lambda x, place: [x * look_up([np.array([3.0, 5, 7, 9])], np.abs(place))[0]])
+    x = np.arange(40.0)
+    _, (found,), used = both_ways(lambda: formula(x, position))
+    assert used == 1
+    assert_array_equal(found, x * (3 + 2 * np.floor(position)), strict=True)
+
+
 def test_a_formula_that_goes_on_from_a_sum_stays_with_numpy(both_ways):
     formula = fused(lambda x: [np.vecdot(x, x) + 1])
     _, (found,), used = both_ways(lambda: formula(np.ones((2, 40))))

@@ -8,6 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
+from ebshrink.core.arrays import Array
 from ebshrink.core.fusion.assembly import assembly
 from ebshrink.core.fusion.tracing import LANES, Traced, in_order, look_up
 
@@ -21,7 +22,11 @@ class Compiled:
         values = in_order(results)
         steps = [each for each in values if each.varies and each.operation]
         # What is the same along a row is cheap, so NumPy works it out beforehand.
-        fixed = [(each, each.operation) for each in values if each.operation and not each.varies]
+        fixed = [
+            (each, _entry if each.operation is look_up else each.operation)
+            for each in values
+            if each.operation and not each.varies
+        ]
         self._constants = {each: operation(*each.operands) for each, operation in fixed if not each.parents}
         self._fixed = [(each, operation) for each, operation in fixed if each.parents]
         used = {parent for each in steps for parent in each.parents} - set(steps)
@@ -67,6 +72,11 @@ class Compiled:
             arrays.append(known[output])
         self._function(tuple(arrays), shape[0] if len(shape) == 2 else 1, shape[-1])
         return [known[each] if type(each) is Traced else each for each in self._results]
+
+
+def _entry(table: Array, position: Array) -> Array:
+    """A trace records a look-up in each table apart."""
+    return look_up([table], position)[0]
 
 
 def _is_contiguous(argument: object) -> bool:
