@@ -12,6 +12,7 @@ from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.student import StudentRows
 
 # A trend counts from this many of its standard errors, and from this correlation.
 _CLEAR, _LEAST_CORRELATION = 4.0, 0.06
@@ -19,6 +20,8 @@ _CLEAR, _LEAST_CORRELATION = 4.0, 0.06
 _SHARES = (0.5, 0.92)
 # Errors that differ by less than this share are one error.
 _LEAST_SPREAD = 0.01
+# Moderation may leave the log of an estimated s out by this many of its sds, which is no trend in the effects.
+_MISJUDGED = 1.0
 
 
 def depends_on_s(data: Dataset, mode: float) -> bool:
@@ -31,25 +34,30 @@ def depends_on_s(data: Dataset, mode: float) -> bool:
     # The tests lie along the first axis.
     most = s[[int(len(s) * level) for level in _SHARES], None]
     weight = points.weight * (points.s <= most * (1 + _LEAST_SPREAD))
-    columns = np.array(
-        [np.broadcast_to(points.rows.log_s, weight.shape), *_at_centre(points.rows, most, third - first)]
-    )
+    density, slope, sensitivity = _at_centre(points.rows, most, third - first)
+    columns = np.array([np.broadcast_to(points.rows.log_s, weight.shape), density, slope])
     columns -= (np.vecdot(columns, weight) / weight.sum(axis=1))[..., None]
     products, spreads = columns[0] * columns[1:], np.sqrt(np.vecdot(np.square(columns), weight))
     trend = np.abs(np.vecdot(products, weight))
-    is_large = (trend > _LEAST_CORRELATION * spreads[0] * spreads[1:]) & (
-        spreads[0] > _LEAST_SPREAD * np.sqrt(weight.sum(axis=1))
-    )
-    return bool((is_large & (trend > _CLEAR * np.sqrt(np.vecdot(np.square(products), weight)))).any())
+    is_large = trend > _LEAST_CORRELATION * spreads[0] * spreads[1:]
+    if isinstance(points.rows, StudentRows):
+        misjudged = _MISJUDGED / np.sqrt(2 * points.rows.df)
+        trend[0] -= np.vecdot(np.abs(columns[0]) * sensitivity * misjudged, weight)
+    is_clear = trend > _CLEAR * np.sqrt(np.vecdot(np.square(products), weight))
+    is_spread = spreads[0] > _LEAST_SPREAD * np.sqrt(weight.sum(axis=1))
+    return bool((is_large & is_clear & is_spread).any())
 
 
 @fused
-def _at_centre(rows: Rows, most: Array, spread: float) -> tuple[Array, Array]:
-    """Each row's estimates of the density and its slope, with its noise made up to about `most`."""
+def _at_centre(rows: Rows, most: Array, spread: float) -> tuple[Array, Array, Array]:
+    """Each row's estimates of the density and its slope, with its noise made up to about `most`.
+
+    Then how fast the density would fall with log s, were s misjudged.
+    """
     width = np.hypot(most, spread / 2)
     # The variance of the normal noise that would blur as much as each row's own does.
     blurred = rows.at(0 * rows.s, rows.s).posterior(Normal(width)).log_evidence
     noise = np.exp(-2 * rows.log_density(blurred)) / (2 * np.pi) - width**2
     added = np.maximum(width**2 + most**2 - noise, width**2 / 4)
     density = np.exp(-0.5 * np.square(rows.z) / added) * width / np.sqrt(added)
-    return density, density * rows.z * width / added
+    return density, density * rows.z * width / added, density * noise / (noise + added)

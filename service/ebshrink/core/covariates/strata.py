@@ -32,6 +32,8 @@ from ebshrink.core.uncertainty import Uncertainty
 _SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.035
 # A factor on the odds of error, as the rows have had a say in their own strata.
 _CAUTION = 1.3
+# A row with less signal than the richest in its stratum borrows too much from them, by up to this factor.
+_MOST_BORROWED = 4.0
 # A row's own pull on its log stretch is taken back up to this. Labels with less variance feel none.
 _LONGEST_PULL, _FAINT_PULL = 1.5, 0.01
 
@@ -113,6 +115,7 @@ class StratifiedRows:
     def __init__(self, strata: Strata, own: RowPriors, reference: float | None) -> None:
         self._members, self._seen = strata.members, Seen(own, reference, strata.unit)
         self.priors, self.strata = self._seen.priors, box_of(self._seen.traits, strata.boxes)
+        self._ceilings = strata.boxes[:, 0, 1]
 
     def parts(self) -> Iterator[tuple[Member, Indices]]:
         """Each stratum that has rows, and their places."""
@@ -136,7 +139,10 @@ class StratifiedRows:
         for member, own in self.parts():
             tails[:, own] = member.tails(seen[own])
         if len(self._members) > 1:
-            tails *= _CAUTION / (1 + (_CAUTION - 1) * tails)
+            ceiling = self._ceilings[self.strata]
+            borrowed = np.where(ceiling < 1, np.square(ceiling / self._seen.traits[0]), 1.0)
+            factor = _CAUTION * np.minimum(borrowed, _MOST_BORROWED)
+            tails *= factor / (1 + (factor - 1) * tails)
         return tails[0], tails[1], tails[2]
 
     def middle_model(self, member: Member, own: Indices) -> Model:
