@@ -37,6 +37,8 @@ _RARE_ROWS = 20
 _SLAB_MARGIN = 1.0
 # A search for π starts no lower, as a fit to all the rows may find no nulls where some rows have many.
 _LEAST_PI = 0.05
+# The share of the rows with every covariate of the mode that a last fit needs.
+_LEAST_COMPLETE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +71,19 @@ def fit_terms(
         base = search.refitted(asked, found.terms, data) or base
     if base is not found.terms.base or not search.sees_all:
         found = search.fit(base, found, on_all_rows=True)
-    if found and seen.incomplete & {each.name for each in found.terms.axes}:
+    if found and _needs_last_fit(found.terms, seen):
         found = search.fit(base, found, on_all_rows=True, is_last=True)
         # Strata are drawn on the sample, which may hold none of a very few rows.
         return found if found and len(found.terms.at(seen.pilot).places) else None
     return found
+
+
+def _needs_last_fit(terms: Terms, seen: Survey) -> bool:
+    """Guessed modes have widened the scale. But a few complete rows would give worse terms than all do."""
+    if not seen.incomplete & {each.name for each in terms.axes}:
+        return False
+    omitted = terms.at(seen.pilot).omitted
+    return bool(np.count_nonzero(omitted == 0) >= _LEAST_COMPLETE * len(omitted))
 
 
 class _Search:
@@ -138,7 +148,7 @@ class _Search:
     def fit(
         self, base: Prior, earlier: FittedTerms | None, *, on_all_rows: bool = False, is_last: bool = False
     ) -> FittedTerms | None:
-        """The last fit tries no new term, and sees only the rows that get a prior of their own."""
+        """The last fit tries no new term, and sees only the rows whose own modes are known."""
         wanted, free = self.wanted, self.free
         if model_of(base).pi == 1:
             wanted, free = {MODE: wanted.get(MODE, ())}, free & {MODE}
@@ -171,7 +181,7 @@ class _Search:
             Fisher.of(link, self.working),
             axes,
             origin=np.array([logit_pi, 0.0, link.centre]),
-            needed=kept.needed if kept else np.zeros(len(axes), bool),
+            needed=kept.moves[MODE, 1:] if kept else np.zeros(len(axes), bool),
             null_credit=(self.asked.get("null_weight", 1) - 1) / self.data.count,
         )
         is_plain = not self.guarded and all(each.widest is None for each in design.blocks)

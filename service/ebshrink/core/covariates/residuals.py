@@ -22,10 +22,11 @@ T = TypeVar("T")
 def residuals(
     data: Dataset, seen: Survey, terms: Terms, centre: float, *, were_fitted: bool
 ) -> Dataset | None:
-    """Those of the rows with a prior of their own, about `centre` and at a typical row's scale."""
+    """Those of the rows whose own modes are known, about `centre` and at a typical row's scale."""
     tables = terms.tables.copy()
     tables[SCALE, 0] = 0.0
-    transform = partial(_residuals, replace(terms, tables=tables), centre, were_fitted)
+    terms = replace(terms, tables=tables, widens=False)
+    transform = partial(_residuals, terms, centre, were_fitted)
     count = data.count - (terms.unknown(data)[0] if seen.incomplete else 0)
     pilot = transform(seen.pilot)
     if not len(pilot):

@@ -62,7 +62,7 @@ class Seen:
         rows = self.priors.rows
         if self.reference is not None:
             return rows
-        blurred = rows.at(rows.z, np.sqrt(np.square(rows.s) + self.priors.variances[MODE]))
+        blurred = rows.at(rows.z, np.sqrt(np.square(rows.s) + self.priors.mode_variance))
         return replace(self.priors, rows=blurred).standardised()
 
 
@@ -131,7 +131,7 @@ class StratifiedRows:
         lower, upper = link.restored(ends, predictors)
         reach = np.nan_to_num((upper - lower) / 2)
         leaning = np.maximum(1 - np.square(reach / (quantile * link.working(rows, predictors).s)), 0.0)
-        extra = np.hypot(reach, quantile * leaning * np.sqrt(self.priors.variances[MODE])) - reach
+        extra = np.hypot(reach, quantile * leaning * np.sqrt(self.priors.mode_variance)) - reach
         return np.asarray(link.from_scale(lower - extra)), np.asarray(link.from_scale(upper + extra))
 
     def tails(self, rows: Rows) -> tuple[Array, Array, Array]:

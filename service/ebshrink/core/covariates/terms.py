@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logit
 
 from ebshrink.core.arrays import Array, Floats, Indices, Mask, lazy
 from ebshrink.core.covariates.axes import Axis, Knots, Placement, spans
-from ebshrink.core.covariates.link import MODE, PARAMETERS, Link
+from ebshrink.core.covariates.link import MODE, PARAMETERS, PI, SCALE, Link
 from ebshrink.core.covariates.links import link_of
 from ebshrink.core.families.registry import model_of
 from ebshrink.core.fitting.dataset import Dataset
@@ -22,7 +23,10 @@ _MOST_LEVERAGE = 0.9
 
 @dataclass(frozen=True, eq=False)
 class RowPriors:
-    """The predictors of the rows at these `places` in a batch, and their variances, each (3, rows)."""
+    """The predictors of the rows at these `places` in a batch, and their variances, each (3, rows).
+
+    `omitted` is the variance of the terms that a row's mode lacks, for want of their covariates.
+    """
 
     terms: "Terms"
     batch: Batch
@@ -30,10 +34,15 @@ class RowPriors:
     rows: Rows
     predictors: Array
     variances: Array
+    omitted: Array
 
     @property
     def link(self) -> Link:
         return self.terms.link
+
+    @property
+    def mode_variance(self) -> Array:
+        return np.asarray(self.variances[MODE] + self.omitted)
 
     @lazy
     def placement(self) -> Placement:
@@ -78,6 +87,8 @@ class Terms:
     tables: Array
     variances: Array
     moves: Mask
+    # Whether a row that lacks a term of the mode may have a wider prior in its place.
+    widens: bool = True
 
     @lazy
     def link(self) -> Link:
@@ -85,8 +96,17 @@ class Terms:
 
     @property
     def needed(self) -> Mask:
-        """The axes without which a row gets the overall prior, as the scale allows for no guessed mode."""
-        return self.moves[MODE, 1:]
+        """The axes without which a row gets the overall prior."""
+        return np.asarray(self.moves[MODE, 1:] & (not (self.widens and self.moves[SCALE, 0])))
+
+    @lazy
+    def _mode_spreads(self) -> Array:
+        """The mean square of each term of the mode. The outermost knots stand for few rows."""
+        squares = np.square(self.tables[MODE]) + self.variances[MODE]
+        pairs = zip(self.axes, (squares[span] for span in spans(self.axes)), strict=True)
+        return np.array(
+            [(own[1:-1] if isinstance(axis, Knots) and len(own) > 3 else own).mean() for axis, own in pairs]
+        )
 
     @lazy
     def label_variances(self) -> Array:
@@ -116,17 +136,21 @@ class Terms:
     def at(self, batch: Batch, *, with_variances: bool = True) -> RowPriors:
         """For those of the rows that have a prior of their own."""
         tables = np.vstack([self.tables, self.variances]) if with_variances else self.tables
-
         is_placed, sums = np.empty(len(batch), bool), np.empty((len(tables), len(batch)))
+        omitted = np.empty(len(batch))
 
         def work(block: slice) -> None:
             placement = Placement.of(self.axes, batch[block])
             is_placed[block], sums[:, block] = placement.is_placed(self.needed), placement.sums(tables)
+            omitted[block] = self._mode_spreads @ ~placement.is_known
 
         map_blocks(work, len(batch))
         places = np.flatnonzero(is_placed)
         rows, sums = (batch.rows, sums) if is_placed.all() else (batch.rows[places], sums[:, places])
-        return RowPriors(self, batch, places, rows, sums[:3], sums[3:])
+        omitted = omitted[places]
+        if len(lacking := np.flatnonzero(omitted)):
+            sums[:3, lacking] = _widened(self.link, rows[lacking], sums[:3, lacking], omitted[lacking])
+        return RowPriors(self, batch, places, rows, sums[:3], sums[3:], omitted)
 
     def unknown(self, data: Dataset) -> list[int]:
         """How many rows have no prior of their own, and then how many are unknown along each axis."""
@@ -138,6 +162,14 @@ class Terms:
             return [int((~each).sum()) for each in (placement.is_placed(self.needed), *placement.is_known)]
 
         return _added(map_blocks(work, len(batch)))
+
+
+def _widened(link: Link, rows: Rows, predictors: Array, variance: Array) -> Array:
+    """With so much more variance. The point mass fades as the doubt on its place outgrows the noise."""
+    pi, noise = link.pi(predictors), np.square(link.working(rows, predictors).s)
+    left = pi * noise / (noise + variance) if link.is_moved[PI] else pi
+    stretch = np.sqrt(((1 - pi) * np.square(link.stretch(predictors)) + variance / link.size**2) / (1 - left))
+    return np.array(np.broadcast_arrays(logit(left), np.log(stretch), predictors[MODE]))
 
 
 def _added(counts: list[list[int]]) -> list[int]:
