@@ -155,6 +155,11 @@ def test_statements_hold_in_each_third(truth, count, runs):
     assert max(*false[1:], *wrong[1:]) <= 0.12
 
 
+def test_thirds_with_no_effects_seldom_make_a_discovery():
+    _, false, _, _ = statements([simulate("one rich third", 3000, seed) for seed in range(40)])
+    assert false.max() <= 0.1
+
+
 def test_a_prior_saved_from_few_rows_covers_new_ones():
     old, new = ([simulate("trend", count, seed) for seed in range(10)] for count in (30, 200))
     assert statements(new, prior_from=old)[0].min() >= 0.87
@@ -208,6 +213,23 @@ def test_a_plain_fit_warns_only_if_effects_depend_on_s():
     for s in (rng.lognormal(0, 1.2, 1500), rng.choice([0.1, 2.0], 100_000)):
         z = rng.choice([-3, 0, 0, 3], len(s)) + rng.normal(0, s)
         assert "depends_on_s" not in codes(ebshrink.estimate(z, s))
+
+
+@pytest.mark.parametrize("df", [4, 30])
+def test_estimated_errors_of_pure_noise_are_no_dependence_on_s(df):
+    rng = np.random.default_rng(0)
+    sigma = rng.choice([0.5, 2.0], 20_000)
+    z, s = rng.normal(0, sigma), sigma * np.sqrt(rng.chisquare(df, len(sigma)) / df)
+    assert "depends_on_s" not in codes(ebshrink.estimate(z, s, df=df, outputs=[]))
+    assert "depends_on_s" in codes(ebshrink.estimate(z + rng.normal(0, 2 * sigma), s, df=df, outputs=[]))
+
+
+def test_auto_keeps_many_labels_that_each_say_little():
+    rng = np.random.default_rng(0)
+    label = np.arange(600) // 10
+    z = rng.normal(0, 0.7, 60)[label] + rng.normal(0, 1.1, 600)
+    result = ebshrink.estimate(z, 1, covariates={"label": label.astype(str)}, prior="auto", outputs=[])
+    assert result.prior.depends_on["mode"] == ["label"]
 
 
 def test_auto_and_compare_consider_s_and_a_free_centre():

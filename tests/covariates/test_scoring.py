@@ -35,7 +35,7 @@ WRITTEN = {
 
 def test_every_output_is_that_of_the_rows_own_prior():
     z, s = [3.0, -2.0, 0.4, 5.0, 1.0, 2.0, 2.5], [1.0, 0.5, 2.0, 1.0, 1.0, 0.0, 1.0]
-    covariates = {"x": [-9, 0.5, 2, np.inf, None, 1, 1], "g": ["a", "b", "a", "b", "a", "b", "new"]}
+    covariates = {"x": [-9, 0.5, 2, np.inf, None, 1, None], "g": ["a", "b", "a", "b", "a", "b", "new"]}
     options = {"outputs": OF_ONE_ROW, "threshold": 1.0}
     result = ebshrink.estimate(z, s, covariates=covariates, prior=WRITTEN, **options)
     own = [
@@ -47,7 +47,7 @@ def test_every_output_is_that_of_the_rows_own_prior():
         for name, column in alone.items():
             assert_allclose(result.posterior[name][row], column[0], rtol=1e-6, atol=1e-12, err_msg=name)
     (warning,) = (each for each in result.warnings if each.code == "unknown_covariates")
-    assert warning.message.startswith("'x' in 1 row. 'g' in 1 row.")
+    assert warning.message.startswith("'x' in 2 rows. 'g' in 1 row.")
 
 
 def test_components_and_draws_follow_the_rows_own_prior():
@@ -83,11 +83,36 @@ def test_a_fitted_prior_sent_back_gives_the_same_columns(fitted):
 def test_rows_without_the_covariate_get_what_one_prior_gives(fitted):
     data, first = fitted
     outputs = ["mean", "lower", "s_value"]
-    expected = ebshrink.estimate(data.z, data.s, mode="estimate", outputs=outputs)
+    expected = ebshrink.estimate(data.z, data.s, prior=first.prior.family, mode="estimate", outputs=outputs)
     for covariates in (None, {"x": [None] * 400}):
         result = ebshrink.estimate(data.z, data.s, covariates=covariates, prior=first.prior, outputs=outputs)
         assert_allclose(list(result.posterior.values()), list(expected.posterior.values()))
         assert "unknown_covariates" in [each.code for each in result.warnings]
+
+
+def test_the_prior_columns_describe_a_prior_of_the_returned_family():
+    data = simulate("trial", 3000)
+    result = ebshrink.estimate(**data.keywords, outputs=["mean", "prior_pi", "prior_scale"])
+    mean, pi, scale = (each[0] for each in result.posterior.values())
+    own = {"family": result.prior.family, "pi": pi, "sigma": scale}
+    assert ebshrink.estimate(data.z[:1], data.s[0], prior=own).posterior["mean"][0] == pytest.approx(mean)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize("slope", [0.3, 2.0])
+def test_a_row_that_lacks_one_covariate_of_the_mode_keeps_the_other(slope, is_saved):
+    x, y, rest, noise = np.random.default_rng(0).standard_normal((4, 2000))
+    effect, lacks = 3 * x + slope * y + 0.5 * rest, np.arange(2000) % 2 == 0
+    z, options = effect + noise, {"mode": "estimate"}
+    if is_saved:
+        options = {"prior": ebshrink.estimate(z, 1, covariates={"x": x, "y": y}, **options).prior}
+    options |= {"covariates": {"x": x, "y": np.where(lacks, np.nan, y)}, "level": 0.9}
+    mean, lower, upper = ebshrink.estimate(
+        z, 1, outputs=["mean", "lower", "upper"], **options
+    ).posterior.values()
+    for rows, variance in ((lacks, 0.25 + slope**2), (~lacks, 0.25)):
+        assert np.mean(np.square(mean - effect)[rows]) < 1.15 * variance / (1 + variance)
+        assert np.mean(((lower <= effect) & (effect <= upper))[rows]) > 0.88
 
 
 def test_a_saved_prior_opens_as_it_was():

@@ -16,7 +16,7 @@ from ebshrink.core.fitting.summary import Points
 from ebshrink.core.model import Model, Shrinkage
 from ebshrink.core.notices import Notice, counted_rows, notice
 from ebshrink.core.request import ESTIMATE
-from ebshrink.core.selection import Selected
+from ebshrink.core.selected import Selected
 
 FEW_ROWS = 30
 # Fewer rows seldom show a clear trend in s, and many small groups should not pay for the test.
@@ -94,7 +94,7 @@ def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> N
         (
             each.family.symmetric,
             each.family.peaks_at_mode and each.asked.prior.mode != ESTIMATE and not each.data.selection,
-            each.family.is_light_tailed,
+            each.family.is_light_tailed and not (each.asked.terms and "scale" in each.asked.terms.depends_on),
         )
         for each in fits
     ]

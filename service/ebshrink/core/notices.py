@@ -57,8 +57,8 @@ MEANINGS = {
     "depends_on_s": "Effects clearly vary with their standard errors, so one prior shrinks some rows too "
     'much and others too little. Let the prior follow them: give it "depends_on": ["s"], or add s to '
     "`covariates`.",
-    "unknown_covariates": "A covariate that is missing, or a label that the fit did not learn, gives way to "
-    "the overall prior.",
+    "unknown_covariates": "A covariate that is missing, or a label that the fit did not learn, is left out. "
+    "A row with no other gets the overall prior.",
     "covariates_unused": "The covariates do not move this prior.",
     "empty_group": "A group had no usable row to fit a prior to, so its rows cannot be shrunk.",
     "auto_prior": "The family was chosen from the data.",

@@ -34,7 +34,8 @@ from ebshrink.core.parameter_intervals import parameter_limits
 from ebshrink.core.prior import Deferred, Prior
 from ebshrink.core.request import ESTIMATE, Options, restated
 from ebshrink.core.results import Fit, GroupFit, ParameterInterval
-from ebshrink.core.selection import Selected, select
+from ebshrink.core.selected import Selected
+from ebshrink.core.selection import select
 from ebshrink.core.uncertainty import Evidence, Uncertainty, fit_uncertainty
 from ebshrink.core.uncertainty.rates import RateUncertainty, fit_rate_uncertainty
 

@@ -3,29 +3,23 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
-
-from ebshrink.core.arrays import lazy
 from ebshrink.core.asked import AskedPrior
 from ebshrink.core.covariate_columns import OWN_ERROR
 from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.own_error import depends_on_s
-from ebshrink.core.covariates.strata import Strata, strata_later
-from ebshrink.core.covariates.terms import Terms
-from ebshrink.core.errors import quoted
-from ebshrink.core.families.family import Family, Fitted
+from ebshrink.core.families.family import Fitted
 from ebshrink.core.families.for_hits import fit_hits
 from ebshrink.core.families.parsing import parse_prior
-from ebshrink.core.families.registry import AUTO, FAMILIES, families_for, model_of
+from ebshrink.core.families.registry import AUTO, FAMILIES, families_for
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.levels import are_levels, leans
-from ebshrink.core.model import Model
-from ebshrink.core.notices import Notice, counted_rows, notice
+from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE
-from ebshrink.core.table import Batch
+from ebshrink.core.selected import Selected
+from ebshrink.core.with_terms import with_terms, without_terms
 
 CANDIDATES = (
     "point_laplace",
@@ -41,49 +35,6 @@ CANDIDATES = (
 )
 # These are tried with a free centre and with terms, whatever their rank without.
 _SIMPLE = ("point_laplace", "point_normal", "normal")
-# A grid costs more than any slab does, even when little of it ends up in use.
-_LEAST_GRID_DIMENSION = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Selected:
-    """One dataset's fit. `asked` has its family chosen, and says whether the mode was estimated."""
-
-    asked: AskedPrior
-    data: Dataset
-    fitted: Fitted
-    free: list[str]
-    # The sample that terms were fitted on, if they were.
-    pilot: Batch | None = None
-
-    @property
-    def family(self) -> Family:
-        return FAMILIES[self.asked.prior.family]
-
-    @property
-    def prior(self) -> Prior:
-        return self.fitted.prior
-
-    @lazy
-    def model(self) -> Model:
-        return model_of(self.prior)
-
-    @property
-    def reference(self) -> float:
-        return self.asked.reference_of(self.prior)
-
-    def criterion(self, log_likelihood: float) -> float:
-        """The Bayesian information criterion (Schwarz 1978), on the scale of a log-likelihood."""
-        dimension = max(self.fitted.dimension, _LEAST_GRID_DIMENSION * ("components" in self.free))
-        return log_likelihood - dimension * max(1.0, math.log(self.data.count) / 2)
-
-    def strata_later(self) -> Callable[[], Strata] | None:
-        if self.pilot is None or (terms := self.asked.terms) is None:
-            return None
-        return strata_later(terms, self.data, self.pilot, replace(self.asked, prior=self.prior).row_reference)
-
-    def led_by(self, first: Notice) -> "Selected":
-        return replace(self, fitted=replace(self.fitted, notices=[first, *self.fitted.notices]))
 
 
 def select(
@@ -95,7 +46,7 @@ def select(
         found = {data: _select_for_hits(asked, data) for data in datasets if is_open and data.selection}
         others = [data for data in datasets if data not in found]
         found |= zip(others, _select_in_family(asked, others, guarded), strict=True)
-        return [_with_terms(found[data], guarded) for data in datasets]
+        return [with_terms(found[data], guarded) for data in datasets]
     has_df, winners = any(data.has_df for data in datasets), []
 
     def admits(prior: Prior) -> bool:
@@ -107,7 +58,7 @@ def select(
         if fits[0].data.sample.are_one_sided_hits:
             fits = [each for each in fits if each.family.symmetric]
         best = max(fits, key=_rank)
-        best = _without_terms(best, asked.dependence) if asked.dependence and not best.asked.terms else best
+        best = without_terms(best, asked.dependence) if asked.dependence and not best.asked.terms else best
         winners.append(best.led_by(notice("auto_prior", f"{best.family.name} ranked first of {len(fits)}.")))
     return winners
 
@@ -118,10 +69,10 @@ def rivals(
     """For each dataset, the fits that `auto` and `compare` choose among."""
     tried = [each for each in candidates(replace(asked, dependence=None)) if admits(each.prior)]
     plain = zip(*(_select_in_family(each, datasets, guarded) for each in tried), strict=True)
-    return [_widened(list(fits), asked, guarded) for fits in plain]
+    return [_with_more_freedom(list(fits), asked, guarded) for fits in plain]
 
 
-def _widened(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Selected]:
+def _with_more_freedom(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Selected]:
     """With a free centre, and with terms, where a quick look at the rows says that they may pay."""
     data, dependence = fits[0].data, asked.dependence
     if data.selection:
@@ -139,7 +90,7 @@ def _widened(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Sel
         return fits
     hopeful = dict.fromkeys([max(fits, key=_rank), *simple, *centred])
     varied = (
-        _with_terms(replace(each, asked=replace(each.asked, dependence=dependence)), guarded)
+        with_terms(replace(each, asked=replace(each.asked, dependence=dependence)), guarded)
         for each in hopeful
     )
     return fits + [each for each in varied if each.asked.terms]
@@ -189,51 +140,3 @@ def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: b
                 detail = f"The mode was estimated at {fitted.prior.mode:.4g}."
                 found[data] = found[data].led_by(notice("mode_estimated", detail))
     return [found[data] for data in datasets]
-
-
-def _with_terms(selected: Selected, guarded: bool) -> Selected:
-    """Adds the terms that are asked for, and says how many rows they cannot place."""
-    asked, data, overall = selected.asked, selected.data, selected.fitted
-    if asked.terms:
-        return _with_unknown_counted(selected, asked.terms)
-    if asked.dependence is None:
-        return selected
-    if data.selection:
-        return _without_terms(selected, asked.dependence)
-    from ebshrink.core.covariates.fitting import fit_terms  # Slow to load, and few fits need it.
-
-    found = fit_terms(asked.prior, overall.prior, data, asked.dependence, guarded=guarded)
-    if found is None:
-        return _without_terms(selected, asked.dependence)
-    estimates = found.estimates
-    elsewhere = (1 - estimates.count / data.count) * np.nan_to_num(overall.log_likelihood)
-    fitted = Fitted(
-        prior=overall.prior,
-        log_likelihood=estimates.log_likelihood + elsewhere,
-        converged=overall.converged and estimates.converged,
-        dimension=overall.dimension + max(estimates.dimension - len(found.terms.moves[:, 0].nonzero()[0]), 0),
-        # That all the rows together show little says nothing of those with the richest priors.
-        notices=[each for each in overall.notices if each.code not in ("all_null", "weak_signal")],
-    )
-    varied = Selected(
-        replace(asked, terms=found.terms), data, fitted, [*selected.free, "terms"], found.seen.pilot
-    )
-    return _with_unknown_counted(varied, found.terms) if found.seen.incomplete else varied
-
-
-def _without_terms(selected: Selected, dependence: Dependence) -> Selected:
-    detail = (
-        "A list of hits gets no terms, but each of its groups can get a prior."
-        if selected.data.selection
-        else ""
-    )
-    return replace(selected, asked=replace(selected.asked, dependence=dependence)).led_by(
-        notice("covariates_unused", detail)
-    )
-
-
-def _with_unknown_counted(selected: Selected, terms: Terms) -> Selected:
-    _, *counts = terms.unknown(selected.data)
-    pairs = zip(terms.axes, counts, strict=True)
-    details = [f"{quoted(axis.name)} in {counted_rows(count)}" for axis, count in pairs if count]
-    return selected.led_by(notice("unknown_covariates", " ".join(details))) if details else selected

@@ -1,7 +1,7 @@
 """Which covariates are to move which parameters: a prior's `depends_on` and `smooth`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ebshrink.core.covariate_columns import OWN_ERROR
 from ebshrink.core.covariates.link import MODE, PARAMETERS, PI, SCALE
@@ -19,8 +19,6 @@ class Dependence:
     named: Mapping[int, Sequence[str]] = field(default_factory=dict)
     shared: Sequence[str] = ()
     smooth: bool = True
-    # Whether the caller named no family, so that the terms may move another slab than the overall prior's.
-    is_slab_open: bool = False
 
     def under(self, prior: Prior) -> dict[int, Sequence[str]]:
         """The covariates of each parameter of this prior, which is yet to be fitted."""
@@ -61,10 +59,9 @@ def parse_dependence(
     if not isinstance(smooth, bool):
         raise InputError("must be true or false", f"{place}.smooth")
     place = f"{place}.depends_on"
-    empty = Dependence(smooth=smooth, is_slab_open=not {"family", "lambda"} & fields.keys())
     if not isinstance(given, Mapping):
         shared = covariates if given is None else _names(given, covariates, place)
-        return replace(empty, shared=shared) if shared else None
+        return Dependence(shared=shared, smooth=smooth) if shared else None
     named = {}
     for name, names in given.items():
         # The prior of counts is moved by its mean.
@@ -78,7 +75,7 @@ def parse_dependence(
         if prior.family != AUTO and PARAMETERS.index(name) not in available_parameters(prior):
             raise InputError(f"this {prior.family} prior has no {name} to move", f"{place}.{name}")
         named[PARAMETERS.index(name)] = listed
-    return replace(empty, named=named) if named else None
+    return Dependence(named, smooth=smooth) if named else None
 
 
 def _names(given: object, covariates: Sequence[str], place: str) -> list[str]:

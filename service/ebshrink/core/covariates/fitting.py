@@ -50,7 +50,13 @@ class FittedTerms:
 
 
 def fit_terms(
-    asked: Prior, overall: Prior, data: Dataset, dependence: Dependence, *, guarded: bool
+    asked: Prior,
+    overall: Prior,
+    data: Dataset,
+    dependence: Dependence,
+    *,
+    guarded: bool,
+    is_family_open: bool,
 ) -> FittedTerms | None:
     """`overall` is the fit of `asked` to all the rows alike. None if no covariate earns a term."""
     wanted = dependence.under(asked)
@@ -64,7 +70,7 @@ def fit_terms(
         base = search.refitted(asked, found.terms, ArrayDataset.of(seen.pilot)) or base
     if (found := search.fit(base, found)) is None:
         return None
-    if dependence.is_slab_open and asked.family == "point_laplace":
+    if is_family_open and asked.family == "point_laplace":
         found = search.with_better_slab(found)
     base = found.terms.base
     if search.has_shape and found.terms.moves[[SCALE, MODE], 1:].any():
@@ -76,6 +82,11 @@ def fit_terms(
         # Strata are drawn on the sample, which may hold none of a very few rows.
         return found if found and len(found.terms.at(seen.pilot).places) else None
     return found
+
+
+def in_family(asked: Prior, family: str) -> Prior:
+    """For a request that gave no parameter but the mode."""
+    return parse_prior({"family": family, "mode": asked.mode})
 
 
 def _needs_last_fit(terms: Terms, seen: Survey) -> bool:
@@ -138,8 +149,7 @@ class _Search:
 
     def with_better_slab(self, found: FittedTerms) -> FittedTerms:
         """A Laplace slab suits mixed scales. Once the terms have parted them, a normal may do better."""
-        shared = {name: self.asked[name] for name in ("pi", "mode", "null_weight")}
-        normal = parse_prior({"family": "point_normal", **shared})
+        normal = in_family(self.asked, "point_normal")
         base = self.refitted(normal, found.terms, ArrayDataset.of(self.seen.pilot))
         rival = self.fit(base, found) if base else None
         is_better = rival and rival.estimates.log_evidence > found.estimates.log_evidence + _SLAB_MARGIN

@@ -20,7 +20,7 @@ _CLEAR, _LEAST_CORRELATION = 4.0, 0.06
 _SHARES = (0.5, 0.92)
 # Errors that differ by less than this share are one error.
 _LEAST_SPREAD = 0.01
-# Moderation may leave the log of an estimated s out by this many of its sds, which is no trend in the effects.
+# Moderation may leave the log of an estimated s out by this many of its sds.
 _MISJUDGED = 1.0
 
 

@@ -29,10 +29,10 @@ class Estimates:
     coefficients: Array
     sds: Array
     variances: Array
-    count: int = 0
-    log_likelihood: float = np.nan
     log_evidence: float = np.nan
+    # Of the terms, without the intercepts: their degrees of freedom, and the log of their Occam factor.
     dimension: float = 0.0
+    cost: float = 0.0
     converged: bool = False
     # The large blocks that seem not to earn their charge, the weakest first.
     doubtful: Sequence[int] = ()
@@ -100,14 +100,16 @@ class Regression:
                 here = self._at(place, variances)
         large = np.flatnonzero(working.is_large & working.is_learnt & (sds > 0)).tolist()
         gains = {block: posterior.gain(block) for block in large}
+        is_term = np.array([each.name is not None for each in self.design.blocks])
+        complexity = posterior.complexity(working.origin)
+        charges = (self.charge or 0) * np.count_nonzero(sds * is_term)
         return Estimates(
             coefficients=place,
             sds=sds,
             variances=posterior.entry_variances(),
-            count=here.count,
-            log_likelihood=here.log_likelihood,
-            log_evidence=here.value - posterior.complexity(working.origin),
-            dimension=float(posterior.freedom.sum()),
+            log_evidence=here.value - complexity,
+            dimension=float(posterior.freedom @ is_term),
+            cost=complexity - posterior.complexity_of_intercepts() + charges,
             converged=count + 1 < _MOST_STEPS,
             doubtful=sorted(
                 (each for each in large if gains[each] < (self.charge or 0)), key=gains.__getitem__

@@ -13,6 +13,7 @@ from ebshrink.core.covariates.links import link_of
 from ebshrink.core.families.registry import model_of
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.prior import Prior
 from ebshrink.core.table import Batch
@@ -151,6 +152,15 @@ class Terms:
         if len(lacking := np.flatnonzero(omitted)):
             sums[:3, lacking] = _widened(self.link, rows[lacking], sums[:3, lacking], omitted[lacking])
         return RowPriors(self, batch, places, rows, sums[:3], sums[3:], omitted)
+
+    def log_likelihood(self, overall: Model, batch: Batch) -> float:
+        def work(block: slice) -> float:
+            own = self.at(some := batch[block], with_variances=False)
+            others = some.rows[np.delete(np.arange(len(some)), own.places)]
+            parts = (self.link.model(own.predictors), own.rows), (overall, others)
+            return sum(float(model.given(rows).log_marginal.sum()) for model, rows in parts if len(rows))
+
+        return sum(map_blocks(work, len(batch), self.link.base.slab.cost * batch.rows.cost))
 
     def unknown(self, data: Dataset) -> list[int]:
         """How many rows have no prior of their own, and then how many are unknown along each axis."""

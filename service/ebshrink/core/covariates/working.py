@@ -141,6 +141,11 @@ class Gaussian:
         apart = -np.log(np.delete(self._variances, self._live)).sum()
         return float(self.precisions @ np.square(coefficients) + together + apart) / 2
 
+    def complexity_of_intercepts(self) -> float:
+        """Their part of `complexity`, were the terms known."""
+        own = self.design.starts[[each.name is None for each in self.design.blocks]]
+        return float(np.log1p(np.square(self.scales[own]) * self.working.diagonal[own]).sum()) / 2
+
     def _part(self, matrix: Array, diagonal: Array, columns: Indices) -> Array:
         """Of the covariance or the precision, given for the live coefficients and on the diagonal."""
         part, is_live = np.diag(diagonal[columns]), self._is_live[columns]

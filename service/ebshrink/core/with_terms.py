@@ -1,0 +1,75 @@
+"""Adds to a fit of one prior for all the rows the terms that are asked for."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from ebshrink.core.covariates.dependence import Dependence
+from ebshrink.core.covariates.terms import Terms
+from ebshrink.core.errors import quoted
+from ebshrink.core.families.family import Fitted
+from ebshrink.core.families.registry import FAMILIES, model_of
+from ebshrink.core.notices import counted_rows, notice
+from ebshrink.core.prior import Prior
+from ebshrink.core.selected import Selected
+
+
+def with_terms(selected: Selected, guarded: bool) -> Selected:
+    """Its notices say if no covariate earned a term, and how many rows the terms cannot place."""
+    asked, data = selected.asked, selected.data
+    if asked.terms:
+        return _with_unknown_counted(selected, asked.terms)
+    if asked.dependence is None:
+        return selected
+    if data.selection:
+        detail = "A list of hits gets no terms, but each of its groups can get a prior."
+        return without_terms(selected, asked.dependence, detail)
+    from ebshrink.core.covariates.fitting import fit_terms, in_family  # Slow to load, and few fits need it.
+
+    found = fit_terms(
+        asked.prior,
+        selected.prior,
+        data,
+        asked.dependence,
+        guarded=guarded,
+        is_family_open=asked.is_family_open,
+    )
+    if found is None:
+        return without_terms(selected, asked.dependence)
+    terms = found.terms
+    if terms.base.family != asked.prior.family:
+        selected = _refitted(selected, in_family(asked.prior, terms.base.family), guarded)
+    asked, overall, free = selected.asked, selected.fitted, selected.free
+    fitted = Fitted(
+        prior=overall.prior,
+        log_likelihood=data.scan(partial(terms.log_likelihood, model_of(overall.prior)), math.fsum),
+        converged=overall.converged and found.estimates.converged,
+        dimension=overall.dimension,
+        # That all the rows together show little says nothing of those with the richest priors.
+        notices=[each for each in overall.notices if each.code not in ("all_null", "weak_signal")],
+    )
+    # The usual cost of each degree of freedom is far too high for labels that are shrunk together.
+    cost = min(found.estimates.dimension * selected.parameter_cost, found.estimates.cost)
+    varied = Selected(replace(asked, terms=terms), data, fitted, [*free, "terms"], found.seen.pilot, cost)
+    return _with_unknown_counted(varied, terms) if found.seen.incomplete else varied
+
+
+def without_terms(selected: Selected, dependence: Dependence, detail: str = "") -> Selected:
+    asked = replace(selected.asked, dependence=dependence)
+    return replace(selected, asked=asked).led_by(notice("covariates_unused", detail))
+
+
+def _refitted(selected: Selected, prior: Prior, guarded: bool) -> Selected:
+    """In the family of the rows' own priors, so that a scale means the same for every row."""
+    family = FAMILIES[prior.family]
+    fitted = family.fit(prior, selected.data, guarded)
+    centring = [each for each in selected.fitted.notices if each.code == "mode_estimated"]
+    fitted = replace(fitted, notices=[*centring, *fitted.notices])
+    return Selected(replace(selected.asked, prior=prior), selected.data, fitted, family.free(prior))
+
+
+def _with_unknown_counted(selected: Selected, terms: Terms) -> Selected:
+    _, *counts = terms.unknown(selected.data)
+    pairs = zip(terms.axes, counts, strict=True)
+    details = [f"{quoted(axis.name)} in {counted_rows(count)}" for axis, count in pairs if count]
+    return selected.led_by(notice("unknown_covariates", " ".join(details))) if details else selected
