@@ -33,6 +33,7 @@ COMPLETE = {
     "levels at 5": lambda rng, n: np.full(n, 5.0),
     "levels from 6 to 14": lambda rng, n: rng.uniform(6, 14, n),
     "skewed levels": lambda rng, n: 5 + rng.exponential(2, n),
+    "skewed levels near 0": lambda rng, n: 3 + rng.exponential(2, n),
     "effects of ±4": lambda rng, n: rng.choice([-4.0, 4.0], n),
     "effects from ±3 to ±9": lambda rng, n: rng.choice([-1, 1], n) * rng.uniform(3, 9, n),
     "skewed effects past ±4": lambda rng, n: rng.choice([-1, 1], n) * (4 + rng.exponential(2, n)),

@@ -25,9 +25,15 @@ _LEAST_EDGE = 1.0
 # The log-likelihood ratio that claims an edge, and what is added to it over and times the number of rows.
 # benchmarks/selection.py gives its error rates.
 _PLAIN_RATIO, _FEW_ROWS_RATIO, _RATIO_PER_ROW = 5.8, 32, 0.005
-# The odds on an edge grow by these factors at a round p-value, and where the rows have both signs.
-_ROUND_ODDS, _BOTH_SIGNS_ODDS = 20.0, 2.0
-_ROUND_P = np.array([0.1, 0.05, 0.01, 0.005, 1e-3, 1e-4, 1e-5, 1e-6, 5e-8, 1e-8])
+# The odds on an edge grow by a factor at each round p-value, and by another where the rows have both signs.
+_ROUND_P, _ROUND_ODDS = np.transpose(
+    [
+        (0.05, 40),
+        *((p, 20) for p in (0.01, 1e-3, 5e-8)),
+        *((p, 8) for p in (0.1, 5e-3, 1e-4, 1e-5, 1e-6, 1e-8)),
+    ]
+)
+_BOTH_SIGNS_ODDS = 2.0
 # A row's printed digits may move its size by this much.
 _ROUNDING = 0.01
 # Sizes are counted in so many bins of this width, above the least.
@@ -93,9 +99,10 @@ def found_edge(data: Dataset, *, only_if_plain: bool) -> float:
 def _rounded_edges(data: Dataset, least: float, room: float) -> tuple[Array, Array]:
     """The sharp edge and the blurred ones, each at a round p-value if that is likelier, with log odds."""
     edges, usual = least + np.append(0.0, _BLURRED_EDGES), edge_at(_ROUND_P, data)
-    nearest = usual[np.abs(edges[:, None] - usual).argmin(axis=1)]
+    chosen = np.abs(edges[:, None] - usual).argmin(axis=1)
+    nearest = usual[chosen]
     rooms = np.append(room, np.full(len(_BLURRED_EDGES), _BLUR / 2))
-    odds = _ROUND_ODDS * np.exp(-np.maximum(np.abs(edges - nearest) - _ROUNDING, 0) / rooms)
+    odds = _ROUND_ODDS[chosen] * np.exp(-np.maximum(np.abs(edges - nearest) - _ROUNDING, 0) / rooms)
     odds[0] *= nearest[0] < least + _ROUNDING
     return np.where(odds > 1, nearest, edges), np.log1p(odds)
 
