@@ -13,6 +13,7 @@ from ebshrink.core.distributions.uniform import Uniform
 from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.parallel import FUSED_SAVING
 
 
 class SettledPosterior(Posterior):
@@ -50,6 +51,8 @@ def with_fused_stacks(slab: Component, rows: Rows) -> Component:
 
 @dataclass(frozen=True, eq=False)
 class _Fused(Affine):
+    cost = 1 / FUSED_SAVING
+
     @lazy
     def known_signs(self) -> tuple[Floats, Floats] | None:
         return self.inner.known_signs if isinstance(self.inner, Uniform) else None

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ebshrink.core.arrays import Indices
+from ebshrink.core.distributions.settled import with_fused_stacks
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.family import MODE, PI, Family, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.listed import WEIGHT_ROUNDING, check_list, free_in_list, listed_model
@@ -20,8 +21,8 @@ from ebshrink.core.fitting.grid_search import GRID_TOLERANCE, Grid, GridFit, Gri
 from ebshrink.core.fitting.guard import Determination, Guard, refitted
 from ebshrink.core.fitting.modes import best_null_log_likelihood
 from ebshrink.core.fitting.summary import Layout, Points
-from ebshrink.core.fitting.weights import log_evidences
 from ebshrink.core.model import Model
+from ebshrink.core.parallel import map_blocks
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE
 
@@ -131,8 +132,13 @@ class GridFamily(Family):
             components += [each.replace(weight=(1 - held_pi) * count / rows / len(tails)) for each in tails]
         prior = prior.replace(components=components)
         model = self._model_about(prior, centre)
-        terms = points.rows.log_density(log_evidences(model.whole(), 1, points.rows.shifted(model.mode))[0])
-        terms -= points.log_chance(model)
+        quicker = replace(model, slab=with_fused_stacks(model.slab, points.rows))
+        blocks = map_blocks(
+            lambda block: quicker.given(points.rows[block]).log_marginal,
+            len(points),
+            quicker.slab.cost * points.rows.cost,
+        )
+        terms = np.concatenate(blocks) - points.log_chance(model)
         return replace(fitted, prior=prior, log_likelihood=float(points.weight @ terms))
 
     def _model_about(self, prior: Prior, centre: float) -> Model:

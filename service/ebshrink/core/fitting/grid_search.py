@@ -15,15 +15,18 @@ from ebshrink.core.distributions.base import Component
 from ebshrink.core.fitting.banded import LEAST_POINTS, Banded
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.fitting.weights import Weights, best_weights, chances, floored, log_evidences, scaled
+from ebshrink.core.fusion import fused
 from ebshrink.core.prior import Prior
 
 # The grid is refined until no component could gain this much by moving.
 GRID_TOLERANCE = 2e-3
 # The last solution for the weights is this much tighter.
 _POLISH = 0.01
+# Until then, a Newton step that promises less than this is the last.
+_ROUGH_GAIN = 10.0
 # Refining may add components until the table has this many values, within these limits.
 _MOST_VALUES, _NEW_COMPONENT_LIMITS = 12_000_000, (250, 1000)
-_MOST_ROUNDS = 24
+_MOST_ROUNDS = 30
 # The weight that a component not yet in use is assumed to win.
 _NEWCOMER_WEIGHT = 0.01
 # Short steps leave dust on components that are on their way out: under this part of one row.
@@ -73,6 +76,11 @@ def log_widths(points: Points, *, widest: float, finest: float, step: float) -> 
     return np.asarray(high - step * kept)
 
 
+@fused
+def _scaled(log_evidence: Array, reference: Array) -> tuple[Array]:
+    return (scaled(log_evidence, reference),)
+
+
 def _in_bands(points: Points) -> Points:
     """In an order in which neighbours have much the same components within reach."""
     order = np.lexsort((points.z, np.floor(np.log(points.s / points.s.min()) / _BAND_HEIGHT)))
@@ -97,8 +105,7 @@ class GridSearch:
         # A null whose weight is fitted is the first row of the likelihood.
         self.first = int(null_weight is not None and pi is None)
         self.null_count = ((null_weight or 1) - 1) * self.first
-        self.grid = np.repeat(np.arange(len(grids)), [len(each.positions) for each in grids])
-        self.position = np.concatenate([each.positions for each in grids])
+        self.grid, self.position = np.empty(0, np.intp), np.empty(0)
         about_null = points.shifted(mode)
         self.log_null = about_null.rows.log_null
         # The greatest log evidence of each point under the first components, once `_add` has seen them.
@@ -110,7 +117,8 @@ class GridSearch:
             self.chance = np.tile(self.null_chance, (self.first, 1))
             # The null's pseudo-rows have to pass the edge like any others.
             self.null_count *= float(np.average(self.null_chance, weights=points.weight))
-        self._add(self.grid, self.position)
+        grid = np.repeat(np.arange(len(grids)), [len(each.positions) for each in grids])
+        self._add(grid, np.concatenate([each.positions for each in grids]))
         self.constant = float(points.weight @ about_null.rows.log_density(self.reference))
 
     def _add(self, grid: Indices, position: Array) -> None:
@@ -118,6 +126,7 @@ class GridSearch:
         stacks = [(each.build(at), len(at)) for each, at in chosen if len(at)]
         is_first = not self.likelihood.size
         with_null = self.first * is_first
+        self.grid, self.position = np.append(self.grid, grid), np.append(self.position, position)
 
         def with_held(null: Array, new: Array) -> Array:
             """A held null is mixed into every component."""
@@ -128,7 +137,7 @@ class GridSearch:
             table = np.vstack([self.log_null[block], *(log_evidences(*each, rows) for each in stacks)])
             if is_first:
                 np.maximum(reference, table[1:].max(axis=0), out=reference)
-            table = scaled(table, reference)
+            [table] = _scaled(table, reference)
             return table if with_null else with_held(table[0], table[1:])
 
         self.likelihood = self.likelihood.extended(with_null + len(position), likelihood)
@@ -136,29 +145,35 @@ class GridSearch:
             new = np.vstack([chances(*each, self.points) for each in stacks])
             self.chance = np.vstack([self.chance, with_held(self.null_chance, new)])
 
-    def _solve(self, start: Array | None, tolerance: float) -> Weights:
+    def _solve(self, start: Array | None, tolerance: float, *, is_rough: bool) -> Weights:
         counts = np.zeros(self.likelihood.size)
         counts[0] = self.null_count
-        return best_weights(self.likelihood, self.points.weight, counts, start, tolerance, chance=self.chance)
+        return best_weights(
+            self.likelihood,
+            self.points.weight,
+            counts,
+            start,
+            _POLISH * tolerance,
+            chance=self.chance,
+            last_gain=_ROUGH_GAIN * is_rough,
+        )
 
     def run(self, tolerance: float = GRID_TOLERANCE) -> GridFit:
-        solved = self._solve(None, tolerance)
+        """Rough weights guide the refining. Polished ones must agree that it is over."""
+        solved, is_rough = self._solve(None, tolerance, is_rough=True), True
         most = len(self.position) + int(np.clip(_MOST_VALUES // len(self.points), *_NEW_COMPONENT_LIMITS))
         before = -math.inf
-        for _ in range(_MOST_ROUNDS):
+        for rounds_left in reversed(range(_MOST_ROUNDS)):
             is_improving, before = self._objective(solved) > before + tolerance, self._objective(solved)
             grid, position, worth = self._midpoints(solved, is_improving)
             count = min(most - len(self.position), int(np.count_nonzero(worth > tolerance)))
-            if not count:
+            if count:
+                new = np.sort(np.argsort(-worth)[:count])
+                self._add(grid[new], position[new])
+            elif not is_rough:
                 break
-            new = np.sort(np.argsort(-worth)[:count])
-            self._add(grid[new], position[new])
-            self.grid, self.position = (
-                np.append(self.grid, grid[new]),
-                np.append(self.position, position[new]),
-            )
-            solved = self._solve(np.append(solved.shares, np.zeros(count)), tolerance)
-        solved = self._solve(solved.shares, _POLISH * tolerance)
+            is_rough = bool(count and rounds_left)
+            solved = self._solve(np.append(solved.shares, np.zeros(count)), tolerance, is_rough=is_rough)
         kept = solved.weights * (solved.shares > _DUST / self.points.weight.sum())
         return self.fit_of(replace(solved, weights=kept / kept.sum()))
 

@@ -87,11 +87,13 @@ def best_weights(
     tolerance: float = _TOLERANCE,
     *,
     chance: Array | None = None,
+    last_gain: float = 0.0,
 ) -> Weights:
     """Maximises Σᵢ weightᵢ log(Σₖ xₖ likelihoodₖᵢ) + Σₖ pseudo_countsₖ log xₖ over the simplex.
 
     For hits, each point's sum is divided by Σₖ xₖ chanceₖᵢ. That is not concave, so the curvature is the
     scores' outer product (Berndt, Hall, Hall and Hausman 1974). `start` and pseudo-counts are then of shares.
+    A rough search ends after a whole Newton step that promised less than `last_gain`.
     """
     count, total = weight.sum(), weight.sum() + pseudo_counts.sum()
     tolerance += _ROUNDING * total
@@ -100,14 +102,14 @@ def best_weights(
         mean_chance = chance @ weight / count
         table, chance = Banded.whole(table.dense() / mean_chance[:, None]), chance / mean_chance[:, None]
     x = _first_guess(table, weight, pseudo_counts) if start is None else start.copy()
-    mixed, root_weight = table.mixed(x), np.sqrt(weight)
+    mixed, root_weight, promised = table.mixed(x), np.sqrt(weight), np.inf
     for _ in range(_MOST_STEPS):
         gain = table.summed(weight / mixed) + np.where(pseudo_counts > 0, pseudo_counts / x, 0.0) - total
         if chance is not None:
             # What each component's chance of selection has over the mixture's.
             excess = chance / (x @ chance) - 1
             gain -= excess @ weight
-        if gain.max() <= tolerance:
+        if gain.max() <= tolerance or promised < last_gain:
             break
         active = np.flatnonzero((x > 0) | (gain > 0))
         current, counts, in_play = x[active], pseudo_counts[active], table[active]
@@ -125,6 +127,7 @@ def best_weights(
         step = _step_length(np.concatenate(changes), np.concatenate(weights), total * direction.sum())
         if step == 0:
             break
+        promised = gain[active] @ direction / 2 if step == 1 else np.inf
         x[active] = np.maximum(current + step * direction, 0.0)
         x /= x.sum()
         mixed = in_play.mixed(x[active])

@@ -12,7 +12,6 @@ from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.settled import SettledPosterior, with_fused_stacks
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
-from ebshrink.core.parallel import FUSED_SAVING
 from ebshrink.core.tiles import WORTHWHILE_ROWS, tabulate
 
 _WORTHWHILE_COST = 12
@@ -82,7 +81,7 @@ def _tabulated_slab(slab: Component, rows: Rows, mode: Floats) -> Component:
         rows.shifted(mode),
         symmetric=slab.symmetric,
         tolerance=_MOMENT_TOLERANCE,
-        cost=slab.cost if quicker is slab else slab.cost / FUSED_SAVING,
+        cost=quicker.cost,
     )
     return Tabulated(slab, answers=answers)
 
