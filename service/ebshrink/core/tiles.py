@@ -31,6 +31,8 @@ _MOST_FORMS, _FORM_SAMPLE = 24, 1000
 _NEGLIGIBLE = 0.02
 _FURTHEST_TILE = 127
 _ROWS_AT_ONCE = 4096
+# In log s.
+_BAND_HEIGHT = 1.5
 
 
 def tabulate(function: Answers, rows: Rows, *, symmetric: bool, tolerance: float, cost: float = 32) -> Array:
@@ -41,12 +43,19 @@ def tabulate(function: Answers, rows: Rows, *, symmetric: bool, tolerance: float
     """
 
     def exactly(some: Rows) -> Array:
-        return np.concatenate(
-            map_blocks(lambda block: function(some[block]), len(some), cost * rows.cost), axis=1
-        )
+        order = neighbourly_order(some) if len(some) >= WORTHWHILE_ROWS else np.arange(len(some))
+        blocks = map_blocks(lambda block: function(some[order[block]]), len(some), cost * rows.cost)
+        answers = np.empty((len(blocks[0]), len(some)))
+        answers[:, order] = np.concatenate(blocks, axis=1)
+        return answers
 
     rows = rows.at(np.abs(rows.z), rows.s) if symmetric else rows
     return _refined(exactly, rows, tolerance, np.array(_SIZES), _MORE_TRIES)
+
+
+def neighbourly_order(rows: Rows) -> Indices:
+    """By z within bands of s, so that a block of rows is within reach of few of a prior's components."""
+    return np.lexsort((rows.z, np.floor((rows.log_s - rows.log_s.min()) / _BAND_HEIGHT)))
 
 
 class _Axis(NamedTuple):

@@ -24,7 +24,7 @@ class Affine(Component):
         return is_just(self.shift, 0) and self.inner.symmetric
 
     @lazy
-    def cost(self) -> int:
+    def cost(self) -> float:
         return self.inner.cost
 
     @property

@@ -41,7 +41,7 @@ class Component(Broadcasting, ABC):
         return True
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> float:
         """About how many values one row needs at once."""
         return 1
 

@@ -32,7 +32,7 @@ class Mixture(Component):
         return all(stack.symmetric for stack in self.stacks)
 
     @lazy
-    def cost(self) -> int:
+    def cost(self) -> float:
         return sum(stack.cost * len(weights) for stack, weights in self._pairs())
 
     @property

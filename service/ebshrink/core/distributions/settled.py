@@ -1,6 +1,6 @@
 """Posteriors whose moments and signs are worked out at once, by a quicker way than their own."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,12 +8,17 @@ from ebshrink.core.arrays import Array, Floats, lazy
 from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component, Posterior
 from ebshrink.core.distributions.gaussian import Normal
-from ebshrink.core.distributions.mixture import Mixture
+from ebshrink.core.distributions.mixture import Mixture, MixturePosterior
 from ebshrink.core.distributions.uniform import Uniform
 from ebshrink.core.fusion import fused
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.parallel import FUSED_SAVING
+
+_WORTH_PRUNING = 60
+# Beside an evidence of at least this much, all that lies so many sds away is lost to underflow.
+_LEAST_LOG_EVIDENCE, _REACH = -50.0, 39.0
+_ROUNDING = 1e-12
 
 
 class SettledPosterior(Posterior):
@@ -38,15 +43,46 @@ class SettledPosterior(Posterior):
         return self.exact.quantile(level, side)
 
 
-def with_fused_stacks(slab: Component, rows: Rows) -> Component:
-    """The same distribution. If it is a mixture, its normals and uniforms give their moments sooner."""
+def quickened(slab: Component, rows: Rows) -> Component:
+    """The same distribution. A shared mixture of normals and uniforms then gives its moments sooner."""
     if not (isinstance(slab, Mixture) and isinstance(rows, NormalRows)):
         return slab
     kinds = [each.inner if isinstance(each, Affine) else each for each in slab.stacks]
-    pairs = zip(slab.stacks, kinds, strict=True)
-    return replace(
-        slab, stacks=[_Fused(each) if isinstance(kind, Normal | Uniform) else each for each, kind in pairs]
-    )
+    stacks = [
+        _Fused(stack) if isinstance(kind, Normal | Uniform) else stack
+        for stack, kind in zip(slab.stacks, kinds, strict=True)
+    ]
+    pairs = zip(slab.stacks, slab.weights, strict=True)
+    is_long = sum(len(weights) for stack, weights in pairs if isinstance(stack, Uniform)) >= _WORTH_PRUNING
+    return (_PrunedMixture if is_long else Mixture)(stacks, slab.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class _PrunedMixture(Mixture):
+    """It leaves out the parts of its uniforms that no row can reach, which pays where the rows lie close together."""
+
+    def posterior(self, rows: Rows) -> MixturePosterior:
+        reach = _REACH * rows.s + _ROUNDING * np.abs(rows.z)
+        low, high = np.min(rows.z - reach, initial=np.inf), np.max(rows.z + reach, initial=-np.inf)
+        pairs = [_within(*each, low, high) for each in zip(self.stacks, self.weights, strict=True)]
+        if pairs := [(stack, weights) for stack, weights in pairs if len(weights)]:
+            near = Mixture(*zip(*pairs, strict=True)).posterior(rows)
+            if near.log_evidence.min() > _LEAST_LOG_EVIDENCE:
+                return near
+        return super().posterior(rows)
+
+
+def _within(stack: Component, weights: Array, low: float, high: float) -> tuple[Component, Array]:
+    """Fewer members and their weights, with the same density between `low` and `high`."""
+    if not (isinstance(stack, _Fused) and isinstance(uniform := stack.inner, Uniform)):
+        return stack, weights
+    # The uniforms that cover the whole stretch become one. As complex numbers, pairs of ends can be sorted.
+    clipped = np.clip(uniform.lower, low, high) + 1j * np.clip(uniform.upper, low, high)
+    ends, member = np.unique(clipped.ravel(), return_inverse=True)
+    density = np.bincount(member, np.ravel(weights / (uniform.upper - uniform.lower)))
+    kept = np.flatnonzero(ends.imag > ends.real)[:, None]
+    lower, upper = ends.real[kept], ends.imag[kept]
+    return _Fused(Uniform(lower, upper)), density[kept] * (upper - lower)
 
 
 @dataclass(frozen=True, eq=False)

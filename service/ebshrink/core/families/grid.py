@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ebshrink.core.arrays import Indices
-from ebshrink.core.distributions.settled import with_fused_stacks
+from ebshrink.core.distributions.settled import quickened
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.family import MODE, PI, Family, Fitted, Parameter, null_weight_parameter
 from ebshrink.core.families.listed import WEIGHT_ROUNDING, check_list, free_in_list, listed_model
@@ -132,7 +132,7 @@ class GridFamily(Family):
             components += [each.replace(weight=(1 - held_pi) * count / rows / len(tails)) for each in tails]
         prior = prior.replace(components=components)
         model = self._model_about(prior, centre)
-        quicker = replace(model, slab=with_fused_stacks(model.slab, points.rows))
+        quicker = replace(model, slab=quickened(model.slab, points.rows))
         blocks = map_blocks(
             lambda block: quicker.given(points.rows[block]).log_marginal,
             len(points),

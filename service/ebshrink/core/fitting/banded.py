@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,22 +11,23 @@ from ebshrink.core.parallel import map_blocks
 
 T = TypeVar("T")
 
-_BLOCK_POINTS = 1024
+_BLOCK_POINTS = 512
 # A smaller table is not worth cutting up.
-LEAST_POINTS = 4 * _BLOCK_POINTS
+LEAST_POINTS = 8 * _BLOCK_POINTS
 # Near the best weights, a point's mixture is at least its likeliest component over the number of rows.
 _NEGLIGIBLE = 1e-24
 # What a value counts for, when a product with the table is shared among threads.
 _PRODUCT_COST = 0.05
 
 
-class _Block(NamedTuple):
+@dataclass
+class _Block:
     points: slice
     members: Indices
     values: Array
 
 
-@dataclass(frozen=True)
+@dataclass
 class Banded:
     """`size` components along the first axis, and points along the second."""
 
@@ -51,16 +52,17 @@ class Banded:
         done = map_blocks(lambda some: [work(each) for each in self.blocks[some]], len(self.blocks), width)
         return [each for some in done for each in some]
 
-    def extended(self, count: int, likelihood: Callable[[slice], Array]) -> "Banded":
-        """With `count` more components. A point's likeliest must have a likelihood of about 1."""
+    def extend(self, count: int, likelihood: Callable[[slice], Array]) -> None:
+        """Adds `count` components. A point's likeliest must have a likelihood of about 1."""
 
-        def extend(block: _Block) -> _Block:
+        def extend(block: _Block) -> None:
             new = likelihood(block.points)
             kept = np.flatnonzero(new.max(axis=1) > _NEGLIGIBLE) if len(self.blocks) > 1 else np.arange(count)
-            members = np.concatenate([block.members, self.size + kept])
-            return _Block(block.points, members, np.concatenate([block.values, new[kept]]))
+            block.members = np.concatenate([block.members, self.size + kept])
+            block.values = np.concatenate([block.values, new[kept]])
 
-        return Banded(self.size + count, Banded(count, self.blocks)._each(extend, cost=1))
+        Banded(count, self.blocks)._each(extend, cost=1)
+        self.size += count
 
     def __getitem__(self, chosen: Indices) -> "Banded":
         """Only these components, which are in rising order."""

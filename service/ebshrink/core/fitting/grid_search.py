@@ -17,6 +17,7 @@ from ebshrink.core.fitting.summary import Points
 from ebshrink.core.fitting.weights import Weights, best_weights, chances, floored, log_evidences, scaled
 from ebshrink.core.fusion import fused
 from ebshrink.core.prior import Prior
+from ebshrink.core.tiles import neighbourly_order
 
 # The grid is refined until no component could gain this much by moving.
 GRID_TOLERANCE = 2e-3
@@ -33,8 +34,6 @@ _NEWCOMER_WEIGHT = 0.01
 _DUST = 1e-7
 # Further than this many steps from any row's size, a grid of widths keeps one step in so many.
 _SPARSE_STEPS = 6
-# Points are sorted by z within bands of this height in log s.
-_BAND_HEIGHT = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,12 +80,6 @@ def _scaled(log_evidence: Array, reference: Array) -> tuple[Array]:
     return (scaled(log_evidence, reference),)
 
 
-def _in_bands(points: Points) -> Points:
-    """In an order in which neighbours have much the same components within reach."""
-    order = np.lexsort((points.z, np.floor(np.log(points.s / points.s.min()) / _BAND_HEIGHT)))
-    return Points(points.rows[order], points.weight[order])
-
-
 class GridSearch:
     """The null is at `mode`. A `null_weight` of None leaves it out, and a `pi` holds its weight."""
 
@@ -100,8 +93,10 @@ class GridSearch:
         mode: float = 0.0,
     ) -> None:
         is_cut = len(points) >= LEAST_POINTS and not points.selection
-        self.points = points = _in_bands(points) if is_cut else points
-        self.grids, self.pi = grids, pi
+        if is_cut:
+            order = neighbourly_order(points.rows)
+            points = Points(points.rows[order], points.weight[order])
+        self.grids, self.points, self.pi = grids, points, pi
         # A null whose weight is fitted is the first row of the likelihood.
         self.first = int(null_weight is not None and pi is None)
         self.null_count = ((null_weight or 1) - 1) * self.first
@@ -140,7 +135,7 @@ class GridSearch:
             [table] = _scaled(table, reference)
             return table if with_null else with_held(table[0], table[1:])
 
-        self.likelihood = self.likelihood.extended(with_null + len(position), likelihood)
+        self.likelihood.extend(with_null + len(position), likelihood)
         if self.chance is not None:
             new = np.vstack([chances(*each, self.points) for each in stacks])
             self.chance = np.vstack([self.chance, with_held(self.null_chance, new)])

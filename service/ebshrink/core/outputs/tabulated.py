@@ -9,7 +9,7 @@ import numpy as np
 from ebshrink.core.arrays import Array, Floats, lazy
 from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component, Posterior
-from ebshrink.core.distributions.settled import SettledPosterior, with_fused_stacks
+from ebshrink.core.distributions.settled import SettledPosterior, quickened
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.tiles import WORTHWHILE_ROWS, tabulate
@@ -66,7 +66,7 @@ def _tabulated_slab(slab: Component, rows: Rows, mode: Floats) -> Component:
     if not is_worthwhile(slab, rows):
         return slab
 
-    quicker = with_fused_stacks(slab, rows)
+    quicker = quickened(slab, rows)
 
     def smooth_answers(some: Rows) -> Array:
         """Each has no units, and needs only absolute accuracy."""
