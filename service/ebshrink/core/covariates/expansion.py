@@ -122,7 +122,7 @@ class Objective:
         sample = batch.among(sample_places(count, size))
         return over(batch, self._slopes) + over(sample, partial(self._information, weight=count / size))
 
-    def _cost(self, batch: Batch) -> int:
+    def _cost(self, batch: Batch) -> float:
         return max(2, self.link.base.slab.cost * batch.rows.cost)
 
     def _placed(self, batch: Batch) -> tuple[Rows, Placement]:

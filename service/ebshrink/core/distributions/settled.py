@@ -59,7 +59,7 @@ def quickened(slab: Component, rows: Rows) -> Component:
 
 @dataclass(frozen=True, eq=False)
 class _PrunedMixture(Mixture):
-    """It leaves out the parts of its uniforms that no row can reach, which pays where the rows lie close together."""
+    """It leaves out the parts of its uniforms that no row can reach, which pays where rows lie together."""
 
     def posterior(self, rows: Rows) -> MixturePosterior:
         reach = _REACH * rows.s + _ROUNDING * np.abs(rows.z)
@@ -117,7 +117,7 @@ class _FusedPosterior(SettledPosterior):
 
 
 @fused
-def _answers(stack: Component, rows: Rows, with_signs: bool) -> list[Array]:
+def _answers(stack: Component, rows: Rows, with_signs: bool) -> list[Floats]:
     posterior = rows.posterior(stack)
     answers = [posterior.log_evidence, posterior.mean, posterior.variance]
     if with_signs:
