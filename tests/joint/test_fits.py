@@ -111,6 +111,16 @@ def test_equal_effects_have_no_difference():
     assert np.mean(np.sign(result.contrasts["mean"][found]) != np.sign(truth[found])) <= 0.07
 
 
+@pytest.mark.parametrize("seed", [2, 5])
+def test_a_pattern_learnt_as_nearly_equal_finds_no_difference(seed):
+    rng = np.random.default_rng(seed)
+    effects = (rng.random((500, 1)) < 0.25) * rng.normal(0, 3, (500, 1)) * [1, 1, 0.2, 0.9, 0]
+    s = rng.uniform(0.6, 1.4, effects.shape)
+    result = estimate_joint(effects + s * rng.normal(size=s.shape), s, contrasts=["0-1", "0-2"])
+    equal, different = (result.contrasts["s_value"] <= 0.05).sum(axis=0)
+    assert equal == 0 and different > 60
+
+
 @pytest.mark.parametrize("units", [[1e-20] * 4, [1e6, 1, 1e-9, 30], [1, 3, 10, 1]])
 def test_conditions_may_have_units_of_their_own(units):
     data = simulate("blocks", 3000, 4, correlation=0.3, missing=0.1)

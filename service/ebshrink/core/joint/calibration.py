@@ -30,7 +30,20 @@ def cautious_lfsr(model: JointModel, cells: Cells, marginals: Marginals) -> Arra
     lfsr = with_hidden_nulls(model, cells, marginals)
     if model.checked_rates is None:
         return lfsr
-    return np.interp(lfsr, _KNOTS, [0.0, *model.checked_rates, 1.0])
+    return np.asarray(np.interp(lfsr, _KNOTS, [0.0, *model.checked_rates, 1.0]))
+
+
+def cautious_contrast_lfsr(model: JointModel, contrasts: Array, marginals: Marginals) -> Array:
+    """A difference that is too faint for the fit to have seen counts as none.
+
+    A learnt pattern such as (1, 0.97) would otherwise make a difference as sure of its sign as the effect.
+    """
+    if model.unseen_variance is None or model.independent:
+        return marginals.lfsr
+    variances = np.einsum("kta,ta->kt", contrasts @ model.covariances, contrasts)
+    is_faint = variances < np.square(contrasts) @ model.unseen_variance
+    wrong = marginals.average(np.where(is_faint[..., None], 1.0, marginals.wrong_sign))
+    return np.clip(wrong, marginals.lfsr, 1.0)
 
 
 def fit_checked_rates(model: JointModel, cells: Cells, drawn_rows: int) -> Array:

@@ -91,7 +91,7 @@ def _pair(text: str, conditions: list[str], field: str) -> list[object]:
 def _coefficients(terms: list[object], conditions: list[str], field: str) -> Array:
     if len(terms) == 2 and all(isinstance(each, str) for each in terms):
         first, second = (np.arange(len(conditions)) == _place(name, conditions, field) for name in terms)
-        return np.subtract(first, second, dtype=float)
+        return np.asarray(first - second.astype(float))
     if len(terms) != len(conditions):
         raise InputError(f"must be two conditions' names, or {len(conditions)} coefficients", field)
     return finite_numbers(terms, field)

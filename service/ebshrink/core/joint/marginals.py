@@ -24,21 +24,21 @@ class Marginals:
     means: Array
     variances: Array
 
-    def _average(self, values: Array) -> Array:
+    def average(self, values: Array) -> Array:
         average: Array = np.einsum("ktn,ktn->tn", self.weights, values)
         return average
 
     @cached_property
     def mean(self) -> Array:
-        return self._average(self.means) + 0.0
+        return self.average(self.means) + 0.0
 
     @cached_property
     def sd(self) -> Array:
-        return np.sqrt(self._average(self.variances + np.square(self.means - self.mean)))
+        return np.sqrt(self.average(self.variances + np.square(self.means - self.mean)))
 
     @cached_property
     def null_probability(self) -> Array:
-        return np.minimum(self._average(self.variances == 0), 1.0)
+        return np.minimum(self.average(self.variances == 0), 1.0)
 
     @cached_property
     def wrong_sign(self) -> Array:
@@ -51,7 +51,7 @@ class Marginals:
 
     @cached_property
     def lfsr(self) -> Array:
-        wrong = self._average(self.wrong_sign)
+        wrong = self.average(self.wrong_sign)
         # The mean can have the less likely sign.
         return np.clip(np.minimum(wrong, 1 + self.null_probability - wrong), self.null_probability, 1.0)
 

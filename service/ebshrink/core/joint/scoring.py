@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from ebshrink.core.arrays import Array, Mask
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import suggestion
-from ebshrink.core.joint.calibration import cautious_lfsr
+from ebshrink.core.joint.calibration import cautious_contrast_lfsr, cautious_lfsr
 from ebshrink.core.joint.cells import Cells, observed
 from ebshrink.core.joint.likelihood import map_rows
 from ebshrink.core.joint.marginals import Marginals
@@ -69,7 +69,7 @@ class _Summaries:
     unseen: Array
     tail: float
     # In place of lfsr, for s-values.
-    sign_error: Callable[[], Array] | None
+    sign_error: Callable[[], Array]
 
     @cached_property
     def _widened(self) -> Marginals:
@@ -82,7 +82,7 @@ class _Summaries:
         if name == "upper":
             return np.maximum(0.0 - self._widened.mirrored().lower_quantile(self.tail), self.marginals.mean)
         if name == "s_value":
-            return self.sign_error() if self.sign_error else self.marginals.lfsr
+            return self.sign_error()
         values: Array = getattr(self.marginals, name)
         return values
 
@@ -144,7 +144,8 @@ class JointScorer:
         for start in range(0, len(self.contrasts) if columns else 0, conditions):
             some = self.contrasts[start : start + conditions]
             between = model.given(cells, some, student)[0]
-            summaries = _Summaries(between, np.stack([some, np.square(some)]) @ unseen, tail, None)
+            contrast_error = partial(cautious_contrast_lfsr, model, some, between)
+            summaries = _Summaries(between, np.stack([some, np.square(some)]) @ unseen, tail, contrast_error)
             is_unknown = exact @ (some != 0).T
             for name, column in columns.items():
                 column[:, conditions + start :][:, : len(some)] = np.where(

@@ -32,6 +32,9 @@ _LEARNING_SCALES, _COPY_SCALE = GRID_STEP ** np.arange(-1.0, 2.0), GRID_STEP**3
 _FINAL_SCALES, _NEIGHBOURS = GRID_STEP ** np.arange(-2.0, 5.0), np.array([0.5, 1.0, 2.0])
 # Factors on the scales in use, for a fit with uncorrelated errors.
 _FINER = GRID_STEP ** np.array([-0.5, -0.25, 0.0, 0.25, 0.5])
+# The margin of the test for correlation. It is stricter for a fit that leaves few nulls, as a chance gain
+# could then turn all that the effects share into errors.
+_TEST_SDS, _STRICT_SDS, _FEW_NULLS = 2.0, 6.0, 0.1
 # Independent effects of these variances share half a row's credit. Then evidence can move any row, in any
 # direction, whatever the fitted rows were like.
 _RESERVE_SCALES, _RESERVE_ROWS = np.array([1.0, 16.0, 256.0]), 0.5
@@ -144,7 +147,9 @@ class PatternSearch:
         ]
         best = max(rival.log_likelihood, self._weighted(self.pilot, finer, rival.correlation).log_likelihood)
         pairs = math.comb(size, 2)
-        is_rejected = 2 * (mixture.log_likelihood - best) > pairs + 2 * math.sqrt(2 * pairs)
+        nulls = sum(each.weights.sum() for each in mixture.patterns if not each.rank)
+        margin = (_TEST_SDS if nulls > _FEW_NULLS else _STRICT_SDS) * math.sqrt(2 * pairs)
+        is_rejected = 2 * (mixture.log_likelihood - best) > pairs + margin
         return None if is_rejected else rival
 
     def _finished(self, mixture: PatternMixture) -> PatternMixture:
