@@ -1,6 +1,9 @@
 import gzip
 import io
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import openpyxl
@@ -120,3 +123,26 @@ def test_the_report_keeps_its_title_as_text(http):
     response = http.post("/v1/report", content=CSV, params={"title": "<b>Trial</b>"})
     assert response.headers["content-type"] == "text/html; charset=utf-8"
     assert "&lt;b&gt;Trial" in response.text
+
+
+def test_the_summary_headers_prior_gives_the_same_table_again(http):
+    z, s = simulated(3000).values()
+    body = "z,s\n" + "".join(f"{a},{b}\n" for a, b in zip(z, s, strict=True))
+    fitted = http.post("/v1/tables", content=body)
+    prior = json.loads(fitted.headers["ebshrink-summary"])["prior"]
+    assert http.post("/v1/tables", content=body, params={"prior": json.dumps(prior)}).text == fitted.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it leans on /proc")
+def test_reports_and_workbooks_need_no_writable_folder():
+    code = """
+import tempfile
+tempfile._candidate_tempdir_list = list
+from ebshrink.api.worker import OPERATIONS, Call, Job, Settings
+for job in (Job("/v1/report"), Job("/v1/tables", "format=xlsx")):
+    answer = OPERATIONS[job.path].answer(Call(job, b"z,s\\n0,1\\n5,1\\n", Settings(), lambda cost: None))
+    print(b"".join(answer.pieces)[:2].decode())
+"""
+    homeless = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "MPL"))}
+    started = subprocess.check_output([sys.executable, "-c", code], env=homeless | {"HOME": os.devnull})
+    assert started.split() == [b"<!", b"PK"]
