@@ -30,9 +30,9 @@ _STEP, _REACH, MOST_CLUSTERS = 0.4, (0.01, 0.995), 60
 # Smyth's prior keeps this many rows of credit, for variances unlike any that were seen.
 _CREDIT = 10.0
 _LEAST_ROWS = 50
-# Clusters must gain this much log-likelihood on Smyth's prior alone, and more for each row: a milder misfit,
-# such as that of log-normal variances, leaves his error rates right.
-_PLAIN_GAIN, _GAIN_PER_ROW = 8.0, 0.05
+# Clusters must gain this much log-likelihood on Smyth's prior alone, and more for each degree of freedom:
+# they are slower, and a mild misfit matters little to rows that know their own variance well.
+_PLAIN_GAIN, _GAIN_PER_DF = 8.0, 0.0125
 # In the logarithms of s² and df.
 _TOLERANCE = 1e-6
 
@@ -76,7 +76,7 @@ def variance_clusters(data: Dataset, variance_df: float, variance_scale: float) 
     evidence = _InverseGammas.of(variance_df, variance_scale, variances).log_evidence(rows)
     peak = evidence.max(axis=0)
     best = best_weights(scaled(evidence, peak), weight, np.append(_CREDIT, np.zeros(len(variances))))
-    if best.value - weight @ (evidence[0] - peak) < _PLAIN_GAIN + _GAIN_PER_ROW * weight.sum():
+    if best.value - weight @ (evidence[0] - peak) < _PLAIN_GAIN + _GAIN_PER_DF * np.sum(weight * rows.df):
         return []
     return [
         [each, variance]
