@@ -108,6 +108,8 @@ def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> N
     for code, is_raised in flags.items():
         for index in is_raised.nonzero()[0]:
             notices[index].append(notice(code))
+    if min(each.model.pi for each in fits) > 1 - _FAR_MORE_NULLS:
+        return
     for each, found, most in zip(fits, notices, _most_nulls(whole).tolist(), strict=True):
         # The advice is to count by s_value, which says nothing of the mode unless that is the reference.
         if most - each.model.pi > _FAR_MORE_NULLS and each.reference == each.prior.mode:

@@ -195,7 +195,7 @@ class _Refinement:
         found = self.profile(self.trials[each], places.ravel(), start=self.slab_weight[each])
         table = np.reshape(found, (2, -1, len(_STENCIL)))
         # The curve bends sharply where π reaches 0 or 1, and a stencil across that can point the wrong way.
-        at_bound = np.count_nonzero(table[1] % 1 == 0, axis=1)
+        at_bound = (table[1] == np.rint(table[1])).sum(axis=1)
         straddles = (at_bound % len(_STENCIL) > 0) & (self.spacing[peaks] > _NARROWEST)
         if straddles.any():
             self.spacing[peaks[straddles]] = _NARROWEST

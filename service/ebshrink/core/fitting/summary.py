@@ -19,7 +19,10 @@ from ebshrink.core.parallel import map_blocks
 
 # The part of the rows, at either end, that may be set aside as strays.
 FRINGE = 0.02
-_SIDES = np.array([[-1.0], [1.0]])
+# The sides of a cell's four stand-ins: across it, and up it.
+_SIDES = np.array([[-1.0], [-1.0], [1.0], [1.0]]), np.array([[-1.0], [1.0], [-1.0], [1.0]])
+# With the count.
+_MOMENTS = 7
 # A variance within a cell that rounding alone could give.
 _NO_SPREAD = 1e-8
 # A cell's depth in the noise's form, which matters less than the other two coordinates.
@@ -159,29 +162,34 @@ class Summary:
         return Summary(replace(self.layout, folded=True), self.noise, *totals)
 
     def points(self) -> Points:
-        """Per cell, Gauss's two-point rule in log s, and at each node a pair about the regression line."""
-        count = self.sums[0]
-        u, v, uu, uv, vv, vvv, *form = self.sums[1:] / count
-        variance, covariance = vv - v * v, uv - u * v
-        has_spread = variance > _NO_SPREAD
-        inverse = np.where(has_spread, 1 / variance, 0.0)
-        lean = 0.5 * (vvv - v * (3 * variance + v * v)) * inverse
-        reach = np.sqrt(lean * lean + variance * has_spread)
-        rise = lean + _SIDES * reach
-        part = np.where(has_spread, 0.5 - _SIDES * lean / (2 * reach), (_SIDES + 1) / 2)
-        rest = uu - u * u - covariance * covariance * inverse
-        has_rest = rest > _NO_SPREAD
-        across = (
-            (self.corners[0] + u) + covariance * inverse * rise + _SIDES[:, None] * np.sqrt(rest * has_rest)
-        )
-        weight = count * part * (0.5 + 0.5 * _SIDES[:, None] * ~has_rest)
-        used = np.flatnonzero(weight)
-        s = np.exp((self.corners[1] + v + rise) * self.layout.step).take(used, mode="wrap")
+        across, up, weight = _stand_ins(*self.corners[:2], tuple(self.sums[:_MOMENTS]), *_SIDES)
+        used = np.flatnonzero(weight > 0)
+        s = np.exp(up.take(used) * self.layout.step)
         unit = np.exp(self.corners[1] * self.layout.step).take(used, mode="wrap") if self.layout.level else s
-        z = self.layout.distance(across.take(used)) * unit
+        forms = [(each / self.sums[0]).take(used, mode="wrap") for each in self.sums[_MOMENTS:]]
         return Points(
-            self.noise.at(z, s, *(each.take(used, mode="wrap") for each in form)), weight.take(used)
+            self.noise.at(self.layout.distance(across.take(used)) * unit, s, *forms), weight.take(used)
         )
+
+
+@fused
+def _stand_ins(
+    left: Array, bottom: Array, sums: Sequence[Array], sideways: Array, upwards: Array
+) -> tuple[Array, Array, Array]:
+    """Per cell, Gauss's two-point rule in log s, and at each node a pair about the regression line."""
+    count = sums[0]
+    u, v, uu, uv, vv, vvv = (each / count for each in sums[1:])
+    variance, covariance = vv - v * v, uv - u * v
+    has_spread = variance > _NO_SPREAD
+    inverse = np.where(has_spread, 1 / variance, 0.0)
+    lean = 0.5 * (vvv - v * (3 * variance + v * v)) * inverse
+    reach = np.sqrt(lean * lean + variance * has_spread)
+    rise = lean + upwards * reach
+    part = np.where(has_spread, 0.5 - upwards * (lean / (2 * reach)), upwards > 0)
+    rest = uu - u * u - covariance * covariance * inverse
+    has_rest = rest > _NO_SPREAD
+    across = (left + u) + covariance * inverse * rise + sideways * np.sqrt(rest * has_rest)
+    return across, bottom + v + rise, count * part * np.where(has_rest, 0.5, sideways > 0)
 
 
 def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summary:

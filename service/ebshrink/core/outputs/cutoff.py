@@ -21,6 +21,7 @@ from ebshrink.core.roots import Equation, solve_increasing
 _STEP = 1 / 64
 # The cubic through four equally spaced values, in powers of the distance from the second.
 _CUBIC = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))
+_FOURTH_DIFFERENCE = np.array([1.0, -4.0, 6.0, -4.0, 1.0])
 # Its error, in fourth differences; and the relative error allowed in a squared cutoff.
 _CUBIC_ERROR, _CUBIC_TOLERANCE = 1 / 40, 2e-7
 # Halley's last step cubes this error in the log odds.
@@ -49,7 +50,7 @@ def _log_odds_and_slope(
 
 @fused
 def _first_steps(slab: Component, rows: Rows, prior_log_odds: Floats) -> tuple[Array, Array, Array]:
-    """The log odds against the slab at the mode, a start, and the square if the usual steps find it."""
+    """The log odds against the slab at the mode, a start for more steps, and the square if none is needed."""
     at_mode = rows.at(0 * rows.s, rows.s).posterior(slab)
     shortfall = -(at_mode.log_ratio + prior_log_odds)
     # Newton's step from the mode, where the slope is half the variance.
@@ -61,7 +62,11 @@ def _first_steps(slab: Component, rows: Rows, prior_log_odds: Floats) -> tuple[A
         value, slope = _log_odds_and_slope(slab, rows, prior_log_odds, square)
         square = square - value / slope
     found = np.where(np.abs(value) < _tolerance(shortfall), square, np.nan)
-    return shortfall, start, np.where(shortfall > 0, found, 0.0)
+    return (
+        shortfall,
+        np.where(square > 0, np.minimum(square, start), start),
+        np.where(shortfall > 0, found, 0.0),
+    )
 
 
 def _tolerance(shortfall: Array) -> Array:
@@ -110,7 +115,7 @@ class Cutoffs:
             nodes = least * np.exp(_STEP * np.arange(-2, count + 3))
             squares = squared_cutoffs(model, rows.at(nodes, nodes))
             windows = np.array([squares[1 + shift : count + 1 + shift] for shift in range(4)])
-            wobble = np.abs(np.diff(squares, 4))
+            wobble = np.abs(np.convolve(squares, _FOURTH_DIFFERENCE, "valid"))
             is_smooth = np.maximum(wobble[:-1], wobble[1:]) * _CUBIC_ERROR <= _CUBIC_TOLERANCE * windows.min(
                 axis=0
             )
