@@ -266,12 +266,11 @@ def summarise(
     for label, model, (count, usable, exact, telling), total in zip(
         labels, models, counts.tolist(), log_likelihoods, strict=True
     ):
-        warnings = row_notices(count - usable - exact, exact, usable - telling)
+        warnings = row_notices(count - usable - exact, exact, usable - telling) if telling < count else []
         if model:
             total -= model.log_selected
-            record = replace(
-                model.fit, log_likelihood=None if math.isnan(total) else total, n=count, n_used=telling
-            )
+            log_likelihood, fit = None if math.isnan(total) else total, model.fit
+            record = Fit(log_likelihood, fit.converged, fit.fitted, count, telling, fit.parameter_intervals)
             groups.append(GroupFit(label, model.prior, record, warnings + model.warnings))
         else:
             asked = plan.saved[label] if plan.saved else None

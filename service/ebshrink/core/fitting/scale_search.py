@@ -67,7 +67,9 @@ def best_scales(
 
     For a single trial, `rough` can be the same objective on fewer points, to scan with.
     """
-    grid = scan_grid(profile, trials)
+    grid, origin, lengths = scan_grid(profile, trials)
+    if trials.table is not None:
+        return _best_of(_Scan.sparing(profile, trials, grid, origin, lengths), profile, trials, tolerance)
     scan = _Scan.of(rough or profile, trials, grid)
     if rough is not None:
         error = _ROUGH_ERROR + _ROUGH_ERROR_PER_ROW * profile.weight.sum()
@@ -81,8 +83,8 @@ def best_scales(
     return _best_of(scan, profile, trials, tolerance)
 
 
-def scan_grid(profile: Profile, trials: Trials) -> Array:
-    """Log scales, a row for each trial. They are laid out from half the least s."""
+def scan_grid(profile: Profile, trials: Trials) -> tuple[Array, int, Indices]:
+    """Log scales, a row for each trial; the column at half the least s; and how many each trial needs."""
     form = profile.form
     rows, weight = profile.view(trials)
     least_s = rows.s.min(axis=1)
@@ -100,14 +102,14 @@ def scan_grid(profile: Profile, trials: Trials) -> Array:
     widest = np.abs(rows.z).max(axis=1)
     if profile.guard:
         widest = np.maximum(widest, _GUARD_HEADROOM * np.exp(profile.guard.log_favoured_scale))
-    largest = (widest / least_s).max() + 1
-    highest = math.log(2 * largest) + (_COSTLY_HEADROOM if form.costly else _HEADROOM)
+    highest = np.log(2 * (widest / least_s + 1)) + (_COSTLY_HEADROOM if form.costly else _HEADROOM)
     step = min(SCAN_STEP, _SHARP_STEP * float(form.sharpness(trials.shape[0])))
-    above = step * np.arange(int(highest / step) + 2)
+    heights = (highest / step).astype(np.intp) + 2
+    above = step * np.arange(heights.max())
 
     origin = np.log(least_s / 2) - form.log_reach(trials.shape)
     grid: Array = origin[:, None] + np.concatenate([below, above])
-    return grid.clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
+    return grid.clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT), depth, depth + heights
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,24 @@ class _Scan:
         value, slab_weight = profile(trials[each], grid.ravel(), tolerance=_SCAN_TOLERANCE)
         return cls(grid, value.reshape(grid.shape), slab_weight.reshape(grid.shape))
 
+    @classmethod
+    def sparing(cls, profile: Profile, trials: Trials, grid: Array, origin: int, lengths: Indices) -> "_Scan":
+        """For many tables, with −∞ at the scales that cannot win."""
+        scan, column = cls(grid, np.full(grid.shape, -np.inf), np.zeros(grid.shape)), np.arange(grid.shape[1])
+
+        def fill(wanted: Mask) -> None:
+            if len(each := wanted.nonzero()[0]):
+                found = profile(trials[each], grid[wanted], tolerance=_SCAN_TOLERANCE)
+                scan.value[wanted], scan.slab_weight[wanted] = found
+
+        is_narrow = column < origin - 1
+        fill(~is_narrow & (column < lengths[:, None]))
+        # The narrow scales have one hump at most, so it is not there if the curve rises out of them.
+        before, after = scan.value[:, origin - 1 : origin + 1].T
+        is_rising = (scan.slab_weight[:, origin - 1] > 0) & (before + _SCAN_TOLERANCE < after)
+        fill(is_narrow & ~is_rising[:, None])
+        return scan
+
     def __getitem__(self, index: tuple[Indices | slice, Indices]) -> "_Scan":
         return _Scan(self.log_scale[index], self.value[index], self.slab_weight[index])
 
@@ -131,7 +151,7 @@ class _Scan:
         """The most that refining could reach: a peak may rise again by its lead on its lower neighbour."""
         left, centre, right = self.value[:, :-2], self.value[:, 1:-1], self.value[:, 2:]
         ceiling = self.value.copy()
-        ceiling[:, 1:-1] += (centre - np.minimum(left, right)) * ((centre > left) & (centre >= right))
+        ceiling[:, 1:-1] += np.where((centre > left) & (centre >= right), centre - np.minimum(left, right), 0)
         return ceiling
 
 

@@ -205,5 +205,5 @@ class SlabSearch:
 
     def vanishing_scale(self, points: Points, shape: float) -> float:
         """A scale at which the slab cannot be told from the point mass."""
-        lowest = scan_grid(self.profile(points), Trials(np.array([shape])))[0, 0]
+        lowest = scan_grid(self.profile(points), Trials(np.array([shape])))[0][0, 0]
         return math.exp(max(lowest - _VANISHING, -LOG_SCALE_LIMIT))

@@ -21,18 +21,26 @@ class Compiled:
         self._arguments, self._results = arguments, results
         values = in_order(results)
         steps = [each for each in values if each.varies and each.operation]
-        # What is the same along a row is cheap, so NumPy works it out beforehand.
-        fixed = [
-            (each, _entry if each.operation is look_up else each.operation)
+        constants = {
+            each: np.ascontiguousarray(each.operands[0], float)
             for each in values
-            if each.operation and not each.varies
+            if each.operands and not each.parents
+        }
+        self._constants = list(constants.values())
+        # What is the same along a row is cheap, so NumPy works it out beforehand.
+        self._fixed = [
+            (
+                each,
+                _entry if each.operation is look_up else each.operation,
+                [constants.get(it, it) if isinstance(it, Traced) else it for it in each.operands],
+            )
+            for each in values
+            if each.operation and each.parents and not each.varies
         ]
-        self._constants = {each: operation(*each.operands) for each, operation in fixed if not each.parents}
-        self._fixed = [(each, operation) for each, operation in fixed if each.parents]
         used = {parent for each in steps for parent in each.parents} - set(steps)
         tables = {each.operands[0] for each in steps if each.operation is look_up}
         self._inputs = [each for each in values if each in used - tables]
-        self._tables = [each for each in values if each in tables]
+        self._tables = [each for each in values if each in tables - constants.keys()]
         returned = {each for each in results if isinstance(each, Traced)}
         summed = {parent for each in steps if each.is_sum for parent in each.parents}
         self._has_sums = bool(summed)
@@ -42,14 +50,14 @@ class Compiled:
             for each in steps
             if each in returned | summed
         ]
-        slots = [*self._inputs, *self._tables, *(each for each, _ in self._outputs)]
+        slots = [*self._inputs, *self._tables, *constants, *(each for each, _ in self._outputs)]
 
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine(
             cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
         )
-        module = llvm.parse_assembly(assembly(values, slots, tables))
+        module = llvm.parse_assembly(assembly(values, slots, tables | constants.keys()))
         module.verify()
         # The code lives as long as its engine.
         self._engine = llvm.create_mcjit_compiler(module, machine)
@@ -57,9 +65,9 @@ class Compiled:
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any] | None:
         """The results, or None unless the arguments make rows, on one or two axes, that fill a vector."""
-        known = self._constants | dict(zip(self._arguments, arguments, strict=True))
-        for step, operation in self._fixed:
-            known[step] = operation(*[known[it] if type(it) is Traced else it for it in step.operands])
+        known: dict[Traced, Any] = dict(zip(self._arguments, arguments, strict=True))
+        for step, operation, operands in self._fixed:
+            known[step] = operation(*[known[it] if type(it) is Traced else it for it in operands])
         arrays = [np.ascontiguousarray(known[each], float) for each in self._inputs + self._tables]
         shape = _broadcast_shapes(*{each.shape for each in arrays[: len(self._inputs)]})
         if len(shape) not in (1, 2) or shape[-1] < LANES or not shape[0]:
@@ -67,6 +75,7 @@ class Compiled:
         # NumPy sums strided rows in another order.
         if self._has_sums and not (len(shape) == 2 and all(map(_is_contiguous, arguments))):
             return None
+        arrays += self._constants
         for output, axes in self._outputs:
             known[output] = np.empty(shape[axes])
             arrays.append(known[output])
@@ -80,4 +89,4 @@ def _entry(table: Array, position: Array) -> Array:
 
 
 def _is_contiguous(argument: object) -> bool:
-    return not isinstance(argument, np.ndarray) or argument.flags.c_contiguous
+    return not isinstance(argument, np.ndarray) or argument.flags.c_contiguous or argument.shape[-1] == 1
