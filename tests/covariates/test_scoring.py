@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 import ebshrink
 from ebshrink.core.outputs.registry import OUTPUTS
@@ -131,6 +132,39 @@ def test_one_value_and_a_label_for_every_row_are_harmless(count):
     expected = ebshrink.estimate(data.z, data.s, mode="estimate")
     assert_array_equal(list(result.posterior.values()), list(expected.posterior.values()))
     assert result.prior.depends_on == {} and result.warnings[0].code == "covariates_unused"
+
+
+@pytest.mark.parametrize("count", [100, 3000])
+def test_a_covariate_made_from_the_estimates_is_left_out(count):
+    data = simulate("noise", count)
+    order = np.argsort(-np.abs(data.z / data.s))
+    z, s = data.z[order], data.s[order]
+    leaking = {"p": ndtr(-np.abs(z / s)), "z": z, "size": np.abs(z), "place": np.arange(count)}
+    sound = {name: each[order] for name, each in data.covariates.items()}
+    result = ebshrink.estimate(z, s, covariates=leaking | sound, outputs=["s_value"])
+    assert result.warnings[0].code == "leaking_covariates"
+    assert result.warnings[0].message.startswith("'p', 'z', 'size', 'place'. ")
+    assert result.posterior["s_value"].min() > 0.05
+
+
+def test_a_covariate_that_all_but_gives_the_effects_is_kept():
+    x, noise = np.random.default_rng(0).standard_normal((2, 3000))
+    result = ebshrink.estimate(1000 * x + noise, 1, covariates={"x": x}, mode="estimate")
+    assert result.prior.depends_on == {"mode": ["x"]}
+
+
+def test_dates_and_booleans_of_every_spelling():
+    terms = {"day": {"knots": [0, 10], "pi": [0, 1]}, "flag": {"labels": ["false", "true"], "pi": [0, 2]}}
+    prior = WRITTEN | {"terms": WRITTEN["terms"] | {"covariates": terms}}
+    days = pd.Series(pd.to_datetime(["1970-01-03", None, "1970-01-06"]))
+    for covariates in (
+        {"day": days, "flag": [True, True, False]},
+        {"day": days.dt.date, "flag": ["True", "True", "False"]},
+        {"day": days.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"), "flag": ["TRUE", "TRUE", "FALSE"]},
+        pa.table({"day": days, "flag": [True, True, False]}),
+    ):
+        result = ebshrink.estimate([1, 2, 3], 1, covariates=covariates, prior=prior, outputs=["prior_pi"])
+        assert_allclose(result.posterior["prior_pi"], expit([3.2, 3, 1.5]))
 
 
 def test_what_is_given_is_held():

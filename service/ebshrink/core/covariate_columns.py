@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
 from itertools import compress
 from typing import Any, TypeAlias
 
@@ -16,7 +17,8 @@ MOST_COVARIATES = 20
 # The standard error, which is a covariate that needs no column.
 OWN_ERROR = "s"
 MISSING = -1
-_DAY = np.timedelta64(1, "D")
+_DAY, _EPOCH = np.timedelta64(1, "D"), datetime(1970, 1, 1, tzinfo=UTC)
+_LABEL = str | bool | np.bool_
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,13 +93,13 @@ def taken(given: object, count: int, places: Indices | slice) -> dict[str, Any]:
 
 
 def named_columns(given: object) -> dict[str, Any]:
-    """The columns of a mapping, or of a pandas or Polars frame, unread."""
+    """The columns of a mapping, or of a pandas, Polars or Arrow table, unread."""
     if given is None:
         return {}
     frame: Any = given
     if not isinstance(given, Mapping) and not hasattr(given, "columns"):
         raise InputError('must be an object of columns by name, such as {"income": [1.5, 2]}', "covariates")
-    names = list(given if isinstance(given, Mapping) else frame.columns)
+    names = list(given if isinstance(given, Mapping) else getattr(frame, "column_names", frame.columns))
     if len(names) > MOST_COVARIATES:
         raise InputError(f"has {len(names):,} columns, and the limit is {MOST_COVARIATES}", "covariates")
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
@@ -131,21 +133,28 @@ def _column(values: Any, field: str, count: int) -> Array | Labels:
             values = (values - np.zeros(1, values.dtype)) / _DAY
         values = values if values.dtype.kind in "fiu" and not is_labels else values.tolist()
     require_length(len(values), count, field)
-    if isinstance(values, np.ndarray) or not (is_labels or _has_labels(values)):
-        return numbers(values, field)
-    if set(map(type, values)) <= {str, type(None)}:
+    kinds = set() if isinstance(values, np.ndarray) else set(map(type, values))
+    if not (is_labels or any(issubclass(kind, _LABEL) for kind in kinds)):
+        has_dates = any(issubclass(kind, date) for kind in kinds)
+        return numbers(list(map(_in_days, values)) if has_dates else values, field)
+    if kinds <= {str, type(None)}:
         return Labels.of(values)
     return Labels.of([_label(value, field, row, is_labels) for row, value in enumerate(values)])
 
 
-def _has_labels(values: Sequence[object]) -> bool:
-    return any(issubclass(kind, str | bool | np.bool_) for kind in set(map(type, values)))
+def _in_days(value: object) -> object:
+    """A date as days since 1970. One with no time zone is read as it stands."""
+    if not isinstance(value, date):
+        return value
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    # Only pandas' missing time differs from itself.
+    return None if moment != moment else (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / _DAY.item()
 
 
 def _label(value: object, field: str, row: int, takes_numbers: bool) -> str | None:
     if is_missing(value):
         return None
-    if takes_numbers or isinstance(value, str | bool | np.bool_):
+    if takes_numbers or isinstance(value, _LABEL):
         return label_text(value) or str(value)
     reason = "mixes labels with other values. Give numbers alone or labels alone, and null for a missing one"
     raise InputError(reason, field, row)

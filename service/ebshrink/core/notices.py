@@ -59,6 +59,8 @@ MEANINGS = {
     "`covariates`.",
     "unknown_covariates": "A covariate that is missing, or a label that the fit did not learn, is left out. "
     "A row with no other gets the overall prior.",
+    "leaking_covariates": "A covariate that was worked out from the estimates, as a p-value is, would pass "
+    "noise off as effects, so it was left out.",
     "covariates_unused": "The covariates do not move this prior.",
     "empty_group": "A group had no usable row to fit a prior to, so its rows cannot be shrunk.",
     "auto_prior": "The family was chosen from the data.",

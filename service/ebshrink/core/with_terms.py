@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ebshrink.core.covariates.dependence import Dependence
+from ebshrink.core.covariates.survey import Survey, survey
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.errors import quoted
 from ebshrink.core.families.family import Fitted
@@ -24,18 +25,30 @@ def with_terms(selected: Selected, guarded: bool) -> Selected:
     if data.selection:
         detail = "A list of hits gets no terms, but each of its groups can get a prior."
         return without_terms(selected, asked.dependence, detail)
+    if not (names := asked.dependence.covariates_under(asked.prior)):
+        return without_terms(selected, asked.dependence)
+    seen = survey(data, names)
+    leaking = seen.leaking() if guarded and not asked.counts else []
+    selected = _fitted(selected, asked.dependence, seen.without(leaking), guarded)
+    detail = f"{', '.join(map(quoted, leaking))}."
+    return selected.led_by(notice("leaking_covariates", detail)) if leaking else selected
+
+
+def _fitted(selected: Selected, dependence: Dependence, seen: Survey, guarded: bool) -> Selected:
     from ebshrink.core.covariates.fitting import fit_terms, in_family  # Slow to load, and few fits need it.
 
+    asked, data = selected.asked, selected.data
     found = fit_terms(
         asked.prior,
         selected.prior,
         data,
-        asked.dependence,
+        seen,
+        dependence,
         guarded=guarded,
         is_family_open=asked.is_family_open,
     )
     if found is None:
-        return without_terms(selected, asked.dependence)
+        return without_terms(selected, dependence)
     terms = found.terms
     if terms.base.family != asked.prior.family:
         selected = _refitted(selected, in_family(asked.prior, terms.base.family), guarded)
@@ -50,8 +63,8 @@ def with_terms(selected: Selected, guarded: bool) -> Selected:
     )
     # The usual cost of each degree of freedom is far too high for labels that are shrunk together.
     cost = min(found.estimates.dimension * selected.parameter_cost, found.estimates.cost)
-    varied = Selected(replace(asked, terms=terms), data, fitted, [*free, "terms"], found.seen.pilot, cost)
-    return _with_unknown_counted(varied, terms) if found.seen.incomplete else varied
+    varied = Selected(replace(asked, terms=terms), data, fitted, [*free, "terms"], seen.pilot, cost)
+    return _with_unknown_counted(varied, terms) if seen.incomplete else varied
 
 
 def without_terms(selected: Selected, dependence: Dependence, detail: str = "") -> Selected:

@@ -60,7 +60,14 @@ class LabelSet:
 
     @lazy
     def _numbers(self) -> dict[str, int]:
-        return {label: number for number, label in enumerate(self.labels)}
+        numbers = {label: number for number, label in enumerate(self.labels)}
+        # Python, R and JSON each spell a boolean their own way.
+        booleans = (
+            (label, number) for label, number in numbers.items() if label.lower() in ("true", "false")
+        )
+        return {
+            spell(label): number for label, number in booleans for spell in (str.lower, str.title, str.upper)
+        } | numbers
 
     def place(self, batch: Batch) -> Array:
         """The number of each row's label. NaN is unknown."""

@@ -25,6 +25,9 @@ class Dependence:
         names = dict.fromkeys(free_parameters(prior), self.shared) | dict(self.named)
         return {each: names[each] for each in available_parameters(prior) if names.get(each)}
 
+    def covariates_under(self, prior: Prior) -> list[str]:
+        return list(dict.fromkeys(name for names in self.under(prior).values() for name in names))
+
 
 def available_parameters(prior: Prior) -> list[int]:
     family = FAMILIES[prior.family]

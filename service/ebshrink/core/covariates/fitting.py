@@ -17,7 +17,7 @@ from ebshrink.core.covariates.link import MODE, PI, SCALE
 from ebshrink.core.covariates.links import link_of
 from ebshrink.core.covariates.regression import Estimates, Regression
 from ebshrink.core.covariates.residuals import residuals
-from ebshrink.core.covariates.survey import Survey, survey
+from ebshrink.core.covariates.survey import Survey
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.families.parsing import parse_prior
 from ebshrink.core.families.registry import FAMILIES, model_of
@@ -44,7 +44,6 @@ _LEAST_COMPLETE = 0.2
 @dataclass(frozen=True, eq=False)
 class FittedTerms:
     terms: Terms
-    seen: Survey
     design: Design
     estimates: Estimates
 
@@ -53,20 +52,17 @@ def fit_terms(
     asked: Prior,
     overall: Prior,
     data: Dataset,
+    seen: Survey,
     dependence: Dependence,
     *,
     guarded: bool,
     is_family_open: bool,
 ) -> FittedTerms | None:
     """`overall` is the fit of `asked` to all the rows alike. None if no covariate earns a term."""
-    wanted = dependence.under(asked)
-    if not wanted:
-        return None
-    seen = survey(data, list(dict.fromkeys(name for names in wanted.values() for name in names)))
     if not seen.axes:
         return None
     search, base, found = _Search(asked, overall, data, seen, dependence, guarded), overall, None
-    if MODE in wanted and not search.family.counts and (found := search.rough_mode(overall)):
+    if MODE in search.wanted and not search.family.counts and (found := search.rough_mode(overall)):
         base = search.refitted(asked, found.terms, ArrayDataset.of(seen.pilot)) or base
     if (found := search.fit(base, found)) is None:
         return None
@@ -213,7 +209,7 @@ class _Search:
         tables = np.where(moves[:, :1], objective.tables(design.tables(estimates.coefficients)), 0.0)
         # As they will be read back from their saved sds.
         terms = Terms(base, axes, tables, np.square(np.sqrt(estimates.variances)), moves).trimmed()
-        return FittedTerms(terms, self.seen, design, estimates) if terms.axes else None
+        return FittedTerms(terms, design, estimates) if terms.axes else None
 
 
 def _has_rare_entries(axes: Sequence[Axis], mass: Array) -> bool:

@@ -1,8 +1,8 @@
 """The first pass: each covariate's knots or labels, and a sample of the rows to search on."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.covariate_columns import OWN_ERROR, Labels, field_of
 from ebshrink.core.covariates.axes import Axis, Knots, LabelSet
+from ebshrink.core.covariates.leakage import is_leaking
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import Dataset, sample_places
 from ebshrink.core.table import Batch
@@ -30,6 +31,18 @@ class Survey:
     axes: Sequence[Axis]
     pilot: Batch
     incomplete: set[str]
+
+    def leaking(self) -> list[str]:
+        """The covariates that repeat the estimates."""
+        columns = ((axis.name, self.pilot.covariates.get(axis.name)) for axis in self.axes)
+        return [
+            name
+            for name, each in columns
+            if isinstance(each, np.ndarray) and is_leaking(each, self.pilot.rows)
+        ]
+
+    def without(self, names: Collection[str]) -> "Survey":
+        return replace(self, axes=[each for each in self.axes if each.name not in names])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,31 @@
+"""Finds covariates that were worked out from the estimates themselves, as a p-value is.
+
+Rows that are neighbours along a sound covariate still differ by their noise. Along such a one they do not.
+"""
+
+import numpy as np
+
+from ebshrink.core.arrays import Array
+from ebshrink.core.likelihoods.base import Rows
+
+# Most gaps are below this share both of the noise and of the gaps between rows that are not neighbours.
+_MOST, _SHARE = 0.75, 0.1
+_LEAST_PAIRS = 30
+
+
+def is_leaking(column: Array, rows: Rows) -> bool:
+    order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
+    # Tied rows may be in the table's own order, which is often that of the p-values.
+    pairs = np.array([order[:-1], order[1:]])[:, column[order[:-1]] < column[order[1:]]]
+    size, score = np.abs(rows.z), np.abs(rows.t)
+    for values, noise in ((score, np.ones(len(rows))), (size, rows.s)):
+        # Estimates that are equal, as many zeros may be, have no noise to show.
+        one, other = pairs[:, values[pairs[0]] != values[pairs[1]]]
+        if len(one) >= _LEAST_PAIRS:
+            near, far = (
+                np.quantile(np.abs(values[one] - values[each]) / np.maximum(noise[one], noise[each]), _MOST)
+                for each in (other, np.roll(other, len(other) // 3))
+            )
+            if near < _SHARE * min(far, 1.0):
+                return True
+    return False
