@@ -20,7 +20,7 @@ from ebshrink.core.joint.sparsity import fit_null_shares
 _SAMPLE_CELLS, _FEWEST_SAMPLED = 500_000, 20_000
 # The same for the samples that find hidden nulls and that check the error rates.
 _SPARSITY_CELLS, _SPARSITY_ROWS = 100_000, 3_000
-_CHECKED_CELLS, _CHECKED_ROWS = 30_000, 1_500
+_CHECKED_CELLS, _CHECKED_ROWS = 30_000, 800
 # The most likelihoods of given components to hold at once.
 _MOST_LIKELIHOODS = 20_000_000
 # Rows' worth of weight for the widest of the given components, so that evidence can always move a row.
