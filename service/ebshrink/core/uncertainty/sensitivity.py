@@ -11,7 +11,8 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.dataset import ArrayDataset
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.uncertainty.barrier import Problem, solve_each
@@ -26,6 +27,8 @@ _PRIOR_VARIANCE = 1.5
 _CREDIT = 30.0
 # What single rows could spare adds up to a bias in a total.
 _NEGLIGIBLE_SHARE = 1e-4
+# More rows than this are summarised, in cells of this size.
+_MOST_ROWS, _CELL_STEP = 500, 0.5
 _NODES, _NODE_WEIGHTS = hermegauss(16)
 # Nodes for hits, in standard errors past their edge.
 _PAST_EDGE = np.geomspace(0.01, 100, 60)
@@ -67,7 +70,9 @@ class TotalPrior:
     def variance_from_fit(self, rows: Rows, weights: Array) -> float:
         """Of Σ weight · posterior mean."""
         prior, (stack,) = normal_mixture(self.table), normal_mixture(self._copies).stacks
-        rows, unit = rows.shifted(self._uncertainty.reference), self._uncertainty.unit
+        centre, unit = self._uncertainty.centre, self._uncertainty.unit
+        rows, weights = _stand_ins(rows.shifted(centre), weights)
+        rows = rows.shifted(self._uncertainty.reference - centre)
 
         def gradient(block: slice) -> Array:
             whole, parts = rows[block].posterior(prior), rows[block].posterior(stack)
@@ -96,6 +101,19 @@ class TotalPrior:
         scores *= scale
         slope = scale[:, 0] * sum(map_blocks(gradient, len(rows), len(scale) * rows.cost))
         return float(slope @ np.linalg.solve((scores * counts) @ scores.T + np.eye(len(slope)), slope))
+
+
+def _stand_ins(rows: Rows, weights: Array) -> tuple[Rows, Array]:
+    """Fewer rows and weights, with nearly the same weighted sum of any smooth function."""
+    if len(rows) <= _MOST_ROWS:
+        return rows, weights
+    parts = {
+        sign: Points(rows[chosen], sign * weights[chosen]).summarised(Layout(0.0, _CELL_STEP))
+        for sign in (-1, 1)
+        if (chosen := sign * weights > 0).any()
+    }
+    signed = np.concatenate([sign * each.weight for sign, each in parts.items()])
+    return concatenate([each.rows for each in parts.values()]), signed
 
 
 def _were_fitted(rows: Rows, uncertainty: Uncertainty) -> bool:
