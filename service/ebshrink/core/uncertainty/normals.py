@@ -11,7 +11,7 @@ from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.gaussian import Normal
 from ebshrink.core.distributions.mixture import Mixture
 from ebshrink.core.fitting.summary import Layout, Points
-from ebshrink.core.fitting.weights import chances
+from ebshrink.core.fitting.weights import chances, log_evidences
 
 # A fit's own noise is far larger than this rounding, which keeps a saved prior short.
 _DIGITS = 3
@@ -45,8 +45,7 @@ class Sample:
     def log_evidence(self, mean: Array, sd: Array) -> Array:
         """A row for each of these normals, which are given in units, and a column for each point."""
         stack = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])
-        table: Array = self.points.rows.posterior(stack).log_evidence
-        return table
+        return log_evidences(stack, len(sd), self.points.rows)
 
     def chance(self, mean: Array, sd: Array) -> Array | None:
         """For hits, each of these normals' chance of being selected at each point."""

@@ -12,6 +12,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.fitting.summary import Layout, Points
+from ebshrink.core.fitting.weights import log_evidences
 from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
@@ -85,8 +86,8 @@ class TotalPrior:
         if self.edge:
             z = np.outer([-unit, unit], self.edge + _PAST_EDGE).ravel() - self._uncertainty.reference
         typical = rows.typical(z, np.full(len(z), unit))
-        log_evidence = typical.posterior(prior).log_evidence
-        scores = np.expm1(typical.posterior(stack).log_evidence - log_evidence)
+        (log_evidence,) = log_evidences(prior, 1, typical)
+        scores = np.expm1(log_evidences(stack, self._copies.shape[1], typical) - log_evidence)
         # Each weight's prior sd is its unit.
         scale = np.sqrt(_PRIOR_VARIANCE * self._copies[0])
         if self.edge:
