@@ -89,6 +89,20 @@ def test_a_look_up_that_is_the_same_along_a_row(both_ways, position):
     assert_array_equal(found, x * (3 + 2 * np.floor(position)), strict=True)
 
 
+def test_transposed_arguments_give_one_layout(both_ways):
+    formula = fused(lambda x: [2 * x])
+    (plain,), (compiled,), used = both_ways(lambda: formula(np.ones((40, 3)).T))
+    assert (compiled.strides, used) == (plain.strides, 1)
+
+
+def test_a_formula_inside_another_is_compiled_with_it(both_ways):
+    inner = fused(lambda x: [np.exp(x)])
+    outer = fused(lambda x: [inner(x)[0] + x])
+    plain, compiled, used = both_ways(lambda: outer(np.linspace(0, 1, 40)))
+    assert used == 1
+    assert_array_equal(compiled, plain, strict=True)
+
+
 def test_a_formula_that_goes_on_from_a_sum_stays_with_numpy(both_ways):
     formula = fused(lambda x: [np.vecdot(x, x) + 1])
     _, (found,), used = both_ways(lambda: formula(np.ones((2, 40))))
@@ -111,5 +125,16 @@ def test_results_keep_every_digit(both_ways, options):
     z[:4] = 0, 1e9, -40, 1e-300
     plain, compiled, used = both_ways(lambda: ebshrink.estimate(z, s, **options))
     assert used >= 2
+    assert compiled.summary() == plain.summary()
+    assert_array_equal(list(compiled.posterior.values()), list(plain.posterior.values()))
+
+
+@pytest.mark.parametrize("equal_errors", [False, True])
+def test_groups_keep_every_digit(both_ways, equal_errors):
+    z, s = simulate(1200, 0)
+    z, s = (z / s, 1.0) if equal_errors else (z, s)
+    group, outputs = np.arange(len(z)) % 20, ["mean", "z_star", "lower", "s_value"]
+    plain, compiled, used = both_ways(lambda: ebshrink.estimate_grouped(z, s, group, outputs=outputs))
+    assert used >= 8
     assert compiled.summary() == plain.summary()
     assert_array_equal(list(compiled.posterior.values()), list(plain.posterior.values()))

@@ -73,7 +73,8 @@ def fused(formula: Callable[P, R]) -> Callable[P, R]:
         if not variant.is_tried and variant.seconds >= SECONDS_EACH and _seconds_in_all >= SECONDS_IN_ALL:
             variant.is_tried = True
             in_background(_compile, formula, kind, variant)
-        return results
+        # As compiled code lays them out, since the order of a later sum follows the layout.
+        return [np.asarray(each, order="C") if type(each) is np.ndarray else each for each in results]
 
     return cast(Callable[P, R], call)
 

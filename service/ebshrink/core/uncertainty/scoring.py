@@ -131,7 +131,7 @@ class Uncertainties:
         return values[0] if self.group is None else np.array(values)[self.group]
 
     def _columns(self, stack: Array, chosen: Indices | slice) -> Array:
-        return stack if self.group is None else stack[..., self.group[chosen]]
+        return stack if self.group is None else stack.take(self.group[chosen], axis=-1)
 
     def _answers(self, function: _Function, rows: Rows, tables: Sequence[Array]) -> Array:
         """`function` of each row, under its own group's table."""
