@@ -159,12 +159,12 @@ class GridSearch:
         most = len(self.position) + int(np.clip(_MOST_VALUES // len(self.points), *_NEW_COMPONENT_LIMITS))
         before = -math.inf
         for rounds_left in reversed(range(_MOST_ROUNDS)):
-            is_improving, before = self._objective(solved) > before + tolerance, self._objective(solved)
-            grid, position, worth = self._midpoints(solved, is_improving)
+            grid, position, worth = self._midpoints(solved, self._objective(solved) > before + tolerance)
             count = min(most - len(self.position), int(np.count_nonzero(worth > tolerance)))
             if count:
                 new = np.sort(np.argsort(-worth)[:count])
                 self._add(grid[new], position[new])
+                before = self._objective(solved)
             elif not is_rough:
                 break
             is_rough = bool(count and rounds_left)
