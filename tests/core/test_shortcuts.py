@@ -13,6 +13,7 @@ from ebshrink.core.families.horseshoe import Horseshoe
 from ebshrink.core.families.normal_gamma import NormalGamma
 from ebshrink.core.families.student_t import StudentT
 from ebshrink.core.fitting.banded import Banded
+from ebshrink.core.fitting.grid_search import Bar
 from ebshrink.core.fitting.shared_nodes import stack_evidences
 from ebshrink.core.fitting.weights import best_weights
 from ebshrink.core.likelihoods.normal import NormalRows
@@ -104,3 +105,16 @@ def test_weights_on_a_banded_table_are_optimal_on_the_whole_one():
     whole = np.vstack([likelihood[::2], likelihood[1::2]])
     assert weights.sum() == pytest.approx(1)
     assert np.max(whole @ (1 / (weights @ whole))) - len(z) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("atoms", "n"), [([-0.5, 0.5], 300_000), ([-1.3, 0, 0, 1.3], 5000), ([0, 0, 0, 2.5], 400)]
+)
+def test_auto_gives_up_on_no_grid_that_would_have_won(atoms, n, monkeypatch):
+    rng = np.random.default_rng(2)
+    z = rng.choice(atoms, n) + rng.standard_normal(n)
+    quick = ebshrink.estimate(z, 1, prior="auto", outputs=["mean"])
+    monkeypatch.setattr(Bar, "is_above", lambda *_: False)
+    full = ebshrink.estimate(z, 1, prior="auto", outputs=["mean"])
+    assert full.prior.get("components")
+    assert (quick.prior.family, quick.fit) == (full.prior.family, full.fit)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ebshrink.core.asked import AskedPrior
@@ -11,9 +11,11 @@ from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.families.family import Fitted
 from ebshrink.core.families.for_hits import fit_hits
+from ebshrink.core.families.grid import GridFamily
 from ebshrink.core.families.parsing import parse_prior
 from ebshrink.core.families.registry import AUTO, FAMILIES, families_for
 from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.fitting.grid_search import NO_BAR, Bar
 from ebshrink.core.fitting.levels import are_levels, leans
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
@@ -54,7 +56,7 @@ def select(
         # Under t noise, light tails would put large effects down to noise.
         return serves(prior) and not family.side and not (has_df and family.is_light_tailed)
 
-    for fits in rivals(asked, datasets, guarded, admits):
+    for fits in rivals(asked, datasets, guarded, admits, finish_losers=False):
         if fits[0].data.sample.are_one_sided_hits:
             fits = [each for each in fits if each.family.symmetric]
         best = max(fits, key=_rank)
@@ -64,12 +66,27 @@ def select(
 
 
 def rivals(
-    asked: AskedPrior, datasets: Sequence[Dataset], guarded: bool, admits: Callable[[Prior], bool]
+    asked: AskedPrior,
+    datasets: Sequence[Dataset],
+    guarded: bool,
+    admits: Callable[[Prior], bool],
+    *,
+    finish_losers: bool = True,
 ) -> list[list[Selected]]:
     """For each dataset, the fits that `auto` and `compare` choose among."""
-    tried = [each for each in candidates(replace(asked, dependence=None)) if admits(each.prior)]
-    plain = zip(*(_select_in_family(each, datasets, guarded) for each in tried), strict=True)
-    return [_with_more_freedom(list(fits), asked, guarded) for fits in plain]
+    plain: dict[Dataset, list[Selected]] = {data: [] for data in datasets}
+    for each in candidates(replace(asked, dependence=None)):
+        if admits(each.prior):
+            for fit in _select_in_family(each, datasets, guarded, None if finish_losers else plain):
+                plain[fit.data].append(fit)
+    return [_with_more_freedom(fits, asked, guarded) for fits in plain.values()]
+
+
+def _bar(fits: Sequence[Selected]) -> Bar:
+    """What the next candidate must beat. Only symmetric families stay in the race for all rows."""
+    ranked = [(_rank(each), each) for each in fits if each.family.symmetric]
+    bars = [Bar(criterion, each.parameter_cost) for (is_eligible, criterion), each in ranked if is_eligible]
+    return max(bars, key=lambda bar: bar.criterion, default=NO_BAR)
 
 
 def _with_more_freedom(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Selected]:
@@ -121,7 +138,13 @@ def _select_for_hits(asked: AskedPrior, data: Dataset) -> Selected:
     )
 
 
-def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: bool) -> list[Selected]:
+def _select_in_family(
+    asked: AskedPrior,
+    datasets: Sequence[Dataset],
+    guarded: bool,
+    to_beat: Mapping[Dataset, Sequence[Selected]] | None = None,
+) -> list[Selected]:
+    """A grid that cannot beat a dataset's other fits is left unfinished."""
     prior, family = asked.prior, FAMILIES[asked.prior.family]
     if not family.free(prior):
         return [Selected(asked, data, Fitted(prior, math.nan, True, 0), []) for data in datasets]
@@ -134,7 +157,11 @@ def _select_in_family(asked: AskedPrior, datasets: Sequence[Dataset], guarded: b
     found = {}
     for each, batch in batches.items():
         free = family.free(each.prior)
-        for data, fitted in zip(batch, family.fit_each(each.prior, batch, guarded), strict=True):
+        if to_beat and isinstance(family, GridFamily):
+            fits = [family.fit(each.prior, data, guarded, _bar(to_beat[data])) for data in batch]
+        else:
+            fits = family.fit_each(each.prior, batch, guarded)
+        for data, fitted in zip(batch, fits, strict=True):
             found[data] = Selected(each, data, fitted, free)
             if each is centred:
                 detail = f"The mode was estimated at {fitted.prior.mode:.4g}."

@@ -12,7 +12,7 @@ from ebshrink.core.families.grid import weighted
 from ebshrink.core.families.npmle import Npmle, located
 from ebshrink.core.fitting.climb import climb
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.grid_search import Grid, GridSearch
+from ebshrink.core.fitting.grid_search import NO_BAR, Bar, Grid, GridSearch
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.fitting.weights import Weights
 from ebshrink.core.prior import Prior
@@ -40,7 +40,7 @@ class Deconvolver(Npmle):
         Parameter("penalty", "Multiplies the length of the spline's coefficients.", "setting", 0, 1e6, 1.0),
     )
 
-    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit_grid(self, prior: Prior, data: Dataset, bar: Bar = NO_BAR) -> Fitted:
         layout = self.layout(data, prior.mode)
         points = data.points(layout)
         typical_s = data.typical_s(points)

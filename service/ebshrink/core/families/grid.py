@@ -17,7 +17,7 @@ from ebshrink.core.families.listed_search import fit_list
 from ebshrink.core.families.point_mass import fit_point_mass
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_modes import promising_modes
-from ebshrink.core.fitting.grid_search import GRID_TOLERANCE, Grid, GridFit, GridSearch
+from ebshrink.core.fitting.grid_search import GRID_TOLERANCE, NO_BAR, Bar, Grid, GridFit, GridSearch
 from ebshrink.core.fitting.guard import Determination, Guard, refitted
 from ebshrink.core.fitting.modes import best_null_log_likelihood
 from ebshrink.core.fitting.summary import Layout, Points
@@ -62,8 +62,8 @@ class GridFamily(Family):
     def layout(self, data: Dataset, mode: float) -> Layout: ...
 
     @abstractmethod
-    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
-        """The plain maximum."""
+    def fit_grid(self, prior: Prior, data: Dataset, bar: Bar = NO_BAR) -> Fitted:
+        """The plain maximum, which may be left unfinished if it cannot reach the bar."""
 
     @abstractmethod
     def tails(self, width: float, centre: float) -> list[Prior]:
@@ -84,10 +84,12 @@ class GridFamily(Family):
             return free_in_list(self.kinds, prior)
         return ["pi"] * (prior.get("pi", 0) is None) + ["components"] + ["mode"] * (prior.mode == ESTIMATE)
 
-    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True, bar: Bar = NO_BAR) -> Fitted:
         if prior.components is not None:
             return fit_list(self.kinds, prior, data, guarded)
-        plain = self.fit_grid(prior, data)
+        plain = self.fit_grid(prior, data, bar)
+        if bar.is_above(plain.log_likelihood, plain.dimension):
+            return plain
         mode, has_null = plain.prior.mode, self.has_point_mass(prior)
         layout = self.layout(data, mode)
         points = data.points(layout)
@@ -166,26 +168,31 @@ class CentredGridFamily(GridFamily):
         nulls = [each.weight for each in prior.components if each.family == "point_mass"]
         return prior.replace(pi=None if None in nulls else math.fsum(nulls))
 
-    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
+    def fit(self, prior: Prior, data: Dataset, guarded: bool = True, bar: Bar = NO_BAR) -> Fitted:
         if prior.pi == 1 and all(each.weight is not None for each in prior.components or ()):
             return fit_point_mass(
                 prior.replace(components=prior.components or [NULL.replace(weight=1.0)]), data
             )
-        fitted = super().fit(prior, data, guarded)
+        fitted = super().fit(prior, data, guarded, bar)
         return replace(fitted, prior=self._with_pi(fitted.prior))
 
     def _run(
-        self, prior: Prior, points: Points, layout: Layout, tolerance: float = GRID_TOLERANCE
+        self,
+        prior: Prior,
+        points: Points,
+        layout: Layout,
+        tolerance: float = GRID_TOLERANCE,
+        bar: Bar = NO_BAR,
     ) -> GridFit:
         search = GridSearch(self.grids(points, layout), points, null_weight=prior.null_weight, pi=prior.pi)
-        return search.run(tolerance)
+        return search.run(tolerance, bar)
 
-    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit_grid(self, prior: Prior, data: Dataset, bar: Bar = NO_BAR) -> Fitted:
         modes = [prior.mode]
         if prior.mode == ESTIMATE:
             modes = promising_modes(partial(self._run, prior), data, symmetric=self.symmetric)
         layouts = [self.layout(data, mode) for mode in modes]
-        fits = [(self._run(prior, data.points(layout), layout), layout) for layout in layouts]
+        fits = [(self._run(prior, data.points(layout), layout, bar=bar), layout) for layout in layouts]
         found, layout = max(fits, key=lambda each: each[0].objective)
         dimension = 2 * len(found.components) - (found.pi == 0) + (prior.mode == ESTIMATE)
         fitted = prior.replace(mode=layout.centre, components=weighted(found))

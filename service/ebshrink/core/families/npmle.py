@@ -17,7 +17,7 @@ from ebshrink.core.families.family import MODE, Fitted, Parameter, null_weight_p
 from ebshrink.core.families.grid import EDGE_CELLS, GridFamily, weighted
 from ebshrink.core.families.unimodal import uniform_grids
 from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fitting.grid_search import Grid, GridSearch
+from ebshrink.core.fitting.grid_search import NO_BAR, Bar, Grid, GridSearch
 from ebshrink.core.fitting.modes import typical_spread
 from ebshrink.core.fitting.summary import Layout, Points
 from ebshrink.core.likelihoods.base import Rows
@@ -90,13 +90,14 @@ class Npmle(GridFamily):
         uniforms = GridSearch(uniform_grids(points, layout, mode=layout.centre), points, null_weight=1.0)
         return [normals, *uniforms.run(_UNIFORM_TOLERANCE).grids]
 
-    def fit_grid(self, prior: Prior, data: Dataset) -> Fitted:
+    def fit_grid(self, prior: Prior, data: Dataset, bar: Bar = NO_BAR) -> Fitted:
         layout = self.layout(data, prior.mode)
         points = data.points(layout)
         # The plain maximum has no reason to put anything exactly at the mode.
         null_weight = prior.null_weight if prior.null_weight > 1 else None
         grids = self._grids(layout, points)
-        found = GridSearch(grids, points, null_weight=null_weight, mode=prior.mode - layout.centre).run()
+        search = GridSearch(grids, points, null_weight=null_weight, mode=prior.mode - layout.centre)
+        found = search.run(bar=bar)
         # A place costs more than other parameters, by as much as the rows pin it down more sharply.
         sharpness = math.log(typical_spread(data.sample) / data.typical_s(points))
         per_component = 2 + 2 * sharpness / math.log(data.count + 2)

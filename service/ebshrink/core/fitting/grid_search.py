@@ -34,6 +34,9 @@ _NEWCOMER_WEIGHT = 0.01
 _DUST = 1e-7
 # Further than this many steps from any row's size, a grid of widths keeps one step in so many.
 _SPARSE_STEPS = 6
+# A round gains about half of what the last one did, or less. To be safe, all later ones are credited with
+# so many times the last gain, and this much more.
+_HOPED_ROUNDS, _HOPED_GAIN = 4, 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +48,20 @@ class Grid:
     describe: Callable[[float], Prior]
     # The nearest positions that the points can judge fairly.
     snap: Callable[[Array], Array] = lambda positions: positions
+
+
+@dataclass(frozen=True)
+class Bar:
+    """What a fit must reach to be of use, once `parameter_cost` is taken off for each number fitted."""
+
+    criterion: float = -math.inf
+    parameter_cost: float = 0.0
+
+    def is_above(self, log_likelihood: float, dimension: float) -> bool:
+        return log_likelihood - dimension * self.parameter_cost < self.criterion
+
+
+NO_BAR = Bar()
 
 
 @dataclass(frozen=True)
@@ -153,13 +170,17 @@ class GridSearch:
             last_gain=_ROUGH_GAIN * is_rough,
         )
 
-    def run(self, tolerance: float = GRID_TOLERANCE) -> GridFit:
-        """Rough weights guide the refining. Polished ones must agree that it is over."""
+    def run(self, tolerance: float = GRID_TOLERANCE, bar: Bar = NO_BAR) -> GridFit:
+        """Rough weights guide the refining. Polished ones confirm its end, unless the bar is out of reach."""
         solved, is_rough = self._solve(None, tolerance, is_rough=True), True
         most = len(self.position) + int(np.clip(_MOST_VALUES // len(self.points), *_NEW_COMPONENT_LIMITS))
         before = -math.inf
         for rounds_left in reversed(range(_MOST_ROUNDS)):
-            grid, position, worth = self._midpoints(solved, self._objective(solved) > before + tolerance)
+            gained = self._objective(solved) - before
+            hope = solved.value + self.constant + _HOPED_ROUNDS * abs(gained) + _HOPED_GAIN
+            if bar.is_above(hope, self._least_dimension(solved)):
+                break
+            grid, position, worth = self._midpoints(solved, is_improving=gained > tolerance)
             count = min(most - len(self.position), int(np.count_nonzero(worth > tolerance)))
             if count:
                 new = np.sort(np.argsort(-worth)[:count])
@@ -171,6 +192,11 @@ class GridSearch:
             solved = self._solve(np.append(solved.shares, np.zeros(count)), tolerance, is_rough=is_rough)
         kept = solved.weights * (solved.shares > _DUST / self.points.weight.sum())
         return self.fit_of(replace(solved, weights=kept / kept.sum()))
+
+    def _least_dimension(self, solved: Weights) -> int:
+        """Neighbours that are in use may yet merge into one component, with a position and a weight."""
+        is_used = solved.shares[self.first :][np.lexsort((self.position, self.grid))] > 0
+        return 2 * int(np.count_nonzero(is_used[1:] & ~is_used[:-1]))
 
     def _midpoints(self, solved: Weights, is_improving: bool) -> tuple[Indices, Array, Array]:
         """The grid and position halfway between each two neighbours, and what a component there may gain."""
