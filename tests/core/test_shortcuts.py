@@ -108,7 +108,7 @@ def test_weights_on_a_banded_table_are_optimal_on_the_whole_one():
 
 
 @pytest.mark.parametrize(
-    ("atoms", "n"), [([-0.5, 0.5], 300_000), ([-1.3, 0, 0, 1.3], 5000), ([0, 0, 0, 2.5], 400)]
+    ("atoms", "n"), [([-0.5, 0.5], 300_000), ([-2.5, 0, 0, 2.5], 5000), ([0, 0, 0, 2.5], 400)]
 )
 def test_auto_gives_up_on_no_grid_that_would_have_won(atoms, n, monkeypatch):
     rng = np.random.default_rng(2)

@@ -1,6 +1,7 @@
 """Posteriors whose moments and signs are worked out at once, by a quicker way than their own."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -117,9 +118,9 @@ class _FusedPosterior(SettledPosterior):
 
 
 @fused
-def _answers(stack: Component, rows: Rows, with_signs: bool) -> list[Floats]:
+def _answers(stack: Component, rows: Rows, with_signs: bool) -> list[Array]:
     posterior = rows.posterior(stack)
-    answers = [posterior.log_evidence, posterior.mean, posterior.variance]
+    answers = cast(list[Array], [posterior.log_evidence, posterior.mean, posterior.variance])
     if with_signs:
         # Under one peak, the side away from the mean is never so likely that the other loses digits.
         is_negative = posterior.mean < 0
