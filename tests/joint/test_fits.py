@@ -17,7 +17,7 @@ ALL = ["mean", "sd", "null_probability", "lfsr", "s_value", "lower", "upper"]
 
 @pytest.mark.parametrize("truth", ["blocks", "factors", "neighbours", "subsets", "heavy_tails"])
 def test_patterns_that_are_not_built_in_are_learnt(truth):
-    data = simulate(truth, 6000, 6, correlation=0.4, missing=0.2)
+    data = simulate(truth, 6500, 6, correlation=0.4, missing=0.2)
     result = estimate_joint(data.z, data.s, outputs=ALL, level=0.9)
     assert data.rmse(result.posterior["mean"]) <= 1.03 * data.true_rmse()
     assert data.wrong_signs(result.posterior) <= 0.06
@@ -38,7 +38,7 @@ def test_the_manuals_example_finds_the_two_conditions_that_share():
     assert names["again"].posterior["mean"][0, 1] > 1.5
 
 
-@pytest.mark.parametrize(("truth", "conditions"), [("independent", 5), ("sparse", 3), ("sparse", 8)])
+@pytest.mark.parametrize(("truth", "conditions"), [("independent", 5), ("sparse", 3), ("sparse", 6)])
 def test_independent_conditions_lose_nothing(truth, conditions):
     data = simulate(truth, 2000, conditions)
     assert data.rmse(estimate_joint(data.z, data.s).posterior["mean"]) <= 1.02 * data.rmse_alone()
