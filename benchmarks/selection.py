@@ -13,6 +13,8 @@ from ebshrink.core.fitting.edge import found_edge
 from ebshrink.core.likelihoods.normal import NormalRows
 
 GENOME_WIDE = 5.451
+# These effects are in standard errors, whose logs have an sd of 1.
+IN_STEP = "N(0, s²), p < 0.05"
 # The effects, and the edge.
 LISTS = {
     "Laplace, p < 5e-8": (lambda rng, n: rng.laplace(0, 1.3, n), GENOME_WIDE),
@@ -26,6 +28,7 @@ LISTS = {
     "N(0, 1), p < 0.05": (lambda rng, n: rng.normal(0, 1, n), 1.96),
     "N(0, 3²), p < 0.05": (lambda rng, n: rng.normal(0, 3, n), 1.96),
     "±2, p < 0.05": (lambda rng, n: rng.choice([-2.0, 2.0], n), 1.96),
+    IN_STEP: (lambda rng, n: rng.normal(0, 1, n), 1.96),
 }
 LISTS_BY_HITS = {30: 100, 300: 40, 3000: 8}
 COMPLETE = {
@@ -53,6 +56,9 @@ def hits(name, count, spread=0.3, df=None):
     (effects, edge), rng, found = LISTS[name], np.random.default_rng(count), np.empty((3, 0))
     while found.shape[1] < count:
         truth, s = effects(rng, 200_000), np.exp(rng.normal(0, spread, 200_000))
+        if name == IN_STEP:
+            s = rng.lognormal(0, 1, len(s))
+            truth *= s
         z = truth + s * (rng.standard_t(df, len(s)) if df else rng.standard_normal(len(s)))
         found = np.hstack([found, np.array([truth, z, s])[:, np.abs(z) > edge * s]])
     return found[:, :count]

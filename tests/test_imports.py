@@ -35,7 +35,7 @@ LAYERS = [
     ["core.covariates"],
     ["core.asked", "core.decisions"],
     ["core.outputs", "core.selected"],
-    ["core.with_terms"],
+    ["core.hits", "core.with_terms"],
     ["core.selection"],
     ["core.diagnostics"],
     ["core.pipeline"],

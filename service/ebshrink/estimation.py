@@ -239,10 +239,10 @@ def total(request: TotalRequest) -> Total:
     usable = np.arange(len(table))[table.usable_by_label[0]]
     counted, totals = usable[weights[usable] != 0], []
     for scorer, places in model.scorer.parts(table, counted) if len(counted) else ():
+        edge = float(scorer.noise.selected_above / scorer.noise.inflation)
         if isinstance(uncertainty := scorer.uncertainty, StratifiedRows):
-            totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level))
+            totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level, edge))
         else:
-            edge = float(scorer.noise.selected_above / scorer.noise.inflation)
             seen = scorer.noise.applied(table.rows(table.usable_by_label[0]))
             free = TotalPrior(uncertainty, seen, edge) if isinstance(uncertainty, Uncertainty) else None
             rows = scorer.noise.applied(table.rows(places))

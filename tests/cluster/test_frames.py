@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ebshrink
-from benchmarks.selection import hits
+from benchmarks.selection import IN_STEP, hits
 from ebshrink import cluster
 from ebshrink.cluster import fitting
 from ebshrink.cluster.runner import Runner
@@ -181,8 +181,9 @@ def test_a_column_is_never_replaced(rows):
     [{"outputs": ["mean", "lower"]}, {"selected_above": 1.9, "df": 30, "outputs": ["mean"]}],
     ids=str,
 )
-def test_hits_and_their_saved_prior(count, keywords):
-    _, z, s = hits("20% Laplace, p < 0.05", count)
+@pytest.mark.parametrize("name", ["20% Laplace, p < 0.05", IN_STEP])
+def test_hits_and_their_saved_prior(name, count, keywords):
+    _, z, s = hits(name, count)
     rows = pd.DataFrame({"beta": z, "se": s})
     frame = partitioned(rows[:30], rows[30:])
     expected = ebshrink.estimate(z, s, **keywords)

@@ -8,7 +8,16 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
 import ebshrink
-from benchmarks.selection import COMPLETE, GENOME_WIDE, claimed, complete, correction, hits, inflation
+from benchmarks.selection import (
+    COMPLETE,
+    GENOME_WIDE,
+    IN_STEP,
+    claimed,
+    complete,
+    correction,
+    hits,
+    inflation,
+)
 from ebshrink.core.families.registry import EFFECT_FAMILIES
 from tests import oracle
 from tests.real_tables import read_columns, reference
@@ -100,6 +109,7 @@ def test_every_family_takes_hits_and_its_prior_comes_back_whole(family):
     [
         (GWAS, 30, {}),
         (WEAK, 20_000, {}),
+        (IN_STEP, 20_000, {}),
         ("t₃, p < 0.05", 20_000, {}),
         (GWAS, 300, {}),
         ("N(0, 2²), p < 5e-8", 3000, {}),
@@ -114,7 +124,7 @@ def test_the_winners_curse_is_removed_and_intervals_cover(name, count, options):
 
 
 def test_thirty_weak_hits_are_not_shrunk_too_far():
-    _, z, s = hits(WEAK, 30 * 80)
+    _, z, s = hits(WEAK, 30 * 80, spread=0)
     found = ebshrink.estimate_grouped(z, s, np.arange(80).repeat(30), selected_above=1.96, outputs=["mean"])
     under_the_truth = np.abs(z) / (1 + s**2)
     assert np.abs(found.posterior["mean"]).sum() == pytest.approx(under_the_truth.sum(), rel=0.1)
@@ -153,6 +163,17 @@ def test_two_humps_are_a_prior_like_any_other():
     assert first.fit.log_likelihood == pytest.approx(stated, abs=0.01)
     again = ebshrink.estimate(z, s, prior=json.loads(json.dumps(first.prior.to_dict())))
     assert_allclose(list(again.posterior.values()), list(first.posterior.values()))
+
+
+@pytest.mark.parametrize("prior", [None, "auto"])
+def test_effects_in_step_with_their_errors_are_shrunk_as_their_z_scores_are(prior):
+    _, z, s = hits(IN_STEP, 400)
+    found, scores = fit(z, s, prior, outputs=["mean"]), fit(z / s, 1, outputs=["mean"])
+    assert "scaled_by_s" in codes(found)
+    assert_allclose(found.posterior["mean"] / s, scores.posterior["mean"], rtol=0.01)
+    assert found.fit.log_likelihood == pytest.approx(scores.fit.log_likelihood - np.log(s).sum(), abs=0.01)
+    again = fit(z, s, json.loads(json.dumps(found.prior.to_dict())), outputs=["mean"])
+    assert_allclose(again.posterior["mean"], found.posterior["mean"])
 
 
 def test_one_large_effect_among_weak_hits_keeps_its_size():

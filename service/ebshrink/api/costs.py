@@ -30,7 +30,7 @@ FAMILY_FACTORS = {
 # Fields that make the fit and every row slower: other noise than normal, and a total.
 FIELD_FACTORS = {"df": 15, "events": 3, "selected_above": 3, "selected_p": 3, "weights": 60}
 # Options that fit the prior many times over.
-FIT_FACTORS = {"parameter_intervals": 10, "selected_above": 60, "selected_p": 60, "inflation": 5}
+FIT_FACTORS = {"parameter_intervals": 10, "selected_above": 100, "selected_p": 100, "inflation": 5}
 FREE_MODE_FACTOR = 15
 # For each covariate: its share of a fit, of the passes over the rows, and of a row's memory.
 TERM_FIT_SECONDS, TERM_FACTOR, TERM_BYTES = 0.05, 20, 60

@@ -34,6 +34,8 @@ MEANINGS = {
     "errors may be too large, which hides real effects.",
     "selected_rows": "The rows were taken to be a list of hits, and the fit allows for that selection, which "
     "corrects the winner's curse. Hits say little of pi. If no row was left out, give `selected_above=0`.",
+    "scaled_by_s": "That fits these hits better than one prior for them all, and is kept in the "
+    "prior's `terms`. To fit one prior, name its family.",
     "inflation_estimated": "That matches the noise to the centre of the data. Many small real effects look "
     "the same as inflated noise, and are then shrunk away.",
     "wrong_side": "Some rows lie far on the side of the mode where this prior allows no effect, so their "

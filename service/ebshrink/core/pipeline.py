@@ -20,6 +20,7 @@ from ebshrink.core.families.listed import component_model
 from ebshrink.core.families.registry import AUTO, COUNT_FAMILIES, FAMILIES, KINDS
 from ebshrink.core.fitting.count_summary import count_points
 from ebshrink.core.fitting.dataset import Dataset
+from ebshrink.core.hits import log_selected
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.model import Model
 from ebshrink.core.noise import Noise, noise_notices, with_noise
@@ -173,22 +174,13 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
         is_symmetric = _may_be_symmetric(each.asked.prior) and _may_be_symmetric(each.prior)
         warnings[:0] = noise_notices(each.data, plan.options, each.asked.noise)
         record = _fit_record(plan, each)
-        models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, _log_selected(each)))
+        log_chance = log_selected(each) if each.data.selection else 0.0
+        models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, log_chance))
     return models
 
 
 def _may_be_symmetric(prior: Prior) -> bool:
     return FAMILIES[prior.family].may_be_symmetric(prior)
-
-
-def _log_selected(fit: Selected) -> float:
-    if not fit.data.selection:
-        return 0.0
-    if fit.asked.terms:
-        # Each row would have a chance of its own.
-        return math.nan
-    points = fit.data.survey(0.0)
-    return float(points.weight @ points.log_chance(fit.model))
 
 
 def _scorer(

@@ -10,13 +10,13 @@ from ebshrink.core.covariate_columns import OWN_ERROR
 from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.families.family import Fitted
-from ebshrink.core.families.for_hits import fit_hits
 from ebshrink.core.families.grid import GridFamily
 from ebshrink.core.families.parsing import parse_prior
 from ebshrink.core.families.registry import AUTO, FAMILIES, families_for
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.grid_search import NO_BAR, Bar
 from ebshrink.core.fitting.levels import are_levels, leans
+from ebshrink.core.hits import select_for_hits
 from ebshrink.core.notices import notice
 from ebshrink.core.prior import Prior
 from ebshrink.core.request import ESTIMATE
@@ -45,7 +45,7 @@ def select(
     """A fit to each dataset. `auto` tries the two-sided candidates for which `serves` holds."""
     if asked.prior.family != AUTO:
         is_open = guarded and asked.is_family_open and asked.prior.mode != ESTIMATE
-        found = {data: _select_for_hits(asked, data) for data in datasets if is_open and data.selection}
+        found = {data: select_for_hits(asked, data) for data in datasets if is_open and data.selection}
         others = [data for data in datasets if data not in found]
         found |= zip(others, _select_in_family(asked, others, guarded), strict=True)
         return [with_terms(found[data], guarded) for data in datasets]
@@ -57,10 +57,14 @@ def select(
         return serves(prior) and not family.side and not (has_df and family.is_light_tailed)
 
     for fits in rivals(asked, datasets, guarded, admits, finish_losers=False):
-        if fits[0].data.sample.are_one_sided_hits:
+        data = fits[0].data
+        if data.sample.are_one_sided_hits:
             fits = [each for each in fits if each.family.symmetric]
+        if guarded and data.selection and asked.prior.mode != ESTIMATE:
+            fits += [each for each in [select_for_hits(asked, data)] if serves(each.prior)]
         best = max(fits, key=_rank)
-        best = without_terms(best, asked.dependence) if asked.dependence and not best.asked.terms else best
+        if asked.dependence and (data.selection or not best.asked.terms):
+            best = without_terms(best, asked.dependence)
         winners.append(best.led_by(notice("auto_prior", f"{best.family.name} ranked first of {len(fits)}.")))
     return winners
 
@@ -129,13 +133,6 @@ def candidates(asked: AskedPrior) -> list[AskedPrior]:
     # Without a point mass at the mode, npmle would find no row null.
     priors = [each.replace(null_weight=10.0) if each.family == "npmle" else each for each in priors]
     return [replace(asked, prior=each) for each in priors]
-
-
-def _select_for_hits(asked: AskedPrior, data: Dataset) -> Selected:
-    prior, fitted = fit_hits(data, asked.prior.mode)
-    return Selected(
-        replace(asked, prior=prior), data, fitted, FAMILIES[prior.family].free(prior) or ["components"]
-    )
 
 
 def _select_in_family(

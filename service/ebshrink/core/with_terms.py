@@ -18,13 +18,12 @@ from ebshrink.core.selected import Selected
 def with_terms(selected: Selected, guarded: bool) -> Selected:
     """Its notices say if no covariate earned a term, and how many rows the terms cannot place."""
     asked, data = selected.asked, selected.data
+    if data.selection and asked.dependence:
+        return without_terms(selected, asked.dependence, "Hits get no terms but a power of s; try groups.")
     if asked.terms:
         return _with_unknown_counted(selected, asked.terms)
     if asked.dependence is None:
         return selected
-    if data.selection:
-        detail = "A list of hits gets no terms, but each of its groups can get a prior."
-        return without_terms(selected, asked.dependence, detail)
     if not (names := asked.dependence.covariates_under(asked.prior)):
         return without_terms(selected, asked.dependence)
     seen = survey(data, names)

@@ -36,6 +36,14 @@ def members_later(
     else:
         found = data.scan(partial(_summaries, views, Layout(link.centre, data.step), reference), _merged)
         points = [[found[stratum, view].points() for view in range(2)] for stratum in range(len(found) // 2)]
+    if hits := data.selection:
+        points = [
+            [
+                each.selected_above(hits.edge, at).on_both_sides()
+                for each, at in zip(pair, (link.centre, reference), strict=True)
+            ]
+            for pair in points
+        ]
     return partial(
         fit_uncertainty, [Evidence(own, link.centre, reference, False, other) for own, other in points]
     )

@@ -156,7 +156,7 @@ class StratifiedRows:
 
 def strata_later(terms: Terms, data: Dataset, pilot: Batch, reference: float | None) -> Callable[[], Strata]:
     """What gives the strata when they are wanted. It keeps none of the caller's memory."""
-    if len(pilot) == data.count:
+    if len(pilot) == data.count and not data.selection:
         return partial(_of_whole, terms, deepcopy(pilot), reference)
     return _later(terms, data, pilot, reference)
 

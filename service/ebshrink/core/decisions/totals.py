@@ -38,13 +38,15 @@ def added(parts: Sequence[TotalFigures]) -> TotalFigures:
     )
 
 
-def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level: float) -> TotalFigures:
+def stratified_total(
+    model: Model, strata: StratifiedRows, weights: Array, level: float, edge: float
+) -> TotalFigures:
     """As `weighted_total`, for rows with priors of their own. The errors of their modes are shared too."""
     priors, link = strata.priors, strata.priors.link
     own_mean, variance = moments(model, priors.rows)
     standardised, stretched = priors.standardised(), weights * link.stretch(priors.predictors)
     parts = [
-        _free_total(TotalPrior(member.broad_only()), standardised[own], stretched[own], level)
+        _free_total(TotalPrior(member.broad_only(), edge=edge), standardised[own], stretched[own], level)
         for member, own in strata.parts()
         if isinstance(member, Uncertainty)
     ]
@@ -53,7 +55,7 @@ def stratified_total(model: Model, strata: StratifiedRows, weights: Array, level
     sd = math.sqrt(priors.variance_of_modes(weights * leaning))
     reach = sd * ndtri((1 + level) / 2)
     free = added([*parts, TotalFigures(shift, sd, shift - reach, shift + reach)])
-    return _holding(float(weights @ (model.mode + own_mean)), free)
+    return _holding(float(weights @ (model.mode + own_mean)), free, edge)
 
 
 def weighted_total(
@@ -63,22 +65,18 @@ def weighted_total(
     if free is None:
         return _total(model, rows, weights, 0.0, level)
     mean = float(weights @ (model.mode + moments(model, rows)[0]))
-    found = _free_total(free, rows, weights, level)
-    if free.edge:
-        # For hits the saved priors both lean to the null, so the interval also reaches as far about the mean.
-        gap = mean - found.mean
-        found = found._replace(lower=found.lower + min(gap, 0), upper=found.upper + max(gap, 0))
-    return _holding(mean, found)
+    return _holding(mean, _free_total(free, rows, weights, level), free.edge)
 
 
 def _free_total(prior: TotalPrior, rows: Rows, weights: Array, level: float) -> TotalFigures:
     return _total(prior.model(), rows, weights, prior.variance_from_fit(rows, weights), level)
 
 
-def _holding(mean: float, free: TotalFigures) -> TotalFigures:
-    return TotalFigures(
-        mean, math.hypot(free.sd, free.mean - mean), min(free.lower, mean), max(free.upper, mean)
-    )
+def _holding(mean: float, free: TotalFigures, edge: float) -> TotalFigures:
+    # For hits the saved priors lean to the null, so the interval also reaches as far about the mean.
+    gap = mean - free.mean if edge else 0.0
+    lower, upper = min(free.lower, free.lower + gap, mean), max(free.upper, free.upper + gap, mean)
+    return TotalFigures(mean, math.hypot(free.sd, free.mean - mean), lower, upper)
 
 
 def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, level: float) -> TotalFigures:

@@ -76,6 +76,10 @@ class Points:
         origin = self.selection.origin
         return concatenate([replace(self.rows, z=origin + part * (self.z - origin)) for part in parts])
 
+    def selected_above(self, edge: float, centre: float = 0.0) -> "Points":
+        """As hits. They are measured from `centre`."""
+        return replace(self, selection=Selection.of(edge, self.rows.shifted(-centre)).shifted(centre))
+
     @property
     def are_one_sided_hits(self) -> bool:
         """Their sign may have been selected too, so it is no evidence against the null."""
