@@ -27,6 +27,7 @@ def both_ways(monkeypatch):
             monkeypatch.setattr(dispatch, limit, 0)
         call()
         dispatch.in_background(lambda: None).result()
+        call()  # the first compiled call is checked against NumPy, and returns NumPy's answer
         used, original = set(), Compiled.__call__
 
         def spy(compiled, arguments):
@@ -107,6 +108,13 @@ def test_a_formula_that_goes_on_from_a_sum_stays_with_numpy(both_ways):
     formula = fused(lambda x: [np.vecdot(x, x) + 1])
     _, (found,), used = both_ways(lambda: formula(np.ones((2, 40))))
     assert (found.tolist(), used) == ([41, 41], 0)
+
+
+def test_machine_code_with_other_digits_is_dropped(both_ways, monkeypatch):
+    monkeypatch.setitem(assembly._CODE, np.add, assembly._CODE[np.subtract])
+    formula = fused(lambda x: [x + 2.0])
+    _, later, used = both_ways(lambda: formula(np.ones(40)))
+    assert used == 0 and np.all(later[0] == 3)
 
 
 def test_a_formula_that_looks_at_its_values_stays_with_numpy(both_ways):

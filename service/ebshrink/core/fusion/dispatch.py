@@ -34,6 +34,7 @@ class _Variant:
     seconds: float = 0.0
     is_tried: bool = False
     compiled: "Compiled | None" = None
+    is_checked: bool = False
 
 
 @lru_cache(_MOST_VARIANTS)
@@ -64,11 +65,16 @@ def fused(formula: Callable[P, R]) -> Callable[P, R]:
         leaves: list[Any] = []
         kind = _kind(arguments, leaves)
         variant = _variant(formula, kind)
-        if variant.compiled and (found := variant.compiled(leaves)) is not None:
+        found = compiled(leaves) if (compiled := variant.compiled) else None
+        if found is not None and variant.is_checked:
             return found
         start = perf_counter()
         results = plain(*arguments)
         seconds = perf_counter() - start
+        if found is not None:
+            # A platform on which the digits differ after all keeps to NumPy.
+            variant.is_checked = all(map(_is_same, found, results))
+            variant.compiled = compiled if variant.is_checked else None
         variant.seconds, _seconds_in_all = variant.seconds + seconds, _seconds_in_all + seconds
         if not variant.is_tried and variant.seconds >= SECONDS_EACH and _seconds_in_all >= SECONDS_IN_ALL:
             variant.is_tried = True
@@ -77,6 +83,10 @@ def fused(formula: Callable[P, R]) -> Callable[P, R]:
         return [np.asarray(each, order="C") if type(each) is np.ndarray else each for each in results]
 
     return cast(Callable[P, R], call)
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    return bool(np.all((first == second) | (np.isnan(first) & np.isnan(second))))
 
 
 def _kind(value: Any, leaves: list[Any]) -> Hashable:
