@@ -359,3 +359,11 @@ def test_a_saved_prior_lends_its_moderation_to_those_it_is_compared_with():
     saved = ebshrink.estimate(z, s, df=4, prior="point_normal", outputs=[]).prior
     ranking = ebshrink.compare(z[:50], s[:50], df=4, priors=[saved, "laplace"]).ranking
     assert [each.prior.noise for each in ranking] == [saved.noise] * 2
+
+
+def test_auto_does_not_put_a_huge_estimate_down_to_noise():
+    rng = np.random.default_rng(1)
+    z = rng.normal(0, 1.5, 5000) * (rng.random(5000) < 0.5) + rng.standard_t(6, 5000)
+    z[0] = 25
+    result = ebshrink.estimate(z, 1, df=6, moderated=True, prior="auto", outputs=["mean"])
+    assert result.posterior["mean"][0] > 20

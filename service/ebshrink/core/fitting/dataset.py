@@ -78,6 +78,11 @@ class Dataset(ABC):
         raise NotImplementedError
 
     @property
+    def typical_df(self) -> float:
+        rows = self.sample.rows
+        return float(np.median(rows.df)) if isinstance(rows, StudentRows) else MOST_DF
+
+    @property
     def is_small(self) -> bool:
         """Whether fits see the rows themselves."""
         return self.count <= SAMPLE_ROWS

@@ -15,7 +15,6 @@ from scipy.special import log_ndtr, logsumexp, stdtrit
 from ebshrink.core.arrays import Array, Floats
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.likelihoods.student import MOST_DF
 
 # Nobody cuts outside these sizes, which are p = 0.15 and p = 1e-17; levels often start above them.
 _USUAL_EDGES = 1.44, 8.5
@@ -63,7 +62,7 @@ def least_size(data: Dataset) -> float:
 
 def edge_at(p: Floats, data: Dataset) -> Array:
     """The |z/s| that has this two-sided p-value, at the rows' median degrees of freedom."""
-    return np.asarray(-stdtrit(np.median(getattr(data.sample.rows, "df", MOST_DF)), p / 2))
+    return np.asarray(-stdtrit(data.typical_df, p / 2))
 
 
 def could_have_passed(data: Dataset, edge: float) -> bool:
