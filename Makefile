@@ -8,7 +8,7 @@ serve: $(VENV)/.installed
 	$(BIN)/ebshrink serve $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check service tests benchmarks

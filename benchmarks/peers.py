@@ -57,7 +57,7 @@ SUITES = {
     "families": [
         Case("horseshoe", 10**4),
         Case("normal_scale_mixture", 10**5),
-        Case("unimodal", 10**5),
+        Case("unimodal", 10**4),
         Case("npmle", 10**4),
         Case("point_exponential", 10**6),
         Case("point_laplace", 200_000, groups=2000),
