@@ -6,6 +6,8 @@ from scipy import optimize
 
 import ebshrink
 from ebshrink.core import parallel
+from ebshrink.core.arrays import quietly
+from ebshrink.core.fitting.slab_weight import best_slab_weight
 from ebshrink.core.fitting.summary import Layout, combine, summarise
 from ebshrink.core.likelihoods.normal import NormalRows
 from tests import oracle
@@ -95,6 +97,39 @@ def test_a_narrow_peak_beside_a_broad_one_is_found(slab, z, s):
         lambda mode: oracle.best_spike_and_slab(slab, z - mode, s, 0.5), np.arange(-6, 2, 0.2)
     )
     assert likelihood(z, s, f"point_{slab}", mode="estimate") == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": "normal", "plain_maximum": True}], ids=str)
+def test_a_batch_finds_each_groups_own_scale(options):
+    """Some groups' best slab is narrower than any error, and others' is far wider."""
+    rng = np.random.default_rng(0)
+    s = np.exp(rng.normal(0, 0.1, (60, 1400)))
+    scales = np.append(np.zeros(45), np.geomspace(0.05, 300, 15))
+    z = rng.laplace(size=s.shape) * scales[:, None] + s * rng.standard_normal(s.shape)
+    group = np.arange(60).repeat(1400)
+    together = ebshrink.estimate_grouped(z.ravel(), s.ravel(), group, **options).groups
+    alone = [ebshrink.estimate(*each, **options) for each in zip(z, s, strict=True)]
+    assert [each.fit.log_likelihood for each in together] == pytest.approx(
+        [each.fit.log_likelihood for each in alone], abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("start", [1e-9, 0.3, 0.99])
+def test_the_slab_weight_is_found_for_any_factors(start):
+    rng = np.random.default_rng(0)
+    log_factor = rng.normal(size=(150, 6)) * 10 ** rng.uniform(-3, 1.5, (150, 1))
+    log_factor[::3, 0] = rng.choice([-800, -30, 30, 300], 50)
+    factor, weight = np.exp(log_factor), 10 ** rng.uniform(-2, 3, log_factor.shape)
+    gains, found = quietly(best_slab_weight)(factor, weight, np.full(150, start), 1e-7)
+    for f, count, gain, w in zip(factor, weight, gains, found, strict=True):
+
+        def loss(logit, f=f, count=count):
+            return -count @ np.log((1 + np.exp(logit) * f) / (1 + np.exp(logit)))
+
+        logits = np.arange(-30.0, 31)
+        near = logits[np.argmin([loss(each) for each in logits])]
+        best = -optimize.minimize_scalar(loss, bounds=(near - 1, near + 1), options={"xatol": 1e-9}).fun
+        assert (gain if w else 0) == pytest.approx(max(best, 0), abs=1e-6)
 
 
 def test_equal_errors_give_the_textbook_normal_fit():

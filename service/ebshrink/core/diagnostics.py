@@ -180,7 +180,7 @@ def _is_off_centre(groups: _Groups, symmetric: Mask) -> Mask:
     is_lopsided = (is_tilted | (lean > np.maximum(count / 2, 4 * np.sqrt(count)))) & symmetric
     # The mean is over three standard deviations from the mode.
     is_far = (np.square(groups.sum(z)) > 0.9 * count * groups.sum(np.square(z))) & (count >= 5)
-    return is_lopsided | is_far
+    return np.asarray(is_lopsided | is_far)
 
 
 def _has_outlier(groups: _Groups) -> Mask:

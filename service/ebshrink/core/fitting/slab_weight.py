@@ -28,7 +28,7 @@ def best_slab_weight(factor: Array, weight: Array, w: Array, tolerance: float) -
         if not (left := np.count_nonzero(is_far)):
             break
         if left < len(moving) and (not step or 2 * left < len(moving) > _WORTH_PRUNING):
-            moving, pole, x, *ends = (each[is_far] for each in (moving, pole, x, *ends))
+            moving, pole, x, ends = moving[is_far], pole[is_far], x[is_far], [each[is_far] for each in ends]
             counts = counts[is_far] if len(counts) > 1 else counts
         slope, curvature = _slope_and_curvature(pole, counts, x[:, None])
         # To the root of the hyperbola with this slope and curvature, and the true slope at the end ahead.

@@ -110,7 +110,7 @@ class Points:
         values = self.z if of is None else of
         order = values.argsort()
         passed = self.weight[order].cumsum()
-        return values[order[passed.searchsorted(np.multiply(levels, passed[-1]))]]
+        return np.asarray(values[order[passed.searchsorted(np.multiply(levels, passed[-1]))]])
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,9 @@ class Summary:
         return Summary(replace(self.layout, folded=True), self.noise, *totals)
 
     def points(self) -> Points:
-        across, up, weight = _stand_ins(*self.corners[:2], tuple(self.sums[:_MOMENTS]), *_SIDES)
+        across, up, weight = _stand_ins(
+            self.corners[0], self.corners[1], tuple(self.sums[:_MOMENTS]), *_SIDES
+        )
         used = np.flatnonzero(weight > 0)
         s = np.exp(up.take(used) * self.layout.step)
         unit = np.exp(self.corners[1] * self.layout.step).take(used, mode="wrap") if self.layout.level else s

@@ -1,7 +1,7 @@
 """A traced formula as one machine function, which runs without the interpreter's lock."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -28,7 +28,7 @@ class Compiled:
         }
         self._constants = list(constants.values())
         # What is the same along a row is cheap, so NumPy works it out beforehand.
-        self._fixed = [
+        self._fixed: list[tuple[Traced, Callable[..., Any], list[Any]]] = [
             (
                 each,
                 _entry if each.operation is look_up else each.operation,
