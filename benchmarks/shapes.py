@@ -1,10 +1,11 @@
 """ebshrink against itself: other shapes of data, other families, and memory.
 
-python -m benchmarks.shapes [shapes] [families] [memory]
+python -m benchmarks.shapes [shapes] [families] [costly] [memory]
 """
 
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 
@@ -49,6 +50,18 @@ def shapes(n):
     return {name: lambda given=given: ebshrink.estimate(**given) for name, given in shapes_of_data(n).items()}
 
 
+def print_costly():
+    """The slowest families, on the data that are hardest for them."""
+    hard = ("heavy tails", "s over six orders")
+    cases = [(name, shape, 10**4) for name in ("point_student_t", "auto") for shape in ("usual", *hard)]
+    cases += [(name, shape, 10**6) for name in ("unimodal", "npmle") for shape in hard]
+    cells = []
+    for name, shape, n in cases:
+        seconds = timed(partial(ebshrink.estimate, **shapes_of_data(n)[shape], prior=name), 1)[0]
+        cells.append([f"`{name}`", shape, f"{n:,}", f"{seconds * 1e3:,.0f} ms"])
+    print_table(["Prior", "Data", "Rows", "Time"], cells)
+
+
 def print_times(title, calls_at):
     """A table of times, each also as a multiple of the first row's."""
     sizes = [{name: timed(call, 0.3)[0] for name, call in calls_at(n).items()} for n in SIZES]
@@ -83,8 +96,10 @@ def print_memory():
 
 
 if __name__ == "__main__":
-    for suite in sys.argv[1:] or ["shapes", "families", "memory"]:
+    for suite in sys.argv[1:] or ["shapes", "families", "costly", "memory"]:
         if suite == "memory":
             print_memory()
+        elif suite == "costly":
+            print_costly()
         else:
             print_times(suite.title(), {"shapes": shapes, "families": families}[suite])
