@@ -19,7 +19,7 @@ import numpy as np
 
 import ebshrink
 from benchmarks.peers import HERE, timed
-from tests.covariates.simulations import held_out, real_tables, simulate, statements
+from tests.covariates.simulations import GROUPS, best_for_groups, held_out, real_tables, simulate, statements
 
 ACCURACY = [
     *((truth, 10_000, 5) for truth in ("trial", "wavy", "follows s")),
@@ -31,7 +31,16 @@ THIRDS = [
     *((truth, 320, 60) for truth in ("small groups", "wide groups", "sparse groups")),
     *(
         (truth, count, runs)
-        for truth in ("trial", "wavy", "follows s", "trend", "one rich third", "twin peaks", "heavy tails")
+        for truth in (
+            "trial",
+            "wavy",
+            "follows s",
+            "trend",
+            "one rich third",
+            "one rich corner",
+            "twin peaks",
+            "heavy tails",
+        )
         for count, runs in ((300, 150), (3000, 50))
     ),
 ]
@@ -39,10 +48,9 @@ THIRDS = [
 
 def accuracy(_):
     print(
-        "| Truth | Rows | One prior | With covariates | True priors | Share of the gain, or cost |\n"
-        + "|---" * 6
-        + "|"
+        "| Truth | Rows | One prior | With covariates | True priors | Share of the gain, or cost | At most |"
     )
+    print("|---" * 7 + "|")
     for truth, count, runs in ACCURACY:
         errors = []
         for data in (simulate(truth, count, seed) for seed in range(runs)):
@@ -51,13 +59,14 @@ def accuracy(_):
                 [
                     *(data.squared_error(each.posterior["mean"]) for each in fits),
                     data.squared_error(data.best),
+                    data.squared_error(best_for_groups(truth, data) if truth in GROUPS else data.best),
                 ]
             )
-        one, own, best = np.sqrt(np.mean(errors, axis=0))
+        one, own, best, possible = np.sqrt(np.mean(errors, axis=0))
         last = (
             f"| | {own / one - 1:+.2%}"
             if "useless" in truth
-            else f"| {best:.4f} | {(one - own) / (one - best):.1%}"
+            else f"| {best:.4f} | {(one - own) / (one - best):.1%} | {(one - possible) / (one - best):.1%}"
         )
         print(f"| {truth} | {count:,} | {one:.4f} | {own:.4f} {last} |")
 

@@ -3,11 +3,18 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from scipy.stats import false_discovery_control, norm
 
 import ebshrink
 from tests.real_tables import read_columns
+
+# From a standard normal for each group of eight: its share of real effects, their sd, and the mode.
+GROUPS = {
+    "small groups": lambda draw: (1.0, 0.7, 3 * draw),
+    "sparse groups": lambda draw: (expit(2.5 * draw - 1), 3.0, 0.0),
+    "wide groups": lambda draw: (1.0, np.exp(1.2 * draw), 0.0),
+}
 
 
 @dataclass(frozen=True)
@@ -50,13 +57,9 @@ def simulate(truth, count, seed=0):
         case "follows s":
             x = s = rng.lognormal(0, 0.7, count)
             real, sd, covariates = 0.4, 2 * s, {"s": None}
-        case "small groups":
-            x, mode, sd = group, 3 * by_group, 0.7
-            covariates, options = {"group": group.astype(str)}, {"mode": "estimate"}
-        case "sparse groups":
-            x, real, sd, covariates = group, expit(2.5 * by_group - 1), 3.0, {"group": group.astype(str)}
-        case "wide groups":
-            x, sd, covariates = group, np.exp(1.2 * by_group), {"group": group.astype(str)}
+        case "small groups" | "sparse groups" | "wide groups":
+            x, (real, sd, mode), covariates = group, GROUPS[truth](by_group), {"group": group.astype(str)}
+            options = {"mode": "estimate"} if truth == "small groups" else {}
         case "trend":
             mode, sd, options = x, 0.5, {"mode": "estimate"}
         case "three":
@@ -64,6 +67,8 @@ def simulate(truth, count, seed=0):
             real, sd = expit(2 * x - 2 + np.sin(8 * covariates["w"])), 2 * np.exp(0.3 * covariates["y"])
         case "one rich third":
             real, sd = 0.6 * (x > 0.43), 3.0
+        case "one rich corner":
+            real, sd = 1.0 * (x > 2), 4.0
         case "twin peaks":
             real, sd, shape = expit(1.5 * x - 1), 3.0, np.sign(shape)
         case "heavy tails":
@@ -78,9 +83,22 @@ def simulate(truth, count, seed=0):
             shape = rng.standard_t(2, count) if truth == "useless, heavy" else shape
     effect = mode + (rng.random(count) < real) * sd * shape
     z = effect + s * rng.standard_normal(count)
-    slab, null = real * norm.pdf(z, mode, np.hypot(s, sd)), (1 - real) * norm.pdf(z, mode, s)
-    best = mode + slab / (slab + null + 1e-300) * (z - mode) * sd**2 / (sd**2 + s**2)
-    return Simulation(z, s, effect, best, x, covariates, options)
+    return Simulation(z, s, effect, _posterior(z, s, real, sd, mode)[1], x, covariates, options)
+
+
+def _posterior(z, s, real, sd, mode):
+    """The marginal density and the posterior mean."""
+    slab = real * norm.pdf(z, mode, np.hypot(s, sd))
+    density = slab + (1 - real) * norm.pdf(z, mode, s) + 1e-300
+    return density, mode + slab / density * (z - mode) * sd**2 / (sd**2 + s**2)
+
+
+def best_for_groups(truth, data):
+    """The posterior mean for one who knows how the groups' priors were drawn. No method can beat it."""
+    draw = np.linspace(-4.5, 4.5, 91)[:, None]
+    density, mean = _posterior(data.z, data.s, *GROUPS[truth](draw))
+    weight = softmax(np.log(density).reshape(len(draw), -1, 8).sum(axis=2) - draw**2 / 2, axis=0)
+    return (weight.repeat(8, axis=1) * mean).sum(axis=0)
 
 
 def statements(runs, prior_from=None):

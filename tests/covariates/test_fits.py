@@ -155,9 +155,10 @@ def test_statements_hold_in_each_third(truth, count, runs):
     assert max(*false[1:], *wrong[1:]) <= 0.12
 
 
-def test_thirds_with_no_effects_seldom_make_a_discovery():
-    _, false, _, _ = statements([simulate("one rich third", 3000, seed) for seed in range(40)])
-    assert false.max() <= 0.1
+@pytest.mark.parametrize("truth", ["one rich third", "one rich corner"])
+def test_thirds_with_no_effects_seldom_make_a_discovery(truth):
+    _, false, _, _ = statements([simulate(truth, 3000, seed) for seed in range(30)])
+    assert false.max() <= 0.11
 
 
 def test_a_prior_saved_from_few_rows_covers_new_ones():

@@ -34,6 +34,7 @@ _HEADINGS = {
     "prior_taken_as_known": "The prior is taken as known",
     "depends_on_s": "Effects vary with their standard errors",
     "unknown_covariates": "Some covariates are unknown",
+    "leaking_covariates": "Some covariates repeat the estimates",
     "covariates_unused": "The covariates made no difference",
     "unexposed_rows": "Some rows have no trials or exposure",
     "no_events": "The counts only bound the rates",

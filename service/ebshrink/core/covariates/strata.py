@@ -32,8 +32,12 @@ from ebshrink.core.uncertainty import Uncertainty
 _SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.035
 # A factor on the odds of error, as the rows have had a say in their own strata.
 _CAUTION = 1.3
-# A row with less signal than the richest in its stratum borrows too much from them, by up to this factor.
-_MOST_BORROWED = 4.0
+# A row's odds of error also rise by as much as its share of effects is below its stratum's, up to this.
+_MOST_SHORTFALL = 50.0
+# A stratum's counts as at least this part of the table's, as each empty one has its own chance to err.
+_LEAST_SHARE = 0.5
+# A stratum's rows are ranked apart in these bands of that share, or its sure rows would pay for the others.
+_BANDS = (0.06, 0.25)
 # A row's own pull on its log stretch is taken back up to this. Labels with less variance feel none.
 _LONGEST_PULL, _FAINT_PULL = 1.5, 0.01
 
@@ -55,6 +59,7 @@ class Seen:
         self.signal = share * size**2 / (size**2 + unit**2) + np.zeros(len(own.rows))
         gap = 0.0 if reference is None else link.mode(apart) - link.to_scale(reference)
         self.lean = gap / np.sqrt(gap**2 + share * size**2 + unit**2) + np.zeros(len(own.rows))
+        self.effect_share = np.maximum(self.signal, np.square(self.lean))
         self.traits = np.array([self.signal**_SIGNAL_POWER, self.lean / 2])
 
     def for_rates(self) -> Rows:
@@ -86,25 +91,31 @@ def _pulls(own: RowPriors) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """`boxes` bound each stratum's traits, for rows whose typical noise is `unit`."""
+    """`boxes` bound each stratum's traits, for rows whose typical noise is `unit`.
+
+    `effect_shares` are those that their rows are held against.
+    """
 
     unit: float
     boxes: Array
+    effect_shares: Array
     members: Sequence[Member]
 
     def to_dict(self) -> dict[str, object]:
         members = [each.to_dict() for each in self.members]
-        return {"unit": self.unit, "boxes": self.boxes.ravel().tolist(), "members": members}
+        boxes, shares = self.boxes.ravel().tolist(), self.effect_shares.tolist()
+        return {"unit": self.unit, "boxes": boxes, "effect_shares": shares, "members": members}
 
 
 def parse_strata(given: object, place: str, parse_member: Callable[[object, str], Member]) -> Strata:
-    fields = read_object(given, place, ("unit", "boxes", "members"))
+    fields = read_object(given, place, ("unit", "boxes", "effect_shares", "members"))
     members = fields.get("members")
     if not isinstance(members, list | tuple) or not 1 <= len(members) <= MOST_BOXES:
         raise InputError(f"must be a list of 1 to {MOST_BOXES} entries", f"{place}.members")
     return Strata(
         number_in(fields.get("unit"), f"{place}.unit", 1 / WIDEST, WIDEST),
         read_numbers(fields.get("boxes"), f"{place}.boxes", 4 * len(members)).reshape(-1, 2, 2),
+        read_numbers(fields.get("effect_shares"), f"{place}.effect_shares", len(members), largest=1.0),
         [parse_member(each, f"{place}.members[{row}]") for row, each in enumerate(members)],
     )
 
@@ -115,7 +126,12 @@ class StratifiedRows:
     def __init__(self, strata: Strata, own: RowPriors, reference: float | None) -> None:
         self._members, self._seen = strata.members, Seen(own, reference, strata.unit)
         self.priors, self.strata = self._seen.priors, box_of(self._seen.traits, strata.boxes)
-        self._ceilings = strata.boxes[:, 0, 1]
+        self._effect_shares = strata.effect_shares
+
+    @property
+    def ranked_lists(self) -> Indices:
+        """A number for each row, which it shares with those that its error rates are ranked among."""
+        return np.asarray(self.strata + MOST_BOXES * np.digitize(self._seen.effect_share, _BANDS))
 
     def parts(self) -> Iterator[tuple[Member, Indices]]:
         """Each stratum that has rows, and their places."""
@@ -138,11 +154,11 @@ class StratifiedRows:
         tails, seen = np.empty((3, len(rows))), self._seen.for_rates()
         for member, own in self.parts():
             tails[:, own] = member.tails(seen[own])
-        if len(self._members) > 1:
-            ceiling = self._ceilings[self.strata]
-            borrowed = np.where(ceiling < 1, np.square(ceiling / self._seen.traits[0]), 1.0)
-            factor = _CAUTION * np.minimum(borrowed, _MOST_BORROWED)
-            tails *= factor / (1 + (factor - 1) * tails)
+        shortfall = self._effect_shares[self.strata] / self._seen.effect_share
+        factor = np.fmin(np.fmax(shortfall, 1.0), _MOST_SHORTFALL) * (
+            _CAUTION if len(self._members) > 1 else 1.0
+        )
+        tails *= factor / (1 + (factor - 1) * tails)
         return tails[0], tails[1], tails[2]
 
     def middle_model(self, member: Member, own: Indices) -> Model:
@@ -169,16 +185,18 @@ def _later(terms: Terms, data: Dataset, pilot: Batch, reference: float | None) -
     own, link = terms.at(pilot), terms.link
     unit = float(np.median(link.working(own.rows, own.predictors).s))
     seen, fitted = Seen(own, reference, unit), Seen(own, reference, unit, is_apart=False)
-    effects = np.maximum(seen.signal, np.square(seen.lean)) * (data.count / len(pilot))
     fitted.traits[0] = fitted.traits[0].clip((_FAINT_SIGNAL * fitted.signal.mean()) ** _SIGNAL_POWER)
-    boxes = boxes_for(fitted.traits, seen.traits, effects)
+    boxes = boxes_for(fitted.traits, seen.traits, seen.effect_share * (data.count / len(pilot)))
+    strata = box_of(seen.traits, boxes)
+    shares = np.bincount(strata, seen.effect_share) / np.bincount(strata)
+    shares = np.maximum(shares, _LEAST_SHARE * seen.effect_share.mean())
     views = partial(_views, terms, reference, unit, boxes)
     members = members_later(link, views, data, pilot, link.centre if reference is None else reference)
-    return partial(_strata, unit, boxes, members)
+    return partial(_strata, unit, boxes, shares, members)
 
 
-def _strata(unit: float, boxes: Array, members: Callable[[], Sequence[Member]]) -> Strata:
-    return Strata(unit, boxes, members())
+def _strata(unit: float, boxes: Array, shares: Array, members: Callable[[], Sequence[Member]]) -> Strata:
+    return Strata(unit, boxes, shares, members())
 
 
 def _views(

@@ -39,7 +39,7 @@ class Varied:
             noise=self.base.noise,
             scale=self.base.scale * own.link.stretch(own.predictors),
             centre=own.link.from_scale(own.link.mode(own.predictors)),
-            strata=stratified.strata if stratified else None,
+            strata=stratified.ranked_lists if stratified else None,
         )
 
 
