@@ -18,7 +18,7 @@ from ebshrink import cluster
 from ebshrink.api.app import create_app
 from ebshrink.api.settings import Settings
 from ebshrink.cli import main
-from ebshrink.core.covariates import residuals, survey
+from ebshrink.core.covariates import census, residuals
 from ebshrink.report.page import report_html
 from ebshrink.wire import ARROW, FIELDS_KEY
 
@@ -131,7 +131,7 @@ def test_a_folder_of_parts(command, local):
 
 @pytest.mark.parametrize("prior", [None, {"family": "normal_scale_mixture"}])
 def test_dask_frames_beyond_the_sample(frame, monkeypatch, prior):
-    for module in (survey, residuals):
+    for module in (census, residuals):
         monkeypatch.setattr(module, "PILOT_ROWS", 1600)
     options = {"outputs": OUTPUTS, "prior": prior}
     expected = ebshrink.estimate(frame.beta, frame.se, covariates=frame[["x", "site"]], **options)

@@ -10,7 +10,7 @@ from scipy.special import expit
 from scipy.stats import betabinom, norm
 
 import ebshrink
-from ebshrink.core.covariates import survey
+from ebshrink.core.covariates import census
 from tests.covariates.simulations import held_out, real_tables, simulate, statements
 from tests.real_tables import reference
 
@@ -53,7 +53,7 @@ def test_meta_regression_agrees_with_metafor(case):
 
 @pytest.mark.parametrize("pilot", [20_000, 600])
 def test_linear_terms_in_all_three_reach_the_maximum(monkeypatch, pilot):
-    monkeypatch.setattr(survey, "PILOT_ROWS", pilot)
+    monkeypatch.setattr(census, "PILOT_ROWS", pilot)
     data = simulate("trial", 2000)
     x, z = data.along, data.z + 0.5 * data.along
 

@@ -73,7 +73,7 @@ def as_labels(column: Array | Labels) -> Labels:
     return Labels(names, np.where(np.isnan(column), MISSING, codes))
 
 
-def crossed(columns: Sequence[Labels]) -> NDArray[Any]:
+def crossed(columns: Sequence[Labels]) -> NDArray[np.object_]:
     """A label for each row's combination of these, as they would stand in a line of CSV."""
     if len(columns) == 1:
         return np.array(columns[0].names, object)[columns[0].codes]
@@ -87,12 +87,12 @@ def _as_cell(label: str | None) -> str:
     return '"' + label.replace('"', '""') + '"' if "," in label or '"' in label else label
 
 
-def taken(given: object, count: int, places: Indices | slice) -> dict[str, Any]:
+def taken(given: object, count: int, places: Indices | slice) -> dict[str, object]:
     """A request's covariates, for some of its `count` rows."""
     return named_columns(given) | {name: each[places] for name, each in read_covariates(given, count).items()}
 
 
-def named_columns(given: object) -> dict[str, Any]:
+def named_columns(given: object) -> dict[str, object]:
     """The columns of a mapping, or of a pandas, Polars or Arrow table, unread."""
     if given is None:
         return {}

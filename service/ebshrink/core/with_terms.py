@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 from functools import partial
 
+from ebshrink.core.covariates.census import Census, take_census
 from ebshrink.core.covariates.dependence import Dependence
-from ebshrink.core.covariates.survey import Survey, survey
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.errors import quoted
 from ebshrink.core.families.family import Fitted
@@ -26,14 +26,14 @@ def with_terms(selected: Selected, guarded: bool) -> Selected:
         return selected
     if not (names := asked.dependence.covariates_under(asked.prior)):
         return without_terms(selected, asked.dependence)
-    seen = survey(data, names)
-    leaking = seen.leaking() if guarded and not asked.counts else []
-    selected = _fitted(selected, asked.dependence, seen.without(leaking), guarded)
+    census = take_census(data, names)
+    leaking = census.leaking() if guarded and not asked.counts else []
+    selected = _fitted(selected, asked.dependence, census.without(leaking), guarded)
     detail = f"{', '.join(map(quoted, leaking))}."
     return selected.led_by(notice("leaking_covariates", detail)) if leaking else selected
 
 
-def _fitted(selected: Selected, dependence: Dependence, seen: Survey, guarded: bool) -> Selected:
+def _fitted(selected: Selected, dependence: Dependence, census: Census, guarded: bool) -> Selected:
     from ebshrink.core.covariates.fitting import fit_terms, in_family  # Slow to load, and few fits need it.
 
     asked, data = selected.asked, selected.data
@@ -41,7 +41,7 @@ def _fitted(selected: Selected, dependence: Dependence, seen: Survey, guarded: b
         asked.prior,
         selected.prior,
         data,
-        seen,
+        census,
         dependence,
         guarded=guarded,
         is_family_open=asked.is_family_open,
@@ -62,8 +62,8 @@ def _fitted(selected: Selected, dependence: Dependence, seen: Survey, guarded: b
     )
     # The usual cost of each degree of freedom is far too high for labels that are shrunk together.
     cost = min(found.estimates.dimension * selected.parameter_cost, found.estimates.cost)
-    varied = Selected(replace(asked, terms=terms), data, fitted, [*free, "terms"], seen.pilot, cost)
-    return _with_unknown_counted(varied, terms) if seen.incomplete else varied
+    varied = Selected(replace(asked, terms=terms), data, fitted, [*free, "terms"], census.pilot, cost)
+    return _with_unknown_counted(varied, terms) if census.incomplete else varied
 
 
 def without_terms(selected: Selected, dependence: Dependence, detail: str = "") -> Selected:

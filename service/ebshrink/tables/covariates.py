@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -134,7 +133,7 @@ def group_columns(names: list[str], options: TableOptions) -> list[int]:
     ]
 
 
-def group_labels(source: Source, columns: Sequence[int]) -> NDArray[Any]:
+def group_labels(source: Source, columns: Sequence[int]) -> NDArray[np.object_]:
     return crossed([_labels(_text(source, column)) for column in columns])
 
 

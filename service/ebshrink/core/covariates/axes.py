@@ -100,7 +100,7 @@ class Placement:
         entries, shares, is_known = [np.zeros(len(batch), np.intp)], [np.ones(len(batch))], []
         for axis, span in zip(axes, spans(axes), strict=True):
             place = axis.place(batch)
-            is_known.append(known := place == place)
+            is_known.append(known := ~np.isnan(place))
             place[~known] = 0
             before = np.minimum(place.astype(np.intp), len(axis) - 1 - isinstance(axis, Knots))
             entries.append(span.start + before)

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from ebshrink.core.arrays import Array, Mask
 from ebshrink.core.covariates.axes import Axis, LabelSet, Placement, spans
+from ebshrink.core.covariates.census import Census
 from ebshrink.core.covariates.dependence import Dependence, free_parameters
 from ebshrink.core.covariates.design import Design, design_of
 from ebshrink.core.covariates.expansion import Objective
@@ -17,7 +18,6 @@ from ebshrink.core.covariates.link import MODE, PI, SCALE
 from ebshrink.core.covariates.links import link_of
 from ebshrink.core.covariates.regression import Estimates, Regression
 from ebshrink.core.covariates.residuals import residuals
-from ebshrink.core.covariates.survey import Survey
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.families.parsing import parse_prior
 from ebshrink.core.families.registry import FAMILIES, model_of
@@ -52,18 +52,18 @@ def fit_terms(
     asked: Prior,
     overall: Prior,
     data: Dataset,
-    seen: Survey,
+    census: Census,
     dependence: Dependence,
     *,
     guarded: bool,
     is_family_open: bool,
 ) -> FittedTerms | None:
     """`overall` is the fit of `asked` to all the rows alike. None if no covariate earns a term."""
-    if not seen.axes:
+    if not census.axes:
         return None
-    search, base, found = _Search(asked, overall, data, seen, dependence, guarded), overall, None
+    search, base, found = _Search(asked, overall, data, census, dependence, guarded), overall, None
     if MODE in search.wanted and not search.family.counts and (found := search.rough_mode(overall)):
-        base = search.refitted(asked, found.terms, ArrayDataset.of(seen.pilot)) or base
+        base = search.refitted(asked, found.terms, ArrayDataset.of(census.pilot)) or base
     if (found := search.fit(base, found)) is None:
         return None
     if is_family_open and asked.family == "point_laplace":
@@ -73,10 +73,10 @@ def fit_terms(
         base = search.refitted(asked, found.terms, data) or base
     if base is not found.terms.base or not search.sees_all:
         found = search.fit(base, found, on_all_rows=True)
-    if found and _needs_last_fit(found.terms, seen):
+    if found and _needs_last_fit(found.terms, census):
         found = search.fit(base, found, on_all_rows=True, is_last=True)
         # Strata are drawn on the sample, which may hold none of a very few rows.
-        return found if found and len(found.terms.at(seen.pilot).places) else None
+        return found if found and len(found.terms.at(census.pilot).places) else None
     return found
 
 
@@ -85,11 +85,11 @@ def in_family(asked: Prior, family: str) -> Prior:
     return parse_prior({"family": family, "mode": asked.mode})
 
 
-def _needs_last_fit(terms: Terms, seen: Survey) -> bool:
+def _needs_last_fit(terms: Terms, census: Census) -> bool:
     """Guessed modes have widened the scale. But a few complete rows would give worse terms than all do."""
-    if not seen.incomplete & {each.name for each in terms.axes}:
+    if not census.incomplete & {each.name for each in terms.axes}:
         return False
-    omitted = terms.at(seen.pilot).omitted
+    omitted = terms.at(census.pilot).omitted
     return bool(np.count_nonzero(omitted == 0) >= _LEAST_COMPLETE * len(omitted))
 
 
@@ -97,13 +97,18 @@ class _Search:
     """Until its last fit, a covariate that a row lacks counts as average."""
 
     def __init__(
-        self, asked: Prior, overall: Prior, data: Dataset, seen: Survey, dependence: Dependence, guarded: bool
+        self,
+        asked: Prior,
+        overall: Prior,
+        data: Dataset,
+        census: Census,
+        dependence: Dependence,
+        guarded: bool,
     ) -> None:
-        self.asked, self.data, self.seen, self.guarded = asked, data, seen, guarded
+        self.asked, self.data, self.census, self.guarded = asked, data, census, guarded
         self.wanted, self.smooth = dependence.under(asked), dependence.smooth
         self.family = FAMILIES[asked.family]
-        unmoved = link_of(model_of(overall), np.zeros(3, bool))
-        self.working = rows = unmoved.working(seen.pilot.rows, np.empty(0))
+        self.working = rows = link_of(model_of(overall)).working(census.pilot.rows, np.empty(0))
         self.sees_all = len(rows) == data.count
         self.free = set(free_parameters(asked))
         if MODE in self.wanted and not (self.family.can_estimate_mode or self.family.counts):
@@ -112,7 +117,7 @@ class _Search:
         # The noisiest rows would hide how far the effects spread.
         self.precise = rows[rows.s <= np.median(rows.s)]
         self.unit = math.hypot(self.precise.z.std(), self.precise.s.max())
-        self.charge = _CHARGE + _CHARGE_PER_LOG * math.log(len(seen.axes))
+        self.charge = _CHARGE + _CHARGE_PER_LOG * math.log(len(census.axes))
 
     @property
     def has_shape(self) -> bool:
@@ -140,13 +145,13 @@ class _Search:
         asked = asked if asked.mode == ESTIMATE or family.counts else asked.replace(mode=centre)
         if not family.free(asked):
             return asked
-        left = residuals(data, self.seen, terms, centre, were_fitted=self.guarded)
+        left = residuals(data, self.census, terms, centre, were_fitted=self.guarded)
         return family.fit(asked, left, self.guarded).prior if left else None
 
     def with_better_slab(self, found: FittedTerms) -> FittedTerms:
         """A Laplace slab suits mixed scales. Once the terms have parted them, a normal may do better."""
         normal = in_family(self.asked, "point_normal")
-        base = self.refitted(normal, found.terms, ArrayDataset.of(self.seen.pilot))
+        base = self.refitted(normal, found.terms, ArrayDataset.of(self.census.pilot))
         rival = self.fit(base, found) if base else None
         is_better = rival and rival.estimates.log_evidence > found.estimates.log_evidence + _SLAB_MARGIN
         return rival if rival and is_better else found
@@ -170,10 +175,10 @@ class _Search:
         on_all_rows: bool = False,
         is_last: bool = False,
     ) -> FittedTerms | None:
-        if not any(axis.name in names for axis in self.seen.axes for names in wanted.values()):
+        if not any(axis.name in names for axis in self.census.axes for names in wanted.values()):
             return None
         kept = earlier.terms if earlier and is_last else None
-        axes, pilot, model = kept.axes if kept else self.seen.axes, self.seen.pilot, model_of(base)
+        axes, pilot, model = kept.axes if kept else self.census.axes, self.census.pilot, model_of(base)
         mass = Placement.of(axes, pilot).totals(np.ones((1, len(pilot))))[0]
         options = {"smooth": self.smooth, "guarded": self.guarded}
         design = design_of(axes, wanted, intercepts=sorted(free), mass=mass, unit=self.unit, **options)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ebshrink.core.arrays import WIDEST, Array, Floats, Mask, is_just, lazy
-from ebshrink.core.covariates.link import Link
+from ebshrink.core.covariates.link import PARAMETERS, Link
 from ebshrink.core.distributions.affine import Affine
 from ebshrink.core.distributions.base import Component
 from ebshrink.core.distributions.rates import RateDistribution, RateMixture
@@ -19,9 +19,10 @@ _PARTS, _ROUNDS = np.linspace(0, 1, 65), 5
 _WIDTHS = (1e-8, 1e3)
 # A row with no exposure counts as having this much information.
 _LEAST_INFORMATION = 1e-4
+_UNMOVED = np.zeros(len(PARAMETERS), bool)
 
 
-def link_of(base: Model, is_moved: Mask) -> Link:
+def link_of(base: Model, is_moved: Mask = _UNMOVED) -> Link:
     return (RateLink if isinstance(base.slab, RateDistribution | RateMixture) else EffectLink)(base, is_moved)
 
 

@@ -9,7 +9,7 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.covariates.design import Design
 from ebshrink.core.covariates.expansion import Expand, Expansion
 from ebshrink.core.covariates.link import MODE
-from ebshrink.core.covariates.working import Gaussian, Working
+from ebshrink.core.covariates.quadratic import Gaussian, Quadratic
 
 _MOST_STEPS, _MOST_HALVINGS, _MEMORY = 150, 12, 5
 # After so many steps the penalties move ever less, as they may be swinging with the coefficients.
@@ -68,19 +68,19 @@ class Regression:
         here = self._at(place, variances)
         history: list[tuple[Array, Array]] = []
         for count in range(_MOST_STEPS):
-            working = Working(self.design, here, place, sds)
-            posterior = working.settled(sds)
+            quadratic = Quadratic(self.design, here, place, sds)
+            posterior = quadratic.settled(sds)
             if count > _UNDAMPED_STEPS:
                 share = _UNDAMPED_STEPS / count**1.5
-                posterior = Gaussian(working, sds ** (1 - share) * posterior.sds**share)
-            slope = working.gradient - posterior.precisions * place
+                posterior = Gaussian(quadratic, sds ** (1 - share) * posterior.sds**share)
+            slope = quadratic.gradient - posterior.precisions * place
             step = _corrected(posterior, slope, history)
             left, sds = float(slope @ step) / 2, posterior.sds
             if self.charge is not None and left < max(self.tolerance, _NEAR):
-                posterior = working.pruned(posterior, self.charge)
+                posterior = quadratic.pruned(posterior, self.charge)
                 if posterior.sds is not sds:
                     step, sds, history = posterior.mean - place, posterior.sds, []
-                    left = float(step @ (working.information @ step)) / 2
+                    left = float(step @ (quadratic.information @ step)) / 2
                     if left > self.tolerance:
                         place = posterior.mean
                         here = self._at(place, variances)
@@ -98,10 +98,10 @@ class Regression:
             if is_stale:
                 variances = latest
                 here = self._at(place, variances)
-        large = np.flatnonzero(working.is_large & working.is_learnt & (sds > 0)).tolist()
+        large = np.flatnonzero(quadratic.is_large & quadratic.is_learnt & (sds > 0)).tolist()
         gains = {block: posterior.gain(block) for block in large}
         is_term = np.array([each.name is not None for each in self.design.blocks])
-        complexity = posterior.complexity(working.origin)
+        complexity = posterior.complexity(quadratic.origin)
         charges = (self.charge or 0) * np.count_nonzero(sds * is_term)
         return Estimates(
             coefficients=place,
@@ -123,7 +123,7 @@ class Regression:
         self, posterior: Gaussian, here: Expansion, step: Array, mode_variances: Array
     ) -> tuple[Array, Expansion]:
         """As much of the step as raises the penalised likelihood, and the expansion where that ends."""
-        place = posterior.working.origin
+        place = posterior.quadratic.origin
         reach = np.sqrt(np.square(self.design.tables(step)[:MODE]).mean(axis=1).max())
         step = step / max(1.0, reach / _LONGEST_STEP)
         for _ in range(_MOST_HALVINGS):

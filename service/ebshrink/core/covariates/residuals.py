@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from ebshrink.core.arrays import lazy
+from ebshrink.core.covariates.census import PILOT_ROWS, Census
 from ebshrink.core.covariates.link import SCALE
-from ebshrink.core.covariates.survey import PILOT_ROWS, Survey
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.fitting.dataset import ArrayDataset, Dataset, sample_places
 from ebshrink.core.fitting.summary import Points
@@ -20,15 +20,15 @@ T = TypeVar("T")
 
 
 def residuals(
-    data: Dataset, seen: Survey, terms: Terms, centre: float, *, were_fitted: bool
+    data: Dataset, census: Census, terms: Terms, centre: float, *, were_fitted: bool
 ) -> Dataset | None:
     """Those of the rows whose own modes are known, about `centre` and at a typical row's scale."""
     tables = terms.tables.copy()
     tables[SCALE, 0] = 0.0
     terms = replace(terms, tables=tables, widens=False)
     transform = partial(_residuals, terms, centre, were_fitted)
-    count = data.count - (terms.unknown(data)[0] if seen.incomplete else 0)
-    pilot = transform(seen.pilot)
+    count = data.count - (terms.unknown(data)[0] if census.incomplete else 0)
+    pilot = transform(census.pilot)
     if not len(pilot):
         return None
     if count <= PILOT_ROWS:

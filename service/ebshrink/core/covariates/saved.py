@@ -7,8 +7,8 @@ import numpy as np
 from ebshrink.core.arrays import WIDEST, Array
 from ebshrink.core.covariate_columns import MOST_COVARIATES
 from ebshrink.core.covariates.axes import Axis, Knots, LabelSet, spans
+from ebshrink.core.covariates.census import MOST_LABELS
 from ebshrink.core.covariates.link import PARAMETERS
-from ebshrink.core.covariates.survey import MOST_LABELS
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.parsing import parse_fixed_prior
@@ -64,7 +64,7 @@ def parse_terms(given: object, place: str) -> Terms:
 def read_object(given: object, place: str, known: Collection[str] | None = None) -> dict[str, object]:
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
         raise InputError("must be an object, as the fit returned it", place)
-    for name in given if known else ():
+    for name in given:
         if known and name not in known:
             raise InputError(f"has no field {quoted(name)}; it takes {', '.join(known)}", place)
     return dict(given)

@@ -42,7 +42,7 @@ _BANDS = (0.06, 0.25)
 _LONGEST_PULL, _FAINT_PULL = 1.5, 0.01
 
 
-class Seen:
+class HeldOut:
     """Rows as the strata see them: with the π and stretch that the other rows alone would have given them.
 
     `reference` is None where signs are measured from each row's own mode. `unit` is a typical row's noise.
@@ -124,14 +124,14 @@ class StratifiedRows:
     """The intervals and error rates of these rows. The methods take the very same rows."""
 
     def __init__(self, strata: Strata, own: RowPriors, reference: float | None) -> None:
-        self._members, self._seen = strata.members, Seen(own, reference, strata.unit)
-        self.priors, self.strata = self._seen.priors, box_of(self._seen.traits, strata.boxes)
+        self._members, self._held_out = strata.members, HeldOut(own, reference, strata.unit)
+        self.priors, self.strata = self._held_out.priors, box_of(self._held_out.traits, strata.boxes)
         self._effect_shares = strata.effect_shares
 
     @property
     def ranked_lists(self) -> Indices:
         """A number for each row, which it shares with those that its error rates are ranked among."""
-        return np.asarray(self.strata + MOST_BOXES * np.digitize(self._seen.effect_share, _BANDS))
+        return np.asarray(self.strata + MOST_BOXES * np.digitize(self._held_out.effect_share, _BANDS))
 
     def parts(self) -> Iterator[tuple[Member, Indices]]:
         """Each stratum that has rows, and their places."""
@@ -151,10 +151,10 @@ class StratifiedRows:
         return np.asarray(link.from_scale(lower - extra)), np.asarray(link.from_scale(upper + extra))
 
     def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
-        tails, seen = np.empty((3, len(rows))), self._seen.for_rates()
+        tails, held_out = np.empty((3, len(rows))), self._held_out.for_rates()
         for member, own in self.parts():
-            tails[:, own] = member.tails(seen[own])
-        shortfall = self._effect_shares[self.strata] / self._seen.effect_share
+            tails[:, own] = member.tails(held_out[own])
+        shortfall = self._effect_shares[self.strata] / self._held_out.effect_share
         factor = np.fmin(np.fmax(shortfall, 1.0), _MOST_SHORTFALL) * (
             _CAUTION if len(self._members) > 1 else 1.0
         )
@@ -184,12 +184,12 @@ def _of_whole(terms: Terms, batch: Batch, reference: float | None) -> Strata:
 def _later(terms: Terms, data: Dataset, pilot: Batch, reference: float | None) -> Callable[[], Strata]:
     own, link = terms.at(pilot), terms.link
     unit = float(np.median(link.working(own.rows, own.predictors).s))
-    seen, fitted = Seen(own, reference, unit), Seen(own, reference, unit, is_apart=False)
+    held_out, fitted = HeldOut(own, reference, unit), HeldOut(own, reference, unit, is_apart=False)
     fitted.traits[0] = fitted.traits[0].clip((_FAINT_SIGNAL * fitted.signal.mean()) ** _SIGNAL_POWER)
-    boxes = boxes_for(fitted.traits, seen.traits, seen.effect_share * (data.count / len(pilot)))
-    strata = box_of(seen.traits, boxes)
-    shares = np.bincount(strata, seen.effect_share) / np.bincount(strata)
-    shares = np.maximum(shares, _LEAST_SHARE * seen.effect_share.mean())
+    boxes = boxes_for(fitted.traits, held_out.traits, held_out.effect_share * (data.count / len(pilot)))
+    strata = box_of(held_out.traits, boxes)
+    shares = np.bincount(strata, held_out.effect_share) / np.bincount(strata)
+    shares = np.maximum(shares, _LEAST_SHARE * held_out.effect_share.mean())
     views = partial(_views, terms, reference, unit, boxes)
     members = members_later(link, views, data, pilot, link.centre if reference is None else reference)
     return partial(_strata, unit, boxes, shares, members)
@@ -202,11 +202,11 @@ def _strata(unit: float, boxes: Array, shares: Array, members: Callable[[], Sequ
 def _views(
     terms: Terms, reference: float | None, unit: float, boxes: Array, batch: Batch
 ) -> list[tuple[Rows, Rows]]:
-    seen = Seen(terms.at(batch), reference, unit)
+    held_out = HeldOut(terms.at(batch), reference, unit)
     strata, standardised, for_rates = (
-        box_of(seen.traits, boxes),
-        seen.priors.standardised(were_fitted=True),
-        seen.for_rates(),
+        box_of(held_out.traits, boxes),
+        held_out.priors.standardised(were_fitted=True),
+        held_out.for_rates(),
     )
     places = (np.flatnonzero(strata == each) for each in range(len(boxes)))
     return [(standardised[each], for_rates[each]) for each in places]

@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ebshrink.core.arrays import Floats, Indices
 from ebshrink.core.covariates.links import link_of, median_size
 from ebshrink.core.covariates.strata import Strata, StratifiedRows
@@ -58,7 +56,7 @@ def described(scorer: Scorer, prior: Prior) -> Scorer:
     if model.pi == 1 or prior.family == "flat":
         scale = math.nan
     elif family.counts:
-        scale = link_of(model, np.zeros(3, bool)).size
+        scale = link_of(model).size
     else:
         scale = prior[own.name] ** (-1 if own.kind == "rate" else 1) if own else median_size(model.slab)
     return replace(scorer, scale=scale, centre=family.centre(prior))

@@ -29,7 +29,7 @@ _MANY_COEFFICIENTS, _FAINT_COEFFICIENT = 200, 0.02
 _NEGLIGIBLE = 0.05
 
 
-class Working:
+class Quadratic:
     """The log-likelihood's slope and information in the coefficients, at `origin`."""
 
     def __init__(self, design: Design, expansion: Expansion, origin: Array, sds: Array) -> None:
@@ -88,16 +88,16 @@ def _projected(design: Design, expansion: Expansion) -> Array | csr_array:
 class Gaussian:
     """The coefficients' posterior. A block whose sd is 0 is left out. Inside, each is in its prior's sds."""
 
-    def __init__(self, working: Working, sds: Array) -> None:
-        self.working, self.design, self.sds = working, working.design, sds
+    def __init__(self, quadratic: Quadratic, sds: Array) -> None:
+        self.quadratic, self.design, self.sds = quadratic, quadratic.design, sds
         dense = self.design.dense
         self.scales = sds.repeat(self.design.sizes)
         self.precisions = np.where(self.scales > 0, self.scales**-2.0, 0.0)
-        self._variances: Array = 1 / (1 + np.square(self.scales) * working.diagonal)
+        self._variances: Array = 1 / (1 + np.square(self.scales) * quadratic.diagonal)
         is_faint = (self._variances[:dense] > 1 - _FAINT_COEFFICIENT) & (dense > _MANY_COEFFICIENTS)
         self._is_live = (self.scales[:dense] > 0) & ~is_faint
         self._live = live = np.flatnonzero(self._is_live)
-        self._precision = working.dense[np.ix_(live, live)] * np.outer(self.scales[live], self.scales[live])
+        self._precision = quadratic.dense[np.ix_(live, live)] * np.outer(self.scales[live], self.scales[live])
         self._precision.flat[:: len(live) + 1] += 1 + _JITTER * self._precision.diagonal()
         self._covariance = np.asarray(np.linalg.inv(self._precision), float)
         self._variances[live] = self._covariance.diagonal()
@@ -106,14 +106,16 @@ class Gaussian:
 
     @lazy
     def mean(self) -> Array:
-        working = self.working
-        start = np.where(self.scales > 0, working.origin, 0.0)
-        slope = working.gradient + working.information @ (working.origin - start) - self.precisions * start
+        quadratic = self.quadratic
+        start = np.where(self.scales > 0, quadratic.origin, 0.0)
+        slope = (
+            quadratic.gradient + quadratic.information @ (quadratic.origin - start) - self.precisions * start
+        )
         return start + self.solve(slope)
 
     def solve(self, slope: Array) -> Array:
         """The covariance times this. Unless it is known in full, that takes conjugate gradients."""
-        scales, information = self.scales, self.working.information
+        scales, information = self.scales, self.quadratic.information
 
         def rough(vector: Array) -> Array:
             solved = vector * self._variances
@@ -132,8 +134,8 @@ class Gaussian:
         squares = self.design.totals(np.square(self.mean) * self.precisions)
         factor = np.sqrt(squares / self.freedom.clip(1e-12)).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
         factor[(self.freedom < _FAINTEST) & (factor < 1)] = 1.0
-        better = (self.sds * factor).clip(self.working.least_sds, self.working.most_sds)
-        return np.where(self.working.is_learnt & (self.sds > 0), better, self.sds)
+        better = (self.sds * factor).clip(self.quadratic.least_sds, self.quadratic.most_sds)
+        return np.where(self.quadratic.is_learnt & (self.sds > 0), better, self.sds)
 
     def complexity(self, coefficients: Array) -> float:
         """What Laplace's approximation to the log marginal likelihood takes from the log-likelihood here."""
@@ -144,7 +146,7 @@ class Gaussian:
     def complexity_of_intercepts(self) -> float:
         """Their part of `complexity`, were the terms known."""
         own = self.design.starts[[each.name is None for each in self.design.blocks]]
-        return float(np.log1p(np.square(self.scales[own]) * self.working.diagonal[own]).sum()) / 2
+        return float(np.log1p(np.square(self.scales[own]) * self.quadratic.diagonal[own]).sum()) / 2
 
     def _part(self, matrix: Array, diagonal: Array, columns: Indices) -> Array:
         """Of the covariance or the precision, given for the live coefficients and on the diagonal."""

@@ -25,7 +25,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Census:
     """An axis for each covariate that tells rows apart. Some rows are unknown along the `incomplete` ones."""
 
     axes: Sequence[Axis]
@@ -41,12 +41,12 @@ class Survey:
             if isinstance(each, np.ndarray) and is_leaking(each, self.pilot.rows)
         ]
 
-    def without(self, names: Collection[str]) -> "Survey":
+    def without(self, names: Collection[str]) -> "Census":
         return replace(self, axes=[each for each in self.axes if each.name not in names])
 
 
 @dataclass(frozen=True, eq=False)
-class _Seen:
+class _Tally:
     """By covariate: the least and greatest number, the rows with each label, and the rows with a number."""
 
     pilot: Batch
@@ -55,44 +55,44 @@ class _Seen:
     known: Counter[str]
 
 
-def survey(data: Dataset, names: Sequence[str]) -> Survey:
-    seen = data.scan(partial(_see, names, sample_places(data.count, PILOT_ROWS)), _merged)
-    for name in seen.ends.keys() & seen.counts.keys():
+def take_census(data: Dataset, names: Sequence[str]) -> Census:
+    tally = data.scan(partial(_tally, names, sample_places(data.count, PILOT_ROWS)), _merged)
+    for name in tally.ends.keys() & tally.counts.keys():
         raise InputError("has numbers in some parts of the input and labels in others", field_of(name))
-    axes: list[Axis] = [_knots(name, seen.pilot, seen.ends[name]) for name in names if name in seen.ends]
-    for name, counts in sorted(seen.counts.items()):
+    axes: list[Axis] = [_knots(name, tally.pilot, tally.ends[name]) for name in names if name in tally.ends]
+    for name, counts in sorted(tally.counts.items()):
         axes.append(axis := _label_set(name, counts))
-        seen.known[name] = sum(map(counts.__getitem__, axis.labels))
+        tally.known[name] = sum(map(counts.__getitem__, axis.labels))
     axes = [each for each in axes if len(each) > 1]
-    return Survey(axes, seen.pilot, {each.name for each in axes if seen.known[each.name] < data.count})
+    return Census(axes, tally.pilot, {each.name for each in axes if tally.known[each.name] < data.count})
 
 
 def _column(batch: Batch, name: str) -> Array | Labels:
     return batch.covariates.get(name, batch.rows.s) if name == OWN_ERROR else batch.covariates[name]
 
 
-def _see(names: Sequence[str], chosen: Indices, batch: Batch) -> _Seen:
-    seen = _Seen(batch.among(chosen), {}, {}, Counter())
+def _tally(names: Sequence[str], chosen: Indices, batch: Batch) -> _Tally:
+    tally = _Tally(batch.among(chosen), {}, {}, Counter())
     for name in names:
         column = _column(batch, name)
         if isinstance(column, Labels):
             if counts := column.counts():
-                seen.counts[name] = Counter(counts)
+                tally.counts[name] = Counter(counts)
         elif len(finite := column[np.isfinite(column)]):
-            seen.ends[name] = np.array([finite.min(), finite.max()])
-            seen.known[name] = int(np.count_nonzero(column == column))
-    return seen
+            tally.ends[name] = np.array([finite.min(), finite.max()])
+            tally.known[name] = int(np.count_nonzero(column == column))
+    return tally
 
 
-def _merged(parts: list[_Seen]) -> _Seen:
-    seen = _Seen(Batch.joined([each.pilot for each in parts]), {}, {}, Counter())
+def _merged(parts: list[_Tally]) -> _Tally:
+    tally = _Tally(Batch.joined([each.pilot for each in parts]), {}, {}, Counter())
     for part in parts:
-        seen.known.update(part.known)
+        tally.known.update(part.known)
         for name, ends in part.ends.items():
-            seen.ends[name] = np.sort(np.append(seen.ends.get(name, ends), ends))[[0, -1]]
+            tally.ends[name] = np.sort(np.append(tally.ends.get(name, ends), ends))[[0, -1]]
         for name, counts in part.counts.items():
-            seen.counts.setdefault(name, Counter()).update(counts)
-    return seen
+            tally.counts.setdefault(name, Counter()).update(counts)
+    return tally
 
 
 def _knots(name: str, pilot: Batch, ends: Array) -> Knots:
