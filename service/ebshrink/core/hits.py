@@ -14,8 +14,8 @@ from ebshrink.core.arrays import Array
 from ebshrink.core.asked import AskedPrior
 from ebshrink.core.covariate_columns import OWN_ERROR
 from ebshrink.core.covariates.axes import Knots
+from ebshrink.core.covariates.census import take_census
 from ebshrink.core.covariates.link import SCALE
-from ebshrink.core.covariates.survey import survey
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.families.for_hits import fit_hits
 from ebshrink.core.families.parsing import parse_prior
@@ -54,7 +54,7 @@ def select_for_hits(asked: AskedPrior, data: Dataset) -> Selected:
     terms = _power_terms(scaled.prior, ends, power * (np.log(ends) - log_unit))
     fitted = replace(scaled, prior=overall.prior)
     varied = Selected(
-        replace(plain.asked, terms=terms), data, fitted, [*free, "terms"], survey(data, []).pilot
+        replace(plain.asked, terms=terms), data, fitted, [*free, "terms"], take_census(data, []).pilot
     )
     return varied.led_by(
         notice("scaled_by_s", f"The scale of the effects follows s to the power {power:.2g}.")
