@@ -1,5 +1,6 @@
 """The manual's examples run, and its lists are complete."""
 
+import inspect
 import json
 import re
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 import pytest
 
 import ebshrink
+from ebshrink.api.routes import ROUTES
 from ebshrink.core.families.registry import FAMILIES
 from ebshrink.core.notices import MEANINGS
 from ebshrink.core.outputs.registry import OUTPUTS
+from ebshrink.tables.options import TYPED_OPTIONS
 
 ROOT = Path(__file__).parents[1]
 
@@ -59,10 +62,31 @@ def test_every_output_warning_and_family_is_documented():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_every_keyword_route_flag_and_package_is_documented():
+    def missing(page, names):
+        text = (ROOT / "docs" / page).read_text()
+        return [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
+
+    functions = [each for name in ebshrink.__all__ if inspect.isfunction(each := getattr(ebshrink, name))]
+    keywords = {
+        name
+        for each in functions
+        if each.__name__ != "estimate_joint"
+        for name in inspect.signature(each).parameters
+    }
+    assert missing("python.md", [*(each.__name__ for each in functions), *keywords]) == []
+    assert missing("joint.md", inspect.signature(ebshrink.estimate_joint).parameters) == []
+    assert missing("http.md", ROUTES) == []
+    assert missing("command-line.md", [f"--{name.replace('_', '-')}" for name in TYPED_OPTIONS]) == []
+    source = ROOT / "service" / "ebshrink"
+    packages = [each.parent.relative_to(source).as_posix() for each in source.glob("*/**/__init__.py")]
+    assert missing("contributing.md", packages) == []
