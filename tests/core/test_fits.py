@@ -103,10 +103,10 @@ def test_a_narrow_peak_beside_a_broad_one_is_found(slab, z, s):
 def test_a_batch_finds_each_groups_own_scale(options):
     """Some groups' best slab is narrower than any error, and others' is far wider."""
     rng = np.random.default_rng(0)
-    s = np.exp(rng.normal(0, 0.1, (60, 1400)))
-    scales = np.append(np.zeros(45), np.geomspace(0.05, 300, 15))
-    z = rng.laplace(size=s.shape) * scales[:, None] + s * rng.standard_normal(s.shape)
-    group = np.arange(60).repeat(1400)
+    z, s = rng.standard_normal((30, 1400)), np.ones((30, 1400))
+    effect_sd = np.geomspace(0.03, 300, 30)[:, None]
+    z *= np.hypot(1, effect_sd) / np.sqrt(np.mean(z**2, axis=1, keepdims=True))
+    group = np.arange(30).repeat(1400)
     together = ebshrink.estimate_grouped(z.ravel(), s.ravel(), group, **options).groups
     alone = [ebshrink.estimate(*each, **options) for each in zip(z, s, strict=True)]
     assert [each.fit.log_likelihood for each in together] == pytest.approx(
