@@ -60,6 +60,9 @@ class HeldOut:
         gap = 0.0 if reference is None else link.mode(apart) - link.to_scale(reference)
         self.lean = gap / np.sqrt(gap**2 + share * size**2 + unit**2) + np.zeros(len(own.rows))
         self.effect_share = np.maximum(self.signal, np.square(self.lean))
+        # A narrow prior is not a poor one for a row whose noise is as narrow.
+        noise = link.working(own.rows, apart).s
+        self.own_share = np.maximum(self.effect_share, share * size**2 / (size**2 + noise**2))
         self.traits = np.array([self.signal**_SIGNAL_POWER, self.lean / 2])
 
     def for_rates(self) -> Rows:
@@ -131,7 +134,7 @@ class StratifiedRows:
     @property
     def ranked_lists(self) -> Indices:
         """A number for each row, which it shares with those that its error rates are ranked among."""
-        return np.asarray(self.strata + MOST_BOXES * np.digitize(self._held_out.effect_share, _BANDS))
+        return np.asarray(self.strata + MOST_BOXES * np.digitize(self._held_out.own_share, _BANDS))
 
     def parts(self) -> Iterator[tuple[Member, Indices]]:
         """Each stratum that has rows, and their places."""
@@ -154,7 +157,7 @@ class StratifiedRows:
         tails, held_out = np.empty((3, len(rows))), self._held_out.for_rates()
         for member, own in self.parts():
             tails[:, own] = member.tails(held_out[own])
-        shortfall = self._effect_shares[self.strata] / self._held_out.effect_share
+        shortfall = self._effect_shares[self.strata] / self._held_out.own_share
         factor = np.fmin(np.fmax(shortfall, 1.0), _MOST_SHORTFALL) * (
             _CAUTION if len(self._members) > 1 else 1.0
         )
