@@ -73,7 +73,7 @@ def _json_type(hint: Any) -> Any:
 class ShrunkTable(BaseModel):
     """`prior` and `fit` are present without `group_by`, and `groups` with it."""
 
-    prior: Prior | JointPrior | None = None
+    prior: dict[str, Any] | None = Field(None, description="A Prior, or with `condition` a JointPrior.")
     fit: Fit | None = None
     groups: list[GroupFit] | None = None
     warnings: list[Notice]

@@ -121,7 +121,7 @@ def _rank(fit: Selected) -> tuple[bool, float]:
     """A prior with no point mass keeps every row, so it cannot win where all of them may be null."""
     is_eligible = not fit.fitted.may_be_null or fit.family.has_point_mass(fit.prior)
     # Nor can a t whose tails are lighter than the noise's.
-    is_eligible = is_eligible and fit.prior.get("nu", 0) <= fit.data.typical_df
+    is_eligible = is_eligible and (fit.prior.get("nu") or 0) <= fit.data.typical_df
     return is_eligible, fit.criterion(fit.fitted.log_likelihood)
 
 
