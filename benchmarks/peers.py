@@ -14,10 +14,9 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-import orjson
 
 import ebshrink
-from benchmarks.load_server import as_json, post, running_server, simulated
+from benchmarks.load_server import simulated
 
 HERE = Path(__file__).parent
 BUDGET = 1.5
@@ -34,7 +33,6 @@ class Case:
     family: str
     rows: int
     groups: int = 1
-    over_http: bool = False
 
     def data(self):
         z, s = simulated(self.rows, seed=self.rows + 1).values()
@@ -45,15 +43,12 @@ class Case:
         return z, s
 
     def __str__(self):
-        notes = [f"{self.groups:,} groups"] * (self.groups > 1) + ["HTTP JSON"] * self.over_http
+        notes = [f"{self.groups:,} groups"] * (self.groups > 1)
         return ", ".join([f"`{self.family}`", *notes, *["s = 1"] * (self.family in EQUAL_S_ONLY)])
 
 
 SUITES = {
-    "headline": [
-        *(Case("point_laplace", 10**power) for power in (3, 4, 5, 6)),
-        Case("point_laplace", 10**6, over_http=True),
-    ],
+    "headline": [Case("point_laplace", 10**power) for power in (3, 4, 5, 6)],
     "families": [
         Case("horseshoe", 10**4),
         Case("normal_scale_mixture", 10**5),
@@ -78,11 +73,6 @@ def timed(call, budget=BUDGET):
 
 def ours(case, z, s):
     prior = {"family": case.family} | ({"null_weight": 1} if case.family != "flat" else {})
-    if case.over_http:
-        with running_server() as server:
-            connection, body = server.connect(), as_json({"z": z, "s": s, "prior": prior})
-            seconds, (_, answer) = timed(lambda: post(connection, body))
-        return seconds, orjson.loads(answer)["fit"]["log_likelihood"]
     if case.groups > 1:
         labels = np.arange(case.groups).repeat(case.rows // case.groups)
         seconds, result = timed(lambda: ebshrink.estimate_grouped(z, s, labels, prior=prior))

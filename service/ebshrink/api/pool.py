@@ -20,8 +20,12 @@ from ebshrink.api.settings import MIB, Settings
 
 # A worker that is meant for short jobs ends itself when one takes this much processor time.
 OVERRUN_SECONDS = 2.0
-# A long body then arrives in a few page faults, and not in one for every 4 kB.
-_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+_ALLOCATORS = {
+    # A long body then arrives in a few page faults, and not in one for every 4 kB.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    # Arrow's allocator otherwise takes 1 GiB of address space at once, which counts against `ulimit -v`.
+    "MIMALLOC_ARENA_RESERVE": "64MiB",
+}
 
 
 class WorkerProcess:
@@ -51,7 +55,7 @@ class WorkerProcess:
                 [sys.executable, "-P", "-m", "ebshrink.api.worker", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=_HUGE_PAGES | os.environ | self._thread_counts,
+                env=_ALLOCATORS | os.environ | self._thread_counts,
                 # Ctrl-C then reaches the HTTP process alone, which lets jobs in flight finish.
                 process_group=0,
             )

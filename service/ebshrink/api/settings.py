@@ -26,7 +26,7 @@ class Settings(BaseSettings):
 
     max_body_size: ByteSize = Field(default=ByteSize(256 * MIB), gt=0)
     max_rows: PositiveInt = 5_000_000
-    max_values: PositiveInt = 50_000_000
+    max_values: PositiveInt = 65_000_000
     max_groups: PositiveInt = 100_000
     max_components: PositiveInt = 2_000
     max_depth: int = Field(default=16, ge=1, le=100)

@@ -14,7 +14,7 @@ from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.model import Model
 from ebshrink.core.tiles import WORTHWHILE_ROWS, tabulate
 
-_WORTHWHILE_COST = 12
+_WORTHWHILE_COST = 8
 _MOMENT_TOLERANCE, _COLUMN_TOLERANCE = 2e-8, 1e-7
 _LOG_TINY = -746.0
 
