@@ -100,6 +100,11 @@ def test_a_label_may_span_the_blocks_that_are_scanned(http):
     assert response.status_code == 200
 
 
+def test_the_default_limits_admit_the_longest_table_of_labelled_estimates(http):
+    columns = http.post("/v1/tables", content=b"id,z,s\na,1,1\nb,5,1\n").text.splitlines()[0].split(",")
+    assert len(columns) * Settings().max_rows <= Settings().max_values
+
+
 def test_the_default_limits_refuse_deep_nesting_and_a_billion_draws(http):
     assert_past(http.post("/v1/estimate", content=b"[" * 100_000 + b"]" * 100_000), "max_depth")
     assert_past(http.post("/v1/draws", json=rows(2) | {"count": 10**9}), "max_values")
