@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import ebshrink
 from benchmarks import coverage
-from ebshrink.core.uncertainty.barrier import Problem, solve_each
+from ebshrink.core.uncertainty.barrier import WeightProblem, solve_each
 
 COLUMNS = ["lower", "upper", "q_value", "s_value"]
 SMALL_AND_LARGE = "90% N(0, 0.3²), 10% N(0, 4²)"
@@ -168,7 +168,7 @@ def test_intervals_allow_for_a_mode_fitted_to_few_rows(rows, spread):
 def test_the_batched_solver_reaches_the_maximum():
     rng = np.random.default_rng(3)
     problems = [
-        Problem(rng.normal(size=(5, n)), rng.random(n), rng.random(5), rng.random(5)) for n in (40, 60)
+        WeightProblem(rng.normal(size=(5, n)), rng.random(n), rng.random(5), rng.random(5)) for n in (40, 60)
     ]
     for problem, found in zip(problems, solve_each(problems), strict=True):
 

@@ -16,7 +16,7 @@ from ebshrink.tables.arrays import evenly_spaced, from_floats, is_text
 from ebshrink.tables.checks.sample import SAMPLE_ROWS
 from ebshrink.tables.checks.stray_rows import refuse_mixed_tests
 from ebshrink.tables.choosing import choose_columns
-from ebshrink.tables.columns import Columns
+from ebshrink.tables.columns import ColumnRoles
 from ebshrink.tables.covariates import group_columns, with_covariates
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile
@@ -38,7 +38,7 @@ class ShardReading:
     """How every shard is read. `schema` holds the input's columns with the types of the output."""
 
     options: TableOptions
-    columns: Columns
+    columns: ColumnRoles
     schema: pa.Schema
     needed: frozenset[str]
     used: dict[str, str]
@@ -96,7 +96,7 @@ class FileShard:
         for source, rows in self._measured(names):
             with self.file.blamed():
                 try:
-                    kind = request.CountColumns if self.reading.columns.counts else request.Columns
+                    kind = request.CountColumns if self.reading.columns.counts else request.ColumnRoles
                     table = read_either(kind(**rows.keywords()), rows.group)
                 except InputError as error:
                     raise rows.located(error, source) from None

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from ebshrink.core.covariates.census import Census, take_census
+from ebshrink.core.covariates.census import CovariateCensus, take_census
 from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.errors import quoted
@@ -33,7 +33,7 @@ def with_terms(selected: Selected, guarded: bool) -> Selected:
     return selected.led_by(notice("leaking_covariates", detail)) if leaking else selected
 
 
-def _fitted(selected: Selected, dependence: Dependence, census: Census, guarded: bool) -> Selected:
+def _fitted(selected: Selected, dependence: Dependence, census: CovariateCensus, guarded: bool) -> Selected:
     from ebshrink.core.covariates.fitting import fit_terms, in_family  # Slow to load, and few fits need it.
 
     asked, data = selected.asked, selected.data

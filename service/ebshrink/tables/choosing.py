@@ -14,7 +14,7 @@ from ebshrink.tables.checks.freedom import find_freedom
 from ebshrink.tables.checks.readings import Reading
 from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import Witness, could_be_ratios
-from ebshrink.tables.columns import P_VALUES, TESTS, Columns, Freedom, Spread, column_or_number
+from ebshrink.tables.columns import P_VALUES, TESTS, ColumnRoles, Freedom, Spread, column_or_number
 from ebshrink.tables.counts import count_columns
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TableOptions
@@ -23,7 +23,7 @@ from ebshrink.tables.source import Source
 
 
 @np.errstate(all="ignore")
-def choose_columns(source: Source, options: TableOptions) -> Columns:
+def choose_columns(source: Source, options: TableOptions) -> ColumnRoles:
     if options.are_counts:
         return count_columns(source, options)
     columns = named_columns(source, options)
@@ -58,7 +58,7 @@ def choose_columns(source: Source, options: TableOptions) -> Columns:
     return columns if kind == "ci" else _with_freedom(sample, columns)
 
 
-def _with_named_level(sample: SampledRows, columns: Columns) -> Columns:
+def _with_named_level(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
     """Both ends may carry the level in their names. A number that the estimate has too is something else."""
     spread = columns.spread
     if spread.kind != "ci" or spread.constant != TableOptions.ci_level:
@@ -71,7 +71,7 @@ def _with_named_level(sample: SampledRows, columns: Columns) -> Columns:
     return reinterpreted(sample, columns, found, spread.columns[0])
 
 
-def _without_blank_errors(sample: SampledRows, columns: Columns) -> Columns:
+def _without_blank_errors(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
     """Formats that demand a column of standard errors get an empty one from those who have none."""
     if columns.spread.kind != "s":
         return columns
@@ -87,11 +87,11 @@ def _without_blank_errors(sample: SampledRows, columns: Columns) -> Columns:
     return columns
 
 
-def _with_freedom(sample: SampledRows, columns: Columns) -> Columns:
+def _with_freedom(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
     return columns if columns.df else replace(columns, df=find_freedom(sample, _statistic(sample, columns)))
 
 
-def _statistic(sample: SampledRows, columns: Columns) -> Witness | Array | None:
+def _statistic(sample: SampledRows, columns: ColumnRoles) -> Witness | Array | None:
     """What the table's p-values were computed from: its own statistic, where that is z/s, or else z/s."""
     spread = columns.spread
     if spread.kind in TESTS:

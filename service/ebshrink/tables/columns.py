@@ -68,7 +68,7 @@ class Covariate:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnRoles:
     """`backup` gives back what rounding took from errors of 0, or of a few units of the size `coarse`."""
 
     z: int

@@ -15,7 +15,7 @@ from ebshrink.core.covariate_columns import OWN_ERROR, Labels, crossed, field_of
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.tables.arrays import as_text, is_text, to_floats, to_numpy
 from ebshrink.tables.arrow_types import readable
-from ebshrink.tables.columns import Columns, Covariate, find_column
+from ebshrink.tables.columns import ColumnRoles, Covariate, find_column
 from ebshrink.tables.numbers import matches, numbers_or_nan, only, read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.request import parse_typed_prior
@@ -63,7 +63,7 @@ def _names_in(given: object) -> list[str]:
     return [given] if isinstance(given, str) else []
 
 
-def with_covariates(columns: Columns, source: Source, options: TableOptions) -> Columns:
+def with_covariates(columns: ColumnRoles, source: Source, options: TableOptions) -> ColumnRoles:
     """Their kinds are settled here, so that every block of a table is read alike."""
     found, present = [], [plain_name(name) for name in source.names]
     for each in named_covariates(options):

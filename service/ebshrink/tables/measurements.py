@@ -12,7 +12,7 @@ from ebshrink.core.errors import InputError
 from ebshrink.core.notices import Notice
 from ebshrink.tables.checks.rounded_errors import unrounded
 from ebshrink.tables.checks.stray_rows import refuse_mixed_tests, refuse_totals
-from ebshrink.tables.columns import TESTS, Columns, Freedom, Spread
+from ebshrink.tables.columns import TESTS, ColumnRoles, Freedom, Spread
 from ebshrink.tables.covariates import group_columns, group_labels, read_covariate
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.formulas import inverse_df, on_scale, standard_errors
@@ -57,7 +57,7 @@ class Measurements:
 
 
 @np.errstate(all="ignore")
-def measure(source: Source, columns: Columns, options: TableOptions) -> Measurements:
+def measure(source: Source, columns: ColumnRoles, options: TableOptions) -> Measurements:
     reader, spread = _Reader(source, options, list(columns.notices)), columns.spread
     origins = dict(zip(columns.fields, (columns.z, *spread.columns), strict=False))
     df = reader.freedom(columns.df) if columns.df else None

@@ -5,7 +5,7 @@ import numpy as np
 from ebshrink.core.errors import quoted
 from ebshrink.tables import vocabulary
 from ebshrink.tables.arrays import as_text
-from ebshrink.tables.columns import Columns, Kind, Spread, column_or_number, find_column
+from ebshrink.tables.columns import ColumnRoles, Kind, Spread, column_or_number, find_column
 from ebshrink.tables.covariates import named_covariates
 from ebshrink.tables.errors import TableError, listed_columns
 from ebshrink.tables.numbers import holds_numbers, numbers_or_nan
@@ -17,7 +17,7 @@ from ebshrink.tables.vocabulary import plain_name, plain_names
 _S_OPTIONS = "--s COLUMN (--s 1 for z-scores), or derive them with --t COLUMN, --p COLUMN or --ci LOWER,UPPER"
 
 
-def named_columns(source: Source, options: TableOptions) -> Columns:
+def named_columns(source: Source, options: TableOptions) -> ColumnRoles:
     """The columns that the options give, with the rest recognised by name."""
     names = plain_names(source.names)
     spread = _given_spread(source.names, options)
@@ -31,7 +31,7 @@ def named_columns(source: Source, options: TableOptions) -> Columns:
         known = {plain_name(each.name) for each in named_covariates(options)}
         estimates = [each for each in _estimates(source, names, spread) if names[each] not in known]
         if not estimates and spread is None and (z := _lone_z_scores(source, names)) is not None:
-            return Columns(z, options.log, Spread("constant"))
+            return ColumnRoles(z, options.log, Spread("constant"))
         if not paired(estimates) and paired(others := _other_estimates(names, estimates)):
             estimates = others
 
@@ -45,7 +45,7 @@ def named_columns(source: Source, options: TableOptions) -> Columns:
     z, spread = pairs[0]
     if z in spread.columns:
         raise TableError(f"column {quoted(source.names[z])} cannot be both the estimate and its error")
-    return Columns(z, options.log or names[z] in vocabulary.RATIOS, spread)
+    return ColumnRoles(z, options.log or names[z] in vocabulary.RATIOS, spread)
 
 
 def _given_spread(names: list[str], options: TableOptions) -> Spread | None:

@@ -13,7 +13,7 @@ from ebshrink.core.results import GroupedEstimate
 from ebshrink.estimation import CountsEstimate, Estimate
 from ebshrink.tables.arrays import from_floats, from_mask
 from ebshrink.tables.choosing import choose_columns
-from ebshrink.tables.columns import Columns, find_column
+from ebshrink.tables.columns import ColumnRoles, find_column
 from ebshrink.tables.covariates import group_columns, with_covariates
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.limits import NO_LIMITS, Limits
@@ -34,7 +34,7 @@ class Shrunk:
     """A table and its result. The result's warnings include those about the file."""
 
     source: Source
-    columns: Columns
+    columns: ColumnRoles
     options: TableOptions
     request: Mapping[str, Any]
     result: Estimate | GroupedEstimate | CountsEstimate | LongEstimate

@@ -25,7 +25,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class CovariateCensus:
     """An axis for each covariate that tells rows apart. Some rows are unknown along the `incomplete` ones."""
 
     axes: Sequence[Axis]
@@ -41,7 +41,7 @@ class Census:
             if isinstance(each, np.ndarray) and is_leaking(each, self.pilot.rows)
         ]
 
-    def without(self, names: Collection[str]) -> "Census":
+    def without(self, names: Collection[str]) -> "CovariateCensus":
         return replace(self, axes=[each for each in self.axes if each.name not in names])
 
 
@@ -55,7 +55,7 @@ class _Tally:
     known: Counter[str]
 
 
-def take_census(data: Dataset, names: Sequence[str]) -> Census:
+def take_census(data: Dataset, names: Sequence[str]) -> CovariateCensus:
     tally = data.scan(partial(_tally, names, sample_places(data.count, PILOT_ROWS)), _merged)
     for name in tally.ends.keys() & tally.counts.keys():
         raise InputError("has numbers in some parts of the input and labels in others", field_of(name))
@@ -64,7 +64,9 @@ def take_census(data: Dataset, names: Sequence[str]) -> Census:
         axes.append(axis := _label_set(name, counts))
         tally.known[name] = sum(map(counts.__getitem__, axis.labels))
     axes = [each for each in axes if len(each) > 1]
-    return Census(axes, tally.pilot, {each.name for each in axes if tally.known[each.name] < data.count})
+    return CovariateCensus(
+        axes, tally.pilot, {each.name for each in axes if tally.known[each.name] < data.count}
+    )
 
 
 def _column(batch: Batch, name: str) -> Array | Labels:

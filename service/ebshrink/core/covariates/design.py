@@ -25,7 +25,7 @@ _GUARDED_INTERCEPT, _GUARDED_LINE, _UNPENALISED = (1.5, 1.0, 100.0), (5.0, 3.0, 
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class TermBlock:
     """`basis` turns its coefficients into the `entries` of one parameter's table; labels need none.
 
     Its prior sd starts at `sd`, and is learnt up to `widest` unless that is None.
@@ -55,7 +55,7 @@ class Block:
 class Design:
     """The coefficients of all the blocks end to end, the `dense` ones first and then the labels'."""
 
-    def __init__(self, blocks: Sequence[Block], size: int) -> None:
+    def __init__(self, blocks: Sequence[TermBlock], size: int) -> None:
         self.blocks = sorted(blocks, key=lambda each: each.basis is None)
         self.sizes = np.array([len(each) for each in self.blocks])
         self.starts: Indices = self.sizes.cumsum() - self.sizes
@@ -95,7 +95,7 @@ def design_of(
     units = [unit if each == MODE else 1.0 for each in range(3)]
     held = _GUARDED_INTERCEPT if guarded else _UNPENALISED
     blocks = [
-        Block(each, None, "intercept", slice(0, 1), np.full((1, 1), units[each]), held[each])
+        TermBlock(each, None, "intercept", slice(0, 1), np.full((1, 1), units[each]), held[each])
         for each in intercepts
     ]
     for axis, span in zip(axes, spans(axes), strict=True):
@@ -105,14 +105,14 @@ def design_of(
                 sd, widest = _FIRST_SD[parameter], _WIDEST_CURVE[parameter]
                 if basis is None:
                     sd, widest = sd * units[parameter], _WIDEST_LABELS[parameter] * units[parameter]
-                    blocks.append(Block(parameter, axis.name, kind, span, None, sd, widest))
+                    blocks.append(TermBlock(parameter, axis.name, kind, span, None, sd, widest))
                 elif smooth:
                     blocks.append(
-                        Block(parameter, axis.name, kind, span, basis * units[parameter], sd, widest)
+                        TermBlock(parameter, axis.name, kind, span, basis * units[parameter], sd, widest)
                     )
                 else:
                     sd = (_GUARDED_LINE if guarded else _UNPENALISED)[parameter]
-                    blocks.append(Block(parameter, axis.name, kind, span, basis * units[parameter], sd))
+                    blocks.append(TermBlock(parameter, axis.name, kind, span, basis * units[parameter], sd))
     return Design(blocks, len(mass))
 
 

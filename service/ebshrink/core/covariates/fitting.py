@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from ebshrink.core.arrays import Array, Mask
 from ebshrink.core.covariates.axes import Axis, LabelSet, Placement, spans
-from ebshrink.core.covariates.census import Census
+from ebshrink.core.covariates.census import CovariateCensus
 from ebshrink.core.covariates.dependence import Dependence, free_parameters
 from ebshrink.core.covariates.design import Design, design_of
 from ebshrink.core.covariates.expansion import Objective
@@ -52,7 +52,7 @@ def fit_terms(
     asked: Prior,
     overall: Prior,
     data: Dataset,
-    census: Census,
+    census: CovariateCensus,
     dependence: Dependence,
     *,
     guarded: bool,
@@ -85,7 +85,7 @@ def in_family(asked: Prior, family: str) -> Prior:
     return parse_prior({"family": family, "mode": asked.mode})
 
 
-def _needs_last_fit(terms: Terms, census: Census) -> bool:
+def _needs_last_fit(terms: Terms, census: CovariateCensus) -> bool:
     """Guessed modes have widened the scale. But a few complete rows would give worse terms than all do."""
     if not census.incomplete & {each.name for each in terms.axes}:
         return False
@@ -101,7 +101,7 @@ class _Search:
         asked: Prior,
         overall: Prior,
         data: Dataset,
-        census: Census,
+        census: CovariateCensus,
         dependence: Dependence,
         guarded: bool,
     ) -> None:

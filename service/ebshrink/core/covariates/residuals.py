@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from ebshrink.core.arrays import lazy
-from ebshrink.core.covariates.census import PILOT_ROWS, Census
+from ebshrink.core.covariates.census import PILOT_ROWS, CovariateCensus
 from ebshrink.core.covariates.link import SCALE
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.fitting.dataset import ArrayDataset, Dataset, sample_places
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def residuals(
-    data: Dataset, census: Census, terms: Terms, centre: float, *, were_fitted: bool
+    data: Dataset, census: CovariateCensus, terms: Terms, centre: float, *, were_fitted: bool
 ) -> Dataset | None:
     """Those of the rows whose own modes are known, about `centre` and at a typical row's scale."""
     tables = terms.tables.copy()

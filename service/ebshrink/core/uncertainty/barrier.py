@@ -23,7 +23,7 @@ _BATCH_VALUES = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class WeightProblem:
     """Maximise Σᵢ weightᵢ log(Σₖ xₖ evidenceₖᵢ) + Σₖ creditₖ log xₖ − Σₖ priceₖ xₖ over weights x.
 
     The sum of x is held near 1 by a multiplier, and the answer is scaled to it.
@@ -39,7 +39,7 @@ class Problem:
     negligible_share: float = 0.01
 
 
-def solve_each(problems: Sequence[Problem]) -> list[Array]:
+def solve_each(problems: Sequence[WeightProblem]) -> list[Array]:
     """The best weights of each problem, whatever the others are."""
     alike = defaultdict(list)
     answers: dict[int, Array] = {}
@@ -61,7 +61,7 @@ def solve_each(problems: Sequence[Problem]) -> list[Array]:
     return [answers[index] for index in range(len(problems))]
 
 
-def _solve_for_hits(problem: Problem, chance: Array) -> Array:
+def _solve_for_hits(problem: WeightProblem, chance: Array) -> Array:
     """Each component's rows in the complete table, for each hit. These do not sum to 1."""
     weight, likelihood = problem.weight, scaled(problem.log_evidence, problem.log_evidence.max(axis=0))
     priced = chance * (1 + problem.price[:, None] / weight.sum())
@@ -69,7 +69,7 @@ def _solve_for_hits(problem: Problem, chance: Array) -> Array:
     return x / float(np.average(x @ chance, weights=weight))
 
 
-def _padded(problems: Sequence[Problem]) -> tuple[Array, Array]:
+def _padded(problems: Sequence[WeightProblem]) -> tuple[Array, Array]:
     """Likelihoods (problems, components, points), and weights (problems, 1, points), 0 where padded."""
     longest = max(len(each.weight) for each in problems)
     log_evidence = np.zeros((len(problems), len(problems[0].credit), longest))
@@ -80,7 +80,7 @@ def _padded(problems: Sequence[Problem]) -> tuple[Array, Array]:
     return scaled(log_evidence, log_evidence.max(axis=1, keepdims=True)), weight
 
 
-def _solve(problems: Sequence[Problem]) -> Array:
+def _solve(problems: Sequence[WeightProblem]) -> Array:
     likelihood, weight = _padded(problems)
     x = _maximise(problems, likelihood, weight)
     # The barrier leaves a little weight everywhere.
@@ -90,7 +90,7 @@ def _solve(problems: Sequence[Problem]) -> Array:
     return weights
 
 
-def _maximise(problems: Sequence[Problem], likelihood: Array, weight: Array) -> Array:
+def _maximise(problems: Sequence[WeightProblem], likelihood: Array, weight: Array) -> Array:
     root_weight = np.sqrt(weight)
     credit = np.array([each.credit for each in problems])
     total = weight.sum(axis=2) + credit.sum(axis=1, keepdims=True)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ebshrink.core.arrays import Array
-from ebshrink.core.uncertainty.barrier import Problem
+from ebshrink.core.uncertainty.barrier import WeightProblem
 from ebshrink.core.uncertainty.normals import Sample, finest_lattice, rounded
 
 # Widths go up by this step in logs, from _NARROWEST · s · count^(-1/4), which is about the least that the
@@ -46,7 +46,7 @@ class BroadFit:
         self.sd = np.resize(self.widths, len(self.mean))
         self._spread = np.square(self.widths[:, None]) + np.square(sample.points.s / sample.unit)
 
-    def problem(self) -> Problem:
+    def problem(self) -> WeightProblem:
         weight = self.sample.points.weight
         # An interval's width under each normal, as a share of the unshrunken one's.
         breadth = self.widths * (self._spread**-0.5 @ weight) / self.sample.count
@@ -54,7 +54,7 @@ class BroadFit:
         credit[: len(breadth)] = _CREDIT * breadth / breadth.sum()
         credit[0] += _HITS_CREDIT * bool(self.sample.points.selection)
         price = np.resize(_WIDTH_REWARD * (1 - breadth), len(self.sd))
-        return Problem(
+        return WeightProblem(
             self.sample.log_evidence(self.mean, self.sd),
             weight,
             credit,

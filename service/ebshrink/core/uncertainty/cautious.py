@@ -10,7 +10,7 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.core.fitting.summary import Points
 from ebshrink.core.model import Model
-from ebshrink.core.uncertainty.barrier import Problem
+from ebshrink.core.uncertainty.barrier import WeightProblem
 from ebshrink.core.uncertainty.normals import FAR_ROWS, Sample, finest_lattice, rounded
 
 # Effects lie on a lattice with this step in log size. A coarser one blurs them towards the null.
@@ -39,14 +39,14 @@ class CautiousFit:
         mean, sd = _places(sample)
         self.mean, self.sd = np.append(0.0, mean), np.append(0.0, sd)
 
-    def problem(self) -> Problem:
+    def problem(self) -> WeightProblem:
         sample = self.sample
         log_evidence = np.vstack(
             [sample.points.rows.log_null, sample.log_evidence(self.mean[1:], self.sd[1:])]
         )
         credit = np.zeros(len(self.sd))
         credit[0] = self.credit
-        return Problem(
+        return WeightProblem(
             log_evidence,
             sample.points.weight,
             credit,

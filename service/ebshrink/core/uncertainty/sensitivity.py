@@ -16,7 +16,7 @@ from ebshrink.core.fitting.weights import log_evidences
 from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.model import Model
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.uncertainty.barrier import Problem, solve_each
+from ebshrink.core.uncertainty.barrier import WeightProblem, solve_each
 from ebshrink.core.uncertainty.normals import Sample, normal_mixture
 from ebshrink.core.uncertainty.scoring import Uncertainty
 
@@ -60,7 +60,7 @@ class TotalPrior:
         log_evidence = sample.log_evidence(mean / sample.unit, sd / sample.unit)
         credit = _CREDIT * weight / weight.sum()
         price = np.zeros(len(credit))
-        problem = Problem(
+        problem = WeightProblem(
             log_evidence, sample.points.weight, credit, price, negligible_share=_NEGLIGIBLE_SHARE
         )
         return solve_each([problem])[0]

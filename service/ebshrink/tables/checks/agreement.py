@@ -12,7 +12,7 @@ from ebshrink.tables.checks.readings import EXACT, HONEST, Interval, Reading
 from ebshrink.tables.checks.rounded_errors import with_backup
 from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import Witness, could_be_ratios
-from ebshrink.tables.columns import Columns
+from ebshrink.tables.columns import ColumnRoles
 from ebshrink.tables.errors import refusal
 from ebshrink.tables.options import TableOptions
 
@@ -32,7 +32,7 @@ class _Trial:
     tolerance: float = EXACT
 
 
-def check_errors(sample: SampledRows, given: Columns, options: TableOptions) -> Columns:
+def check_errors(sample: SampledRows, given: ColumnRoles, options: TableOptions) -> ColumnRoles:
     """The reading of stated errors or intervals that agrees with the rest of the table."""
     readings = _readings(sample, given, is_log_asked=options.log)
     if (test := _test_against_one(readings)) is not None:
@@ -46,7 +46,7 @@ def check_errors(sample: SampledRows, given: Columns, options: TableOptions) -> 
     return with_backup(reading, confirming)
 
 
-def _readings(sample: SampledRows, given: Columns, *, is_log_asked: bool) -> list[Reading]:
+def _readings(sample: SampledRows, given: ColumnRoles, *, is_log_asked: bool) -> list[Reading]:
     """The given one first."""
     spread, is_positive = given.spread, not (sample[given.z] < 0).any()
     choices = [(given.log, spread)]
@@ -109,7 +109,7 @@ def _best(readings: Sequence[Reading]) -> Reading:
     return first
 
 
-def reinterpreted(sample: SampledRows, given: Columns, found: Columns, witness: int) -> Columns:
+def reinterpreted(sample: SampledRows, given: ColumnRoles, found: ColumnRoles, witness: int) -> ColumnRoles:
     """`found`, with a notice of how it differs."""
     z, spread = quoted(sample.names[found.z]), found.spread
     error = quoted(sample.names[spread.columns[0]])

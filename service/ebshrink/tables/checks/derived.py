@@ -12,7 +12,7 @@ from ebshrink.tables.checks.disagreement import RELATED, ROWS_TO_REFUSE
 from ebshrink.tables.checks.freedom import misfit_of_one_df
 from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import Witness, could_be_ratios, gaps, rank_correlation
-from ebshrink.tables.columns import P_VALUES, Columns
+from ebshrink.tables.columns import P_VALUES, ColumnRoles
 from ebshrink.tables.errors import refusal
 from ebshrink.tables.rounding import bounds
 
@@ -29,7 +29,7 @@ _SHARE_IN_RUNS = 0.2
 _DIFFERENT = 0.15
 
 
-def check_test(sample: SampledRows, columns: Columns) -> Columns:
+def check_test(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
     test = sample.witness(columns.spread.kind, columns.spread.columns[0])
     if test is None:
         return columns

@@ -13,7 +13,7 @@ import numpy as np
 from ebshrink.core.arrays import Array
 from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness, gaps
-from ebshrink.tables.columns import Columns
+from ebshrink.tables.columns import ColumnRoles
 from ebshrink.tables.formulas import on_scale, standard_errors
 from ebshrink.tables.rounding import bounds
 
@@ -36,7 +36,7 @@ class Reading:
     """One way to read a sample's columns, whose tests are against `null`."""
 
     sample: SampledRows
-    columns: Columns
+    columns: ColumnRoles
     null: float = 0.0
 
     def _range(self, function: Callable[..., Array], *others: int) -> Array:

@@ -11,7 +11,7 @@ from ebshrink.core.notices import Notice
 from ebshrink.tables.arrays import from_indices
 from ebshrink.tables.checks.readings import HONEST, MOST, Reading
 from ebshrink.tables.checks.witnesses import SMALLEST_P, Witness, gaps
-from ebshrink.tables.columns import Columns, Spread
+from ebshrink.tables.columns import ColumnRoles, Spread
 from ebshrink.tables.formulas import on_scale, standard_errors
 from ebshrink.tables.numbers import number_text, numbers_or_nan
 from ebshrink.tables.options import TableOptions
@@ -28,7 +28,7 @@ _ROUNDED_AWAY = (
 )
 
 
-def with_backup(reading: Reading, confirming: Witness | None) -> Columns:
+def with_backup(reading: Reading, confirming: Witness | None) -> ColumnRoles:
     """For the whole table: what a bare 0 means, and which column can restore lost digits."""
     columns, sample = reading.columns, reading.sample
     stated = [sample[column] for column in columns.spread.columns]
@@ -56,7 +56,7 @@ def unrounded(
     estimates: Array,
     stated: Sequence[Array],
     source: Source,
-    columns: Columns,
+    columns: ColumnRoles,
     options: TableOptions,
 ) -> tuple[Array, list[Notice]]:
     """The backup tells where in its rounding each error lies. Without one, a rounded 0 is refused."""

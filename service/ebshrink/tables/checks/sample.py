@@ -11,7 +11,7 @@ from ebshrink.core.arrays import Array
 from ebshrink.tables import vocabulary
 from ebshrink.tables.arrays import evenly_spaced
 from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness
-from ebshrink.tables.columns import TESTS, Columns, Kind
+from ebshrink.tables.columns import TESTS, ColumnRoles, Kind
 from ebshrink.tables.numbers import numbers_or_nan
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.producers import producers_of
@@ -33,7 +33,7 @@ _PATTERNS = {
 class SampledRows:
     """Rows from all over a table, with the columns near its estimates as numbers."""
 
-    def __init__(self, source: Source, columns: Columns, options: TableOptions) -> None:
+    def __init__(self, source: Source, columns: ColumnRoles, options: TableOptions) -> None:
         self.names, self.plain = source.names, vocabulary.plain_names(source.names)
         self.own = (columns.z, *columns.spread.columns)
         self.producers = producers_of(self.plain[columns.z], self.plain)
