@@ -96,7 +96,7 @@ class FileShard:
         for source, rows in self._measured(names):
             with self.file.blamed():
                 try:
-                    kind = request.CountColumns if self.reading.columns.counts else request.ColumnRoles
+                    kind = request.CountColumns if self.reading.columns.counts else request.Columns
                     table = read_either(kind(**rows.keywords()), rows.group)
                 except InputError as error:
                     raise rows.located(error, source) from None
