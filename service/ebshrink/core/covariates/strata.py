@@ -60,8 +60,8 @@ class HeldOut:
         gap = 0.0 if reference is None else link.mode(apart) - link.to_scale(reference)
         self.lean = gap / np.sqrt(gap**2 + share * size**2 + unit**2) + np.zeros(len(own.rows))
         self.effect_share = np.maximum(self.signal, np.square(self.lean))
-        # A narrow prior is not a poor one for a row whose noise is as narrow.
-        noise = link.working(own.rows, apart).s
+        # A prior that narrows with `s` is not a poor one. Otherwise a precise row's is as poor as any.
+        noise = link.working(own.rows, apart).s if own.terms.scale_follows_s else unit
         self.own_share = np.maximum(self.effect_share, share * size**2 / (size**2 + noise**2))
         self.traits = np.array([self.signal**_SIGNAL_POWER, self.lean / 2])
 

@@ -100,6 +100,11 @@ class Terms:
         """The axes without which a row gets the overall prior."""
         return np.asarray(self.moves[MODE, 1:] & (not (self.widens and self.moves[SCALE, 0])))
 
+    @property
+    def scale_follows_s(self) -> bool:
+        pairs = zip(self.axes, self.moves[SCALE, 1:], strict=True)
+        return any(is_used and isinstance(axis, Knots) and axis.is_own_error for axis, is_used in pairs)
+
     @lazy
     def _mode_spreads(self) -> Array:
         """The mean square of each term of the mode. The outermost knots stand for few rows."""
