@@ -18,6 +18,7 @@ LAYERS = [
         "core.notices",
         "core.prior",
         "core.parallel",
+        "core.declaration",
         "core.request",
         "core.roots",
     ],

@@ -12,8 +12,8 @@ import numpy as np
 
 from ebshrink import catalogue, estimation
 from ebshrink.core.calls import checked, types_of
+from ebshrink.core.declaration import declared
 from ebshrink.core.errors import EbshrinkError, InputError
-from ebshrink.core.request import declared
 from ebshrink.wire import ARROW, read_result, request_pieces
 
 P = ParamSpec("P")

@@ -10,6 +10,7 @@ from ebshrink.core.calls import takes
 from ebshrink.core.covariate_columns import named_columns
 from ebshrink.core.covariates.strata import StratifiedRows
 from ebshrink.core.decisions.totals import added, stratified_total, weighted_total
+from ebshrink.core.declaration import LARGEST, restated
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.registry import AUTO
 from ebshrink.core.fitting.dataset import ArrayDataset
@@ -27,7 +28,6 @@ from ebshrink.core.noise import with_noise
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.pipeline import Plan, models_of, select_for
 from ebshrink.core.request import (
-    LARGEST,
     MOST_DRAWS,
     CompareRequest,
     CountDrawsRequest,
@@ -38,7 +38,6 @@ from ebshrink.core.request import (
     JointRequest,
     Options,
     TotalRequest,
-    restated,
 )
 from ebshrink.core.results import (
     Comparison,

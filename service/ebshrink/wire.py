@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from ebshrink.core.arrays import Column
 from ebshrink.core.covariate_columns import Labels, named_columns, read_covariates
+from ebshrink.core.declaration import Kind, declared
 from ebshrink.core.inputs import matrix, numbers
 from ebshrink.core.prior import Prior
-from ebshrink.core.request import Kind, declared
 from ebshrink.core.results import Record, answer_fields
 from ebshrink.tables.arrays import from_mask
 

@@ -14,7 +14,7 @@ from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import admit
 from ebshrink.api.routes import ROUTES
 from ebshrink.core.calls import types_of
-from ebshrink.core.request import declared
+from ebshrink.core.declaration import declared
 from ebshrink.wire import result_pieces
 
 

@@ -16,22 +16,13 @@ from ebshrink.cluster.scoring import ShardScoring
 from ebshrink.core.calls import takes
 from ebshrink.core.count_table import kind_of_counts, read_either
 from ebshrink.core.covariate_columns import OWN_ERROR, Labels, crossed
+from ebshrink.core.declaration import declared, request_class, restated
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import read_labels
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import Plan
-from ebshrink.core.request import (
-    Columns,
-    CountColumns,
-    CountOptions,
-    Options,
-    OutputOptions,
-    SavedGroups,
-    declared,
-    request_class,
-    restated,
-)
+from ebshrink.core.request import Columns, CountColumns, CountOptions, Options, OutputOptions, SavedGroups
 from ebshrink.core.table import Table
 from ebshrink.tables.errors import listed
 

@@ -11,6 +11,7 @@ from ebshrink.core.covariates.link import MODE
 from ebshrink.core.covariates.saved import parse_terms, terms_to_dict
 from ebshrink.core.covariates.strata import Strata, parse_strata
 from ebshrink.core.covariates.terms import Terms
+from ebshrink.core.declaration import LARGEST
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.parsing import COMMON_FIELDS, given_fields, parse_prior
 from ebshrink.core.families.registry import (
@@ -26,7 +27,7 @@ from ebshrink.core.inputs import number_in
 from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows
 from ebshrink.core.noise import parse_noise
 from ebshrink.core.prior import Deferred, NoiseFields, Prior
-from ebshrink.core.request import ESTIMATE, LARGEST
+from ebshrink.core.request import ESTIMATE
 from ebshrink.core.results import GroupFit
 from ebshrink.core.uncertainty import Uncertainty, parse_uncertainty
 from ebshrink.core.uncertainty.rates import RateUncertainty, parse_rate_uncertainty

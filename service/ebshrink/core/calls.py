@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_type_hints
 import numpy as np
 
 from ebshrink.core.covariate_columns import field_of, named_columns
+from ebshrink.core.declaration import REQUIRED, Declared, Kind, declared
 from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import finite_numbers, number_in, whole_number_in
 from ebshrink.core.parallel import computation
-from ebshrink.core.request import ESTIMATE, REQUIRED, Declared, Kind, declared
+from ebshrink.core.request import ESTIMATE
 
 if TYPE_CHECKING:
     from pandas import Index

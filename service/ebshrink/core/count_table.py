@@ -6,11 +6,12 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.covariate_columns import read_covariates
+from ebshrink.core.declaration import LARGEST, SMALLEST
 from ebshrink.core.errors import InputError
 from ebshrink.core.inputs import numbers, read_labels, refuse_first
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.counts import BinomialRows, CountRows, PoissonRows
-from ebshrink.core.request import LARGEST, MOST_COUNT, SMALLEST, Columns, CountColumns
+from ebshrink.core.request import MOST_COUNT, Columns, CountColumns
 from ebshrink.core.table import EVERYONE, Table, read_rows
 
 _WHOLE = f"must be a whole number from 0 to {MOST_COUNT:g}, or else missing"

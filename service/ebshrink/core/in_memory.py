@@ -6,6 +6,7 @@ from typing import Any
 
 from ebshrink.core.arrays import Column
 from ebshrink.core.count_table import kind_of_counts, read_counts
+from ebshrink.core.declaration import restated
 from ebshrink.core.errors import InputError
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.notices import Notice
@@ -18,7 +19,6 @@ from ebshrink.core.request import (
     EstimateRequest,
     GroupedRequest,
     Options,
-    restated,
 )
 from ebshrink.core.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
 from ebshrink.core.table import Table, read_rows

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, Mask
+from ebshrink.core.declaration import LARGEST
 from ebshrink.core.errors import InputError
-from ebshrink.core.request import LARGEST
 
 
 def suggestion(name: object, known: Collection[str]) -> str:

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from ebshrink.core.arrays import Broadcasting, Floats, field_names, is_just
+from ebshrink.core.declaration import LARGEST, SMALLEST
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.fitting.edge import could_have_passed, edge_at, found_edge, least_size
@@ -25,7 +26,7 @@ from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
 from ebshrink.core.notices import Notice, notice
 from ebshrink.core.prior import NoiseFields, Prior
-from ebshrink.core.request import ESTIMATE, INFLATION_LIMITS, LARGEST, MOST_EDGE, SMALLEST, FitOptions
+from ebshrink.core.request import ESTIMATE, INFLATION_LIMITS, MOST_EDGE, FitOptions
 
 _RANGES = {
     "variance_df": (0.0, MOST_DF),

@@ -14,6 +14,7 @@ from ebshrink.core.arrays import Indices, lazy
 from ebshrink.core.asked import AskedPrior, parse_asked, parse_saved, presented, read_uncertainty
 from ebshrink.core.covariate_columns import named_columns
 from ebshrink.core.covariates.strata import Strata
+from ebshrink.core.declaration import restated
 from ebshrink.core.diagnostics import diagnose
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.families.listed import component_model
@@ -33,7 +34,7 @@ from ebshrink.core.outputs.varied import Varied, described, varied
 from ebshrink.core.parallel import computation
 from ebshrink.core.parameter_intervals import parameter_limits
 from ebshrink.core.prior import Deferred, Prior
-from ebshrink.core.request import ESTIMATE, Options, restated
+from ebshrink.core.request import ESTIMATE, Options
 from ebshrink.core.results import Fit, GroupFit, ParameterInterval
 from ebshrink.core.selected import Selected
 from ebshrink.core.selection import select

@@ -6,13 +6,10 @@ file routes' query. Each shell treats a field by its `Kind`. This module loads n
 `ebshrink --help` is quick.
 """
 
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field
-from enum import Enum, auto
-from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any
 
+from ebshrink.core.declaration import LARGEST, SMALLEST, Kind, option, request_class
 from ebshrink.core.prior import PriorLike
 
 if TYPE_CHECKING:
@@ -21,12 +18,7 @@ if TYPE_CHECKING:
 
     from ebshrink.core.results import GroupFit
 
-R = TypeVar("R")
-
 ESTIMATE = "estimate"
-REQUIRED = object()
-# Limits on the size of the data, which keep every square of a ratio finite.
-SMALLEST, LARGEST = 1e-60, 1e60
 # Of events and of trials. A double holds every whole number up to here.
 MOST_COUNT = 1e15
 # The null's chance of passing this edge is about the least double.
@@ -44,76 +36,6 @@ _SEEDS = (0, 2**63 - 1)
 
 class DefaultOutputs(tuple[str, ...]):
     """Outputs that a shell chose for the caller, of which a prior gives those that it can."""
-
-
-class Kind(Enum):
-    COLUMN = auto()  # a number for each row
-    LABELS = auto()  # a label for each row
-    CELLS = auto()  # a number for each row and condition
-    COVARIATES = auto()  # columns of numbers or labels, by name
-    FLAG = auto()
-    NUMBER = auto()
-    WHOLE_NUMBER = auto()
-    NUMBER_OR_ESTIMATE = auto()
-    NUMBERS = auto()
-    OUTPUTS = auto()
-    PRIOR = auto()
-    PRIORS = auto()
-    GROUPS = auto()
-    CONDITIONS = auto()
-    CORRELATION = auto()
-    CONTRASTS = auto()
-    JOINT_PRIOR = auto()
-
-
-@dataclass(frozen=True)
-class Declared:
-    """One field of a request. `within` bounds its numbers, and `hint` ends the message when they stray."""
-
-    kind: Kind
-    description: str
-    metavar: str = ""
-    within: tuple[float, float] = (-LARGEST, LARGEST)
-    hint: str = ""
-    default: object = REQUIRED
-
-    @property
-    def help(self) -> str:
-        is_worth_saying = self.default not in (REQUIRED, None) and self.kind is not Kind.FLAG
-        return f"{self.description} Default: {self.default}." if is_worth_saying else self.description
-
-    @property
-    def is_per_row(self) -> bool:
-        return self.kind in (Kind.COLUMN, Kind.LABELS, Kind.CELLS)
-
-
-def option(kind: Kind, description: str, *, kw_only: bool = True, **details: Any) -> Any:
-    """A field of a request, with the `details` of `Declared`. Without a default it is required."""
-    entry = Declared(kind, description, **details)
-    return field(default=details.get("default", MISSING), kw_only=kw_only, metadata={"declared": entry})
-
-
-@dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False, field_specifiers=(option,))
-def request_class(cls: type[R]) -> type[R]:
-    """Makes a request, or a part of several, from a class of options."""
-    return dataclass(frozen=True, eq=False, kw_only=True)(cls)
-
-
-def declared(request_type: type) -> dict[str, Declared]:
-    """Its fields, those given by position first."""
-    return _declared(request_type)
-
-
-@cache
-def _declared(request_type: type) -> dict[str, Declared]:
-    fields = sorted(dataclasses.fields(request_type), key=lambda each: bool(each.kw_only))
-    return {each.name: each.metadata["declared"] for each in fields if "declared" in each.metadata}
-
-
-def restated(request: object, request_type: type[R], **changes: object) -> R:
-    """A request of another type, with the fields that the two share."""
-    shared = {name: getattr(request, name) for name in declared(request_type) if hasattr(request, name)}
-    return request_type(**shared | changes)
 
 
 @request_class

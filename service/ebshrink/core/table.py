@@ -7,11 +7,12 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, lazy
 from ebshrink.core.covariate_columns import Covariates, joined, read_covariates
+from ebshrink.core.declaration import LARGEST, SMALLEST
 from ebshrink.core.inputs import numbers, read_labels, refuse_first
 from ebshrink.core.likelihoods.base import Rows, concatenate
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
-from ebshrink.core.request import LARGEST, SMALLEST, Columns
+from ebshrink.core.request import Columns
 
 LEAST_DF = 0.5
 # The one label of rows that are not grouped.

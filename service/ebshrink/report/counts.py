@@ -8,11 +8,12 @@ import numpy as np
 
 from ebshrink.core.arrays import Array, Indices, quietly
 from ebshrink.core.count_table import CountTable, read_counts
+from ebshrink.core.declaration import restated
 from ebshrink.core.errors import InputError
 from ebshrink.core.families.registry import COUNT_FAMILIES, model_of
 from ebshrink.core.in_memory import shrink_counts
 from ebshrink.core.prior import Prior
-from ebshrink.core.request import CountsRequest, restated
+from ebshrink.core.request import CountsRequest
 from ebshrink.core.results import CountsFit, UngroupedEstimate
 from ebshrink.report.findings import Findings
 from ebshrink.report.text import number

@@ -9,7 +9,7 @@ from scipy.special import ndtr, stdtr
 
 from ebshrink.catalogue import density
 from ebshrink.core.arrays import TINY, WIDEST, Array
-from ebshrink.core.request import LARGEST
+from ebshrink.core.declaration import LARGEST
 from ebshrink.report.findings import Findings
 
 _S_STRATA = 24

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ebshrink.core.arrays import Array, Column, Indices, Mask
+from ebshrink.core.declaration import restated
 from ebshrink.core.diagnostics import is_overdispersed
 from ebshrink.core.fitting.dataset import ArrayDataset
 from ebshrink.core.fitting.edge import could_have_passed
@@ -17,7 +18,7 @@ from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.noise import Noise
 from ebshrink.core.prior import Prior
-from ebshrink.core.request import EstimateRequest, Options, restated
+from ebshrink.core.request import EstimateRequest, Options
 from ebshrink.core.results import UngroupedEstimate
 from ebshrink.core.table import read_rows
 from ebshrink.report.text import measured, number

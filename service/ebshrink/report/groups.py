@@ -7,10 +7,11 @@ import numpy as np
 
 from ebshrink.core.arrays import Column, Indices
 from ebshrink.core.count_table import CountTable, read_either
+from ebshrink.core.declaration import declared, restated
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.in_memory import shrink_counts, shrink_groups
 from ebshrink.core.notices import Notice
-from ebshrink.core.request import Columns, CountsRequest, EstimateRequest, GroupedRequest, declared, restated
+from ebshrink.core.request import Columns, CountsRequest, EstimateRequest, GroupedRequest
 from ebshrink.core.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
 from ebshrink.core.table import Table
 from ebshrink.report.account import Account, account, heading, headline, prior_in_brief, promise

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 import ebshrink
 from ebshrink.core.arrays import Array, Column, Indices
+from ebshrink.core.declaration import declared
 from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.request import MOST_CONDITIONS, Columns, JointOptions, declared
+from ebshrink.core.request import MOST_CONDITIONS, Columns, JointOptions
 from ebshrink.core.results import JointFit, JointResult
 from ebshrink.core.table import read_rows
 from ebshrink.tables.arrays import as_text, first_true, from_floats, text_scalar, to_floats, to_numpy

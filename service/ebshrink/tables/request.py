@@ -4,6 +4,7 @@ from typing import Any
 
 import orjson
 
+from ebshrink.core.declaration import Kind, declared
 from ebshrink.core.errors import quoted
 from ebshrink.core.outputs.registry import COUNT_TABLE_OUTPUTS, TABLE_OUTPUTS
 from ebshrink.core.request import (
@@ -12,9 +13,7 @@ from ebshrink.core.request import (
     CountsRequest,
     DefaultOutputs,
     JointOptions,
-    Kind,
     Options,
-    declared,
 )
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, as_number

@@ -8,9 +8,10 @@ import numpy as np
 import ebshrink
 from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.covariate_columns import taken
+from ebshrink.core.declaration import declared
 from ebshrink.core.inputs import read_labels
 from ebshrink.core.prior import Prior
-from ebshrink.core.request import TotalRequest, declared
+from ebshrink.core.request import TotalRequest
 from ebshrink.core.results import GroupedEstimate, UngroupedEstimate
 from ebshrink.tables.columns import find_column
 from ebshrink.tables.numbers import read_numbers

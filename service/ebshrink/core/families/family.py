@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ebshrink.core.arrays import WIDEST, lazy
+from ebshrink.core.declaration import LARGEST
 from ebshrink.core.fitting.dataset import Dataset
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.model import Model
 from ebshrink.core.notices import Notice
 from ebshrink.core.prior import Prior
-from ebshrink.core.request import ESTIMATE, LARGEST
+from ebshrink.core.request import ESTIMATE
 
 _MOST_NULL_WEIGHT = 1e9
 

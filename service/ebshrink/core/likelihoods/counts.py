@@ -7,10 +7,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ebshrink.core.arrays import Array, Floats, Mask, lazy
+from ebshrink.core.declaration import SMALLEST
 from ebshrink.core.kernels.counts import log_poisson_peak, poisson_evidence
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.request import SMALLEST
 
 # Above the mean of any prior.
 GREATEST_RATE = 1e120

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import chdtr, digamma, zeta
 
 from ebshrink.core.arrays import Array, Floats, Indices
+from ebshrink.core.declaration import LARGEST, SMALLEST
 from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
 from ebshrink.core.prior import NoiseFields
-from ebshrink.core.request import LARGEST, SMALLEST
 from ebshrink.core.roots import Equation, solve_increasing
 
 # A variance under this part of a typical one is 0 but for rounding.

@@ -6,9 +6,9 @@ from dataclasses import fields
 import numpy as np
 
 from ebshrink.core.arrays import Array
+from ebshrink.core.declaration import LARGEST
 from ebshrink.core.errors import InputError, quoted
 from ebshrink.core.inputs import number_in, numbers, refuse_first, whole_number_in
-from ebshrink.core.request import LARGEST
 from ebshrink.core.uncertainty.scoring import TABLES, VERSION, Uncertainty
 
 _NAMES = [each.name for each in fields(Uncertainty)]
