@@ -15,8 +15,8 @@ import ebshrink
 from benchmarks.load_server import as_json, post, print_table, running_server, simulated
 from benchmarks.peers import timed
 from ebshrink.api.routes import ROUTES
-from ebshrink.core.calls import types_of
 from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
+from ebshrink.core.request.calls import types_of
 from ebshrink.wire import ARROW, request_pieces
 
 PATHS = {route.name: path for path, route in ROUTES.items()}

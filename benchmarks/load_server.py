@@ -17,7 +17,7 @@ import numpy as np
 import orjson
 import psutil
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 
 SERVICE = (sys.executable, "-m", "ebshrink.api.server")
 

@@ -8,8 +8,8 @@ import argparse
 import numpy as np
 
 import ebshrink
-from ebshrink.core.fitting.dataset import ArrayDataset
-from ebshrink.core.fitting.edge import found_edge
+from ebshrink.core.data.dataset import ArrayDataset
+from ebshrink.core.fit.edge import found_edge
 from ebshrink.core.likelihoods.normal import NormalRows
 
 GENOME_WIDE = 5.451

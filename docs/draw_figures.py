@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy.optimize import brentq
 
 import ebshrink
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.report.plots import BLUE, GREY, INK, ORANGE, finish
 
 FOLDER = Path(__file__).parent / "figures"

@@ -9,9 +9,9 @@ import pytest
 
 import ebshrink
 from ebshrink.api.routes import ROUTES
-from ebshrink.core.families.registry import FAMILIES
-from ebshrink.core.notices import MEANINGS
 from ebshrink.core.outputs.registry import OUTPUTS
+from ebshrink.core.priors.families.registry import FAMILIES
+from ebshrink.core.request.notices import MEANINGS
 from ebshrink.tables.options import TYPED_OPTIONS
 
 ROOT = Path(__file__).parents[1]

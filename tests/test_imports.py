@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -12,33 +13,18 @@ import ebshrink
 ROOT = Path(ebshrink.__file__).parent
 # A module may import from its own layer and from earlier ones.
 LAYERS = [
-    [
-        "core.arrays",
-        "core.errors",
-        "core.notices",
-        "core.prior",
-        "core.parallel",
-        "core.declaration",
-        "core.request",
-        "core.roots",
-    ],
-    ["core.fusion"],
-    ["core.kernels"],
-    ["core.distributions", "core.likelihoods"],
-    ["core.model", "core.inputs", "core.tiles"],
-    ["core.covariate_columns"],
-    ["core.calls", "core.table"],
-    ["core.results", "core.count_table"],
-    ["core.fitting"],
-    ["core.noise"],
-    ["core.families"],
-    ["core.uncertainty", "core.parameter_intervals"],
+    ["core.numerics"],
+    ["core.parallel", "core.tuning"],
+    ["core.request"],
+    ["core.bayes"],
+    ["core.likelihoods"],
+    ["core.data"],
+    ["core.priors"],
+    ["core.fit"],
+    ["core.calibration"],
     ["core.covariates"],
-    ["core.asked", "core.decisions"],
-    ["core.outputs", "core.selected"],
-    ["core.hits", "core.with_terms"],
-    ["core.selection"],
-    ["core.diagnostics"],
+    ["core.choice"],
+    ["core.outputs"],
     ["core.pipeline"],
     ["core.in_memory", "core.joint"],
     ["catalogue"],
@@ -53,7 +39,6 @@ DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 CORE_LIBRARIES = {
     "ebshrink",
     "loky",
-    "llvmlite",
     "numpy",
     "pandas",
     "scipy",
@@ -70,10 +55,8 @@ def layer(parts):
 
 
 def imported(path):
-    """What it imports to run, which leaves out the imports that only annotations need."""
-    statements = ast.parse(path.read_text()).body
-    running = (each for each in statements if not ast.unparse(each).startswith("if TYPE_CHECKING"))
-    for node in (node for each in running for node in ast.walk(each)):
+    """Wherever the import stands: in a function, or under `TYPE_CHECKING`."""
+    for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -93,6 +76,20 @@ def test_imports_point_inwards():
                 if DEPTH[other] > DEPTH[own]:
                     wrong.append((path.name, other))
     assert not wrong
+
+
+def test_no_modules_of_the_core_import_each_other():
+    core = {path.relative_to(ROOT).with_suffix("").parts: path for path in (ROOT / "core").rglob("*.py")}
+    graph = {
+        own: {
+            other
+            for _, *parts in imported(path)
+            for other in (tuple(parts), tuple(parts[:-1]))
+            if other in core
+        }
+        for own, path in core.items()
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) == len(core)
 
 
 @pytest.mark.parametrize(

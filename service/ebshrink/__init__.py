@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ebshrink.catalogue import density, penalty, priors, sample
     from ebshrink.client import Client
-    from ebshrink.core.errors import EbshrinkError, InputError
-    from ebshrink.core.prior import Prior
-    from ebshrink.core.results import GroupedEstimate
+    from ebshrink.core.request.errors import EbshrinkError, InputError
+    from ebshrink.core.request.prior import Prior
+    from ebshrink.core.request.results import GroupedEstimate
     from ebshrink.estimation import (
         CountsEstimate,
         Estimate,

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.calls import takes
-from ebshrink.core.errors import InputError
-from ebshrink.core.families.family import Family
-from ebshrink.core.families.horseshoe import Horseshoe, LogHorseshoe
-from ebshrink.core.families.parsing import parse_fixed_prior
-from ebshrink.core.families.registry import COUNT_FAMILIES, EFFECT_FAMILIES, FAMILIES, model_of
-from ebshrink.core.inputs import finite_numbers
-from ebshrink.core.model import Model
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.outputs.penalties import penalties
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.prior import Prior
-from ebshrink.core.request import CatalogueRequest, DensityRequest, PenaltyRequest, SampleRequest
-from ebshrink.core.results import Catalogue, Density, FamilyInfo, ParameterInfo, Penalty, Samples
+from ebshrink.core.priors.families.family import Family
+from ebshrink.core.priors.families.horseshoe import Horseshoe, LogHorseshoe
+from ebshrink.core.priors.families.parsing import parse_fixed_prior
+from ebshrink.core.priors.families.registry import COUNT_FAMILIES, EFFECT_FAMILIES, FAMILIES, model_of
+from ebshrink.core.priors.model import Model
+from ebshrink.core.request.calls import takes
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.inputs import finite_numbers
+from ebshrink.core.request.options import CatalogueRequest, DensityRequest, PenaltyRequest, SampleRequest
+from ebshrink.core.request.prior import Prior
+from ebshrink.core.request.results import Catalogue, Density, FamilyInfo, ParameterInfo, Penalty, Samples
 
 
 @takes(CatalogueRequest)

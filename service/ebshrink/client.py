@@ -11,9 +11,9 @@ import httpx
 import numpy as np
 
 from ebshrink import catalogue, estimation
-from ebshrink.core.calls import checked, types_of
-from ebshrink.core.declaration import declared
-from ebshrink.core.errors import EbshrinkError, InputError
+from ebshrink.core.request.calls import checked, types_of
+from ebshrink.core.request.declaration import declared
+from ebshrink.core.request.errors import EbshrinkError, InputError
 from ebshrink.wire import ARROW, read_result, request_pieces
 
 P = ParamSpec("P")

@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ebshrink.core.asked import parse_asked
-from ebshrink.core.calls import takes
-from ebshrink.core.covariate_columns import named_columns
+from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.calibration.sensitivity import TotalPrior
+from ebshrink.core.choice.asked import parse_asked
+from ebshrink.core.choice.choosing import rivals
 from ebshrink.core.covariates.strata import StratifiedRows
-from ebshrink.core.decisions.totals import added, stratified_total, weighted_total
-from ebshrink.core.declaration import LARGEST, restated
-from ebshrink.core.errors import InputError
-from ebshrink.core.families.registry import AUTO
-from ebshrink.core.fitting.dataset import ArrayDataset
+from ebshrink.core.data.dataset import ArrayDataset
+from ebshrink.core.data.table import Table, read_rows
+from ebshrink.core.fit.noise import with_noise
 from ebshrink.core.in_memory import (
     fit_table,
     read_count_request,
@@ -23,11 +22,16 @@ from ebshrink.core.in_memory import (
     shrink_counts,
     shrink_groups,
 )
-from ebshrink.core.inputs import numbers, refuse_first, whole_number_in
-from ebshrink.core.noise import with_noise
 from ebshrink.core.outputs.registry import Need
+from ebshrink.core.outputs.totals import added, stratified_total, weighted_total
 from ebshrink.core.pipeline import Plan, models_of, select_for
-from ebshrink.core.request import (
+from ebshrink.core.priors.families.registry import AUTO
+from ebshrink.core.request.calls import takes
+from ebshrink.core.request.covariate_columns import named_columns
+from ebshrink.core.request.declaration import LARGEST, restated
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.inputs import numbers, refuse_first, whole_number_in
+from ebshrink.core.request.options import (
     MOST_DRAWS,
     CompareRequest,
     CountDrawsRequest,
@@ -39,7 +43,7 @@ from ebshrink.core.request import (
     Options,
     TotalRequest,
 )
-from ebshrink.core.results import (
+from ebshrink.core.request.results import (
     Comparison,
     CountsFit,
     Draws,
@@ -49,10 +53,6 @@ from ebshrink.core.results import (
     Total,
     UngroupedEstimate,
 )
-from ebshrink.core.selection import rivals
-from ebshrink.core.table import Table, read_rows
-from ebshrink.core.uncertainty import Uncertainty
-from ebshrink.core.uncertainty.sensitivity import TotalPrior
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ebshrink.core.arrays import Column
-from ebshrink.core.covariate_columns import Labels, named_columns, read_covariates
-from ebshrink.core.declaration import Kind, declared
-from ebshrink.core.inputs import matrix, numbers
-from ebshrink.core.prior import Prior
-from ebshrink.core.results import Record, answer_fields
+from ebshrink.core.numerics.arrays import Column
+from ebshrink.core.request.covariate_columns import Labels, named_columns, read_covariates
+from ebshrink.core.request.declaration import Kind, declared
+from ebshrink.core.request.inputs import matrix, numbers
+from ebshrink.core.request.prior import Prior
+from ebshrink.core.request.results import Record, answer_fields
 from ebshrink.tables.arrays import from_mask
 
 ARROW = "application/vnd.apache.arrow.stream"

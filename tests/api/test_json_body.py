@@ -11,8 +11,8 @@ from ebshrink.api import json_body
 from ebshrink.api.jobs import Call, Job
 from ebshrink.api.problems import Problem
 from ebshrink.api.settings import Settings
-from ebshrink.core.errors import InputError
-from ebshrink.core.request import EstimateRequest
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.options import EstimateRequest
 
 SETTINGS = Settings()
 NUMBERS = ["0", "-3", "0.1", "-2.5E-3", "1e300", "4.9e-324", "123456789012345678901234567890", "null", "NaN"]

@@ -11,7 +11,7 @@ from benchmarks.selection import IN_STEP, hits
 from ebshrink import cluster
 from ebshrink.cluster import fitting
 from ebshrink.cluster.runner import Runner
-from ebshrink.core.families.registry import EFFECT_FAMILIES
+from ebshrink.core.priors.families.registry import EFFECT_FAMILIES
 from tests.oracle import small_study
 
 MIXTURE = {"family": "mixture", "components": [{"family": "point_mass"}, {"family": "normal"}]}

@@ -9,22 +9,22 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ebshrink
-from ebshrink.core.distributions.affine import Affine
-from ebshrink.core.distributions.gaussian import Normal, PointMass
-from ebshrink.core.distributions.mixture import Mixture
-from ebshrink.core.distributions.uniform import Uniform
-from ebshrink.core.families.exponential import Exponential
-from ebshrink.core.families.laplace import Laplace
-from ebshrink.core.families.parsing import parse_prior
-from ebshrink.core.families.registry import EFFECT_FAMILIES, model_of
-from ebshrink.core.families.student_t import StudentT
-from ebshrink.core.model import Model
+from ebshrink.core.bayes.mixture import Mixture
+from ebshrink.core.data.table import Table
 from ebshrink.core.outputs.block import Scorer
 from ebshrink.core.outputs.registry import OUTPUTS
 from ebshrink.core.outputs.scoring import Scoring
 from ebshrink.core.parallel import computation
-from ebshrink.core.request import Options
-from ebshrink.core.table import Table
+from ebshrink.core.priors.components.affine import Affine
+from ebshrink.core.priors.components.gaussian import Normal, PointMass
+from ebshrink.core.priors.components.uniform import Uniform
+from ebshrink.core.priors.families.exponential import Exponential
+from ebshrink.core.priors.families.laplace import Laplace
+from ebshrink.core.priors.families.parsing import parse_prior
+from ebshrink.core.priors.families.registry import EFFECT_FAMILIES, model_of
+from ebshrink.core.priors.families.student_t import StudentT
+from ebshrink.core.priors.model import Model
+from ebshrink.core.request.options import Options
 from tests.oracle import simulate
 
 VALUES = {"probability": 0.6, "scale": 2.5, "rate": 0.4, "shape": 3.0}

@@ -6,10 +6,10 @@ from scipy import optimize
 
 import ebshrink
 from ebshrink.core import parallel
-from ebshrink.core.arrays import quietly
-from ebshrink.core.fitting.slab_weight import best_slab_weight
-from ebshrink.core.fitting.summary import Layout, combine, summarise
+from ebshrink.core.data.summary import Layout, combine, summarise
+from ebshrink.core.fit.slab_weight import best_slab_weight
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.numerics.arrays import quietly
 from tests import oracle
 from tests.oracle import simulate
 

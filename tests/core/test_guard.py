@@ -5,8 +5,8 @@ import pytest
 
 import ebshrink
 from benchmarks.guard import study
-from ebshrink.core.families.registry import EFFECT_FAMILIES
-from ebshrink.core.fitting import guard
+from ebshrink.core.fit import guard
+from ebshrink.core.priors.families.registry import EFFECT_FAMILIES
 from tests import oracle
 from tests.oracle import simulate
 from tests.real_tables import read_columns, reference

@@ -18,7 +18,7 @@ from benchmarks.selection import (
     hits,
     inflation,
 )
-from ebshrink.core.families.registry import EFFECT_FAMILIES
+from ebshrink.core.priors.families.registry import EFFECT_FAMILIES
 from tests import oracle
 from tests.real_tables import read_columns, reference
 

@@ -8,18 +8,18 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import ebshrink
-from ebshrink.core.distributions.gaussian import Normal
-from ebshrink.core.distributions.mixture import Mixture
-from ebshrink.core.distributions.uniform import Uniform
-from ebshrink.core.families.exponential import Exponential
-from ebshrink.core.families.generalized_binary import TruncatedNormal
-from ebshrink.core.families.horseshoe import Horseshoe
-from ebshrink.core.families.laplace import Laplace
-from ebshrink.core.families.student_t import StudentT
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.bayes.mixture import Mixture
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.model import Model
 from ebshrink.core.parallel import computation
+from ebshrink.core.priors.components.gaussian import Normal
+from ebshrink.core.priors.components.uniform import Uniform
+from ebshrink.core.priors.families.exponential import Exponential
+from ebshrink.core.priors.families.generalized_binary import TruncatedNormal
+from ebshrink.core.priors.families.horseshoe import Horseshoe
+from ebshrink.core.priors.families.laplace import Laplace
+from ebshrink.core.priors.families.student_t import StudentT
+from ebshrink.core.priors.model import Model
 
 Z = np.array([0, 0.4, -1, 2.2, -8, 40, 3e-4, 500])
 S = np.array([1, 2, 1, 0.7, 3, 1, 1e-4, 1e3])

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import ebshrink
-from ebshrink.core.families.registry import EFFECT_FAMILIES
+from ebshrink.core.priors.families.registry import EFFECT_FAMILIES
 
 CENTRED = [name for name, family in EFFECT_FAMILIES.items() if family.can_estimate_mode]
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import ebshrink
-from ebshrink.core.kernels import half_line
+from ebshrink.core.numerics import half_line
 from tests.oracle import DirectPosterior, best_over_pi, best_spike_and_slab, log_slab, simulate
 
 

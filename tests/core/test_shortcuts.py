@@ -7,16 +7,16 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import ebshrink
-from ebshrink.core.arrays import quietly
-from ebshrink.core.distributions.uniform import Uniform
-from ebshrink.core.families.horseshoe import Horseshoe
-from ebshrink.core.families.normal_gamma import NormalGamma
-from ebshrink.core.families.student_t import StudentT
-from ebshrink.core.fitting.banded import Banded
-from ebshrink.core.fitting.grid_search import Bar
-from ebshrink.core.fitting.shared_nodes import stack_evidences
-from ebshrink.core.fitting.weights import best_weights
+from ebshrink.core.fit.banded import Banded
+from ebshrink.core.fit.grid_search import Bar
+from ebshrink.core.fit.shared_nodes import stack_evidences
+from ebshrink.core.fit.weights import best_weights
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.numerics.arrays import quietly
+from ebshrink.core.priors.components.uniform import Uniform
+from ebshrink.core.priors.families.horseshoe import Horseshoe
+from ebshrink.core.priors.families.normal_gamma import NormalGamma
+from ebshrink.core.priors.families.student_t import StudentT
 
 # Each slab, some shapes, and the log density of its variance at scale 1.
 SLABS = {

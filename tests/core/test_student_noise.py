@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import ebshrink
-from ebshrink.core.families.registry import EFFECT_FAMILIES
+from ebshrink.core.priors.families.registry import EFFECT_FAMILIES
 from tests.core.test_contract import EVERY_COLUMN, PROPER, member, request
 from tests.oracle import DirectPosterior, clustered_study, small_study
 from tests.real_tables import reference

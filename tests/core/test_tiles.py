@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from ebshrink.core.bayes.tiles import tabulate
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.tiles import tabulate
 from tests.oracle import simulate
 
 

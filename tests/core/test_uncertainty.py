@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import ebshrink
 from benchmarks import coverage
-from ebshrink.core.uncertainty.barrier import WeightProblem, solve_each
+from ebshrink.core.calibration.barrier import WeightProblem, solve_each
 
 COLUMNS = ["lower", "upper", "q_value", "s_value"]
 SMALL_AND_LARGE = "90% N(0, 0.3²), 10% N(0, 4²)"

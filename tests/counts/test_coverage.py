@@ -63,7 +63,7 @@ def test_the_lattice_of_a_large_fit_is_close_to_the_exact_columns(design, monkey
     result = ebshrink.estimate_counts(**counts, outputs=[])
     some = {name: each[:1000] for name, each in counts.items()}
     quick = ebshrink.estimate_counts(**some, prior=result.prior, outputs=OUTPUTS).posterior
-    monkeypatch.setattr("ebshrink.core.uncertainty.rates.LARGE_FIT", 10**9)
+    monkeypatch.setattr("ebshrink.core.calibration.rates.LARGE_FIT", 10**9)
     exact = ebshrink.estimate_counts(**some, prior=result.prior, outputs=OUTPUTS).posterior
     for end in ("lower", "upper"):
         errors = np.abs(quick[end] - exact[end]) / (exact["upper"] - exact["lower"])

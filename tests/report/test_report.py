@@ -9,7 +9,7 @@ from scipy import stats
 
 import ebshrink
 from benchmarks.selection import hits
-from ebshrink.core.notices import MEANINGS
+from ebshrink.core.request.notices import MEANINGS
 from ebshrink.report.curves import histogram
 from ebshrink.report.findings import Findings
 from ebshrink.report.page import report_html

@@ -13,8 +13,8 @@ from ebshrink.api.jobs import Call
 from ebshrink.api.json_body import json_fields
 from ebshrink.api.limits import table_limits
 from ebshrink.api.problems import Problem, check_limit
-from ebshrink.core.declaration import Kind, declared
-from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.request.declaration import Kind, declared
+from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.tables.arrays import to_floats
 from ebshrink.tables.columnar import read_arrow
 from ebshrink.tables.covariates import typed_covariate

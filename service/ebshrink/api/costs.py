@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 
 from ebshrink.api.jobs import Cost
 from ebshrink.api.settings import MIB
-from ebshrink.core.families.registry import AUTO, DEFAULT_FAMILY
 from ebshrink.core.outputs.registry import OUTPUTS, Need
-from ebshrink.core.request import ESTIMATE, MOST_CONDITIONS
+from ebshrink.core.priors.families.registry import AUTO, DEFAULT_FAMILY
+from ebshrink.core.request.options import ESTIMATE, MOST_CONDITIONS
 
 # A value in its array, and again in the answer.
 ARROW_VALUE, JSON_VALUE, TEXT_VALUE, XLSX_VALUE = Cost(16), Cost(28), Cost(40, 1e-7), Cost(350, 5e-6)

@@ -18,9 +18,9 @@ import pydantic_core
 from ebshrink.api.jobs import Call
 from ebshrink.api.limits import check_json, list_too_long
 from ebshrink.api.settings import Settings
-from ebshrink.core.arrays import Array
-from ebshrink.core.declaration import Kind, declared
-from ebshrink.core.errors import InputError
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.declaration import Kind, declared
+from ebshrink.core.request.errors import InputError
 
 # It reads a block without nulls twice as fast as orjson does, but has no wheel for Python 3.14.
 simdjson = import_module("simdjson") if find_spec("simdjson") else None

@@ -10,11 +10,11 @@ from ebshrink.api.costs import ARROW_VALUE, items_of, joint_cost, priors_in, wor
 from ebshrink.api.jobs import Call, Cost, reading_cost
 from ebshrink.api.problems import Problem, check_limit, past_limit
 from ebshrink.api.settings import MIB, Settings
-from ebshrink.core.declaration import Kind, declared
-from ebshrink.core.families.registry import AUTO
 from ebshrink.core.outputs.registry import DEFAULT_OUTPUTS
 from ebshrink.core.parallel import answer_guard
-from ebshrink.core.request import JOINT_OUTPUTS, JointRequest, TotalRequest
+from ebshrink.core.priors.families.registry import AUTO
+from ebshrink.core.request.declaration import Kind, declared
+from ebshrink.core.request.options import JOINT_OUTPUTS, JointRequest, TotalRequest
 from ebshrink.tables.limits import Limits, TableTooLargeError
 
 # Room for a saved prior, with its uncertainty, and a fit for each group.

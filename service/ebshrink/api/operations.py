@@ -13,8 +13,8 @@ from ebshrink.api.costs import ARROW_VALUE, JSON_VALUE
 from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import admit
 from ebshrink.api.routes import ROUTES
-from ebshrink.core.calls import types_of
-from ebshrink.core.declaration import declared
+from ebshrink.core.request.calls import types_of
+from ebshrink.core.request.declaration import declared
 from ebshrink.wire import result_pieces
 
 

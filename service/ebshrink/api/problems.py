@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from ebshrink.api.settings import Settings
-from ebshrink.core.errors import InputError
+from ebshrink.core.request.errors import InputError
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -13,14 +13,14 @@ from pydantic import (
     create_model,
 )
 
-from ebshrink.core.declaration import REQUIRED, Kind, declared
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.families.registry import FAMILY_NAMES, PARAMETERS
-from ebshrink.core.inputs import suggestion
-from ebshrink.core.notices import Notice
 from ebshrink.core.outputs.registry import OUTPUTS
-from ebshrink.core.request import JOINT_FAMILY
-from ebshrink.core.results import Fit
+from ebshrink.core.priors.families.registry import FAMILY_NAMES, PARAMETERS
+from ebshrink.core.request.declaration import REQUIRED, Kind, declared
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.inputs import suggestion
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.options import JOINT_FAMILY
+from ebshrink.core.request.results import Fit
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TYPED_OPTIONS
 

@@ -8,11 +8,11 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, Field, create_model
 
 from ebshrink.api.requests import GroupFit, JointPrior, Prior
-from ebshrink.core import prior, results
-from ebshrink.core.arrays import Array, Column
-from ebshrink.core.notices import Notice
+from ebshrink.core.numerics.arrays import Array, Column
 from ebshrink.core.outputs.registry import OUTPUTS, Need
-from ebshrink.core.results import Fit, Matrix, answer_fields
+from ebshrink.core.request import prior, results
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.results import Fit, Matrix, answer_fields
 
 Numbers = list[float | None]
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from ebshrink.api.app import create_app
 from ebshrink.api.observation import log_libraries_as_json
 from ebshrink.api.settings import MIB, Settings
-from ebshrink.core.errors import InputError
+from ebshrink.core.request.errors import InputError
 
 # Longer than the minute for which load balancers commonly keep an idle connection.
 KEEP_ALIVE_SECONDS = 75

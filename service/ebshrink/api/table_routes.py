@@ -12,8 +12,8 @@ from ebshrink.api.costs import REPORT, TEXT_VALUE, XLSX_VALUE
 from ebshrink.api.jobs import Answer, Call, Cost
 from ebshrink.api.limits import admit, table_limits
 from ebshrink.api.requests import OutputQuery, ReportQuery, TableQuery, validated
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.request import CountsRequest, GroupedRequest, JointRequest
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.options import CountsRequest, GroupedRequest, JointRequest
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.preview import preview

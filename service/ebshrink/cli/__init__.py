@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ebshrink.cli.arguments import build_parser
 from ebshrink.cli.terminal import say, with_flags
-from ebshrink.core.errors import EbshrinkError
+from ebshrink.core.request.errors import EbshrinkError
 
 BAD_INPUT = 1
 FILE_ERROR = 3

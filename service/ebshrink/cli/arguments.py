@@ -18,8 +18,8 @@ class _Parser(argparse.ArgumentParser):
 
     def format_help(self) -> str:
         if self.prog.endswith("estimate"):  # the lists load SciPy, so only this help waits for them
-            from ebshrink.core.families.registry import FAMILIES
             from ebshrink.core.outputs.registry import OUTPUTS
+            from ebshrink.core.priors.families.registry import FAMILIES
 
             self.epilog = f"Priors: auto, {', '.join(FAMILIES)}. Outputs: {', '.join(OUTPUTS)}."
         return super().format_help()

@@ -12,7 +12,7 @@ from typing import IO
 
 import orjson
 
-from ebshrink.core.errors import InputError
+from ebshrink.core.request.errors import InputError
 from ebshrink.tables.formats import FORMATS
 
 # Standard input or standard output.

@@ -13,8 +13,8 @@ from pathlib import Path
 from ebshrink.cli.arguments import table_options
 from ebshrink.cli.destinations import STANDARD, format_of, refuse_overlap, whole_file, write_summary
 from ebshrink.cli.terminal import progress, say_result, with_flags
-from ebshrink.core.errors import InputError
-from ebshrink.core.families.registry import FAMILIES
+from ebshrink.core.priors.families.registry import FAMILIES
+from ebshrink.core.request.errors import InputError
 from ebshrink.tables.decoding import decode
 from ebshrink.tables.inputs import InputFile, find_files
 from ebshrink.tables.joining import read_joined

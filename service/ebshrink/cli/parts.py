@@ -11,7 +11,7 @@ from ebshrink.cluster.files import shrink_files
 from ebshrink.cluster.folder import publish, staging_in
 from ebshrink.cluster.joint import shrink_long_files
 from ebshrink.cluster.runner import connected
-from ebshrink.core.errors import InputError
+from ebshrink.core.request.errors import InputError
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.options import TableOptions

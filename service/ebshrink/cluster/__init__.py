@@ -1,6 +1,6 @@
 """One prior over more rows than memory holds, on Dask."""
 
-from ebshrink.core.errors import EbshrinkError
+from ebshrink.core.request.errors import EbshrinkError
 
 
 class MissingExtraError(EbshrinkError, ImportError):

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ebshrink.core.notices import Notice
-from ebshrink.core.table import Table
+from ebshrink.core.data.table import Table
+from ebshrink.core.request.notices import Notice
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,9 @@ from pandas.util import hash_array
 from ebshrink.cluster.runner import report_read
 from ebshrink.cluster.shards import FileShard
 from ebshrink.cluster.writing import attempt_at
-from ebshrink.core.arrays import Indices
-from ebshrink.core.notices import Notice
-from ebshrink.core.request import MOST_CONDITIONS
+from ebshrink.core.numerics.arrays import Indices
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.options import MOST_CONDITIONS
 from ebshrink.tables.long import Pivot, condition_names, long_cells
 
 _CELLS = pa.schema(

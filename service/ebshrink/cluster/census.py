@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.cluster.blocks import Shard
-from ebshrink.core.arrays import Indices
-from ebshrink.core.notices import Notice
+from ebshrink.core.numerics.arrays import Indices
+from ebshrink.core.request.notices import Notice
 
 ROWS, USED, EXACT, TELLING, BLOCKS, WITH_DF = range(6)
 

@@ -14,11 +14,11 @@ from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import ShardScoring, Totals, merge_totals
 from ebshrink.cluster.shards import FileShard, plan_shards
 from ebshrink.cluster.writing import write_part
-from ebshrink.core.arrays import Column
-from ebshrink.core.calls import checked
-from ebshrink.core.count_table import kind_of_counts
+from ebshrink.core.data.count_table import kind_of_counts
+from ebshrink.core.numerics.arrays import Column
 from ebshrink.core.pipeline import Plan
-from ebshrink.core.request import Options
+from ebshrink.core.request.calls import checked
+from ebshrink.core.request.options import Options
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.request import estimate_keywords

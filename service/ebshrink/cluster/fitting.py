@@ -11,11 +11,11 @@ from ebshrink.cluster.census import Census
 from ebshrink.cluster.gathering import Ask, Gathered, Question, RemoteDataset, gather_shard, merge_gathered
 from ebshrink.cluster.lockstep import in_lockstep
 from ebshrink.cluster.runner import Runner
-from ebshrink.core.asked import AskedPrior
-from ebshrink.core.fitting.dataset import SAMPLE_ROWS, ArrayDataset, Dataset
+from ebshrink.core.choice.asked import AskedPrior
+from ebshrink.core.data.dataset import SAMPLE_ROWS, ArrayDataset, Dataset
 from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import FittedModel, Plan, fit
-from ebshrink.core.request import ESTIMATE
+from ebshrink.core.request.options import ESTIMATE
 
 # Groups are fitted in batches whose samples hold this many rows, which bounds this process's memory.
 _BATCH_ROWS = 3_000_000

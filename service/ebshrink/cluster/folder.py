@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orjson
 
-from ebshrink.core.errors import InputError
+from ebshrink.core.request.errors import InputError
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.inputs import InputFile
 

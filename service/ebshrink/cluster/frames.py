@@ -13,17 +13,24 @@ from ebshrink.cluster.census import Census, count_shard
 from ebshrink.cluster.job import Outcome, ShardedEstimate, refuse_ranks
 from ebshrink.cluster.runner import Runner, held
 from ebshrink.cluster.scoring import ShardScoring
-from ebshrink.core.calls import takes
-from ebshrink.core.count_table import kind_of_counts, read_either
-from ebshrink.core.covariate_columns import OWN_ERROR, Labels, crossed
-from ebshrink.core.declaration import declared, request_class, restated
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.inputs import read_labels
+from ebshrink.core.data.count_table import kind_of_counts, read_either
+from ebshrink.core.data.table import Table
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import Plan
-from ebshrink.core.request import Columns, CountColumns, CountOptions, Options, OutputOptions, SavedGroups
-from ebshrink.core.table import Table
+from ebshrink.core.request.calls import takes
+from ebshrink.core.request.covariate_columns import OWN_ERROR, Labels, crossed
+from ebshrink.core.request.declaration import declared, request_class, restated
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.inputs import read_labels
+from ebshrink.core.request.options import (
+    Columns,
+    CountColumns,
+    CountOptions,
+    Options,
+    OutputOptions,
+    SavedGroups,
+)
 from ebshrink.tables.errors import listed
 
 if TYPE_CHECKING:

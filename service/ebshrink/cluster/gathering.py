@@ -8,10 +8,10 @@ import numpy as np
 
 from ebshrink.cluster.blocks import ReadBlock, Shard
 from ebshrink.cluster.runner import folded
-from ebshrink.core.arrays import lazy
-from ebshrink.core.fitting.dataset import Dataset, sample_places
-from ebshrink.core.fitting.summary import Layout, Points
-from ebshrink.core.table import Batch
+from ebshrink.core.data.dataset import Dataset, sample_places
+from ebshrink.core.data.summary import Layout, Points
+from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import lazy
 
 T = TypeVar("T")
 

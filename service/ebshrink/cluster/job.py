@@ -10,12 +10,12 @@ from ebshrink.cluster.census import Census
 from ebshrink.cluster.fitting import Fitter
 from ebshrink.cluster.runner import Runner
 from ebshrink.cluster.scoring import ShardScoring, Totals, merge_totals, total_shard
-from ebshrink.core.errors import InputError
-from ebshrink.core.notices import Notice
 from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import Plan, summarise
-from ebshrink.core.prior import Prior
-from ebshrink.core.results import Fit, GroupFit, Summarised
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.prior import Prior
+from ebshrink.core.request.results import Fit, GroupFit, Summarised
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

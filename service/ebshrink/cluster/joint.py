@@ -19,17 +19,17 @@ from ebshrink.cluster.ranking import RateCurve, curve_of, merged
 from ebshrink.cluster.runner import ClusterRunner, Runner
 from ebshrink.cluster.shards import FileShard, plan_shards
 from ebshrink.cluster.writing import write_part
-from ebshrink.core.arrays import Array
-from ebshrink.core.calls import checked
 from ebshrink.core.joint.cells import Cells, sample_of
 from ebshrink.core.joint.fit import sample_size
 from ebshrink.core.joint.pipeline import FittedPrior, JointPlan
 from ebshrink.core.joint.prior import AskedJointPrior
 from ebshrink.core.joint.scoring import CellTally, JointScorer
 from ebshrink.core.joint.student import errors_to_fit, fit_noise
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.parallel import computation
-from ebshrink.core.prior import NoiseFields
-from ebshrink.core.request import JointOptions
+from ebshrink.core.request.calls import checked
+from ebshrink.core.request.options import JointOptions
+from ebshrink.core.request.prior import NoiseFields
 from ebshrink.tables.arrays import to_floats, to_numpy
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile

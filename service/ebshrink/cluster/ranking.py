@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 
 # Each thinning overlooks at most this share of the rows at or below any rate.
 _SLACK = 5e-5

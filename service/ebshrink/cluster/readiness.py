@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from distributed import Client
 
 from ebshrink import __version__
-from ebshrink.core.errors import EbshrinkError
+from ebshrink.core.request.errors import EbshrinkError
 
 # Through the standard library, which any process can load. Reaching it imports our libraries too.
 _VERSION = "ebshrink.cluster.readiness:__version__"

@@ -20,8 +20,8 @@ from distributed.client import FutureCancelledError
 from distributed.comm.addressing import get_address_host_port
 
 from ebshrink.cluster.readiness import check_cluster
-from ebshrink.core.errors import EbshrinkError
 from ebshrink.core.parallel import computation, one_thread
+from ebshrink.core.request.errors import EbshrinkError
 
 T = TypeVar("T")
 # Opens a stage of so many bytes, and yields the function that advances it.

@@ -8,10 +8,10 @@ import numpy as np
 from ebshrink.cluster.blocks import ReadBlock, Shard
 from ebshrink.cluster.ranking import RateCurve, curve_of, merged
 from ebshrink.cluster.runner import folded
-from ebshrink.core.arrays import Array, Column
+from ebshrink.core.data.table import Table
+from ebshrink.core.numerics.arrays import Array, Column
 from ebshrink.core.outputs.block import Scorer
 from ebshrink.core.outputs.scoring import RankedList, Scoring, running_means
-from ebshrink.core.table import Table
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import pyarrow as pa
 from ebshrink.cluster.blocks import ReadBlock
 from ebshrink.cluster.pieces import Piece, Sizes, cut
 from ebshrink.cluster.runner import Runner, report_read
-from ebshrink.core import request
-from ebshrink.core.count_table import read_either
-from ebshrink.core.errors import InputError
+from ebshrink.core.data.count_table import read_either
+from ebshrink.core.request import options as request
+from ebshrink.core.request.errors import InputError
 from ebshrink.tables.arrays import evenly_spaced, from_floats, is_text
 from ebshrink.tables.checks.sample import SAMPLE_ROWS
 from ebshrink.tables.checks.stray_rows import refuse_mixed_tests

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ebshrink.cluster.blocks import ReadBlock
 from ebshrink.cluster.shards import FileShard
-from ebshrink.core.arrays import Column
+from ebshrink.core.numerics.arrays import Column
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.shrink import with_posterior
 

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ebshrink.core.arrays import Column
-from ebshrink.core.count_table import kind_of_counts, read_counts
-from ebshrink.core.declaration import restated
-from ebshrink.core.errors import InputError
-from ebshrink.core.fitting.dataset import ArrayDataset
-from ebshrink.core.notices import Notice
+from ebshrink.core.data.count_table import kind_of_counts, read_counts
+from ebshrink.core.data.dataset import ArrayDataset
+from ebshrink.core.data.table import Table, read_rows
+from ebshrink.core.numerics.arrays import Column
 from ebshrink.core.parallel import announce_answer, computation
 from ebshrink.core.pipeline import FittedModel, Plan, fit, summarise
-from ebshrink.core.request import (
+from ebshrink.core.request.declaration import restated
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.options import (
     CountModel,
     CountsRequest,
     DrawsRequest,
@@ -20,8 +21,7 @@ from ebshrink.core.request import (
     GroupedRequest,
     Options,
 )
-from ebshrink.core.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
-from ebshrink.core.table import Table, read_rows
+from ebshrink.core.request.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,14 +15,12 @@ import numpy as np
 import scipy.special  # noqa: F401  (so that SciPy's BLAS is loaded before the libraries are listed)
 from threadpoolctl import ThreadpoolController
 
-from ebshrink.core.arrays import quietly
+from ebshrink.core.numerics.arrays import quietly
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 BLOCK_VALUES = 32_768
-# A fused formula keeps its working values to itself, so its blocks can be this many times as large.
-FUSED_SAVING = 4
 
 # Arrays of this many values are large enough for the allocator's habits to matter.
 _LARGE_VALUES = 4096

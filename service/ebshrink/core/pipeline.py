@@ -10,36 +10,37 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ebshrink.core.arrays import Indices, lazy
-from ebshrink.core.asked import AskedPrior, parse_asked, parse_saved, presented, read_uncertainty
-from ebshrink.core.covariate_columns import named_columns
+from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
+from ebshrink.core.calibration.rates import RateUncertainty, fit_rate_uncertainty
+from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.choice.asked import AskedPrior, parse_asked, parse_saved, presented, read_uncertainty
+from ebshrink.core.choice.candidate import Selected
+from ebshrink.core.choice.choosing import select
+from ebshrink.core.choice.diagnostics import diagnose
+from ebshrink.core.choice.hits import log_selected
 from ebshrink.core.covariates.strata import Strata
-from ebshrink.core.declaration import restated
-from ebshrink.core.diagnostics import diagnose
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.families.listed import component_model
-from ebshrink.core.families.registry import AUTO, COUNT_FAMILIES, FAMILIES, KINDS
-from ebshrink.core.fitting.count_summary import count_points
-from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.hits import log_selected
+from ebshrink.core.data.count_summary import count_points
+from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.fit.noise import Noise, noise_notices, with_noise
+from ebshrink.core.fit.parameter_intervals import parameter_limits
 from ebshrink.core.likelihoods.counts import CountRows
-from ebshrink.core.model import Model
-from ebshrink.core.noise import Noise, noise_notices, with_noise
-from ebshrink.core.notices import Notice, notice, overall_notices, row_notices
+from ebshrink.core.numerics.arrays import Indices, lazy
 from ebshrink.core.outputs.block import FitUncertainty, Scorer
-from ebshrink.core.outputs.choice import OutputChoice
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.outputs.scoring import Scoring
 from ebshrink.core.outputs.varied import Varied, described, varied
+from ebshrink.core.outputs.wanted import OutputChoice
 from ebshrink.core.parallel import computation
-from ebshrink.core.parameter_intervals import parameter_limits
-from ebshrink.core.prior import Deferred, Prior
-from ebshrink.core.request import ESTIMATE, Options
-from ebshrink.core.results import Fit, GroupFit, ParameterInterval
-from ebshrink.core.selected import Selected
-from ebshrink.core.selection import select
-from ebshrink.core.uncertainty import Evidence, Uncertainty, fit_uncertainty
-from ebshrink.core.uncertainty.rates import RateUncertainty, fit_rate_uncertainty
+from ebshrink.core.priors.families.listed import component_model
+from ebshrink.core.priors.families.registry import AUTO, COUNT_FAMILIES, FAMILIES, KINDS
+from ebshrink.core.priors.model import Model
+from ebshrink.core.request.covariate_columns import named_columns
+from ebshrink.core.request.declaration import restated
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.notices import Notice, notice, overall_notices, row_notices
+from ebshrink.core.request.options import ESTIMATE, Options
+from ebshrink.core.request.prior import Deferred, Prior
+from ebshrink.core.request.results import Fit, GroupFit, ParameterInterval
 
 # With more groups than this, priors carry their uncertainty only if a column needed it.
 MOST_GROUPS_WITH_UNCERTAINTY = 200

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.catalogue import density
-from ebshrink.core.families.registry import FAMILIES
-from ebshrink.core.notices import Notice
-from ebshrink.core.prior import Prior
+from ebshrink.core.priors.families.registry import FAMILIES
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.prior import Prior
 from ebshrink.report.findings import TOP_ROWS, Findings, discovery_rule
 from ebshrink.report.pictures import Picture, pictures
 from ebshrink.report.terms import terms_in_words

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices, quietly
-from ebshrink.core.count_table import CountTable, read_counts
-from ebshrink.core.declaration import restated
-from ebshrink.core.errors import InputError
-from ebshrink.core.families.registry import COUNT_FAMILIES, model_of
+from ebshrink.core.data.count_table import CountTable, read_counts
 from ebshrink.core.in_memory import shrink_counts
-from ebshrink.core.prior import Prior
-from ebshrink.core.request import CountsRequest
-from ebshrink.core.results import CountsFit, UngroupedEstimate
+from ebshrink.core.numerics.arrays import Array, Indices, quietly
+from ebshrink.core.priors.families.registry import COUNT_FAMILIES, model_of
+from ebshrink.core.request.declaration import restated
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.options import CountsRequest
+from ebshrink.core.request.prior import Prior
+from ebshrink.core.request.results import CountsFit, UngroupedEstimate
 from ebshrink.report.findings import Findings
 from ebshrink.report.text import number
 

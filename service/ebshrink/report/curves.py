@@ -8,8 +8,8 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr, stdtr
 
 from ebshrink.catalogue import density
-from ebshrink.core.arrays import TINY, WIDEST, Array
-from ebshrink.core.declaration import LARGEST
+from ebshrink.core.numerics.arrays import TINY, WIDEST, Array
+from ebshrink.core.request.declaration import LARGEST
 from ebshrink.report.findings import Findings
 
 _S_STRATA = 24

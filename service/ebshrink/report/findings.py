@@ -6,21 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Column, Indices, Mask
-from ebshrink.core.declaration import restated
-from ebshrink.core.diagnostics import is_overdispersed
-from ebshrink.core.fitting.dataset import ArrayDataset
-from ebshrink.core.fitting.edge import could_have_passed
-from ebshrink.core.fitting.summary import Points
+from ebshrink.core.choice.diagnostics import is_overdispersed
+from ebshrink.core.data.dataset import ArrayDataset
+from ebshrink.core.data.summary import Points
+from ebshrink.core.data.table import read_rows
+from ebshrink.core.fit.edge import could_have_passed
+from ebshrink.core.fit.noise import Noise
 from ebshrink.core.in_memory import shrink
-from ebshrink.core.inputs import is_missing
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import StudentRows
-from ebshrink.core.noise import Noise
-from ebshrink.core.prior import Prior
-from ebshrink.core.request import EstimateRequest, Options
-from ebshrink.core.results import UngroupedEstimate
-from ebshrink.core.table import read_rows
+from ebshrink.core.numerics.arrays import Array, Column, Indices, Mask
+from ebshrink.core.request.declaration import restated
+from ebshrink.core.request.inputs import is_missing
+from ebshrink.core.request.options import EstimateRequest, Options
+from ebshrink.core.request.prior import Prior
+from ebshrink.core.request.results import UngroupedEstimate
 from ebshrink.report.text import measured, number
 
 TOP_ROWS = 15

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Column, Indices
-from ebshrink.core.count_table import CountTable, read_either
-from ebshrink.core.declaration import declared, restated
-from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.data.count_table import CountTable, read_either
+from ebshrink.core.data.table import Table
 from ebshrink.core.in_memory import shrink_counts, shrink_groups
-from ebshrink.core.notices import Notice
-from ebshrink.core.request import Columns, CountsRequest, EstimateRequest, GroupedRequest
-from ebshrink.core.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
-from ebshrink.core.table import Table
+from ebshrink.core.numerics.arrays import Column, Indices
+from ebshrink.core.request.declaration import declared, restated
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.options import Columns, CountsRequest, EstimateRequest, GroupedRequest
+from ebshrink.core.request.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
 from ebshrink.report.account import Account, account, heading, headline, prior_in_brief, promise
 from ebshrink.report.counts import findings_of
 from ebshrink.report.findings import discoveries, reference_of

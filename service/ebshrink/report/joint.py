@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Mask
 from ebshrink.core.joint.pipeline import shrink_jointly
+from ebshrink.core.numerics.arrays import Array, Mask
 from ebshrink.core.parallel import computation
-from ebshrink.core.results import JointResult
+from ebshrink.core.request.results import JointResult
 from ebshrink.report.text import counted, measured, percent, shortened
 
 MOST_PATTERNS, TOP_ROWS = 8, 10

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.report.joint import JointFindings
 from ebshrink.report.pictures import Picture, data_url
 from ebshrink.report.plots import INK, PALE, NotebookFigure

@@ -1,6 +1,6 @@
 """How a result shows itself in a notebook."""
 
-from ebshrink.core.results import CountsFit, JointResult, UngroupedEstimate
+from ebshrink.core.request.results import CountsFit, JointResult, UngroupedEstimate
 from ebshrink.report.account import account
 from ebshrink.report.counts import findings_of
 from ebshrink.report.joint import JointFindings

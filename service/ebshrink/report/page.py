@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ebshrink.core.errors import InputError
-from ebshrink.core.results import CountsFit, GroupedEstimate, JointResult, UngroupedEstimate
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.results import CountsFit, GroupedEstimate, JointResult, UngroupedEstimate
 from ebshrink.report.account import account
 from ebshrink.report.counts import findings_of
 from ebshrink.report.groups import grouped_account

@@ -12,7 +12,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ebshrink.core.prior import Prior
+from ebshrink.core.request.prior import Prior
 from ebshrink.report import plots
 from ebshrink.report.findings import Findings
 from ebshrink.report.terms import term_drawings

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ebshrink.core.arrays import Array, Indices
-from ebshrink.core.results import CountsFit, UngroupedEstimate
+from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.request.results import CountsFit, UngroupedEstimate
 from ebshrink.report import curves
 from ebshrink.report.counts import findings_of
 from ebshrink.report.findings import Findings, discovery_rule

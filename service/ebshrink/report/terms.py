@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import expit
 
-from ebshrink.core.arrays import Array
 from ebshrink.core.covariates.axes import Knots, LabelSet, spans
 from ebshrink.core.covariates.link import MODE, PI
 from ebshrink.core.covariates.saved import parse_terms
 from ebshrink.core.covariates.terms import Terms
-from ebshrink.core.families.registry import FAMILIES
-from ebshrink.core.prior import Prior
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.priors.families.registry import FAMILIES
+from ebshrink.core.request.prior import Prior
 from ebshrink.report.plots import BLUE, GREY, finish
 from ebshrink.report.scales import tick_plainly
 from ebshrink.report.text import axis_label, fonts_for, number, shortened

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ebshrink.core.arrays import Array, Mask
-from ebshrink.core.errors import quoted
+from ebshrink.core.numerics.arrays import Array, Mask
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.errors import TableError
 
 

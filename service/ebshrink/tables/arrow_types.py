@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebshrink.core.errors import quoted
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.arrays import as_text, from_strings, text_scalar
 from ebshrink.tables.errors import TableError
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.errors import quoted
-from ebshrink.core.notices import Notice
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.notices import Notice
 from ebshrink.tables import vocabulary
 from ebshrink.tables.checks.agreement import check_errors, reinterpreted
 from ebshrink.tables.checks.derived import check_test

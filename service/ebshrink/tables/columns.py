@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from ebshrink.core.errors import quoted
-from ebshrink.core.notices import Notice
+from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.notices import Notice
 from ebshrink.tables.errors import TableError, listed_columns
 from ebshrink.tables.options import as_number
 from ebshrink.tables.source import Source

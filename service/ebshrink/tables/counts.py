@@ -1,6 +1,6 @@
 """`--events`, with `--trials` or `--exposure`: a table of counts."""
 
-from ebshrink.core.errors import quoted
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.columns import ColumnRoles, Spread, column_or_number, find_column
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TableOptions

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.covariate_columns import OWN_ERROR, Labels, crossed, field_of
-from ebshrink.core.errors import InputError, quoted
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.covariate_columns import OWN_ERROR, Labels, crossed, field_of
+from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.tables.arrays import as_text, is_text, to_floats, to_numpy
 from ebshrink.tables.arrow_types import readable
 from ebshrink.tables.columns import ColumnRoles, Covariate, find_column

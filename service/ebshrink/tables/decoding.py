@@ -2,8 +2,8 @@
 
 from ftfy import guess_bytes
 
-from ebshrink.core.errors import quoted
-from ebshrink.core.notices import Notice
+from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.notices import Notice
 from ebshrink.tables.errors import TableError
 
 

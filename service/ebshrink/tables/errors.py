@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ebshrink.core.errors import InputError
+from ebshrink.core.request.errors import InputError
 
 _MOST_LISTED = 30
 _LONGEST_NAME = 80

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr, ndtri_exp, stdtridf, stdtrit
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.tables.columns import Kind, Spread
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from ebshrink.core.errors import InputError
+from ebshrink.core.request.errors import InputError
 from ebshrink.tables.errors import TableError
 
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ebshrink.core.errors import quoted
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.dialects import as_plain
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.header import Header, find_header, is_comment

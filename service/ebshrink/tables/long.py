@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import ebshrink
-from ebshrink.core.arrays import Array, Column, Indices
-from ebshrink.core.declaration import declared
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.request import MOST_CONDITIONS, Columns, JointOptions
-from ebshrink.core.results import JointFit, JointResult
-from ebshrink.core.table import read_rows
+from ebshrink.core.data.table import read_rows
+from ebshrink.core.numerics.arrays import Array, Column, Indices
+from ebshrink.core.request.declaration import declared
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.options import MOST_CONDITIONS, Columns, JointOptions
+from ebshrink.core.request.results import JointFit, JointResult
 from ebshrink.tables.arrays import as_text, first_true, from_floats, text_scalar, to_floats, to_numpy
 from ebshrink.tables.arrow_types import readable
 from ebshrink.tables.columns import find_column

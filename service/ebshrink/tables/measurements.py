@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.covariate_columns import Labels
-from ebshrink.core.errors import InputError
-from ebshrink.core.notices import Notice
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.covariate_columns import Labels
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.notices import Notice
 from ebshrink.tables.checks.rounded_errors import unrounded
 from ebshrink.tables.checks.stray_rows import refuse_mixed_tests, refuse_totals
 from ebshrink.tables.columns import TESTS, ColumnRoles, Freedom, Spread

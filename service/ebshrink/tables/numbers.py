@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.errors import quoted
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.arrays import any_holds, as_text, first_true, is_text, to_floats
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TableOptions, as_number

@@ -3,8 +3,8 @@
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, get_args
 
-from ebshrink.core.declaration import Kind
-from ebshrink.core.request import BetweenConditions, Options
+from ebshrink.core.request.declaration import Kind
+from ebshrink.core.request.options import BetweenConditions, Options
 
 
 def _option(metavar: str, description: str, default: object = None) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.tables.arrays import from_indices
 from ebshrink.tables.columns import Spread
 from ebshrink.tables.errors import TableError

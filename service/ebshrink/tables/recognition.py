@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ebshrink.core.errors import quoted
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables import vocabulary
 from ebshrink.tables.arrays import as_text
 from ebshrink.tables.columns import ColumnRoles, Kind, Spread, column_or_number, find_column

@@ -4,10 +4,10 @@ from typing import Any
 
 import orjson
 
-from ebshrink.core.declaration import Kind, declared
-from ebshrink.core.errors import quoted
 from ebshrink.core.outputs.registry import COUNT_TABLE_OUTPUTS, TABLE_OUTPUTS
-from ebshrink.core.request import (
+from ebshrink.core.request.declaration import Kind, declared
+from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.options import (
     ESTIMATE,
     BetweenConditions,
     CountsRequest,

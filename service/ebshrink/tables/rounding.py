@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Mask
+from ebshrink.core.numerics.arrays import Array, Mask
 
 # Digits past these may be those of single precision, or of another program's approximations.
 _MOST_DIGITS = 6

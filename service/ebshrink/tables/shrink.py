@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 import ebshrink
-from ebshrink.core.arrays import Column
-from ebshrink.core.errors import InputError
-from ebshrink.core.results import GroupedEstimate
+from ebshrink.core.numerics.arrays import Column
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.results import GroupedEstimate
 from ebshrink.estimation import CountsEstimate, Estimate
 from ebshrink.tables.arrays import from_floats, from_mask
 from ebshrink.tables.choosing import choose_columns

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 import ebshrink
-from ebshrink.core.arrays import Array, Indices
-from ebshrink.core.covariate_columns import taken
-from ebshrink.core.declaration import declared
-from ebshrink.core.inputs import read_labels
-from ebshrink.core.prior import Prior
-from ebshrink.core.request import TotalRequest
-from ebshrink.core.results import GroupedEstimate, UngroupedEstimate
+from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.request.covariate_columns import taken
+from ebshrink.core.request.declaration import declared
+from ebshrink.core.request.inputs import read_labels
+from ebshrink.core.request.options import TotalRequest
+from ebshrink.core.request.prior import Prior
+from ebshrink.core.request.results import GroupedEstimate, UngroupedEstimate
 from ebshrink.tables.columns import find_column
 from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions, as_number

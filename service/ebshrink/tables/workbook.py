@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, load_workbook
 
-from ebshrink.core.errors import quoted
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.cells import as_table, cell_text, collector_paused
 from ebshrink.tables.errors import TableError, listed, unreadable
 from ebshrink.tables.header import LINES_SEARCHED, Header, find_header

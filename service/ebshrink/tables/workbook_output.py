@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
-from ebshrink.core.errors import quoted
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.arrays import as_text
 from ebshrink.tables.cells import collector_paused
 from ebshrink.tables.errors import TableError

@@ -6,7 +6,7 @@ import zipfile
 from functools import reduce
 from xml.etree import ElementTree
 
-from ebshrink.core.errors import quoted
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.header import LINES_SEARCHED
 from ebshrink.tables.limits import NO_LIMITS, Limits

@@ -7,7 +7,7 @@ from typing import IO, Any
 import orjson
 import pyarrow as pa
 
-from ebshrink.core.notices import Notice
+from ebshrink.core.request.notices import Notice
 from ebshrink.tables.arrays import as_text, to_floats
 from ebshrink.tables.arrow_types import for_parquet, readable
 from ebshrink.tables.shrink import Shrunk

@@ -11,10 +11,10 @@ from typing import TypeAlias
 import numpy as np
 import scipy
 
-from ebshrink.core.arrays import Array, Indices, Mask, lazy
-from ebshrink.core.covariate_columns import Labels, as_labels, field_of
-from ebshrink.core.errors import InputError
-from ebshrink.core.table import Batch
+from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import Array, Indices, Mask, lazy
+from ebshrink.core.request.covariate_columns import Labels, as_labels, field_of
+from ebshrink.core.request.errors import InputError
 
 _FEW_KNOTS = 64
 

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices
-from ebshrink.core.covariate_columns import OWN_ERROR, Labels, field_of
 from ebshrink.core.covariates.axes import Axis, Knots, LabelSet
 from ebshrink.core.covariates.leakage import is_leaking
-from ebshrink.core.errors import InputError
-from ebshrink.core.fitting.dataset import Dataset, sample_places
-from ebshrink.core.table import Batch
+from ebshrink.core.data.dataset import Dataset, sample_places
+from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.request.covariate_columns import OWN_ERROR, Labels, field_of
+from ebshrink.core.request.errors import InputError
 
 PILOT_ROWS = 20_000
 MOST_LABELS = 10_000

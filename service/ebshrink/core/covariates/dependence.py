@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ebshrink.core.covariate_columns import OWN_ERROR
 from ebshrink.core.covariates.link import MODE, PARAMETERS, PI, SCALE
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.families.registry import AUTO, FAMILIES
-from ebshrink.core.inputs import suggestion
-from ebshrink.core.prior import Prior
-from ebshrink.core.request import ESTIMATE
+from ebshrink.core.priors.families.registry import AUTO, FAMILIES
+from ebshrink.core.request.covariate_columns import OWN_ERROR
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.inputs import suggestion
+from ebshrink.core.request.options import ESTIMATE
+from ebshrink.core.request.prior import Prior
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.special import ndtri
 
-from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.covariates.axes import Axis, Knots, spans
 from ebshrink.core.covariates.link import MODE
+from ebshrink.core.numerics.arrays import Array, Indices
 
 # A curve's k-th cosine has a prior sd of k to this power: between a random walk and a cubic spline.
 _DECAY = -1.5

@@ -8,14 +8,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from ebshrink.core.arrays import Array, Floats, Mask
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.covariates.axes import Axis, Placement
 from ebshrink.core.covariates.fisher import Fisher
 from ebshrink.core.covariates.link import MODE, PI, SCALE, Link
-from ebshrink.core.fitting.dataset import Dataset, sample_places
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.data.dataset import Dataset, sample_places
+from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import Array, Floats, Mask
 from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
-from ebshrink.core.table import Batch
 
 # Expected information is scaled to the squares of the observed slopes, but by no less than this.
 _LEAST_CALIBRATION = 0.5

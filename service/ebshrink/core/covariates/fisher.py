@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from ebshrink.core.arrays import Array, Floats, Indices
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.covariates.link import STEP, Link
 from ebshrink.core.covariates.links import RateLink
-from ebshrink.core.distributions.affine import Affine
-from ebshrink.core.distributions.gaussian import Normal
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.numerics.arrays import Array, Floats, Indices
+from ebshrink.core.priors.components.affine import Affine
+from ebshrink.core.priors.components.gaussian import Normal
 
 # The table's nodes: logit π, and the log of the slab's size over s.
 _LOGITS, _LOG_SIZES = np.arange(-8.0, 15.0), np.arange(-15, 19) / 3

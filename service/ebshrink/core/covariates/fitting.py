@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from ebshrink.core.arrays import Array, Mask
 from ebshrink.core.covariates.axes import Axis, LabelSet, Placement, spans
 from ebshrink.core.covariates.census import CovariateCensus
 from ebshrink.core.covariates.dependence import Dependence, free_parameters
@@ -19,11 +18,12 @@ from ebshrink.core.covariates.links import link_of
 from ebshrink.core.covariates.regression import Estimates, Regression
 from ebshrink.core.covariates.residuals import residuals
 from ebshrink.core.covariates.terms import Terms
-from ebshrink.core.families.parsing import parse_prior
-from ebshrink.core.families.registry import FAMILIES, model_of
-from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
-from ebshrink.core.prior import Prior
-from ebshrink.core.request import ESTIMATE
+from ebshrink.core.data.dataset import ArrayDataset, Dataset
+from ebshrink.core.numerics.arrays import Array, Mask
+from ebshrink.core.priors.families.parsing import parse_prior
+from ebshrink.core.priors.families.registry import FAMILIES, model_of
+from ebshrink.core.request.options import ESTIMATE
+from ebshrink.core.request.prior import Prior
 
 # The log-likelihood that a last step may still gain: on a sample, under penalties, and for a plain maximum.
 _ROUGH, _TOLERANCE, _PLAIN_TOLERANCE = 0.5, 0.05, 1e-8

@@ -5,8 +5,8 @@ Rows that are neighbours along a sound covariate still differ by their noise. Al
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.numerics.arrays import Array
 
 # Most gaps are below this share both of the noise and of the gaps between rows that are not neighbours.
 _MOST, _SHARE = 0.75, 0.1

@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 from scipy.special import expit
 
-from ebshrink.core.arrays import Array, Floats, Mask, lazy
-from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.numerics.arrays import Array, Floats, Mask, lazy
+from ebshrink.core.priors.model import Model
 
 PARAMETERS = ("pi", "scale", "mode")
 PI, SCALE, MODE = range(3)

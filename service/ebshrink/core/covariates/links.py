@@ -3,15 +3,14 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ebshrink.core.arrays import WIDEST, Array, Floats, Mask, is_just, lazy
+from ebshrink.core.bayes.base import Component, Rows
 from ebshrink.core.covariates.link import PARAMETERS, Link
-from ebshrink.core.distributions.affine import Affine
-from ebshrink.core.distributions.base import Component
-from ebshrink.core.distributions.rates import RateDistribution, RateMixture
-from ebshrink.core.likelihoods.base import Rows
 from ebshrink.core.likelihoods.counts import BinomialRows, CountRows
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.model import Model
+from ebshrink.core.numerics.arrays import WIDEST, Array, Floats, Mask, is_just, lazy
+from ebshrink.core.priors.components.affine import Affine
+from ebshrink.core.priors.components.rates import RateDistribution, RateMixture
+from ebshrink.core.priors.model import Model
 
 # Each round narrows a bracket on the median size to one of these parts, in logs.
 _PARTS, _ROUNDS = np.linspace(0, 1, 65), 5

@@ -7,16 +7,17 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
+from ebshrink.core.calibration.rates import RateUncertainty, fit_rate_uncertainty
+from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.covariates.link import Link
 from ebshrink.core.covariates.links import RateLink
-from ebshrink.core.distributions.rates import RateDistribution
-from ebshrink.core.fitting.count_summary import CountPoints, count_points
-from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
-from ebshrink.core.fitting.summary import Layout, Points, Summary, combine, summarise
-from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.table import Batch
-from ebshrink.core.uncertainty import Evidence, Uncertainty, fit_uncertainty
-from ebshrink.core.uncertainty.rates import RateUncertainty, fit_rate_uncertainty
+from ebshrink.core.data.count_summary import CountPoints, count_points
+from ebshrink.core.data.dataset import ArrayDataset, Dataset
+from ebshrink.core.data.summary import Layout, Points, Summary, combine, summarise
+from ebshrink.core.data.table import Batch
+from ebshrink.core.priors.components.rates import RateDistribution
 
 Member: TypeAlias = Uncertainty | RateUncertainty
 # A batch's rows by stratum: as its intervals see them, and as its error rates do.

@@ -7,12 +7,11 @@ trend in log s.
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.distributions.gaussian import Normal
-from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.fusion import fused
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.likelihoods.student import StudentRows
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.priors.components.gaussian import Normal
 
 # A trend counts from this many of its standard errors, and from this correlation.
 _CLEAR, _LEAST_CORRELATION = 4.0, 0.06
@@ -48,7 +47,6 @@ def depends_on_s(data: Dataset, mode: float) -> bool:
     return bool((is_large & is_clear & is_spread).any())
 
 
-@fused
 def _at_centre(rows: Rows, most: Array, spread: float) -> tuple[Array, Array, Array]:
     """Each row's estimates of the density and its slope, with its noise made up to about `most`.
 

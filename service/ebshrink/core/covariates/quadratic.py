@@ -9,10 +9,10 @@ import numpy as np
 from scipy.sparse import block_array, csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ebshrink.core.arrays import Array, Indices, lazy
 from ebshrink.core.covariates.design import Design
 from ebshrink.core.covariates.expansion import Expansion
 from ebshrink.core.covariates.link import MODE
+from ebshrink.core.numerics.arrays import Array, Indices, lazy
 
 # Added to the diagonal, as a share of it, so that covariates that repeat each other can be solved for.
 _JITTER = 1e-11

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
 from ebshrink.core.covariates.design import Design
 from ebshrink.core.covariates.expansion import Expand, Expansion
 from ebshrink.core.covariates.link import MODE
 from ebshrink.core.covariates.quadratic import Gaussian, Quadratic
+from ebshrink.core.numerics.arrays import Array
 
 _MOST_STEPS, _MOST_HALVINGS, _MEMORY = 150, 12, 5
 # After so many steps the penalties move ever less, as they may be swinging with the coefficients.

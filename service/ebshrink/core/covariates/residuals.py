@@ -8,13 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from ebshrink.core.arrays import lazy
 from ebshrink.core.covariates.census import PILOT_ROWS, CovariateCensus
 from ebshrink.core.covariates.link import SCALE
 from ebshrink.core.covariates.terms import Terms
-from ebshrink.core.fitting.dataset import ArrayDataset, Dataset, sample_places
-from ebshrink.core.fitting.summary import Points
-from ebshrink.core.table import Batch
+from ebshrink.core.data.dataset import ArrayDataset, Dataset, sample_places
+from ebshrink.core.data.summary import Points
+from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import lazy
 
 T = TypeVar("T")
 

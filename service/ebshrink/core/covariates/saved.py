@@ -4,15 +4,15 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ebshrink.core.arrays import WIDEST, Array
-from ebshrink.core.covariate_columns import MOST_COVARIATES
 from ebshrink.core.covariates.axes import Axis, Knots, LabelSet, spans
 from ebshrink.core.covariates.census import MOST_LABELS
 from ebshrink.core.covariates.link import PARAMETERS
 from ebshrink.core.covariates.terms import Terms
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.families.parsing import parse_fixed_prior
-from ebshrink.core.inputs import number_in, numbers, refuse_first
+from ebshrink.core.numerics.arrays import WIDEST, Array
+from ebshrink.core.priors.families.parsing import parse_fixed_prior
+from ebshrink.core.request.covariate_columns import MOST_COVARIATES
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.inputs import number_in, numbers, refuse_first
 
 _SDS = tuple(f"{name}_sd" for name in PARAMETERS)
 _AXES = ("knots", "s", "labels")

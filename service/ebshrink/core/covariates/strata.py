@@ -12,21 +12,21 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from ebshrink.core.arrays import WIDEST, Array, Indices
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.covariates.boxes import MOST_BOXES, box_of, boxes_for
 from ebshrink.core.covariates.link import MODE, SCALE
 from ebshrink.core.covariates.links import RateLink
 from ebshrink.core.covariates.members import Member, members_later
 from ebshrink.core.covariates.saved import read_numbers, read_object
 from ebshrink.core.covariates.terms import RowPriors, Terms
-from ebshrink.core.errors import InputError
-from ebshrink.core.fitting.dataset import ArrayDataset, Dataset
-from ebshrink.core.inputs import number_in
-from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model
+from ebshrink.core.data.dataset import ArrayDataset, Dataset
+from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import WIDEST, Array, Indices
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.table import Batch
-from ebshrink.core.uncertainty import Uncertainty
+from ebshrink.core.priors.model import Model
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.inputs import number_in
 
 # This power of the signal spreads rare effects out. Rows below this share of its mean are all alike.
 _SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.035

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from ebshrink.core.arrays import Array, Floats, Indices, Mask, lazy
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.covariates.axes import Axis, Knots, Placement, spans
 from ebshrink.core.covariates.link import MODE, PARAMETERS, PI, SCALE, Link
 from ebshrink.core.covariates.links import link_of
-from ebshrink.core.families.registry import model_of
-from ebshrink.core.fitting.dataset import Dataset
-from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model
+from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import Array, Floats, Indices, Mask, lazy
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.prior import Prior
-from ebshrink.core.table import Batch
+from ebshrink.core.priors.families.registry import model_of
+from ebshrink.core.priors.model import Model
+from ebshrink.core.request.prior import Prior
 
 # A row is taken to have drawn its own mode at most this share of the way to itself.
 _MOST_LEVERAGE = 0.9

@@ -7,12 +7,12 @@ are counted as Storey (2002, JRSS B 64) does: those to expect, over the cells th
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.likelihood import map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.sparsity import with_hidden_nulls
+from ebshrink.core.numerics.arrays import Array
 
 # The model's rates at the middles of the bands. Saved priors hold a checked rate for each.
 RATES = np.array([0.003, 0.01, 0.03, 0.07, 0.13, 0.22, 0.35, 0.5, 0.7])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices, Mask
+from ebshrink.core.numerics.arrays import Array, Indices, Mask
 from ebshrink.core.parallel import map_blocks
 
 # Errors are taken to be at least this share of their estimates. Beyond it the likelihood, a difference of

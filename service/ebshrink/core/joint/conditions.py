@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.inputs import finite_numbers, read_label, suggestion
-from ebshrink.core.request import MOST_CONDITIONS
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.inputs import finite_numbers, read_label, suggestion
+from ebshrink.core.request.options import MOST_CONDITIONS
 
 MOST_CONTRASTS = 5_000
 

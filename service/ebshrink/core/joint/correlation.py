@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
 from ebshrink.core.joint.cells import Cells
+from ebshrink.core.numerics.arrays import Array
 
 # An estimate's eigenvalues are kept above this, and a first guess's above the second.
 _LEAST_ESTIMATED, _LEAST_GUESSED = 1e-4, 0.05

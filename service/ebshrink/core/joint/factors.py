@@ -11,7 +11,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.special import chdtri
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 
 # The p-value at which a condition's loadings count as real.
 _LOADING_LEVEL = 1e-3

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.fitting.dataset import ArrayDataset
-from ebshrink.core.fitting.edge import found_edge
+from ebshrink.core.data.dataset import ArrayDataset
+from ebshrink.core.fit.edge import found_edge
 from ebshrink.core.joint.cells import strength_of
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.numerics.arrays import Array
 
 # A larger |z/s| has a p-value that underflows.
 _LARGEST_SIZE = 37.0

@@ -6,14 +6,15 @@ so, and with fewer it does worse than fitting each condition alone. So that fit 
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.families.parsing import parse_prior
-from ebshrink.core.families.registry import FAMILIES
-from ebshrink.core.fitting.dataset import ArrayDataset
+from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
+from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.joint.cells import Cells, observed
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.uncertainty import Evidence, Uncertainty, fit_uncertainty
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.priors.families.parsing import parse_prior
+from ebshrink.core.priors.families.registry import FAMILIES
 
 # Conditions whose z-scores, or their sizes, are typically more correlated than this are not worth trying.
 _PLAINLY_DEPENDENT = 0.07

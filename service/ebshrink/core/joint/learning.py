@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.joint import correlation
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Scatter, improved, matrix_roots
 from ebshrink.core.joint.likelihood import Precisions, map_cells
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, loadings_of, with_weights
 from ebshrink.core.joint.stacks import weighted_gram, weighted_sum
+from ebshrink.core.numerics.arrays import Array, Indices
 
 # A row that is less likely than this to come from a component is left out of its sums.
 _LEAST_RESPONSIBILITY = 1e-3

@@ -11,9 +11,9 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, Indices
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.stacks import cholesky, log_determinants, solve_lower
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Indices
 from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
 
 T = TypeVar("T")

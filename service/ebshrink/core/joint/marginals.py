@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ebshrink.core.arrays import ROOT_TWO_PI, Array, Indices
-from ebshrink.core.roots import Equation, solve_increasing
+from ebshrink.core.numerics.arrays import ROOT_TWO_PI, Array, Indices
+from ebshrink.core.numerics.roots import Equation, solve_increasing
 
 # Of a quantile, relative to its tail's probability. One more Newton step follows, which squares it.
 _TAIL_TOLERANCE = 1e-5

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ebshrink.core.arrays import WIDEST, Array
-from ebshrink.core.errors import InputError
-from ebshrink.core.inputs import matrix
 from ebshrink.core.joint.likelihood import LEAST_EIGENVALUE
-from ebshrink.core.request import ESTIMATE
+from ebshrink.core.numerics.arrays import WIDEST, Array
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.inputs import matrix
+from ebshrink.core.request.options import ESTIMATE
 
 # Matrices and weights may have been rounded to about seven digits.
 ROUNDING = 1e-6

@@ -5,13 +5,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array
+from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.joint.cells import LEAST_RELATIVE_ERROR, Cells
 from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.mixture import loadings_of
 from ebshrink.core.joint.student import StudentErrors
-from ebshrink.core.uncertainty import Uncertainty
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array
 
 # A contrast of independent conditions keeps this many of its terms apart, and pools the rest.
 _MOST_TERMS = 128

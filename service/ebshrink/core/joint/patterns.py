@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from ebshrink.core.arrays import Array, Indices
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Scatter, factors_near, improved
 from ebshrink.core.joint.mixture import Pattern
+from ebshrink.core.numerics.arrays import Array, Indices
 
 # The ratio of neighbouring variances on the first grid.
 GRID_STEP = 4.0

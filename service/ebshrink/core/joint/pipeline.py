@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.errors import InputError
-from ebshrink.core.inputs import in_matrix, matrix
+from ebshrink.core.data.table import read_rows
 from ebshrink.core.joint.cells import Cells, sample_of
 from ebshrink.core.joint.conditions import (
     Contrasts,
@@ -17,11 +15,13 @@ from ebshrink.core.joint.hits import is_list_of_hits
 from ebshrink.core.joint.prior import AskedJointPrior, read_prior
 from ebshrink.core.joint.scoring import CellTally, JointScorer, ranked, read_outputs
 from ebshrink.core.joint.student import errors_to_fit, fit_noise
-from ebshrink.core.notices import Notice, notice
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.parallel import announce_answer, map_blocks
-from ebshrink.core.request import Columns, JointOptions, JointRequest
-from ebshrink.core.results import Fit, JointFit, JointResult
-from ebshrink.core.table import read_rows
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.inputs import in_matrix, matrix
+from ebshrink.core.request.notices import Notice, notice
+from ebshrink.core.request.options import Columns, JointOptions, JointRequest
+from ebshrink.core.request.results import Fit, JointFit, JointResult
 
 _FEW_ROWS = 30
 

@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.arrays import WIDEST, Array, Indices
-from ebshrink.core.errors import InputError, quoted
-from ebshrink.core.inputs import matrix, number_in, numbers, suggestion
+from ebshrink.core.calibration.saved import parse_uncertainty
+from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.fit.noise import parse_noise
 from ebshrink.core.joint.calibration import RATES
 from ebshrink.core.joint.conditions import default_names, read_names
 from ebshrink.core.joint.matrices import ROUNDING, read_correlation, read_covariance
 from ebshrink.core.joint.model import JointModel
-from ebshrink.core.noise import parse_noise
-from ebshrink.core.prior import NoiseFields, Prior
-from ebshrink.core.request import JOINT_FAMILY
-from ebshrink.core.uncertainty import Uncertainty, parse_uncertainty
+from ebshrink.core.numerics.arrays import WIDEST, Array, Indices
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.inputs import matrix, number_in, numbers, suggestion
+from ebshrink.core.request.options import JOINT_FAMILY
+from ebshrink.core.request.prior import NoiseFields, Prior
 
 MOST_COMPONENTS = 5_000
 DEFAULT_NULL_WEIGHT = 10.0

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.correlation import first_guess, is_artefact
 from ebshrink.core.joint.factors import final_forms
@@ -17,6 +16,7 @@ from ebshrink.core.joint.learning import em_step
 from ebshrink.core.joint.merging import merged, split
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, fit_weights, null_counts
 from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, loosened, seeds
+from ebshrink.core.numerics.arrays import Array
 
 _PILOT_ROWS, _LEARNING_ROWS, _LEARNING_CELLS = 2_500, 30_000, 400_000
 # The most EM steps between one refit of the weights and the next.

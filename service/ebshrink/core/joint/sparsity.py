@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
+from ebshrink.core.numerics.arrays import Array
 
 _SHARES = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9])
 # The log-likelihood that a share above 0 must gain, and the fewest rows that could give it.

@@ -6,7 +6,7 @@ several times faster than a call to LAPACK for each matrix.
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 
 
 def cholesky(matrices: Array, least_pivot: float) -> Array:

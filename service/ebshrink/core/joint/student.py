@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtr
 
-from ebshrink.core.arrays import Array, Mask, quietly
-from ebshrink.core.fitting.dataset import ArrayDataset
+from ebshrink.core.data.dataset import ArrayDataset
+from ebshrink.core.fit.noise import Noise, fitted_moderation
 from ebshrink.core.joint.cells import observed
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
-from ebshrink.core.noise import Noise, fitted_moderation
-from ebshrink.core.prior import NoiseFields
+from ebshrink.core.numerics.arrays import Array, Mask, quietly
+from ebshrink.core.request.prior import NoiseFields
 
 # The widening is level near 0, where its two parts would lose their digits.
 _LEAST_T = 1e-4

@@ -6,11 +6,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Floats, Mask, lazy
-from ebshrink.core.declaration import SMALLEST
-from ebshrink.core.kernels.counts import log_poisson_peak, poisson_evidence
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.bayes.base import Component, Posterior, Rows
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.numerics.arrays import Array, Floats, Mask, lazy
+from ebshrink.core.numerics.counts import log_poisson_peak, poisson_evidence
+from ebshrink.core.request.declaration import SMALLEST
 
 # Above the mean of any prior.
 GREATEST_RATE = 1e120
@@ -62,6 +62,9 @@ class CountRows(Rows):
     def has_failures(self) -> Mask:
         return self.events < self.greatest * self.exposure
 
+    def integrated(self, component: Component) -> Posterior:
+        raise NotImplementedError("the priors of counts are all conjugate")
+
     @property
     def p_value(self) -> Array:
         raise NotImplementedError("counts have no centre to be tested against")
@@ -86,7 +89,7 @@ class PoissonRows(CountRows):
         return poisson_evidence(self.events, self.exposure * effect)
 
     def log_density(self, log_evidence: Array) -> Array:
-        return log_evidence + log_poisson_peak(self.events)[0]
+        return log_evidence + log_poisson_peak(self.events)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +116,8 @@ class BinomialRows(CountRows):
         return of_events + poisson_evidence(self.failures, self.exposure * (1 - effect))
 
     def log_density(self, log_evidence: Array) -> Array:
-        peak = log_poisson_peak(self.events)[0] + log_poisson_peak(self.failures)[0]
-        return log_evidence + peak - log_poisson_peak(self.exposure)[0]
+        peak = log_poisson_peak(self.events) + log_poisson_peak(self.failures)
+        return log_evidence + peak - log_poisson_peak(self.exposure)
 
 
 def _whole_if_close(count: Array) -> Array:

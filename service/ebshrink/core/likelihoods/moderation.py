@@ -9,12 +9,12 @@ import math
 import numpy as np
 from scipy.special import chdtr, digamma, zeta
 
-from ebshrink.core.arrays import Array, Floats, Indices
-from ebshrink.core.declaration import LARGEST, SMALLEST
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
-from ebshrink.core.prior import NoiseFields
-from ebshrink.core.roots import Equation, solve_increasing
+from ebshrink.core.numerics.arrays import Array, Floats, Indices
+from ebshrink.core.numerics.roots import Equation, solve_increasing
+from ebshrink.core.request.declaration import LARGEST, SMALLEST
+from ebshrink.core.request.prior import NoiseFields
 
 # A variance under this part of a typical one is 0 but for rounding.
 ROUNDING = 1e-10

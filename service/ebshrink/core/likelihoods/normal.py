@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, Floats
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.likelihoods.quadrature import ContinuousRows
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats
 
 
 @dataclass(frozen=True, eq=False)
-class NormalRows(Rows):
+class NormalRows(ContinuousRows):
     """The evidence is the marginal density times s√(2π), so that it has no units."""
 
     cost = 1

@@ -12,13 +12,11 @@ from typing import Self
 import numpy as np
 from scipy.special import betaln, gammaln, stdtr, stdtrit
 
-from ebshrink.core.arrays import LOG_ROOT_TWO_PI, Array, Floats
-from ebshrink.core.distributions.base import Component, Posterior
-from ebshrink.core.distributions.gaussian import Flat
-from ebshrink.core.distributions.mixture import MixturePosterior
-from ebshrink.core.kernels import trapezoid
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.bayes.base import Component, Posterior, Rows
+from ebshrink.core.bayes.mixture import MixturePosterior
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.numerics import trapezoid
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats
 
 # No double can tell more degrees of freedom than this from infinitely many.
 MOST_DF = 1e12
@@ -70,8 +68,8 @@ class StudentRows(Rows):
         return np.asarray(2 * stdtr(self.df, -self.size))
 
     def integrated(self, component: Component) -> Posterior:
-        if isinstance(component, Flat):
-            return StudentPosterior(self, log_evidence=self.z * np.nan)
+        if component.is_flat:
+            return StudentPosterior(component, self, log_evidence=self.z * np.nan)
         shape = (self.df + 1) / 2
         first, last, step = *self._stretch(component), trapezoid.step_for(shape)
         steps = np.max((last - first) / step, initial=0)
@@ -137,8 +135,8 @@ class StudentPosterior(Posterior):
 
     rows: StudentRows
 
-    def __init__(self, rows: StudentRows, log_evidence: Array) -> None:
-        super().__init__(Flat(), rows)
+    def __init__(self, component: Component, rows: StudentRows, log_evidence: Array) -> None:
+        super().__init__(component, rows)
         self.log_evidence = log_evidence
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:

@@ -7,12 +7,12 @@ from typing import Protocol
 import numpy as np
 from scipy.special import softmax
 
-from ebshrink.core.arrays import Array, Broadcasting, Floats, Indices, Mask, lazy, take
-from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model, Shrinkage
-from ebshrink.core.noise import Noise
-from ebshrink.core.request import Options
-from ebshrink.core.table import Batch, Table
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.data.table import Batch, Table
+from ebshrink.core.fit.noise import Noise
+from ebshrink.core.numerics.arrays import Array, Broadcasting, Floats, Indices, Mask, lazy, take
+from ebshrink.core.priors.model import Model, Shrinkage
+from ebshrink.core.request.options import Options
 
 
 class FitUncertainty(Protocol):

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices
-from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model, Shrinkage
-from ebshrink.core.roots import Equation, solve_increasing
-from ebshrink.core.tiles import tabulate
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.bayes.tiles import tabulate
+from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.numerics.roots import Equation, solve_increasing
+from ebshrink.core.priors.model import Model, Shrinkage
 
 # The least and greatest strides in log t, for log odds that rise at this rate. Past _FAR they lengthen.
 _STRIDES, _STEEPEST, _FAR, _FURTHEST = (0.03, 0.7), 4.0, 30.0, 1e12

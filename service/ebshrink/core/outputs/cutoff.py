@@ -7,16 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from ebshrink.core.arrays import TINY, Array, Floats, Indices, take
-from ebshrink.core.distributions.affine import Affine
-from ebshrink.core.distributions.base import Component
-from ebshrink.core.distributions.gaussian import Normal
-from ebshrink.core.fusion import fused, look_up
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.bayes.base import Component, Rows
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.model import Model
+from ebshrink.core.numerics.arrays import TINY, Array, Floats, Indices, take
+from ebshrink.core.numerics.roots import Equation, solve_increasing
 from ebshrink.core.outputs.crossings import first_crossings, tabulated_crossings
-from ebshrink.core.roots import Equation, solve_increasing
+from ebshrink.core.priors.components.affine import Affine
+from ebshrink.core.priors.components.gaussian import Normal
+from ebshrink.core.priors.model import Model
 
 _STEP = 1 / 64
 # The cubic through four equally spaced values, in powers of the distance from the second.
@@ -36,7 +34,6 @@ def _is_linear(slab: Component) -> bool:
     return type(slab.inner if isinstance(slab, Affine) else slab) is Normal
 
 
-@fused
 def _log_odds_and_slope(
     slab: Component, rows: Rows, prior_log_odds: Floats, square: Array
 ) -> tuple[Array, Array]:
@@ -48,7 +45,6 @@ def _log_odds_and_slope(
     return value, slope * np.maximum(1 - value * bend / slope, 0.5)
 
 
-@fused
 def _first_steps(slab: Component, rows: Rows, prior_log_odds: Floats) -> tuple[Array, Array, Array]:
     """The log odds against the slab at the mode, a start for more steps, and the square if none is needed."""
     at_mode = rows.at(0 * rows.s, rows.s).posterior(slab)
@@ -131,16 +127,16 @@ class Cutoffs:
             )
         if self.cubics is None:
             return np.sqrt(squared_cutoffs(self.model.take(span), rows)) * rows.s
-        (cutoffs,) = _interpolated(rows.s, self.origin, self.cubics)
+        cutoffs = _interpolated(rows.s, self.origin, self.cubics)
         if np.isnan(cutoffs.max()):
             rough = np.flatnonzero(np.isnan(cutoffs))
             cutoffs[rough] = np.sqrt(squared_cutoffs(self.model, rows[rough])) * rows.s[rough]
         return cutoffs
 
 
-@fused
-def _interpolated(s: Array, origin: float, cubics: Sequence[Array]) -> tuple[Array]:
+def _interpolated(s: Array, origin: float, cubics: Sequence[Array]) -> Array:
     place = np.maximum(np.log(s) * (1 / _STEP) - origin, 0.0)
-    cube, square, linear, constant = look_up(cubics, place)
-    place = place - np.floor(place)
-    return (np.sqrt(((cube * place + square) * place + linear) * place + constant) * s,)
+    cell = place.astype(np.intp)
+    cube, square, linear, constant = (each.take(cell, mode="clip") for each in cubics)
+    place = place - cell
+    return np.sqrt(((cube * place + square) * place + linear) * place + constant) * s

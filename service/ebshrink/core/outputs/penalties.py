@@ -5,12 +5,12 @@ For the posterior mean it follows from Tweedie's formula (Gribonval 2011, IEEE T
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Indices
-from ebshrink.core.distributions.base import Component
+from ebshrink.core.bayes.base import Component
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.model import Model, Shrinkage
+from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.numerics.roots import Equation, solve_increasing
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.roots import Equation, solve_increasing
+from ebshrink.core.priors.model import Model, Shrinkage
 
 # An estimate that needs a z beyond this counts as out of reach.
 _FURTHEST = 1e70

@@ -6,10 +6,10 @@ from enum import Flag, auto
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Floats, Mask
-from ebshrink.core.decisions.ranks import Ranks
+from ebshrink.core.numerics.arrays import Array, Floats, Mask
 from ebshrink.core.outputs.block import Block, ExactRows
-from ebshrink.core.request import Options
+from ebshrink.core.outputs.ranks import Ranks
+from ebshrink.core.request.options import Options
 
 
 class Need(Flag):

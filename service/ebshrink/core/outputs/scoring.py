@@ -8,21 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Column, Floats, Indices
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.calibration.rates import RateUncertainty
+from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.covariates.strata import StratifiedRows
-from ebshrink.core.decisions.ranks import Ranked, Ranks
-from ebshrink.core.fusion import fused
-from ebshrink.core.likelihoods.base import Rows
+from ebshrink.core.data.table import Table
+from ebshrink.core.numerics.arrays import Array, Column, Floats, Indices
 from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
 from ebshrink.core.outputs.cutoff import Cutoffs
+from ebshrink.core.outputs.ranks import Ranked, Ranks
 from ebshrink.core.outputs.registry import Need, Output
 from ebshrink.core.outputs.stacking import stacked
 from ebshrink.core.outputs.tabulated import is_worthwhile, tabulated, tabulated_column
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.request import Options
-from ebshrink.core.table import Table
-from ebshrink.core.uncertainty import Uncertainty
-from ebshrink.core.uncertainty.rates import RateUncertainty
+from ebshrink.core.request.options import Options
 
 # A column that lives from `score` to `finish`, where there are strata.
 _STRATUM, _NO_STRATUM = "stratum", -1
@@ -52,15 +51,6 @@ def _needing_cdf(scorer: Scorer) -> Need:
     if np.count_nonzero(scorer.reference - scorer.model.mode):
         needs |= Need.SIGN | (Need.NOTHING if scorer.uncertainty else Need.RATES)
     return needs
-
-
-@fused
-def _formulas(
-    outputs: Sequence[Output], scorer: Scorer, options: Options, rows: Rows, prepared: Prepared
-) -> list[Floats]:
-    """These outputs, and then the log marginal."""
-    block = Block(scorer, options, rows, prepared)
-    return [*(each.formula(block) for each in outputs), block.posterior.log_marginal]
 
 
 @dataclass(frozen=True)
@@ -158,11 +148,11 @@ class Scoring:
         def fill(span: slice) -> Array:
             some = rows[span]
             own = replace(prepared.take(span), cutoff=cutoffs(span, some) if cutoffs else None)
-            *values, log_marginal = _formulas(in_blocks, quicker.take(span), self.options, some, own)
+            block = Block(quicker.take(span), self.options, some, own)
             target = span if isinstance(places, slice) else places[span]
-            for output, value in zip(in_blocks, values, strict=True):
-                columns[output.name][target] = value
-            return keep(np.asarray(log_marginal))
+            for output in in_blocks:
+                columns[output.name][target] = output.formula(block)
+            return keep(block.posterior.log_marginal)
 
         return map_blocks(fill, len(rows), cost)
 

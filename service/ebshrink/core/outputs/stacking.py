@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Floats, Indices
-from ebshrink.core.model import Model
-from ebshrink.core.noise import Noise
+from ebshrink.core.calibration.scoring import Uncertainties, Uncertainty
+from ebshrink.core.fit.noise import Noise
+from ebshrink.core.numerics.arrays import Array, Floats, Indices
 from ebshrink.core.outputs.block import Scorer
-from ebshrink.core.uncertainty import Uncertainties, Uncertainty
+from ebshrink.core.priors.model import Model
 
 # Fewer groups are as quick one by one.
 _LEAST_GROUPS = 8

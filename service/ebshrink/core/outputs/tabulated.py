@@ -6,13 +6,12 @@ from functools import reduce
 
 import numpy as np
 
-from ebshrink.core.arrays import Array, Floats, lazy
-from ebshrink.core.distributions.affine import Affine
-from ebshrink.core.distributions.base import Component, Posterior
-from ebshrink.core.distributions.settled import SettledPosterior, quickened
-from ebshrink.core.likelihoods.base import Rows
-from ebshrink.core.model import Model
-from ebshrink.core.tiles import WORTHWHILE_ROWS, tabulate
+from ebshrink.core.bayes.base import Component, Posterior, Rows
+from ebshrink.core.bayes.tiles import WORTHWHILE_ROWS, tabulate
+from ebshrink.core.numerics.arrays import Array, Floats, lazy
+from ebshrink.core.priors.components.affine import Affine
+from ebshrink.core.priors.components.settled import SettledPosterior, pruned
+from ebshrink.core.priors.model import Model
 
 _WORTHWHILE_COST = 8
 _MOMENT_TOLERANCE, _COLUMN_TOLERANCE = 2e-8, 1e-7
@@ -66,7 +65,7 @@ def _tabulated_slab(slab: Component, rows: Rows, mode: Floats) -> Component:
     if not is_worthwhile(slab, rows):
         return slab
 
-    quicker = quickened(slab, rows)
+    quicker = pruned(slab, rows)
 
     def smooth_answers(some: Rows) -> Array:
         """Each has no units, and needs only absolute accuracy."""

@@ -3,15 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 
-from ebshrink.core.arrays import Floats, Indices
 from ebshrink.core.covariates.links import link_of, median_size
 from ebshrink.core.covariates.strata import Strata, StratifiedRows
 from ebshrink.core.covariates.terms import RowPriors, Terms
-from ebshrink.core.families.registry import FAMILIES
-from ebshrink.core.model import Model
+from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import Floats, Indices
 from ebshrink.core.outputs.block import Scorer
-from ebshrink.core.prior import Prior
-from ebshrink.core.table import Batch
+from ebshrink.core.priors.families.registry import FAMILIES
+from ebshrink.core.priors.model import Model
+from ebshrink.core.request.prior import Prior
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.errors import quoted
-from ebshrink.core.notices import Notice
+from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.notices import Notice
 from ebshrink.tables.checks.disagreement import refuse_disagreement
 from ebshrink.tables.checks.readings import EXACT, HONEST, Interval, Reading
 from ebshrink.tables.checks.rounded_errors import with_backup

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.errors import quoted
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables import vocabulary
 from ebshrink.tables.checks.agreement import reinterpreted
 from ebshrink.tables.checks.disagreement import RELATED, ROWS_TO_REFUSE

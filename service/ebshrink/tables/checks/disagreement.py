@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.errors import quoted
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.errors import quoted
 from ebshrink.tables.checks.readings import EXACT, HONEST, MOST, Reading
 from ebshrink.tables.checks.witnesses import Witness, gaps, rank_correlation
 from ebshrink.tables.errors import refusal

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from ebshrink.core.arrays import Array, Indices
+from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.tables import vocabulary
 from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness, gaps, rank_correlation

@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness, gaps
 from ebshrink.tables.columns import ColumnRoles

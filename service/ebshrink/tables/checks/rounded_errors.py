@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.arrays import Array
-from ebshrink.core.errors import quoted
-from ebshrink.core.notices import Notice
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.notices import Notice
 from ebshrink.tables.arrays import from_indices
 from ebshrink.tables.checks.readings import HONEST, MOST, Reading
 from ebshrink.tables.checks.witnesses import SMALLEST_P, Witness, gaps

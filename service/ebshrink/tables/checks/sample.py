@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.tables import vocabulary
 from ebshrink.tables.arrays import evenly_spaced
 from ebshrink.tables.checks.witnesses import FEWEST_ROWS, Witness

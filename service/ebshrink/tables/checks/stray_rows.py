@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow.compute as pc
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.tables.arrays import as_text
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.source import Source

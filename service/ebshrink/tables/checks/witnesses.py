@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtrit
 
-from ebshrink.core.arrays import Array
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.tables.columns import P_VALUES, Kind, Spread
 from ebshrink.tables.formulas import statistic_size
 from ebshrink.tables.rounding import bounds, half_unit

@@ -1,0 +1,188 @@
+"""The two priors that a fit leaves behind, and the columns that come from them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.bayes.lattice import Lattice, between_forms, fits_lattice
+from ebshrink.core.bayes.mixture import Mixture
+from ebshrink.core.bayes.tiles import tabulate
+from ebshrink.core.calibration.broad import STRETCH
+from ebshrink.core.calibration.cautious import leading_rate
+from ebshrink.core.calibration.normals import FAR_ROWS, in_units, normal_mixture, stacked
+from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.parallel import map_blocks
+from ebshrink.core.priors.model import Model
+
+VERSION = 1
+_NORMALS = ("weight", "mean", "sd")
+TABLES = {"broad": _NORMALS, "cautious": _NORMALS, "leading": ("p_value", "rate")}
+# For limits, in standard errors, and for the logarithms of rates.
+_TOLERANCE = 1e-6
+_LOG_TINY = -746.0
+# Odds that favour the null are raised to this power. The fit gives the largest nulls small effects of their
+# own, and they would then pad a list of sure discoveries.
+_DOUBT = 2.0
+# Where it must be a normal, the null is this much narrower than any other.
+_NULL_WIDTH = 1e-3
+# A fit to more rows than this is scored on the lattice, however many rows it is then asked about.
+# Costlier noise gets there sooner, and with longer steps.
+LARGE_FIT = 5000
+_STEP, _KNEE = 1 / 16, 4.0
+
+_Function: TypeAlias = Callable[[Rows, Mixture], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """What intervals and error rates need from a fit to this many `rows`, of typical standard error `unit`.
+
+    `broad` is the prior for intervals, measured from `centre`. `cautious` is the prior of the effects that
+    differ from `reference`, measured from it; the others have `null_odds`. Both have a row (weight, mean, sd)
+    for each normal, in units. `leading` has a row (p-value, local rate) for each step of `leading_rates`.
+    """
+
+    rows: int
+    unit: float
+    centre: float
+    reference: float
+    broad: Array
+    cautious: Array
+    null_odds: float
+    leading: Array
+
+    def to_dict(self) -> dict[str, object]:
+        tables = {
+            name: dict(zip(columns, vars(self)[name].T.tolist(), strict=True))
+            for name, columns in TABLES.items()
+        }
+        return {"version": VERSION, **vars(self), **tables}
+
+    def middle_table(self) -> Array:
+        """An even mixture of the two priors, in the caller's units and measured from the reference.
+
+        Each prior errs to one side on purpose. For one row that is safe, but ranks look surer under a
+        wider prior, and in a total the errors of many rows add up.
+        """
+        broad, cautious = (in_units([table], [self.unit]) for table in (self.broad, self.cautious))
+        broad[1] += self.centre - self.reference
+        broad[2] /= STRETCH
+        cautious[0] /= 1 + self.null_odds
+        null = [[[self.null_odds / (1 + self.null_odds)]], [[0.0]], [[_NULL_WIDTH * broad[2].min()]]]
+        table = np.hstack([broad, cautious, null])
+        table[0] /= 2
+        return table
+
+    def broad_only(self) -> Self:
+        """For a fit whose cautious prior saw the rows on another scale, and so cannot be mixed in."""
+        unstretched = self.broad / (1.0, 1.0, STRETCH)
+        return replace(self, reference=self.centre, cautious=unstretched, null_odds=FAR_ROWS / self.rows)
+
+    def middle_model(self) -> Model:
+        return Model(0.0, normal_mixture(self.middle_table()), self.reference)
+
+    def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
+        return Uncertainties([self]).interval(rows, level)
+
+    def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """Local rates: P(μ ≤ reference), P(μ ≥ reference) and P(μ = reference)."""
+        return Uncertainties([self]).tails(rows)
+
+
+class Uncertainties:
+    """Scores the rows of many groups at once. Row i belongs to `members[group[i]]`."""
+
+    def __init__(self, members: Sequence[Uncertainty], group: Indices | None = None) -> None:
+        self.members = members
+        self.group = group if len(members) > 1 else None
+
+    def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
+        def limits(some: Rows, prior: Mixture) -> Array:
+            posterior, tail = some.posterior(prior), np.full(len(some), (1 - level) / 2)
+            return np.array([posterior.quantile(tail, side) / some.s for side in (-1, 1)])
+
+        centre = self._for_rows([each.centre for each in self.members])
+        tables = [each.broad for each in self.members]
+        lower, upper = self._answers(limits, rows.shifted(centre), tables)
+        return centre + lower * rows.s, centre + upper * rows.s
+
+    def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """As `Uncertainty.tails`."""
+
+        def logs(some: Rows, prior: Mixture) -> Array:
+            posterior = some.posterior(prior)
+            return np.array(
+                [posterior.log_ratio, *(np.log(each).clip(_LOG_TINY) for each in posterior.signs)]
+            )
+
+        rows = rows.shifted(self._for_rows([each.reference for each in self.members]))
+        log_ratio, *log_signs = self._answers(logs, rows, [each.cautious for each in self.members])
+        log_odds = np.log(self._for_rows([each.null_odds for each in self.members])) - log_ratio
+        null = expit(np.maximum(log_odds, _DOUBT * log_odds))
+        below, above = (np.minimum(null + (1 - null) * np.exp(each), 1.0) for each in log_signs)
+        return below, above, self._with_leading_rates(null, rows)
+
+    def _for_rows(self, values: Sequence[float]) -> Array | float:
+        return values[0] if self.group is None else np.array(values)[self.group]
+
+    def _columns(self, stack: Array, chosen: Indices | slice) -> Array:
+        return stack if self.group is None else stack.take(self.group[chosen], axis=-1)
+
+    def _answers(self, function: _Function, rows: Rows, tables: Sequence[Array]) -> Array:
+        """`function` of each row, under its own group's table."""
+        if self.group is None:
+            return _under_one_prior(function, rows, self.members[0], tables[0])
+        stack = in_units(tables, [each.unit for each in self.members])
+        is_large = np.array([_is_large(each, rows) for each in self.members])
+        # The rows of all the small groups come first, and then those of each large one.
+        part = (is_large * is_large.cumsum())[self.group]
+        order = np.argsort(part, kind="stable")
+        small, *large = np.split(order, np.bincount(part, minlength=is_large.sum() + 1).cumsum()[:-1])
+
+        def work(block: slice) -> Array:
+            return function(rows[small[block]], normal_mixture(self._columns(stack, small[block])))
+
+        parts = map_blocks(work, len(small), stack.shape[1] * rows.cost)
+        for index, chosen in zip(np.flatnonzero(is_large).tolist(), large, strict=True):
+            parts.append(_under_one_prior(function, rows[chosen], self.members[index], tables[index]))
+        answers = np.empty((len(parts[0]), len(rows)))
+        answers[:, order] = np.hstack(parts)
+        return answers
+
+    def _with_leading_rates(self, null: Array, rows: Rows) -> Array:
+        steps = stacked([each.leading for each in self.members], padding=(1.0, 1.0))
+        # No noise is lighter than normal noise, so no other row can have a p-value within the steps.
+        last = np.max(steps[0], where=steps[1] < 1, initial=0.0)
+        chosen = np.flatnonzero(rows.size >= -ndtri(last / 2))
+        rate = leading_rate(self._columns(steps, chosen), rows[chosen].p_value)
+        null[chosen] = np.minimum(null[chosen], rate)
+        return null
+
+
+def _is_large(fit: Uncertainty, rows: Rows) -> bool:
+    return bool(fit.rows * math.sqrt(rows.cost) > LARGE_FIT)
+
+
+def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: Array) -> Array:
+    prior = normal_mixture(in_units([table], [fit.unit]))
+
+    def answers(some: Rows) -> Array:
+        return function(some, prior)
+
+    def on_lattice(some: Rows) -> Array:
+        lattice = Lattice(some, unit=fit.unit, step=_STEP if some.cost == 1 else 2 * _STEP, knee=_KNEE)
+        nodes, cost = lattice.nodes, len(table) * some.cost
+        return lattice.interpolate(
+            np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost))
+        )
+
+    if _is_large(fit, rows) and fits_lattice(rows):
+        return on_lattice(rows)
+    if _is_large(fit, rows) and len(rows) and isinstance(rows.form, np.ndarray):
+        return between_forms(on_lattice, rows)
+    return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=len(table))

@@ -1,0 +1,124 @@
+"""A prior for a total of effects, and how far the total could move with it.
+
+Errors in the prior are shared by all the rows, so in a total they do not average out. This is the delta
+method. Each saved normal may gain or lose weight, and so may copies of it that are moved or resized.
+"""
+
+import math
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from ebshrink.core.bayes.base import Rows, concatenate
+from ebshrink.core.calibration.barrier import WeightProblem, solve_each
+from ebshrink.core.calibration.normals import Sample, normal_mixture
+from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.data.dataset import ArrayDataset
+from ebshrink.core.data.summary import Layout, Points
+from ebshrink.core.fit.weights import log_evidences
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.parallel import map_blocks
+from ebshrink.core.priors.model import Model
+
+# The copies: (a shift in sds, a factor on the sd).
+_COPIES = np.array([(0.0, 1.0), (-1.0, 0.7), (1.0, 0.7), (0.0, 0.5)])
+# Before any row is seen, a copy's weight has this times its normal's weight as its variance.
+_PRIOR_VARIANCE = 1.5
+# In a second fit, the saved weights count as this many rows.
+_CREDIT = 30.0
+# What single rows could spare adds up to a bias in a total.
+_NEGLIGIBLE_SHARE = 1e-4
+# More rows than this are summarised, in cells of this size.
+_MOST_ROWS, _CELL_STEP = 500, 0.5
+_NODES, _NODE_WEIGHTS = hermegauss(16)
+# Nodes for hits, in standard errors past their edge.
+_PAST_EDGE = np.geomspace(0.01, 100, 60)
+_LEAST_CHANCE = 1e-6
+
+
+class TotalPrior:
+    """`table` lists its normals, measured from the reference.
+
+    The saved priors are too rough for the sum of thousands of rows. So if `usable` are the very rows that
+    they were fitted to, the weights of all the copies are fitted to those afresh. Hits, which passed
+    an `edge`, are no sample of the effects, so for them the saved weights stay.
+    """
+
+    def __init__(self, uncertainty: Uncertainty, usable: Rows | None = None, edge: float = 0.0) -> None:
+        self._uncertainty, self.edge = uncertainty, edge
+        weight, mean, sd = self.table = uncertainty.middle_table()
+        self._copies = np.hstack([[weight, mean + shift * sd, factor * sd] for shift, factor in _COPIES])
+        if usable is not None and not edge and _were_fitted(usable, uncertainty):
+            fitted = np.array([self._refitted(usable)[:, None], *self._copies[1:]])
+            self.table = fitted[:, fitted[0, :, 0] > 0]
+            self._copies[0] = (self._copies[0] + len(_COPIES) * fitted[0]) / 2
+
+    def _refitted(self, usable: Rows) -> Array:
+        centre, reference = self._uncertainty.centre, self._uncertainty.reference
+        sample = Sample.of(ArrayDataset(usable).survey(centre)).shifted(reference - centre)
+        weight, mean, sd = self._copies[..., 0]
+        log_evidence = sample.log_evidence(mean / sample.unit, sd / sample.unit)
+        credit = _CREDIT * weight / weight.sum()
+        price = np.zeros(len(credit))
+        problem = WeightProblem(
+            log_evidence, sample.points.weight, credit, price, negligible_share=_NEGLIGIBLE_SHARE
+        )
+        return solve_each([problem])[0]
+
+    def model(self) -> Model:
+        return Model(0.0, normal_mixture(self.table), self._uncertainty.reference)
+
+    def variance_from_fit(self, rows: Rows, weights: Array) -> float:
+        """Of Σ weight · posterior mean."""
+        prior, (stack,) = normal_mixture(self.table), normal_mixture(self._copies).stacks
+        centre, unit = self._uncertainty.centre, self._uncertainty.unit
+        rows, weights = _stand_ins(rows.shifted(centre), weights)
+        rows = rows.shifted(self._uncertainty.reference - centre)
+
+        def gradient(block: slice) -> Array:
+            whole, parts = rows[block].posterior(prior), rows[block].posterior(stack)
+            ratios = np.exp(parts.log_evidence - whole.log_evidence)
+            return np.asarray((ratios * (parts.mean - whole.mean)) @ weights[block])
+
+        # The Fisher information is an average over typical rows, by quadrature under each normal.
+        weight, mean, sd = self.table
+        z, mass = (mean + np.hypot(sd, unit) * _NODES).ravel(), (weight * _NODE_WEIGHTS).ravel()
+        if self.edge:
+            z = np.outer([-unit, unit], self.edge + _PAST_EDGE).ravel() - self._uncertainty.reference
+        typical = rows.typical(z, np.full(len(z), unit))
+        (log_evidence,) = log_evidences(prior, 1, typical)
+        scores = np.expm1(log_evidences(stack, self._copies.shape[1], typical) - log_evidence)
+        # Each weight's prior sd is its unit.
+        scale = np.sqrt(_PRIOR_VARIANCE * self._copies[0])
+        if self.edge:
+            # Hits show the prior's shape past the edge, but not how much of it lies there.
+            mass = np.exp(log_evidence - log_evidence.max()) * np.tile(_PAST_EDGE, 2)
+            excess = np.average(scores, axis=1, weights=mass, keepdims=True)
+            scores -= excess
+            # A copy's variance is then that of its share of the hits.
+            chance = np.maximum(1 + excess, _LEAST_CHANCE)
+            scale = np.sqrt(_PRIOR_VARIANCE * np.minimum(self._copies[0] * chance, 1)) / chance
+        counts = self._uncertainty.rows * mass / mass.sum()
+        scores *= scale
+        slope = scale[:, 0] * sum(map_blocks(gradient, len(rows), len(scale) * rows.cost))
+        return float(slope @ np.linalg.solve((scores * counts) @ scores.T + np.eye(len(slope)), slope))
+
+
+def _stand_ins(rows: Rows, weights: Array) -> tuple[Rows, Array]:
+    """Fewer rows and weights, with nearly the same weighted sum of any smooth function."""
+    if len(rows) <= _MOST_ROWS:
+        return rows, weights
+    parts = {
+        sign: Points(rows[chosen], sign * weights[chosen]).summarised(Layout(0.0, _CELL_STEP))
+        for sign in (-1, 1)
+        if (chosen := sign * weights > 0).any()
+    }
+    signed = np.concatenate([sign * each.weight for sign, each in parts.items()])
+    return concatenate([each.rows for each in parts.values()]), signed
+
+
+def _were_fitted(rows: Rows, uncertainty: Uncertainty) -> bool:
+    """As far as their number and their typical standard error can tell."""
+    return len(rows) == uncertainty.rows and math.isclose(
+        math.exp(rows.log_s.mean()), uncertainty.unit, rel_tol=1e-6
+    )

@@ -1,0 +1,1 @@
+"""The models that a request leaves open, and the choice among them."""

@@ -1,0 +1,236 @@
+"""The prior that a request asks for, with the fields that belong to no family."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any
+
+from ebshrink.core.calibration.rates import RateUncertainty, parse_rate_uncertainty
+from ebshrink.core.calibration.saved import parse_uncertainty
+from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.covariates.dependence import Dependence, parse_dependence
+from ebshrink.core.covariates.link import MODE
+from ebshrink.core.covariates.saved import parse_terms, terms_to_dict
+from ebshrink.core.covariates.strata import Strata, parse_strata
+from ebshrink.core.covariates.terms import Terms
+from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.fit.noise import parse_noise
+from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows
+from ebshrink.core.numerics.arrays import lazy
+from ebshrink.core.priors.families.parsing import COMMON_FIELDS, given_fields, parse_prior
+from ebshrink.core.priors.families.registry import (
+    AUTO,
+    COUNT_FAMILIES,
+    DEFAULT_FAMILY,
+    DEFAULT_FAMILY_WITH_DF,
+    FAMILIES,
+    families_for,
+)
+from ebshrink.core.request.declaration import LARGEST
+from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.inputs import number_in
+from ebshrink.core.request.options import ESTIMATE
+from ebshrink.core.request.prior import Deferred, NoiseFields, Prior
+from ebshrink.core.request.results import GroupFit
+
+# The family's usual null_weight would outweigh a few rows, and shrink them worse than not at all.
+_USUAL_NULL_WEIGHT, _ROWS_PER_NULL_WEIGHT = 10, 10
+
+
+@dataclass(frozen=True, eq=False)
+class AskedPrior:
+    """`prior` holds the family and its parameters, with None for each free one."""
+
+    prior: Prior
+    # What signs are measured from. None stands for the mode, or a rate's mean, wherever the fit puts it.
+    reference: float | None = 0.0
+    # Whether the caller left the mode unsaid, so that levels may get their centre.
+    is_mode_open: bool = False
+    # What an earlier fit left in this prior, or whether it had to leave that out.
+    uncertainty: Deferred | Mapping[str, object] | None = None
+    uncertainty_omitted: bool = False
+    # The kind of counts that it is for, unless it is for estimates.
+    counts: type[CountRows] | None = None
+    noise: NoiseFields = field(default_factory=NoiseFields)
+    # Whether the caller named neither a family nor a parameter of one.
+    is_family_open: bool = False
+    # The terms that are to be fitted, or else those that an earlier fit found.
+    dependence: Dependence | None = None
+    terms: Terms | None = None
+
+    @lazy
+    def needs_fit(self) -> bool:
+        if self.prior.family == AUTO or (self.dependence and self.dependence.under(self.prior)):
+            return True
+        return bool(FAMILIES[self.prior.family].free(self.prior))
+
+    @property
+    def moves_mode(self) -> bool:
+        return bool(self.terms and self.terms.link.is_moved[MODE])
+
+    @property
+    def looks_at_rows(self) -> bool:
+        """Even a fixed prior is checked against the rows if it may be one-sided."""
+        return (
+            self.needs_fit or bool(self.terms) or not FAMILIES[self.prior.family].may_be_symmetric(self.prior)
+        )
+
+    @property
+    def row_reference(self) -> float | None:
+        """Under terms, what signs are measured from, with None wherever that is each row's own mode."""
+        assert self.terms
+        if self.counts:
+            return self.reference_of(self.prior)
+        return None if not self.moves_mode and self.reference == self.terms.base.mode else self.reference
+
+    def for_noise_of(self, data: Dataset) -> "AskedPrior":
+        """With the default family for these rows, if none was named."""
+        if not (self.is_family_open and data.has_df):
+            return self
+        return _with_df(self, min(1 + data.count // _ROWS_PER_NULL_WEIGHT, _USUAL_NULL_WEIGHT))
+
+    def reference_of(self, fitted: Prior) -> float:
+        return FAMILIES[fitted.family].centre(fitted) if self.reference is None else self.reference
+
+
+@lru_cache(_USUAL_NULL_WEIGHT)
+def _with_df(asked: AskedPrior, null_weight: int) -> AskedPrior:
+    """Remembered, as groups that share a prior are fitted together."""
+    default = {"family": DEFAULT_FAMILY_WITH_DF, "mode": asked.prior.mode, "null_weight": null_weight}
+    return replace(asked, prior=parse_prior(default))
+
+
+def parse_asked(
+    given: object,
+    place: str = "prior",
+    mode: float | str | None = None,
+    counts: type[CountRows] | None = None,
+    covariates: Sequence[str] = (),
+) -> AskedPrior:
+    """`mode` is the option of that name, which takes the place of the prior's own. `covariates` are names."""
+    written = given_fields(given, place)
+    fields = _for_rows(written, counts, place)
+    if mode is not None and mode != fields.get("mode"):
+        if "terms" in fields:
+            raise InputError("cannot change a prior that has fitted terms", "mode")
+        if "uncertainty" in fields or "uncertainty_omitted" in fields:
+            # A fitted prior that is moved is one written by hand.
+            fields = {**parse_prior(fields, place), "noise": fields.get("noise")}
+        fields["mode"] = mode
+    prior, uncertainty = parse_prior(fields, place), fields.get("uncertainty")
+    if uncertainty is not None and not isinstance(uncertainty, Deferred):
+        read_uncertainty(uncertainty, prior, f"{place}.uncertainty")
+    if not isinstance(omitted := fields.get("uncertainty_omitted", False), bool):
+        raise InputError("must be true or false", f"{place}.uncertainty_omitted")
+    reference = _reference(fields.get("reference"), prior, counts, place)
+    asked = AskedPrior(
+        prior,
+        reference,
+        is_mode_open="mode" not in fields,
+        uncertainty=uncertainty,
+        uncertainty_omitted=omitted,
+        counts=counts,
+        noise=parse_noise(fields.get("noise"), f"{place}.noise"),
+        is_family_open=written.keys() <= {"mode", *COMMON_FIELDS},
+    )
+    if "terms" not in fields:
+        return _depending(asked, parse_dependence(written, prior, covariates, place))
+    if asked.needs_fit:
+        raise InputError("belong to a fitted prior. To fit again, leave them out", f"{place}.terms")
+    terms = parse_terms(fields["terms"], f"{place}.terms")
+    _for_rows({"family": terms.base.family}, counts, f"{place}.terms.base")
+    return replace(asked, terms=terms)
+
+
+def _depending(asked: AskedPrior, dependence: Dependence | None) -> AskedPrior:
+    """A mode that is to move, and was not given, is estimated."""
+    family = FAMILIES.get(asked.prior.family)
+    can_estimate = family.can_estimate_mode if family else not asked.counts
+    if dependence and MODE in dependence.named and asked.is_mode_open and can_estimate:
+        asked = replace(asked, prior=asked.prior.replace(mode=ESTIMATE), is_mode_open=False)
+    return replace(asked, dependence=dependence)
+
+
+def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str) -> dict[str, Any]:
+    """The fields with their family, which must suit the rows."""
+    suited = families_for(counts)
+    name = fields.get("family", suited[0] if counts else DEFAULT_FAMILY)
+    if isinstance(name, str) and name not in (*suited, AUTO) and (counts or name in FAMILIES):
+        own = FAMILIES[name].counts if name in FAMILIES else None
+        use = f"is for events with {own.field}" if own else "is not a family for counts"
+        advice = (
+            f"with {counts.field}, choose {' or '.join(suited)}" if counts else "these rows are estimates"
+        )
+        raise InputError(f"{quoted(name)} {use}; {advice}", f"{place}.family")
+    if counts and name == AUTO and "mode" in fields:
+        raise InputError("a prior for counts has no mode", f"{place}.mode")
+    if counts and "noise" in fields:
+        raise InputError("counts have no standard errors to describe", f"{place}.noise")
+    return fields | {"family": name}
+
+
+def read_uncertainty(
+    given: object, prior: Prior, place: str
+) -> tuple[Uncertainty | RateUncertainty, Strata | None]:
+    """That of the overall prior, and under terms that of the strata too."""
+    family = COUNT_FAMILIES.get(prior.family)
+    parse = partial(parse_rate_uncertainty, kind=family.distribution) if family else parse_uncertainty
+    if not isinstance(given, Mapping) or "strata" not in given:
+        return parse(given, place), None
+    overall = {name: value for name, value in given.items() if name != "strata"}
+    return parse(overall, place), parse_strata(given["strata"], f"{place}.strata", parse)
+
+
+def _reference(given: object, prior: Prior, counts: type[CountRows] | None, place: str) -> float | None:
+    if counts:
+        if given is None or (isinstance(given, str) and given == "mean"):
+            return None
+        return number_in(given, f"{place}.reference", 0, min(counts.greatest, GREATEST_RATE), ', or "mean"')
+    if isinstance(given, str) and given == "mode":
+        return None
+    if given is not None:
+        return number_in(given, f"{place}.reference", -LARGEST, LARGEST, ', or "mode"')
+    if prior.mode == ESTIMATE:
+        return 0.0
+    # A family that shrinks towards no one place has a mode only to measure signs from.
+    family = FAMILIES.get(prior.family)
+    is_null_placed = family is None or family.has_point_mass(prior) or not family.can_estimate_mode
+    return float(prior.mode) if is_null_placed else 0.0
+
+
+def parse_saved(groups: object, counts: type[CountRows] | None = None) -> dict[str, AskedPrior | None]:
+    """Each label's prior, from an earlier result's `groups`."""
+    if not isinstance(groups, list | tuple):
+        raise InputError("must be the list `groups` of an earlier result", "groups")
+    saved: dict[str, AskedPrior | None] = {}
+    for row, each in enumerate(groups):
+        entry = vars(each) if isinstance(each, GroupFit) else each
+        if not isinstance(entry, Mapping) or not isinstance(entry.get("group"), str | int):
+            raise InputError("must be an object with a group and its prior", "groups", row)
+        label, prior = str(entry["group"]), entry.get("prior")
+        if label in saved:
+            raise InputError(f"the label {quoted(label)} is listed twice", "groups", row)
+        saved[label] = None if prior is None else parse_asked(prior, f"groups[{row}].prior", counts=counts)
+    return saved
+
+
+def presented(asked: AskedPrior) -> Prior:
+    """A prior with nothing left to fit, as answers show it. Sent back, it means the same."""
+    fields = asked.prior.unread()
+    if fields.get("null_weight") == 1 == FAMILIES[asked.prior.family].defaults.get("null_weight"):
+        del fields["null_weight"]
+    if asked.reference is None and asked.moves_mode and not asked.counts:
+        fields["reference"] = "mode"
+    elif asked.prior.mode != 0 or asked.reference or asked.counts:
+        fields["reference"] = asked.reference_of(asked.prior)
+    if asked.noise:
+        fields["noise"] = dict(asked.noise)
+    if asked.terms:
+        fields |= {"depends_on": asked.terms.depends_on, "terms": terms_to_dict(asked.terms)}
+    elif asked.dependence:
+        fields["depends_on"] = {}
+    if asked.uncertainty is not None:
+        fields["uncertainty"] = asked.uncertainty
+    if asked.uncertainty_omitted:
+        fields["uncertainty_omitted"] = True
+    return Prior(**fields)

@@ -1,0 +1,220 @@
+"""The usable rows as a fit sees them: through summaries, wherever the rows themselves are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ebshrink.core.numerics.arrays import Array, Indices, lazy
+from ebshrink.core.request.covariate_columns import Covariates
+from ebshrink.core.data.summary import FRINGE, Layout, Points, Summary, combine, summarise
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.likelihoods.selection import Selection
+from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
+from ebshrink.core.request.prior import NoiseFields
+from ebshrink.core.data.table import Batch
+
+T = TypeVar("T")
+
+SAMPLE_ROWS = 1500
+_MOST_CELLS, _MOST_MOVES = 16_000, 8
+# A second summary pays for itself on this many points, with cells this much larger.
+_WORTH_COARSENING, _LEAST_COARSENING = 500, 1.3
+# Knees and least steps, from the most faithful to the cheapest. Whole knees make cells line up.
+_COMPROMISES = ((np.inf, 0), (1024, 0), (128, 0), (128, 0.3), (64, 0.3), (64, 0.5), (32, 0.5), (8, 0.5))
+
+
+class Dataset(ABC):
+    """`count` rows with finite z and positive s. Each new layout costs one pass over them."""
+
+    def __init__(self, count: int, has_df: bool = False) -> None:
+        self.count, self.has_df = count, has_df
+        # The fields of a prior's `noise` that these rows have been given.
+        self.noise: NoiseFields = {}
+        self.selection: Selection | None = None
+        self._summaries: dict[Layout, Summary] = {}
+        self._points: dict[Layout, Points] = {}
+        self._remembered: dict[object, Any] = {}
+
+    @abstractmethod
+    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
+        """One pass over the rows. `merge` joins the measures of consecutive batches of them."""
+
+    def reduce(self, measure: Callable[[Rows], T], merge: Callable[[list[T]], T]) -> T:
+        """`scan`, for a measure that needs no covariates."""
+        return self.scan(partial(_of_rows, measure), merge)
+
+    def total(self, measure: Callable[[Rows], Array]) -> Array:
+        """A sum over all the rows, such as an objective's value and gradient."""
+        return self.reduce(measure, partial(np.sum, axis=0))
+
+    def changed(self, change: Callable[[Rows], Rows]) -> "Dataset":
+        """With `change` made to every row."""
+        return _ChangedDataset(self, change)
+
+    def select_above(self, edge: float) -> None:
+        """From now on, these are rows that were kept only where |z/s| passed this edge."""
+        self.selection = Selection.of(edge, self.survey(0.0).rows)
+        self.sample = replace(self.sample, selection=self.selection)
+        self._points.clear()
+
+    def remembered(self, function: Callable[["Dataset"], T]) -> T:
+        """What the function makes of these rows, worked out once."""
+        if function not in self._remembered:
+            self._remembered[function] = function(self)
+        found: T = self._remembered[function]
+        return found
+
+    def summarise(self, layout: Layout) -> Summary:
+        """The layout is never folded."""
+        return self.reduce(partial(summarise, layout), combine)
+
+    @lazy
+    def sample(self) -> Points:
+        """SAMPLE_ROWS rows of weight 1 spread over the input, or all the rows if there are no more."""
+        raise NotImplementedError
+
+    @property
+    def typical_df(self) -> float:
+        rows = self.sample.rows
+        return float(np.median(rows.df)) if isinstance(rows, StudentRows) else MOST_DF
+
+    @property
+    def is_small(self) -> bool:
+        """Whether fits see the rows themselves."""
+        return self.count <= SAMPLE_ROWS
+
+    @property
+    def step(self) -> float:
+        """A cell size at which a parametric fit loses well under 1e-3, even on heavily tied rows."""
+        return float(0.3 * (self.count / 1e4) ** -0.13)
+
+    def points(self, layout: Layout) -> Points:
+        """Stand-ins for the rows, measured from the layout's centre."""
+        if self.is_small:
+            return self.sample.shifted(layout.centre)
+        if layout not in self._points:
+            signed = replace(layout, folded=False)
+            if signed not in self._summaries:
+                self._summaries[signed] = self.summarise(signed)
+            summary = self._summaries[signed]
+            points = (summary.folded() if layout.folded else summary).points()
+            self._points[layout] = replace(
+                points, selection=self.selection and self.selection.shifted(layout.centre)
+            )
+        return self._points[layout]
+
+    def survey(self, centre: float) -> Points:
+        """Signed stand-ins about this centre, from a pass already made if one was near enough.
+
+        They share no memory with the rows, so they may be kept.
+        """
+        if self.is_small:
+            return replace(self.sample, rows=self.sample.rows[np.arange(self.count)]).shifted(centre)
+        for layout in sorted(self._summaries, key=lambda each: (abs(each.centre - centre), each.level)):
+            points = self.points(layout)
+            if layout.centre == centre or abs(layout.centre - centre) <= points.resolution():
+                return points.shifted(centre - layout.centre)
+        return self.points(Layout(centre, self.step))
+
+    def any_points(self, centre: float) -> Points:
+        """Stand-ins that keep each row's |t| about this centre, from a pass already made if possible."""
+        if self.is_small:
+            return self.sample.shifted(centre)
+        for layout, points in self._points.items():
+            if not layout.level and layout.centre == centre:
+                return points
+        return self.points(Layout(centre, self.step, folded=True))
+
+    def middle(self, mode: float) -> float:
+        """The mode if the rows surround it, and otherwise a place in their midst."""
+        for _ in range(_MOST_MOVES):
+            low, median, high = self.points(Layout(mode, self.step)).quantiles([FRINGE, 0.5, 1 - FRINGE])
+            if low <= 0 <= high:
+                break
+            mode += float(median)
+        return mode
+
+    def typical_s(self, points: Points) -> float:
+        """From any stand-ins for the rows. A summary keeps the mean of log s exactly, but not its median."""
+        return float(
+            np.median(points.s) if self.is_small else np.exp(points.weight @ np.log(points.s) / self.count)
+        )
+
+    def level_layout(self, centre: float, step: float) -> Layout:
+        """The most even layout whose cells are not too many."""
+        if self.is_small:
+            return Layout(centre, step, np.inf, level=True)
+        survey = Layout(centre, self.step)
+        points = self.points(survey)
+        t = points.z / points.s
+        # The area that each point stands for, in cells of side 1.
+        area = np.hypot(1, t / survey.knee) * survey.step**2 / 4
+        for knee, least_step in _COMPROMISES:
+            size = max(step, least_step)
+            if np.minimum(points.weight, area / np.hypot(1, t / knee) / size**2).sum() <= _MOST_CELLS:
+                break
+        return Layout(centre, size, knee, level=True)
+
+
+def _of_rows(measure: Callable[[Rows], T], batch: Batch) -> T:
+    return measure(batch.rows)
+
+
+class ArrayDataset(Dataset):
+    def __init__(self, rows: Rows, covariates: Covariates | None = None) -> None:
+        super().__init__(len(rows), isinstance(rows, StudentRows) and bool(np.min(rows.df) < MOST_DF))
+        self.rows, self.covariates = rows, covariates or {}
+
+    @classmethod
+    def of(cls, batch: Batch) -> "ArrayDataset":
+        return cls(batch.rows, batch.covariates)
+
+    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
+        return measure(Batch(self.rows, self.covariates))
+
+    def changed(self, change: Callable[[Rows], Rows]) -> "ArrayDataset":
+        return ArrayDataset(change(self.rows), self.covariates)
+
+    @lazy
+    def sample(self) -> Points:
+        rows = self.rows if self.is_small else self.rows[sample_places(self.count)]
+        return Points(rows, np.ones(len(rows)))
+
+
+class _ChangedDataset(Dataset):
+    def __init__(self, source: Dataset, change: Callable[[Rows], Rows]) -> None:
+        super().__init__(source.count, source.has_df)
+        self._source, self._change = source, change
+
+    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
+        return self._source.scan(partial(_of_changed, measure, self._change), merge)
+
+    @lazy
+    def sample(self) -> Points:
+        return replace(self._source.sample, rows=self._change(self._source.sample.rows))
+
+
+def _of_changed(measure: Callable[[Batch], T], change: Callable[[Rows], Rows], batch: Batch) -> T:
+    return measure(replace(batch, rows=change(batch.rows)))
+
+
+@cache
+def _spread(size: int) -> Array:
+    """One place in each equal stretch of the input, jittered so that no period in the rows can bias it."""
+    return (np.arange(size) + np.random.default_rng(0).random(size)) / size
+
+
+def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
+    """Which of `count` rows make a sample of at most this size."""
+    return np.arange(count) if count <= size else (_spread(size) * count).astype(np.intp)
+
+
+def coarsened(points: Points, layout: Layout, step: float) -> Points:
+    """Fewer stand-ins for points that are measured from the layout's centre, for a first search."""
+    if len(points) < _WORTH_COARSENING or step < _LEAST_COARSENING * layout.step:
+        return points
+    return points.summarised(replace(layout, centre=0.0, step=step))

@@ -1,1 +1,0 @@
-"""Answers about the rows together: their ranks, and weighted totals of their effects."""

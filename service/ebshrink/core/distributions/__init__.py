@@ -1,1 +1,0 @@
-"""The parts that priors are made of, and the mechanisms that several priors share."""

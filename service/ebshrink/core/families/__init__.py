@@ -1,1 +1,0 @@
-"""The families of priors: one file each, and `registry` to list them."""

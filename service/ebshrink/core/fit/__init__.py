@@ -1,0 +1,1 @@
+"""The penalised maximum of the marginal likelihood. `problem.py` states it."""

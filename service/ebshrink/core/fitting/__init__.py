@@ -1,1 +1,0 @@
-"""Searches for the prior with the greatest marginal likelihood."""

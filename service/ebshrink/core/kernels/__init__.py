@@ -1,1 +1,0 @@
-"""The hot arithmetic: pure functions from arrays to arrays. Lengths are in standard errors."""

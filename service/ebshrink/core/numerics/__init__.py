@@ -1,0 +1,1 @@
+"""Special functions, quadrature and roots: pure functions from arrays to arrays."""

@@ -1,0 +1,118 @@
+"""A standard normal X, given X > start.
+
+Everything follows from the tail c(x) = 2/(x + 3/(x + …)) of Laplace's continued fraction (Abramowitz and
+Stegun 26.2.14): the mean excess is m = 1/(x + c), the Mills ratio 1/(x + m), and the variance m(c − m).
+None of these cancels for large x, and a table of c is several times faster than `erfcx`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import erfcx, ndtri
+
+from ebshrink.core.numerics.arrays import ROOT_TWO_PI, Array, Floats, flushed_exp
+
+_CELLS, _KNEE = 4096, 3.0
+# From this x on, so many terms of the fraction give every digit.
+_CONVERGED_FROM, _TERMS = 2.0, 160
+# Past this start the normal tail may underflow. The law is nearly exponential, and Newton does the rest.
+_FAR_START, _NEWTON_STEPS = 20.0, 4
+
+
+def _quadratics() -> tuple[Array, Array, Array]:
+    """For each cell of y = cells · knee/(x + knee), the quadratic in y that gives c(x)/y to 1e-13."""
+    y = np.arange(_CELLS) + 0.5 + np.array([[-1], [0], [1]]) * np.sqrt(3) / 4
+    x, exact = _CELLS * _KNEE / y - _KNEE, np.zeros_like(y)
+    for term in range(_TERMS, 1, -1):
+        exact = term / (x + exact)
+    near = x[x < _CONVERGED_FROM]
+    exact[x < _CONVERGED_FROM] = 1 / (2 / ROOT_TWO_PI / erfcx(near / np.sqrt(2)) - near) - near
+    left, centre, right = exact / y
+    slope, square = (right - left) * 2 / np.sqrt(3), (left - 2 * centre + right) * 8 / 3
+    return square, slope - 2 * square * y[1], centre - slope * y[1] + square * y[1] ** 2
+
+
+_QUADRATICS = _quadratics()
+
+
+def outer_half(start: Array) -> tuple[Array, Array, Array]:
+    """For start ≥ 0: the Mills ratio, the mean excess E[X] − start, and c(start)."""
+    y = np.divide(_CELLS * _KNEE, start + _KNEE)
+    cell = y.astype(np.intp)
+    square, linear, constant = (each.take(cell, mode="clip") for each in _QUADRATICS)
+    fraction = ((square * y + linear) * y + constant) * y
+    excess = 1 / (start + fraction)
+    return 1 / (start + excess), excess, fraction
+
+
+def outer_tail(x: Array) -> Array:
+    """P(X > x) for x ≥ 0."""
+    return outer_half(x)[0] * flushed_exp(-0.5 * x * x) * (1 / ROOT_TWO_PI)
+
+
+def upper_tail(x: Array) -> Array:
+    """P(X > x), with its digits kept far out."""
+    return np.copysign(outer_tail(np.abs(x)), x) + np.signbit(x)
+
+
+class HalfLine(NamedTuple):
+    """`mass` is √(2π) P(X > start) exp(max(start, 0)²/2). `depth` is max(−start, 0)."""
+
+    start: Array
+    mass: Array
+    depth: Array
+    # depth²/2, and the exponential of minus that.
+    log_lift: Array
+    damping: Array
+    # Those of `outer_half` at |start|.
+    outer_excess: Array
+    fraction: Array
+
+
+def half_line(start: Array) -> HalfLine:
+    mills, excess, fraction = outer_half(np.abs(start))
+    depth = np.maximum(-start, 0.0)
+    log_lift = 0.5 * np.square(depth)
+    damping = flushed_exp(-log_lift)
+    mass = np.abs(ROOT_TWO_PI * (start < 0) - mills * damping)
+    return HalfLine(start, mass, depth, log_lift, damping, excess, fraction)
+
+
+def moments(line: HalfLine) -> tuple[Array, Array]:
+    """E[X] − max(start, 0), and the variance."""
+    inside = 1.0 * (line.start < 0)
+    hazard, outer = inside * line.damping / line.mass, (1 - inside) * line.outer_excess
+    return hazard + outer, inside - hazard * (line.depth + hazard) + outer * (line.fraction - outer)
+
+
+def survival(start: Array, mass: Array, distance: Floats) -> Array:
+    """P(X > start + distance | X > start), for distance ≥ 0."""
+    end = start + distance
+    drop = np.minimum(distance, np.maximum(end, 0.0)) * (np.maximum(start, 0.0) + np.maximum(end, 0.0))
+    return np.minimum(half_line(end).mass / mass * flushed_exp(-0.5 * drop), 1.0)
+
+
+def overshoot(start: Array, mass: Array, distance: Floats) -> Array:
+    """E[max(X − start − distance, 0) | X > start], for distance ≥ 0."""
+    beyond = half_line(start + distance)
+    return survival(start, mass, distance) * (beyond.depth + moments(beyond)[0])
+
+
+def density(start: Array, mass: Floats, distance: Floats) -> Array:
+    """The density of X at start + distance, given X > start."""
+    end = start + distance
+    return flushed_exp(-0.5 * np.where(start > 0, distance * (start + end), end * end)) / mass
+
+
+def distance_with(start: Array, mass: Array, level: Array) -> Array:
+    """The distance whose survival is `level`."""
+    tail = level * mass * np.exp(-0.5 * np.square(np.maximum(start, 0.0))) * (1 / ROOT_TWO_PI)
+    distance = -ndtri(np.minimum(tail, np.nextafter(1, 0))) - start
+    far = np.broadcast_to(start > _FAR_START, distance.shape)
+    if far.any():
+        start, mass, level = (np.broadcast_to(each, far.shape)[far] for each in (start, mass, level))
+        guess = -np.log(level) * mass
+        for _ in range(_NEWTON_STEPS):
+            guess += np.log(survival(start, mass, guess) / level) * outer_half(start + guess)[0]
+        distance[far] = guess
+    return np.asarray(np.maximum(distance, 0.0))

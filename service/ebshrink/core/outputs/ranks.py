@@ -1,0 +1,95 @@
+"""The rank columns of one group, where rank 1 is the largest effect."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.bayes.lattice import Lattice, fits_lattice
+from ebshrink.core.numerics.arrays import Array, lazy
+from ebshrink.core.outputs.rank_distribution import RankDistribution
+from ebshrink.core.outputs.sketches import Sketches, sketch_exact, sketch_posteriors
+from ebshrink.core.priors.model import Model
+
+# With more rows than this, the nodes of a lattice stand in for those that share a cell with others.
+_MOST_SINGLE_ROWS, _CROWD = 3000, 4
+# A cell must be narrow beside the noise, or it would blur the order of precise rows.
+_STEP, _KNEE = 1 / 8, 1e9
+
+
+class Ranked(NamedTuple):
+    """Intervals are taken under `interval_model`, which allows for the fit, and all else under `model`."""
+
+    model: Model
+    interval_model: Model
+    rows: Rows
+
+
+class Ranks:
+    """Each column lists the usable rows, part after part, and then the exact ones."""
+
+    def __init__(self, parts: Sequence[Ranked], exact: Array) -> None:
+        self._parts, self._exact = parts, exact
+        self._is_crowded = np.zeros(sum(len(each.rows) for each in parts) + len(exact), bool)
+        self._lattice: Lattice | None = None
+        if len(parts) != 1:
+            return
+        ((model, interval_model, rows),) = parts
+        if (
+            model.is_shared
+            and interval_model.is_shared
+            and len(rows) > _MOST_SINGLE_ROWS
+            and fits_lattice(rows)
+        ):
+            centred = rows.shifted(model.mode)
+            shape = {"unit": float(rows.s.min()), "step": _STEP, "knee": _KNEE}
+            cell = Lattice(centred, **shape).cell
+            is_crowded = (np.bincount(cell)[cell] >= _CROWD) & (centred.size < _KNEE)
+            self._is_crowded[: len(rows)] = is_crowded
+            self._lattice = Lattice(centred[is_crowded], **shape) if is_crowded.any() else None
+
+    def _distribution_under(self, models: Sequence[Model]) -> RankDistribution:
+        singles = [each.rows for each in self._parts]
+        if self._lattice:
+            singles = [singles[0][np.flatnonzero(~self._is_crowded[: len(singles[0])])]]
+        parts = [sketch_posteriors(*pair) for pair in zip(models, singles, strict=True) if len(pair[1])]
+        parts += [sketch_exact(self._exact, next(iter(models), None))] if len(self._exact) else []
+        weights = [np.ones(np.count_nonzero(~self._is_crowded))]
+        if self._lattice:
+            parts.append(
+                sketch_posteriors(models[0], self._lattice.nodes.shifted(-self._parts[0].model.mode))
+            )
+            weights.append(self._lattice.weights())
+        return RankDistribution(Sketches.joined(parts), np.concatenate(weights))
+
+    @lazy
+    def _distribution(self) -> RankDistribution:
+        return self._distribution_under([each.model for each in self._parts])
+
+    @lazy
+    def _for_intervals(self) -> RankDistribution:
+        if all(each.interval_model is each.model for each in self._parts):
+            return self._distribution
+        return self._distribution_under([each.interval_model for each in self._parts])
+
+    def _for_rows(self, values: Array) -> Array:
+        if self._lattice is None:
+            return values
+        column, nodes = np.empty(len(self._is_crowded)), len(self._lattice.nodes)
+        column[~self._is_crowded] = values[:-nodes]
+        column[self._is_crowded] = self._lattice.interpolate(values[None, -nodes:])[0]
+        return column
+
+    @lazy
+    def expected(self) -> Array:
+        return self._for_rows(self._distribution.expected_rank())
+
+    def limit(self, level: float, side: int) -> Array:
+        """An end of the interval at this level, in whole ranks. The interval holds the nearest whole rank."""
+        outermost = np.maximum if side > 0 else np.minimum
+        quantile = self._for_intervals.rank_quantile((1 + side * level) / 2)
+        return np.asarray(np.rint(outermost(self._for_rows(quantile), self.expected)))
+
+    def probability_top(self, top: int) -> Array:
+        return self._for_rows(self._distribution.probability_top(top)).clip(0, 1)

@@ -1,0 +1,113 @@
+"""The posterior of a weighted total of the effects."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.calibration.sensitivity import TotalPrior
+from ebshrink.core.covariates.strata import StratifiedRows
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.outputs.sketches import moments, sketch_posteriors
+from ebshrink.core.priors.model import Model
+
+# The terms with the largest variances are convolved, and the sum of the others is taken as normal.
+_EXACT_TERMS = 48
+# The convolution's cells: so many, which together reach this many sds of the total to either side.
+_CELLS, _REACH = 2048, 20.0
+_FURTHEST_PROBIT = 8.0
+
+
+class TotalFigures(NamedTuple):
+    mean: float
+    sd: float
+    lower: float
+    upper: float
+
+
+def added(parts: Sequence[TotalFigures]) -> TotalFigures:
+    """Of independent totals. Each side's reach adds in squares, as the sds do."""
+    mean, sd, lower, upper = np.reshape(parts, (-1, 4)).T
+    centre = float(mean.sum())
+    return TotalFigures(
+        centre, math.hypot(*sd), centre - math.hypot(*mean - lower), centre + math.hypot(*upper - mean)
+    )
+
+
+def stratified_total(
+    model: Model, strata: StratifiedRows, weights: Array, level: float, edge: float
+) -> TotalFigures:
+    """As `weighted_total`, for rows with priors of their own. The errors of their modes are shared too."""
+    priors, link = strata.priors, strata.priors.link
+    own_mean, variance = moments(model, priors.rows)
+    standardised, stretched = priors.standardised(), weights * link.stretch(priors.predictors)
+    parts = [
+        _free_total(TotalPrior(member.broad_only(), edge=edge), standardised[own], stretched[own], level)
+        for member, own in strata.parts()
+        if isinstance(member, Uncertainty)
+    ]
+    shift = float(weights @ link.restored(np.zeros(len(weights)), priors.predictors))
+    leaning = np.maximum(1 - variance / np.square(priors.rows.s), 0.0)
+    sd = math.sqrt(priors.variance_of_modes(weights * leaning))
+    reach = sd * ndtri((1 + level) / 2)
+    free = added([*parts, TotalFigures(shift, sd, shift - reach, shift + reach)])
+    return _holding(float(weights @ (model.mode + own_mean)), free, edge)
+
+
+def weighted_total(
+    model: Model, free: TotalPrior | None, rows: Rows, weights: Array, level: float
+) -> TotalFigures:
+    """Of Σ weight · effect over usable rows. The mean is `model`'s, and the rest allows for its fit."""
+    if free is None:
+        return _total(model, rows, weights, 0.0, level)
+    mean = float(weights @ (model.mode + moments(model, rows)[0]))
+    return _holding(mean, _free_total(free, rows, weights, level), free.edge)
+
+
+def _free_total(prior: TotalPrior, rows: Rows, weights: Array, level: float) -> TotalFigures:
+    return _total(prior.model(), rows, weights, prior.variance_from_fit(rows, weights), level)
+
+
+def _holding(mean: float, free: TotalFigures, edge: float) -> TotalFigures:
+    # For hits the saved priors lean to the null, so the interval also reaches as far about the mean.
+    gap = mean - free.mean if edge else 0.0
+    lower, upper = min(free.lower, free.lower + gap, mean), max(free.upper, free.upper + gap, mean)
+    return TotalFigures(mean, math.hypot(free.sd, free.mean - mean), lower, upper)
+
+
+def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, level: float) -> TotalFigures:
+    mean, variance = moments(model, rows)
+    centre, variances = float(weights @ (model.mode + mean)), np.square(weights) * variance
+    sd = math.sqrt(variances.sum() + extra_variance)
+    if not sd:
+        return TotalFigures(centre, 0.0, centre, centre)
+    largest = np.argsort(variances)[-_EXACT_TERMS:]
+    step = 2 * _REACH * sd / _CELLS
+    sketches = sketch_posteriors(model.take(largest), rows[largest])
+    modes = np.broadcast_to(model.mode, len(rows))[largest]
+    # Each term has a cell centred on the mode, so that a null is exact, and is measured from its mean's cell.
+    own_means = weights[largest] * mean[largest]
+    middles = np.rint(own_means / step)
+    edges = np.arange(-_CELLS // 2, _CELLS // 2 - 1) + 0.5
+    below = []
+    for (x, above), weight, mode, middle in zip(
+        sketches.each(), weights[largest], modes, middles, strict=True
+    ):
+        # On the probit scale a normal term is a straight line, so the sketch adds no spread of its own.
+        probits = ndtri(above).clip(-_FURTHEST_PROBIT, _FURTHEST_PROBIT)
+        beyond = ndtr(np.interp(mode + (middle + edges) * (step / weight), x, probits))
+        below.append(1 - beyond if weight > 0 else beyond)
+    masses = np.diff(below, prepend=0.0, append=1.0)
+    offset = float((middles * step - own_means).sum())
+
+    others = max(sd**2 - variances[largest].sum(), 0.0)
+    spectrum = np.fft.rfft(np.fft.ifftshift(masses, axes=1)).prod(axis=0)
+    spectrum *= np.exp(-0.5 * others * np.square(2 * np.pi * np.fft.rfftfreq(_CELLS, step)))
+    cdf = np.fft.fftshift(np.fft.irfft(spectrum)).clip(0).cumsum()
+    cells = np.interp([(1 - level) / 2, (1 + level) / 2], cdf / cdf[-1], np.arange(_CELLS) + 0.5)
+    lower, upper = (centre + offset + step * (cells - _CELLS // 2)).tolist()
+    return TotalFigures(centre, sd, lower, upper)

@@ -1,0 +1,340 @@
+"""What a caller may send, declared once.
+
+A request's fields are the parameters of its Python function and of `Client`'s, the fields of its HTTP
+route, and the columns and metadata of its Arrow stream. `Options` also gives the command's flags and the
+file routes' query. Each shell treats a field by its `Kind`. This module loads no library, so that
+`ebshrink --help` is quick.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ebshrink.core.request.declaration import LARGEST, SMALLEST, Kind, option, request_class
+from ebshrink.core.request.prior import PriorLike
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from pandas import DataFrame
+
+    from ebshrink.core.request.results import GroupFit
+
+ESTIMATE = "estimate"
+# Of events and of trials. A double holds every whole number up to here.
+MOST_COUNT = 1e15
+# The null's chance of passing this edge is about the least double.
+MOST_EDGE = 37.0
+INFLATION_LIMITS = 1e-3, 1e3
+MOST_DRAWS = 100_000_000
+MOST_CONDITIONS = 100
+JOINT_FAMILY = "covariance_mixture"
+JOINT_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "s_value")
+_LEVELS = (1e-6, 1 - 1e-6)
+_GROUP = "A label for each row: text, a whole number, a boolean or a date."
+_SEED = "The same seed gives the same numbers."
+_SEEDS = (0, 2**63 - 1)
+
+
+class DefaultOutputs(tuple[str, ...]):
+    """Outputs that a shell chose for the caller, of which a prior gives those that it can."""
+
+
+@request_class
+class Described:
+    """What is known about each row."""
+
+    covariates: "Mapping[str, ArrayLike | None] | DataFrame | None" = option(
+        Kind.COVARIATES,
+        "Columns that the prior may depend on, by name: numbers, or labels (text or booleans). "
+        'Null is missing, and `"s": null` stands for the standard error.',
+        default=None,
+    )
+
+
+@request_class
+class Columns(Described):
+    z: "ArrayLike" = option(Kind.COLUMN, "The estimates. Null or NaN is a missing row.", kw_only=False)
+    s: "ArrayLike" = option(
+        Kind.COLUMN, "Their standard errors. One number may stand for all: 1 for z-scores.", kw_only=False
+    )
+    df: "ArrayLike | None" = option(
+        Kind.COLUMN,
+        "Degrees of freedom of estimated standard errors, for t noise. One number may stand for all.",
+        default=None,
+    )
+
+
+@request_class
+class GuardOption:
+    plain_maximum: bool = option(
+        Kind.FLAG, "Return the unguarded maximum of the likelihood, boundaries included.", default=False
+    )
+
+
+@request_class
+class ModeratedOption:
+    moderated: bool = option(
+        Kind.FLAG, "The standard errors and `df` have been moderated already, as limma's are.", default=False
+    )
+
+
+@request_class
+class FitOptions(ModeratedOption, GuardOption):
+    """How any prior is fitted."""
+
+    mode: float | str | None = option(
+        Kind.NUMBER_OR_ESTIMATE,
+        "The value to shrink towards, or `estimate`. It is 0, unless 0 lies plainly outside the data.",
+        default=None,
+        metavar="MODE",
+    )
+    selected_above: float | str | None = option(
+        Kind.NUMBER_OR_ESTIMATE,
+        "Rows were kept only where |z/s| passed this number. `estimate` finds it, and 0 says that none were "
+        "left out. Default: an edge that is plain in the rows.",
+        default=None,
+        metavar="EDGE",
+        within=(0, MOST_EDGE),
+    )
+    selected_p: float | None = option(
+        Kind.NUMBER,
+        "Rows were kept only where the two-sided p-value was below this, such as 5e-8.",
+        default=None,
+        metavar="P",
+        within=(1e-299, 1),
+    )
+    inflation: float | str | None = option(
+        Kind.NUMBER_OR_ESTIMATE,
+        "A factor on every standard error, or `estimate` to match the noise to the centre of the data.",
+        default=None,
+        metavar="FACTOR",
+        within=INFLATION_LIMITS,
+    )
+
+
+@request_class
+class PriorOptions(FitOptions):
+    """Which prior."""
+
+    prior: PriorLike | None = option(
+        Kind.PRIOR,
+        "A family's name, `auto`, or a prior whose given parameters are held. Default: point_laplace, "
+        "or with `df` normal_scale_mixture.",
+        default=None,
+        metavar="PRIOR",
+    )
+
+
+@request_class
+class SavedGroups:
+    groups: "Sequence[GroupFit | Mapping[str, object]] | None" = option(
+        Kind.GROUPS, "An earlier answer's groups, to fix each label's prior.", default=None
+    )
+
+
+@request_class
+class Level:
+    level: float = option(
+        Kind.NUMBER,
+        "The level of intervals and of discoveries.",
+        default=0.95,
+        metavar="LEVEL",
+        within=_LEVELS,
+        hint=", such as 0.95, and not 0 or 1",
+    )
+
+
+@request_class
+class OutputOptions(Level):
+    """What to work out under a prior, for estimates and counts alike."""
+
+    outputs: Iterable[str] | None = option(
+        Kind.OUTPUTS, "The posterior columns. An empty list only fits.", default=None, metavar="A,B"
+    )
+    threshold: float | None = option(
+        Kind.NUMBER,
+        "A size for `exceedance`, or a value for `probability_above` and the like. Default: the reference.",
+        default=None,
+        metavar="NUMBER",
+    )
+    top: int = option(
+        Kind.WHOLE_NUMBER,
+        "How many rows count as the top, for `probability_top`.",
+        default=1,
+        metavar="COUNT",
+        within=(1, 2**53),
+    )
+    quantiles: Sequence[float] | None = option(
+        Kind.NUMBERS,
+        "Probabilities, each of which adds a column such as `quantile_0.1`.",
+        default=None,
+        metavar="0.1,0.9",
+    )
+    parameter_intervals: bool = option(
+        Kind.FLAG, "Add likelihood intervals for the prior's fitted parameters.", default=False
+    )
+
+
+@request_class
+class Options(OutputOptions, PriorOptions):
+    """Which prior, and what to work out under it."""
+
+
+@request_class
+class EstimateRequest(Options, Columns):
+    pass
+
+
+@request_class
+class GroupedRequest(SavedGroups, Options, Columns):
+    group: "ArrayLike" = option(Kind.LABELS, _GROUP, kw_only=False)
+
+
+@request_class
+class CompareRequest(FitOptions, Columns):
+    priors: Sequence[PriorLike] | None = option(
+        Kind.PRIORS, "The candidates; a standard set if absent.", default=None
+    )
+
+
+@request_class
+class DrawOptions:
+    count: int = option(Kind.WHOLE_NUMBER, "The draws for each row.", within=(1, MOST_DRAWS))
+    seed: int = option(Kind.WHOLE_NUMBER, _SEED, default=0, within=_SEEDS)
+
+
+@request_class
+class DrawsRequest(DrawOptions, SavedGroups, PriorOptions, Columns):
+    group: "ArrayLike | None" = option(Kind.LABELS, _GROUP, default=None)
+
+
+@request_class
+class CountColumns(Described):
+    events: "ArrayLike" = option(Kind.COLUMN, "The counts. Null or NaN is a missing row.", kw_only=False)
+    trials: "ArrayLike | None" = option(
+        Kind.COLUMN, "What each count is out of: it is binomial. One number may stand for all.", default=None
+    )
+    exposure: "ArrayLike | None" = option(
+        Kind.COLUMN,
+        "Time at risk, or the expected count: each count is Poisson. One number may stand for all.",
+        default=None,
+    )
+
+
+@request_class
+class CountOptions(SavedGroups, GuardOption):
+    prior: PriorLike | None = option(
+        Kind.PRIOR,
+        "beta (the default) or beta_mixture with trials, gamma or gamma_mixture with exposure, or `auto`. "
+        "Parameters that are given are held. Signs are measured from its `reference`, by default its mean.",
+        default=None,
+    )
+
+
+@request_class
+class CountModel(CountOptions, CountColumns):
+    group: "ArrayLike | None" = option(Kind.LABELS, f"{_GROUP} Each gets its own prior.", default=None)
+
+
+@request_class
+class CountsRequest(OutputOptions, CountModel):
+    pass
+
+
+@request_class
+class CountDrawsRequest(DrawOptions, CountModel):
+    pass
+
+
+@request_class
+class BetweenConditions:
+    """The options that only many conditions have."""
+
+    correlation: "ArrayLike | None" = option(
+        Kind.CORRELATION,
+        "Of the errors between conditions: a matrix, `none`, or by default `estimate`. A prior may hold it.",
+        default=None,
+        metavar="CORRELATION",
+    )
+    contrasts: "ArrayLike | Mapping[str, ArrayLike] | None" = option(
+        Kind.CONTRASTS,
+        "Differences to estimate too. Each is a pair of conditions, or a coefficient for every condition.",
+        default=None,
+        metavar="A-B,A-C",
+    )
+
+
+@request_class
+class JointOptions(Level, ModeratedOption, BetweenConditions):
+    prior: PriorLike | None = option(
+        Kind.JOINT_PRIOR,
+        "An earlier answer's prior, or components to weigh. Default: learn them.",
+        default=None,
+    )
+    outputs: Iterable[str] | None = option(
+        Kind.OUTPUTS, f"Any of {', '.join(JOINT_OUTPUTS)} (the default), lower and upper.", default=None
+    )
+
+
+@request_class
+class JointRequest(JointOptions):
+    z: "ArrayLike" = option(
+        Kind.CELLS, "The estimates, as rows × conditions. Null or NaN is a missing cell.", kw_only=False
+    )
+    s: "ArrayLike" = option(
+        Kind.CELLS, "Their standard errors. One number may stand for all: 1 for z-scores.", kw_only=False
+    )
+    df: "ArrayLike | None" = option(
+        Kind.CELLS,
+        "Degrees of freedom of estimated standard errors. One number may stand for all.",
+        default=None,
+    )
+    conditions: Sequence[str] | None = option(
+        Kind.CONDITIONS, "A name for each column. Default: a data frame's, or 0, 1, …", default=None
+    )
+
+
+@request_class
+class TotalRequest(Level, PriorOptions, Columns):
+    weights: "ArrayLike | None" = option(
+        Kind.COLUMN, "Each row's weight in the total, by default 1. It may depend on z.", default=None
+    )
+
+    def __post_init__(self) -> None:
+        # A mask, such as z > 2 * s, picks rows.
+        weights: Any = self.weights
+        if isinstance(weights, list | tuple) and all(_is_boolean(type(each).__name__) for each in weights):
+            vars(self)["weights"] = list(map(float, weights))
+        elif _is_boolean(str(getattr(weights, "dtype", ""))):
+            vars(self)["weights"] = weights * 1.0
+
+
+def _is_boolean(type_name: str) -> bool:
+    return type_name.lower().startswith("bool")
+
+
+@request_class
+class CatalogueRequest:
+    pass
+
+
+@request_class
+class FixedPrior:
+    prior: PriorLike = option(Kind.PRIOR, "With every parameter given.", kw_only=False)
+
+
+@request_class
+class DensityRequest(FixedPrior):
+    x: "ArrayLike" = option(Kind.COLUMN, "Where to evaluate the prior.", kw_only=False)
+    approximate: bool = option(Kind.FLAG, "Use the horseshoe's logarithmic approximation.", default=False)
+
+
+@request_class
+class SampleRequest(FixedPrior):
+    count: int = option(Kind.WHOLE_NUMBER, "How many samples.", within=(1, MOST_DRAWS), kw_only=False)
+    seed: int = option(Kind.WHOLE_NUMBER, _SEED, default=0, within=_SEEDS)
+
+
+@request_class
+class PenaltyRequest(FixedPrior):
+    s: float = option(Kind.NUMBER, "The standard error.", within=(SMALLEST, LARGEST), kw_only=False)
+    u: "ArrayLike" = option(Kind.COLUMN, "Where to evaluate the penalties.", kw_only=False)

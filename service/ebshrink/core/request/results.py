@@ -1,0 +1,327 @@
+"""What the public functions return. The JSON and Arrow answers, and their schemas, follow from here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from ebshrink.core.numerics.arrays import Array, Column
+from ebshrink.core.request.calls import shared_index
+from ebshrink.core.request.inputs import numbers
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.options import (
+    Columns,
+    CountDrawsRequest,
+    CountsRequest,
+    DrawsRequest,
+    EstimateRequest,
+    GroupedRequest,
+    JointRequest,
+)
+from ebshrink.core.request.prior import Prior
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Matrix: TypeAlias = Annotated[Array, "matrix"]
+# Its components are plain objects, with a weight and a covariance.
+JointPrior: TypeAlias = Annotated[Prior, "joint"]
+
+
+@cache
+def answer_fields(result_type: type) -> dict[str, Any]:
+    """The type of each field that an answer has. A `request` stays with the caller, and is in none."""
+    hints = get_type_hints(result_type, include_extras=True)
+    return {each.name: hints[each.name] for each in fields(result_type) if each.repr}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Prior):
+        return value.to_dict()
+    if is_dataclass(value):
+        shown = ((each, getattr(value, each.name)) for each in fields(value) if each.repr)
+        return {each.name: _plain(item) for each, item in shown if not (item is None is each.default)}
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _typed(hint: Any, value: Any) -> Any:
+    """The inverse of `_plain`, for a value of this type."""
+    if isinstance(value, list) and hint == Matrix:
+        return np.array(value, float)
+    if isinstance(value, Mapping) and hint == JointPrior:
+        return Prior(**value)
+    if isinstance(value, Mapping) and hint is Prior:
+        listed = value.get("components")
+        return Prior(**{**value, "components": _typed(list[Prior], listed)} if listed else value)
+    if isinstance(value, Mapping) and isinstance(hint, type) and is_dataclass(hint):
+        return hint(**{name: _typed(answer_fields(hint).get(name), item) for name, item in value.items()})
+    if get_origin(hint) is list and value is not None:
+        return [_typed(get_args(hint)[0], item) for item in value]
+    return _typed(get_args(hint)[0], value) if isinstance(hint, UnionType) else value
+
+
+class Record:
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON response as dicts and lists. Columns stay NumPy arrays."""
+        plain: dict[str, Any] = _plain(self)
+        return plain
+
+    @classmethod
+    def from_dict(cls, answer: Mapping[str, object]) -> Self:
+        record: Self = _typed(cls, answer)
+        return record
+
+
+@dataclass(frozen=True)
+class ParameterInterval(Record):
+    """The values of a fitted parameter that the data allow. None stands for no limit on that side."""
+
+    parameter: str
+    lower: float | None
+    upper: float | None
+
+
+@dataclass(frozen=True)
+class Fit(Record):
+    """How the prior fits. `log_likelihood` is exact, and None only where it is undefined."""
+
+    log_likelihood: float | None
+    converged: bool
+    fitted: list[str]
+    n: int
+    n_used: int
+    parameter_intervals: list[ParameterInterval] | None = None
+
+
+class Summarised(Record):
+    def summary(self) -> dict[str, Any]:
+        """The response without `posterior`: what `--summary` saves and `--prior` reads."""
+        return {name: value for name, value in self.to_dict().items() if name != "posterior"}
+
+
+class ScoredRows(Summarised):
+    posterior: dict[str, Column]
+    request: Columns | CountsRequest
+
+    def to_pandas(self) -> "DataFrame":
+        """The posterior columns, with the index of the input if that came from pandas."""
+        return data_frame(self.posterior, self.request)
+
+
+def data_frame(columns: Mapping[Any, Column] | Array, request: object) -> "DataFrame":
+    from pandas import DataFrame
+
+    return DataFrame(columns, index=shared_index(request))
+
+
+@dataclass(frozen=True, eq=False)
+class UngroupedEstimate(ScoredRows):
+    """A prior, and the posterior columns under it."""
+
+    prior: Prior
+    fit: Fit
+    posterior: dict[str, Column]
+    warnings: list[Notice]
+    request: EstimateRequest = field(repr=False)
+
+    @property
+    def z(self) -> Array:
+        return numbers(self.request.z, "z")
+
+    @property
+    def s(self) -> Array:
+        return numbers(self.request.s, "s", self.fit.n)
+
+
+@dataclass(frozen=True)
+class GroupFit(Record):
+    """One group's prior, which is None when the group has no usable row."""
+
+    group: str
+    prior: Prior | None
+    fit: Fit
+    warnings: list[Notice]
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedEstimate(ScoredRows):
+    """One prior per group, in order of first appearance, and the posterior columns in input order."""
+
+    groups: list[GroupFit]
+    posterior: dict[str, Column]
+    warnings: list[Notice]
+    request: GroupedRequest = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JointFit(Summarised):
+    """What a fit of many conditions leaves when its rows are elsewhere."""
+
+    prior: JointPrior
+    fit: Fit
+    sharing: Matrix
+    contrast_names: list[str] | None = None
+    warnings: list[Notice]
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(self.prior.conditions)
+
+    def summary(self) -> dict[str, Any]:
+        sharing = np.where(np.isnan(self.sharing), np.array(None), self.sharing).tolist()
+        return {name: value for name, value in super().summary().items() if name != "contrasts"} | {
+            "sharing": sharing
+        }
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JointResult(JointFit):
+    """With the outputs of its rows."""
+
+    posterior: dict[str, Matrix]
+    contrasts: dict[str, Matrix] | None = None
+    request: JointRequest = field(repr=False)
+
+    def to_pandas(self) -> "DataFrame":
+        """With the input's index, and two levels of columns: the output, then the condition or contrast."""
+        names = [*self.conditions, *(self.contrast_names or ())]
+        tables = [self.posterior, *filter(None, [self.contrasts])]
+        columns = {
+            (output, name): values
+            for output in self.posterior
+            for name, values in zip(names, (row for each in tables for row in each[output].T), strict=True)
+        }
+        return data_frame(columns, self.request)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CountsFit(ScoredRows):
+    """A prior of rates, and the posterior columns. With groups, `groups` stands for `prior` and `fit`."""
+
+    prior: Prior | None = None
+    fit: Fit | None = None
+    groups: list[GroupFit] | None = None
+    posterior: dict[str, Column]
+    warnings: list[Notice]
+    request: CountsRequest = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RankedPrior(Record):
+    prior: Prior
+    fit: Fit
+    score: float
+
+
+@dataclass(frozen=True)
+class Comparison(Record):
+    """Fitted priors, best first."""
+
+    ranking: list[RankedPrior]
+    warnings: list[Notice]
+
+    def to_pandas(self) -> "DataFrame":
+        """A row for each prior."""
+        from pandas import DataFrame
+
+        return DataFrame(
+            {"family": each.prior.family, "score": each.score, "log_likelihood": each.fit.log_likelihood}
+            for each in self.ranking
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Draws(Record):
+    """`draws[i]` holds the posterior draws of row i. With groups, `groups` stands for `prior` and `fit`."""
+
+    prior: Prior | None = None
+    fit: Fit | None = None
+    groups: list[GroupFit] | None = None
+    draws: Matrix
+    warnings: list[Notice]
+    request: DrawsRequest | CountDrawsRequest = field(repr=False)
+
+    def to_pandas(self) -> "DataFrame":
+        """A column for each draw, with the index of the input if that came from pandas."""
+        return data_frame(self.draws, self.request)
+
+
+@dataclass(frozen=True)
+class Total(Record):
+    """A weighted total of the effects. `sd` and the interval allow for the error in a fitted prior."""
+
+    mean: float
+    sd: float
+    lower: float
+    upper: float
+    prior: Prior
+    fit: Fit
+    warnings: list[Notice]
+
+    def figures(self) -> dict[str, float]:
+        return {"mean": self.mean, "sd": self.sd, "lower": self.lower, "upper": self.upper}
+
+    def to_pandas(self) -> "DataFrame":
+        """One row."""
+        from pandas import DataFrame
+
+        return DataFrame([self.figures()])
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty(Record):
+    """φ(u) for each estimator."""
+
+    posterior_mean: Array
+    sparse: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Density(Record):
+    """The prior's continuous density, with the CDF and moments of the whole prior."""
+
+    density: Array
+    log_density: Array
+    cdf: Array
+    variance: float
+    excess_kurtosis: float
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Record):
+    samples: Array
+
+
+@dataclass(frozen=True)
+class ParameterInfo(Record):
+    """A parameter's valid range, ends included. `default` is None where an absent value is fitted."""
+
+    name: str
+    description: str
+    minimum: float
+    maximum: float
+    default: float | None
+
+
+@dataclass(frozen=True)
+class FamilyInfo(Record):
+    family: str
+    description: str
+    parameters: list[ParameterInfo]
+    symmetric: bool
+    takes_components: bool
+
+
+@dataclass(frozen=True)
+class Catalogue(Record):
+    """`families` are for estimates, and `count_families` for counts."""
+
+    families: list[FamilyInfo]
+    count_families: list[FamilyInfo]
