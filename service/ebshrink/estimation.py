@@ -8,7 +8,7 @@ import numpy as np
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.calibration.sensitivity import TotalPrior
 from ebshrink.core.choice.asked import parse_asked
-from ebshrink.core.choice.choosing import rivals
+from ebshrink.core.choice.choosing import Contest
 from ebshrink.core.covariates.strata import StratifiedRows
 from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.data.table import Table, read_rows
@@ -24,7 +24,7 @@ from ebshrink.core.in_memory import (
 )
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.outputs.totals import added, stratified_total, weighted_total
-from ebshrink.core.pipeline import Plan, models_of, select_for
+from ebshrink.core.pipeline import Plan, choose, models_of
 from ebshrink.core.priors.families.registry import AUTO
 from ebshrink.core.request.calls import takes
 from ebshrink.core.request.covariate_columns import named_columns
@@ -157,7 +157,7 @@ def estimate_joint(request: JointRequest) -> JointEstimate:
 
 @takes(CompareRequest)
 def compare(request: CompareRequest) -> Comparison:
-    """Fit several priors and rank them by log-likelihood less a charge for each fitted number (BIC)."""
+    """Fit several priors and rank them by log-likelihood less a penalty for each fitted number (BIC)."""
     priors, names = request.priors, list(named_columns(request.covariates))
     if priors is not None and not (isinstance(priors, list | tuple) and 1 <= len(priors) <= MOST_PRIORS):
         raise InputError(f"must be a list of 1 to {MOST_PRIORS} priors", "priors")
@@ -178,14 +178,14 @@ def compare(request: CompareRequest) -> Comparison:
     seen = with_noise(
         data, noise, plan.options, asked.prior, is_fitted=any(each.needs_fit for each in listed or [asked])
     )
-    fits = [select_for(plan, each.for_noise_of(seen), [seen])[0] for each in listed]
+    fits = [choose(plan, each.for_noise_of(seen), [seen])[0] for each in listed]
     if not listed:
-        (fits,) = rivals(asked, [seen], not request.plain_maximum, lambda prior: True)
+        (fits,) = Contest(asked, not request.plain_maximum, is_comparison=True).candidates([seen])
     ranked = []
-    for selected, model in zip(fits, models_of(plan, fits), strict=True):
+    for candidate, model in zip(fits, models_of(plan, fits), strict=True):
         (whole,) = score_table(plan, [model], table).groups
         assert whole.fit.log_likelihood is not None
-        score = selected.criterion(whole.fit.log_likelihood)
+        score = whole.fit.log_likelihood - candidate.penalty
         ranked.append((RankedPrior(model.prior, whole.fit, score), whole.warnings))
     ranked.sort(key=lambda pair: -pair[0].score)
     return Comparison([each for each, _ in ranked], ranked[0][1])
@@ -238,12 +238,12 @@ def total(request: TotalRequest) -> Total:
     usable = np.arange(len(table))[table.usable_by_label[0]]
     counted, totals = usable[weights[usable] != 0], []
     for scorer, places in model.scorer.parts(table, counted) if len(counted) else ():
-        edge = float(scorer.noise.selected_above / scorer.noise.inflation)
+        rule = scorer.noise.rule
         if isinstance(uncertainty := scorer.uncertainty, StratifiedRows):
-            totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level, edge))
+            totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level, rule))
         else:
             seen = scorer.noise.applied(table.rows(table.usable_by_label[0]))
-            free = TotalPrior(uncertainty, seen, edge) if isinstance(uncertainty, Uncertainty) else None
+            free = TotalPrior(uncertainty, seen, rule) if isinstance(uncertainty, Uncertainty) else None
             rows = scorer.noise.applied(table.rows(places))
             totals.append(weighted_total(scorer.model, free, rows, weights[places], request.level))
     mean, sd, lower, upper = added(totals)

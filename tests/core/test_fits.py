@@ -7,7 +7,7 @@ from scipy import optimize
 import ebshrink
 from ebshrink.core import parallel
 from ebshrink.core.data.summary import Layout, combine, summarise
-from ebshrink.core.fit.slab_weight import best_slab_weight
+from ebshrink.core.fit.two_weights import best_second_weight
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import quietly
 from tests import oracle
@@ -120,7 +120,7 @@ def test_the_slab_weight_is_found_for_any_factors(start):
     log_factor = rng.normal(size=(150, 6)) * 10 ** rng.uniform(-3, 1.5, (150, 1))
     log_factor[::3, 0] = rng.choice([-800, -30, 30, 300], 50)
     factor, weight = np.exp(log_factor), 10 ** rng.uniform(-2, 3, log_factor.shape)
-    gains, found = quietly(best_slab_weight)(factor, weight, np.full(150, start), 1e-7)
+    gains, found = quietly(best_second_weight)(factor, weight, np.full(150, start), 1e-7)
     for f, count, gain, w in zip(factor, weight, gains, found, strict=True):
 
         def loss(logit, f=f, count=count):

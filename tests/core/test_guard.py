@@ -5,7 +5,7 @@ import pytest
 
 import ebshrink
 from benchmarks.guard import study
-from ebshrink.core.fit import guard
+from ebshrink.core import tuning
 from ebshrink.core.priors.families.registry import EFFECT_FAMILIES
 from tests import oracle
 from tests.oracle import simulate
@@ -71,7 +71,7 @@ def test_the_guard_costs_under_a_tenth_in_squared_error(truth):
 
 
 def test_a_guard_that_costs_too_much_is_weakened(monkeypatch):
-    monkeypatch.setattr(guard, "_NULL_COUNT", 200.0)
+    monkeypatch.setattr(tuning, "GUARD_COUNTS", (200.0, *tuning.GUARD_COUNTS[1:]))
     z = 1.45 * QUIET / QUIET.std()
     assert 0 < fit(z, 1, plain_maximum=True).fit.log_likelihood - fit(z, 1).fit.log_likelihood < 2
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import ebshrink
-from ebshrink.core.bayes.base import Rows
 from ebshrink.core.bayes.mixture import Mixture
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.quadrature import ContinuousRows
 from ebshrink.core.parallel import computation
 from ebshrink.core.priors.components.gaussian import Normal
 from ebshrink.core.priors.components.uniform import Uniform
@@ -53,7 +53,7 @@ def test_quadrature_agrees_with_the_closed_forms(component):
 
 
 @dataclass(frozen=True, eq=False)
-class LogisticRows(Rows):
+class LogisticRows(ContinuousRows):
     def log_likelihood(self, effect):
         return stats.logistic.logpdf(self.shifted(effect).t)
 

@@ -8,8 +8,7 @@ from scipy.special import logsumexp
 
 import ebshrink
 from ebshrink.core.fit.banded import Banded
-from ebshrink.core.fit.grid_search import Bar
-from ebshrink.core.fit.shared_nodes import stack_evidences
+from ebshrink.core.fit.grid_weights import Incumbent
 from ebshrink.core.fit.weights import best_weights
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import quietly
@@ -35,7 +34,7 @@ def test_scale_mixtures_that_share_nodes_keep_their_evidences(name, shifts):
     # The last rows are so far out that their evidence underflows under the light tails.
     z, s = np.array([0, 0.3, -4, 20, 0.01, 45, -60]), np.array([1, 0.5, 1, 30, 1e-3, 1, 0.7])
     z = z - np.array(shifts)[:, None]
-    found, _ = stack_evidences(build(scale, shape), NormalRows(z, s[None]))
+    found = build(scale, shape).log_evidences(len(scale), NormalRows(z, s[None]))
     y, step = np.linspace(-130, 70, 40_000, retstep=True)
     variance = np.exp(y)[:, None, None]
     terms = stats.norm.logpdf(z, scale=np.sqrt(s**2 + scale**2 * variance)) + log_mixing(variance, shape)
@@ -114,7 +113,7 @@ def test_auto_gives_up_on_no_grid_that_would_have_won(atoms, n, monkeypatch):
     rng = np.random.default_rng(2)
     z = rng.choice(atoms, n) + rng.standard_normal(n)
     quick = ebshrink.estimate(z, 1, prior="auto", outputs=["mean"])
-    monkeypatch.setattr(Bar, "is_above", lambda *_: False)
+    monkeypatch.setattr(Incumbent, "beats", lambda *_: False)
     full = ebshrink.estimate(z, 1, prior="auto", outputs=["mean"])
     assert full.prior.get("components")
     assert (quick.prior.family, quick.fit) == (full.prior.family, full.fit)

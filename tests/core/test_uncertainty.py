@@ -9,7 +9,10 @@ from scipy import optimize, stats
 
 import ebshrink
 from benchmarks import coverage
-from ebshrink.core.calibration.barrier import WeightProblem, solve_each
+from ebshrink.core.calibration.normals import Sample
+from ebshrink.core.data.points import Points
+from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.parallel import computation
 
 COLUMNS = ["lower", "upper", "q_value", "s_value"]
 SMALL_AND_LARGE = "90% N(0, 0.3²), 10% N(0, 4²)"
@@ -165,21 +168,20 @@ def test_intervals_allow_for_a_mode_fitted_to_few_rows(rows, spread):
     assert coverage.covers(found, effect).mean() >= 0.86
 
 
-def test_the_batched_solver_reaches_the_maximum():
+@computation
+def test_the_penalised_weights_reach_the_maximum():
     rng = np.random.default_rng(3)
-    problems = [
-        WeightProblem(rng.normal(size=(5, n)), rng.random(n), rng.random(5), rng.random(5)) for n in (40, 60)
-    ]
-    for problem, found in zip(problems, solve_each(problems), strict=True):
+    z, weight, mean, sd = rng.normal(0, 2, 50), rng.random(50), np.linspace(-3, 3, 5), 0.2 + rng.random(5)
+    pseudo_counts, penalty = rng.random((2, 5))
+    likelihood = stats.norm.pdf(z, mean[:, None], np.hypot(1, sd)[:, None])
 
-        def loss(log_x, it=problem):
-            x, total = np.exp(log_x), it.weight.sum() + it.credit.sum()
-            return (
-                (it.price + total) @ x - it.weight @ np.log(x @ np.exp(it.log_evidence)) - it.credit @ log_x
-            )
+    def loss(log_x):
+        x, total = np.exp(log_x), weight.sum() + pseudo_counts.sum()
+        return (penalty + total) @ x - weight @ np.log(x @ likelihood) - pseudo_counts @ log_x
 
-        wanted = np.exp(optimize.minimize(loss, np.zeros(5)).x)
-        assert_allclose(found, wanted / wanted.sum(), atol=1e-3)
+    wanted = np.exp(optimize.minimize(loss, np.zeros(5)).x)
+    sample = Sample.of(Points(NormalRows(z, np.ones(50)), weight))
+    assert_allclose(sample.best_weights(mean, sd, pseudo_counts, penalty), wanted / wanted.sum(), atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import numpy as np
 from ebshrink.cluster.blocks import ReadBlock, Shard
 from ebshrink.cluster.runner import folded
 from ebshrink.core.data.dataset import Dataset, sample_places
-from ebshrink.core.data.summary import Layout, Points
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.summary import Layout
 from ebshrink.core.data.table import Batch
 from ebshrink.core.numerics.arrays import lazy
 

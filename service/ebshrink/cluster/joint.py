@@ -25,11 +25,11 @@ from ebshrink.core.joint.pipeline import FittedPrior, JointPlan
 from ebshrink.core.joint.prior import AskedJointPrior
 from ebshrink.core.joint.scoring import CellTally, JointScorer
 from ebshrink.core.joint.student import errors_to_fit, fit_noise
+from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.parallel import computation
 from ebshrink.core.request.calls import checked
 from ebshrink.core.request.options import JointOptions
-from ebshrink.core.request.prior import NoiseFields
 from ebshrink.tables.arrays import to_floats, to_numpy
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.inputs import InputFile

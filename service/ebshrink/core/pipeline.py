@@ -14,16 +14,17 @@ from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
 from ebshrink.core.calibration.rates import RateUncertainty, fit_rate_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.choice.asked import AskedPrior, parse_asked, parse_saved, presented, read_uncertainty
-from ebshrink.core.choice.candidate import Selected
-from ebshrink.core.choice.choosing import select
+from ebshrink.core.choice.candidate import Candidate
+from ebshrink.core.choice.choosing import Contest
 from ebshrink.core.choice.diagnostics import diagnose
 from ebshrink.core.choice.hits import log_selected
 from ebshrink.core.covariates.strata import Strata
 from ebshrink.core.data.count_summary import count_points
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.fit.noise import Noise, noise_notices, with_noise
+from ebshrink.core.fit.noise import noise_notices, with_noise
 from ebshrink.core.fit.parameter_intervals import parameter_limits
 from ebshrink.core.likelihoods.counts import CountRows
+from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.numerics.arrays import Indices, lazy
 from ebshrink.core.outputs.block import FitUncertainty, Scorer
 from ebshrink.core.outputs.registry import Need
@@ -55,7 +56,7 @@ class FittedModel:
     fit: Fit
     warnings: list[Notice]
     is_symmetric: bool
-    # For hits, the log of the chance that they were all selected, which their likelihood is divided by.
+    # What the selection of the rows takes from their log-likelihood.
     log_selected: float = 0.0
 
 
@@ -138,18 +139,18 @@ def fit(
     ]
     for asked, data in zip(priors, datasets, strict=True):
         batches[asked.for_noise_of(data)].append(data)
-    found = {each.data: each for asked, batch in batches.items() for each in select_for(plan, asked, batch)}
+    found = {each.data: each for asked, batch in batches.items() for each in choose(plan, asked, batch)}
     return models_of(plan, [found[data] for data in datasets], group_count)
 
 
-def select_for(plan: Plan, asked: AskedPrior, datasets: Sequence[Dataset]) -> list[Selected]:
+def choose(plan: Plan, asked: AskedPrior, datasets: Sequence[Dataset]) -> list[Candidate]:
     def serves(prior: Prior) -> bool:
         return plan.choice.objection(replace(asked, prior=prior)) is None
 
-    return select(asked, datasets, guarded=not plan.options.plain_maximum, serves=serves)
+    return Contest(asked, not plan.options.plain_maximum, serves).chosen(datasets)
 
 
-def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> list[FittedModel]:
+def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> list[FittedModel]:
     is_needed = plan.choice.needs(Need.INTERVAL | Need.RATES | Need.RANK_INTERVAL)
     is_kept = is_needed or group_count <= MOST_GROUPS_WITH_UNCERTAINTY
     uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
@@ -176,8 +177,7 @@ def models_of(plan: Plan, fits: Sequence[Selected], group_count: int = 1) -> lis
         is_symmetric = _may_be_symmetric(each.asked.prior) and _may_be_symmetric(each.prior)
         warnings[:0] = noise_notices(each.data, plan.options, each.asked.noise)
         record = _fit_record(plan, each)
-        log_chance = log_selected(each) if each.data.selection else 0.0
-        models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, log_chance))
+        models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, log_selected(each)))
     return models
 
 
@@ -186,11 +186,11 @@ def _may_be_symmetric(prior: Prior) -> bool:
 
 
 def _scorer(
-    plan: Plan, fit: Selected, prior: Prior, model: Model, uncertainty: FitUncertainty | None
+    plan: Plan, fit: Candidate, prior: Prior, model: Model, uncertainty: FitUncertainty | None
 ) -> Scorer:
     listed = prior.get("components", ()) if plan.choice.needs(Need.COMPONENTS) else ()
     components = [(part.weight, component_model(FAMILIES | KINDS, part, prior.mode)) for part in listed]
-    scorer = Scorer(model, fit.reference, uncertainty, components, Noise(**fit.data.noise))
+    scorer = Scorer(model, fit.reference, uncertainty, components, Noise.of(fit.data.noise))
     return described(scorer, prior) if plan.choice.needs(Need.PRIOR) else scorer
 
 
@@ -205,7 +205,7 @@ def _uncertainty(prior: Prior, reference: float) -> tuple[FitUncertainty | None,
 class _Uncertainties:
     """Those of several fits, worked out together when the first is read, and never if none is."""
 
-    def __init__(self, fits: Sequence[Selected]) -> None:
+    def __init__(self, fits: Sequence[Candidate]) -> None:
         self._find: Callable[[], Sequence[Uncertainty | RateUncertainty]]
         if fits and fits[0].asked.counts:
             kind = COUNT_FAMILIES[fits[0].prior.family].distribution
@@ -231,7 +231,7 @@ class _Uncertainties:
         return [each.to_dict() | ({"strata": strata().to_dict()} if strata else {}) for each, strata in pairs]
 
 
-def _evidence(fit: Selected) -> Evidence:
+def _evidence(fit: Candidate) -> Evidence:
     return Evidence(
         points=fit.data.survey(fit.prior.mode).on_both_sides(),
         mode=fit.prior.mode,
@@ -240,12 +240,12 @@ def _evidence(fit: Selected) -> Evidence:
     )
 
 
-def _fit_record(plan: Plan, selected: Selected) -> Fit:
-    fitted, count, intervals = selected.fitted, selected.data.count, None
+def _fit_record(plan: Plan, candidate: Candidate) -> Fit:
+    fitted, count, intervals = candidate.fitted, candidate.data.count, None
     if plan.options.parameter_intervals:
-        limits = parameter_limits(selected.asked.prior, selected.data, plan.options.level)
+        limits = parameter_limits(candidate.asked.prior, candidate.data, plan.options.level)
         intervals = [ParameterInterval(*each) for each in limits]
-    return Fit(fitted.log_likelihood, bool(fitted.converged), list(selected.free), count, count, intervals)
+    return Fit(fitted.log_likelihood, bool(fitted.converged), list(candidate.free), count, count, intervals)
 
 
 def summarise(

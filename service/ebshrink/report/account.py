@@ -178,10 +178,8 @@ def _noise(findings: Findings) -> list[str]:
             f"The rows are taken to be hits, kept because |z/s| passed {number(findings.edge, 3)}, "
             "so the estimates are corrected for the winner's curse."
         )
-    if findings.noise.inflation != 1:
-        sentences.append(
-            f"Every standard error was multiplied by {number(float(findings.noise.inflation), 3)}."
-        )
+    if findings.inflation != 1:
+        sentences.append(f"Every standard error was multiplied by {number(findings.inflation, 3)}.")
     elif "terms" not in findings.prior and findings.has_wide_centre:
         sentences.append(
             "The centre of the data is wider than noise. Many small effects are one possible cause, and the "

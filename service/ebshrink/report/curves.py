@@ -41,7 +41,7 @@ def histogram(findings: Findings) -> Histogram:
         grid, cdf = _marginal_cdf(findings, edges[0] - half, edges[-1] + half)
         fitted = len(t) * (np.interp(x + half, grid, cdf) - np.interp(x - half, grid, cdf))
     cdf_of_noise = ndtr if findings.df is None else partial(stdtr, findings.df)
-    noise = np.diff(cdf_of_noise(np.array([x - half, x + half]) / findings.noise.inflation), axis=0)[0]
+    noise = np.diff(cdf_of_noise(np.array([x - half, x + half]) / findings.inflation), axis=0)[0]
     # A list of hits does not say how many rows of noise it was taken from.
     return Histogram(edges, counts, x, fitted, None if findings.edge else len(t) * noise)
 

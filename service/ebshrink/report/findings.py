@@ -8,12 +8,13 @@ import numpy as np
 
 from ebshrink.core.choice.diagnostics import is_overdispersed
 from ebshrink.core.data.dataset import ArrayDataset
-from ebshrink.core.data.summary import Points
+from ebshrink.core.data.points import Points
 from ebshrink.core.data.table import read_rows
 from ebshrink.core.fit.edge import could_have_passed
-from ebshrink.core.fit.noise import Noise
 from ebshrink.core.in_memory import shrink
+from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.numerics.arrays import Array, Column, Indices, Mask
 from ebshrink.core.request.declaration import restated
@@ -94,7 +95,9 @@ class Findings:
             return None
         rows = read_rows(self.result.request).rows(self.used)
         assert isinstance(rows, StudentRows)
-        return self.noise.moderated(rows)
+        moderated = Noise.of(self.noise | {"inflation": 1.0}).applied(rows)
+        assert isinstance(moderated, StudentRows)
+        return moderated
 
     @cached_property
     def s(self) -> Array:
@@ -106,18 +109,22 @@ class Findings:
         return None if self._student is None else float(np.median(self._student.df))
 
     @cached_property
-    def noise(self) -> Noise:
-        return Noise(**self.prior.get("noise", {}))
+    def noise(self) -> NoiseFields:
+        return dict(self.prior.get("noise", {}))
+
+    @property
+    def inflation(self) -> float:
+        return float(self.noise.get("inflation", 1.0))
 
     @cached_property
     def edge(self) -> float:
         """The |z/s| that these rows were selected above, or 0."""
-        edge = float(self.noise.selected_above)
+        edge = float(self.noise.get("selected_above", 0.0))
         return edge if edge and could_have_passed(ArrayDataset(NormalRows(self.z, self.s)), edge) else 0.0
 
     @property
     def has_wide_centre(self) -> bool:
-        rows = self.noise.applied(read_rows(self.result.request).rows(self.used)).shifted(self.mode)
+        rows = Noise.of(self.noise).applied(read_rows(self.result.request).rows(self.used)).shifted(self.mode)
         return not self.edge and is_overdispersed(Points(rows, np.ones(len(rows))))
 
     @cached_property

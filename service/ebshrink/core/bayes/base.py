@@ -26,6 +26,7 @@ from ebshrink.core.numerics.arrays import (
     take,
 )
 from ebshrink.core.numerics.roots import Equation, solve_increasing
+from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
 
 # The mean, and the second, third and fourth central moments.
 Moments: TypeAlias = tuple[Floats, Floats, Floats, Floats]
@@ -182,6 +183,19 @@ class Component(Broadcasting, ABC):
 
     def posterior(self, rows: Rows) -> "Posterior":
         return rows.integrated(self)
+
+    def log_evidences(self, size: int, rows: Rows) -> Array:
+        """log L, of shape (size, rows), for a stack of `size` members. Each may have rows of its own."""
+        count = rows.z.shape[-1]
+        if (cost := size * self.cost * rows.cost) * count <= BLOCK_VALUES:
+            return rows.posterior(self).log_evidence.reshape(-1, count)
+        table = np.empty((size, count))
+
+        def fill(block: slice) -> None:
+            table[:, block] = rows[..., block].posterior(self).log_evidence
+
+        map_blocks(fill, count, cost)
+        return table
 
     @abstractmethod
     def log_density(self, x: Array) -> Array:

@@ -1,24 +1,29 @@
 """Mixtures of normals as small tables: the form in which both priors are fitted, saved and scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.mixture import Mixture
-from ebshrink.core.data.summary import Layout, Points
-from ebshrink.core.fit.weights import chances, log_evidences
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.summary import Layout, summarised
+from ebshrink.core.fit.weights import best_weights, selection_table
+from ebshrink.core.numerics.arrays import Array, Floats, scaled
 from ebshrink.core.priors.components.affine import Affine
 from ebshrink.core.priors.components.gaussian import Normal
 
 # A fit's own noise is far larger than this rounding, which keeps a saved prior short.
 _DIGITS = 3
+# In log-likelihood.
+_TOLERANCE = 1e-3
+# A normal that has less than this share of every point's posterior is left out of a table.
+_NEGLIGIBLE = 0.01
 # More stand-ins than this are summarised again, in cells of this size.
 _MOST_POINTS, _COARSE_STEP = 3000, 0.5
-# What is kept back for effects unlike any that the fit saw, in rows, and how far out it lies.
-FAR_ROWS = 0.15
+# How far out the normals lie that are kept for effects unlike any that the fit saw.
 _FAR_UNITS = 30.0
 _FAR_REACHES = (30.0, 1e8)
 
@@ -34,31 +39,54 @@ class Sample:
     @classmethod
     def of(cls, points: Points) -> Self:
         count = float(points.weight.sum())
-        unit = float(np.exp(points.weight @ points.rows.log_s / count))
+        unit = float(np.exp(points.log_typical_s))
         if len(points) > _MOST_POINTS:
-            points = points.summarised(Layout(0.0, _COARSE_STEP))
+            points = summarised(points, Layout(0.0, _COARSE_STEP))
         return cls(points, max(round(count), 1), unit)
 
     def shifted(self, centre: float) -> Self:
         return replace(self, points=self.points.shifted(centre))
 
-    def log_evidence(self, mean: Array, sd: Array) -> Array:
-        """A row for each of these normals, which are given in units, and a column for each point."""
-        stack = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])
-        return log_evidences(stack, len(sd), self.points.rows)
+    def best_weights(
+        self,
+        mean: Array,
+        sd: Array,
+        pseudo_counts: Array,
+        penalty: Floats = 0.0,
+        negligible: float = _NEGLIGIBLE,
+    ) -> Array:
+        """For these normals, which are given in units. An sd of 0 is a point mass.
 
-    def chance(self, mean: Array, sd: Array) -> Array | None:
-        """For hits, each of these normals' chance of being selected at each point."""
-        if not self.points.selection:
-            return None
-        normals = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])
-        return chances(normals, len(sd), self.points)
+        They maximise the log-likelihood plus Σₖ pseudo_countsₖ log xₖ − Σₖ penaltyₖ xₖ. The last term only
+        divides a normal's likelihood by 1 + penalty / rows. Under selection they do not sum to 1: each is
+        that normal's rows in the complete table, for each row that was kept.
+        """
+        points = self.points
+        stack = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])
+        log_evidence, selected = (
+            stack.log_evidences(len(sd), points.rows),
+            selection_table(points, stack, len(sd)),
+        )
+        likelihood = scaled(log_evidence, log_evidence.max(axis=0))
+        factor = np.ones(len(sd)) + penalty / (points.weight.sum() + pseudo_counts.sum())
+        solved = best_weights(
+            likelihood / factor[:, None],
+            points.weight,
+            pseudo_counts,
+            tolerance=_TOLERANCE,
+            selected=selected,
+        )
+        x = solved.weights / factor
+        x[x * (likelihood / (x @ likelihood)).max(axis=1) < negligible] = 0.0
+        return np.asarray(
+            x / (x.sum() if selected is None else np.average(x @ selected, weights=points.weight))
+        )
 
     def table(self, weight: Array, mean: Array, sd: Array) -> Array:
         """A row (weight, mean, sd) for each fitted normal that matters, and for a few far ones."""
         reach = np.hypot(self.points.z, self.points.s).max() / self.unit
         widths = [_FAR_UNITS, *(reach * each for each in _FAR_REACHES)]
-        far = [[FAR_ROWS / len(widths) / self.count, 0.0, width] for width in widths]
+        far = [[tuning.FAR_ROWS / len(widths) / self.count, 0.0, width] for width in widths]
         fitted = np.array([weight, mean, sd]).T
         table = np.concatenate([fitted[weight > 0], far])
         if self.points.selection:
@@ -71,13 +99,6 @@ def rounded(values: Array) -> Array:
     return np.array([float(f"{value:.{_DIGITS}g}") for value in values.ravel().tolist()]).reshape(
         values.shape
     )
-
-
-def finest_lattice(claimed: Callable[[float], Array], step: float, most: int) -> tuple[Array, float]:
-    """The nodes that the rows claim on a lattice, and its step, which grows until they are few enough."""
-    while len(nodes := claimed(step)) > most:
-        step *= max(1.15, len(nodes) / most * 0.8)
-    return nodes, step
 
 
 def normal_mixture(table: Array) -> Mixture:

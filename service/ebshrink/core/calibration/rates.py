@@ -1,5 +1,6 @@
 """The same two priors for counts, as mixtures of betas or gammas. docs/counts.md has the method."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
@@ -13,12 +14,13 @@ from ebshrink.core.calibration.normals import rounded
 from ebshrink.core.calibration.saved import saved_fields, saved_table
 from ebshrink.core.calibration.scoring import LARGE_FIT, VERSION
 from ebshrink.core.data.count_summary import CountPoints
-from ebshrink.core.fit.rate_grid import RateGrid, rate_grid, weights_for
+from ebshrink.core.fit.weights import best_weights
 from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows, Plane
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, scaled
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.components.rates import RateDistribution, RateMixture
 from ebshrink.core.priors.model import Model
+from ebshrink.core.priors.rate_grid import RateGrid, rate_grid
 from ebshrink.core.request.inputs import number_in, whole_number_in
 
 # The broad prior's grid, its rows of credit for the widest members, and the price of narrow ones.
@@ -158,15 +160,22 @@ def fit_rate_uncertainty(
 
 def _fit(kind: type[RateDistribution], points: CountPoints, reference: float) -> RateUncertainty:
     grid = rate_grid(kind, points, _LEAST_SUPPORT)
-    credit = _CREDIT * grid.is_widest / grid.is_widest.sum()
-    broad = weights_for(grid.charged(_PRICE), points, credit).weights
+    pseudo_counts = _CREDIT * grid.is_widest / grid.is_widest.sum()
+    broad = _weights(grid.penalised(_PRICE), points, pseudo_counts)
     with_null = np.vstack([points.rows.log_likelihood(reference), grid.log_evidence])
-    cautious = weights_for(with_null, points, np.append(points.count**_NULL_POWER, credit)).weights
-    null_odds, unseen = _OVERFIT * cautious[0] / cautious[1:].sum(), _UNSEEN / points.typical_exposure
+    cautious = _weights(with_null, points, np.append(points.count**_NULL_POWER, pseudo_counts))
+    null_odds, unseen = (
+        _OVERFIT * cautious[0] / cautious[1:].sum(),
+        _UNSEEN * math.exp(2 * points.log_typical_s),
+    )
     tables = _table(grid, broad, _STRETCH), _table(grid, cautious[1:], 1.0)
     return RateUncertainty(
         kind, round(points.count), grid.centre, reference, unseen, *tables, float(null_odds)
     )
+
+
+def _weights(log_evidence: Array, points: CountPoints, pseudo_counts: Array) -> Array:
+    return best_weights(scaled(log_evidence, log_evidence.max(axis=0)), points.weight, pseudo_counts).weights
 
 
 def _table(grid: RateGrid, weights: Array, stretch: float) -> Array:

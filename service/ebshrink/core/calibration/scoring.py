@@ -8,13 +8,13 @@ from typing import Self, TypeAlias
 import numpy as np
 from scipy.special import expit, ndtri
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.bayes.lattice import Lattice, between_forms, fits_lattice
 from ebshrink.core.bayes.mixture import Mixture
 from ebshrink.core.bayes.tiles import tabulate
-from ebshrink.core.calibration.broad import STRETCH
 from ebshrink.core.calibration.cautious import leading_rate
-from ebshrink.core.calibration.normals import FAR_ROWS, in_units, normal_mixture, stacked
+from ebshrink.core.calibration.normals import in_units, normal_mixture, stacked
 from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.model import Model
@@ -71,7 +71,7 @@ class Uncertainty:
         """
         broad, cautious = (in_units([table], [self.unit]) for table in (self.broad, self.cautious))
         broad[1] += self.centre - self.reference
-        broad[2] /= STRETCH
+        broad[2] /= tuning.STRETCH
         cautious[0] /= 1 + self.null_odds
         null = [[[self.null_odds / (1 + self.null_odds)]], [[0.0]], [[_NULL_WIDTH * broad[2].min()]]]
         table = np.hstack([broad, cautious, null])
@@ -80,8 +80,10 @@ class Uncertainty:
 
     def broad_only(self) -> Self:
         """For a fit whose cautious prior saw the rows on another scale, and so cannot be mixed in."""
-        unstretched = self.broad / (1.0, 1.0, STRETCH)
-        return replace(self, reference=self.centre, cautious=unstretched, null_odds=FAR_ROWS / self.rows)
+        unstretched = self.broad / (1.0, 1.0, tuning.STRETCH)
+        return replace(
+            self, reference=self.centre, cautious=unstretched, null_odds=tuning.FAR_ROWS / self.rows
+        )
 
     def middle_model(self) -> Model:
         return Model(0.0, normal_mixture(self.middle_table()), self.reference)

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from ebshrink.core.bayes.base import Rows, concatenate
-from ebshrink.core.calibration.barrier import WeightProblem, solve_each
 from ebshrink.core.calibration.normals import Sample, normal_mixture
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.data.dataset import ArrayDataset
-from ebshrink.core.data.summary import Layout, Points
-from ebshrink.core.fit.weights import log_evidences
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.summary import Layout, summarised
+from ebshrink.core.likelihoods.base import SelectionRule
+from ebshrink.core.likelihoods.selection import Selection
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.model import Model
@@ -31,24 +32,24 @@ _NEGLIGIBLE_SHARE = 1e-4
 # More rows than this are summarised, in cells of this size.
 _MOST_ROWS, _CELL_STEP = 500, 0.5
 _NODES, _NODE_WEIGHTS = hermegauss(16)
-# Nodes for hits, in standard errors past their edge.
-_PAST_EDGE = np.geomspace(0.01, 100, 60)
-_LEAST_CHANCE = 1e-6
+_LEAST_SELECTED = 1e-6
 
 
 class TotalPrior:
     """`table` lists its normals, measured from the reference.
 
     The saved priors are too rough for the sum of thousands of rows. So if `usable` are the very rows that
-    they were fitted to, the weights of all the copies are fitted to those afresh. Hits, which passed
-    an `edge`, are no sample of the effects, so for them the saved weights stay.
+    they were fitted to, the weights of all the copies are fitted to those afresh. Rows that a
+    `rule` selected are no sample of the effects, so for them the saved weights stay.
     """
 
-    def __init__(self, uncertainty: Uncertainty, usable: Rows | None = None, edge: float = 0.0) -> None:
-        self._uncertainty, self.edge = uncertainty, edge
+    def __init__(
+        self, uncertainty: Uncertainty, usable: Rows | None = None, rule: SelectionRule | None = None
+    ) -> None:
+        self._uncertainty, self.rule = uncertainty, rule
         weight, mean, sd = self.table = uncertainty.middle_table()
         self._copies = np.hstack([[weight, mean + shift * sd, factor * sd] for shift, factor in _COPIES])
-        if usable is not None and not edge and _were_fitted(usable, uncertainty):
+        if usable is not None and not rule and _were_fitted(usable, uncertainty):
             fitted = np.array([self._refitted(usable)[:, None], *self._copies[1:]])
             self.table = fitted[:, fitted[0, :, 0] > 0]
             self._copies[0] = (self._copies[0] + len(_COPIES) * fitted[0]) / 2
@@ -57,13 +58,10 @@ class TotalPrior:
         centre, reference = self._uncertainty.centre, self._uncertainty.reference
         sample = Sample.of(ArrayDataset(usable).survey(centre)).shifted(reference - centre)
         weight, mean, sd = self._copies[..., 0]
-        log_evidence = sample.log_evidence(mean / sample.unit, sd / sample.unit)
-        credit = _CREDIT * weight / weight.sum()
-        price = np.zeros(len(credit))
-        problem = WeightProblem(
-            log_evidence, sample.points.weight, credit, price, negligible_share=_NEGLIGIBLE_SHARE
+        pseudo_counts = _CREDIT * weight / weight.sum()
+        return sample.best_weights(
+            mean / sample.unit, sd / sample.unit, pseudo_counts, negligible=_NEGLIGIBLE_SHARE
         )
-        return solve_each([problem])[0]
 
     def model(self) -> Model:
         return Model(0.0, normal_mixture(self.table), self._uncertainty.reference)
@@ -72,7 +70,7 @@ class TotalPrior:
         """Of Σ weight · posterior mean."""
         prior, (stack,) = normal_mixture(self.table), normal_mixture(self._copies).stacks
         centre, unit = self._uncertainty.centre, self._uncertainty.unit
-        rows, weights = _stand_ins(rows.shifted(centre), weights)
+        rows, weights = _pseudo_observations(rows.shifted(centre), weights)
         rows = rows.shifted(self._uncertainty.reference - centre)
 
         def gradient(block: slice) -> Array:
@@ -83,33 +81,35 @@ class TotalPrior:
         # The Fisher information is an average over typical rows, by quadrature under each normal.
         weight, mean, sd = self.table
         z, mass = (mean + np.hypot(sd, unit) * _NODES).ravel(), (weight * _NODE_WEIGHTS).ravel()
-        if self.edge:
-            z = np.outer([-unit, unit], self.edge + _PAST_EDGE).ravel() - self._uncertainty.reference
         typical = rows.typical(z, np.full(len(z), unit))
-        (log_evidence,) = log_evidences(prior, 1, typical)
-        scores = np.expm1(log_evidences(stack, self._copies.shape[1], typical) - log_evidence)
+        if self.rule:
+            selection = Selection.of(self.rule, typical[:1]).shifted(self._uncertainty.reference)
+            kept = np.flatnonzero(selection.kept)
+            typical, mass = selection.nodes[kept], selection.kept.ravel()[kept]
+        (log_evidence,) = prior.log_evidences(1, typical)
+        scores = np.expm1(stack.log_evidences(self._copies.shape[1], typical) - log_evidence)
         # Each weight's prior sd is its unit.
         scale = np.sqrt(_PRIOR_VARIANCE * self._copies[0])
-        if self.edge:
-            # Hits show the prior's shape past the edge, but not how much of it lies there.
-            mass = np.exp(log_evidence - log_evidence.max()) * np.tile(_PAST_EDGE, 2)
+        if self.rule:
+            # Selected rows show the prior's shape where they lie, but not how much of it lies there.
+            mass = mass * np.exp(log_evidence - log_evidence.max())
             excess = np.average(scores, axis=1, weights=mass, keepdims=True)
             scores -= excess
-            # A copy's variance is then that of its share of the hits.
-            chance = np.maximum(1 + excess, _LEAST_CHANCE)
-            scale = np.sqrt(_PRIOR_VARIANCE * np.minimum(self._copies[0] * chance, 1)) / chance
+            # A copy's variance is then that of its share of those rows.
+            selected = np.maximum(1 + excess, _LEAST_SELECTED)
+            scale = np.sqrt(_PRIOR_VARIANCE * np.minimum(self._copies[0] * selected, 1)) / selected
         counts = self._uncertainty.rows * mass / mass.sum()
         scores *= scale
         slope = scale[:, 0] * sum(map_blocks(gradient, len(rows), len(scale) * rows.cost))
         return float(slope @ np.linalg.solve((scores * counts) @ scores.T + np.eye(len(slope)), slope))
 
 
-def _stand_ins(rows: Rows, weights: Array) -> tuple[Rows, Array]:
+def _pseudo_observations(rows: Rows, weights: Array) -> tuple[Rows, Array]:
     """Fewer rows and weights, with nearly the same weighted sum of any smooth function."""
     if len(rows) <= _MOST_ROWS:
         return rows, weights
     parts = {
-        sign: Points(rows[chosen], sign * weights[chosen]).summarised(Layout(0.0, _CELL_STEP))
+        sign: summarised(Points(rows[chosen], sign * weights[chosen]), Layout(0.0, _CELL_STEP))
         for sign in (-1, 1)
         if (chosen := sign * weights > 0).any()
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from ebshrink.core.calibration.rates import RateUncertainty, parse_rate_uncertainty
@@ -14,8 +14,9 @@ from ebshrink.core.covariates.saved import parse_terms, terms_to_dict
 from ebshrink.core.covariates.strata import Strata, parse_strata
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.fit.noise import parse_noise
+from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows
+from ebshrink.core.likelihoods.registry import parse_noise
 from ebshrink.core.numerics.arrays import lazy
 from ebshrink.core.priors.families.parsing import COMMON_FIELDS, given_fields, parse_prior
 from ebshrink.core.priors.families.registry import (
@@ -30,7 +31,7 @@ from ebshrink.core.request.declaration import LARGEST
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import number_in
 from ebshrink.core.request.options import ESTIMATE
-from ebshrink.core.request.prior import Deferred, NoiseFields, Prior
+from ebshrink.core.request.prior import Deferred, Prior
 from ebshrink.core.request.results import GroupFit
 
 # The family's usual null_weight would outweigh a few rows, and shrink them worse than not at all.
@@ -87,17 +88,15 @@ class AskedPrior:
         """With the default family for these rows, if none was named."""
         if not (self.is_family_open and data.has_df):
             return self
-        return _with_df(self, min(1 + data.count // _ROWS_PER_NULL_WEIGHT, _USUAL_NULL_WEIGHT))
+        null_weight = min(1 + data.count / _ROWS_PER_NULL_WEIGHT, _USUAL_NULL_WEIGHT)
+        return self.with_prior({"family": DEFAULT_FAMILY_WITH_DF, "null_weight": null_weight})
+
+    def with_prior(self, fields: Mapping[str, object]) -> "AskedPrior":
+        """With another family and its parameters, about the same mode."""
+        return replace(self, prior=parse_prior({**fields, "mode": self.prior.mode}))
 
     def reference_of(self, fitted: Prior) -> float:
         return FAMILIES[fitted.family].centre(fitted) if self.reference is None else self.reference
-
-
-@lru_cache(_USUAL_NULL_WEIGHT)
-def _with_df(asked: AskedPrior, null_weight: int) -> AskedPrior:
-    """Remembered, as groups that share a prior are fitted together."""
-    default = {"family": DEFAULT_FAMILY_WITH_DF, "mode": asked.prior.mode, "null_weight": null_weight}
-    return replace(asked, prior=parse_prior(default))
 
 
 def parse_asked(

@@ -1,21 +1,23 @@
-"""Fits what a request leaves open: the parameters, the centre of levels, and under `auto` the family."""
+"""The models that a request leaves open, and the choice among them.
 
-import math
+The plainest model is fitted first. Each of the `_FREEDOMS` in turn then adds candidates, where the request
+allows them and a quick look at the rows says that they may pay. `candidate.best` chooses.
+"""
+
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from ebshrink.core.choice.asked import AskedPrior
-from ebshrink.core.choice.candidate import Selected
-from ebshrink.core.choice.hits import select_for_hits
-from ebshrink.core.choice.terms import with_terms, without_terms
+from ebshrink.core.choice.candidate import Candidate, best
+from ebshrink.core.choice.hits import FIRST_SHAPE, other_shapes, with_power_of_s
+from ebshrink.core.choice.terms import noted, with_terms
 from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.fit.grid_search import NO_BAR, Bar
+from ebshrink.core.fit.grid_weights import NO_INCUMBENT, Incumbent
 from ebshrink.core.fit.levels import are_levels, leans
-from ebshrink.core.priors.families.family import Fitted
-from ebshrink.core.priors.families.grid import GridFamily
+from ebshrink.core.numerics.arrays import lazy
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.families.registry import AUTO, FAMILIES, families_for
 from ebshrink.core.request.covariate_columns import OWN_ERROR
@@ -23,7 +25,7 @@ from ebshrink.core.request.notices import notice
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
 
-CANDIDATES = (
+AUTO_FAMILIES = (
     "point_laplace",
     "point_normal",
     "laplace",
@@ -35,134 +37,166 @@ CANDIDATES = (
     "unimodal",
     "npmle",
 )
-# These are tried with a free centre and with terms, whatever their rank without.
+# `auto` tries these with a free mode and with terms, whatever their rank without.
 _SIMPLE = ("point_laplace", "point_normal", "normal")
+# Without a point mass at the mode, npmle would find no row null. This is ashr's weight for it.
+_NPMLE_NULL_WEIGHT = 10.0
 
 
-def select(
-    asked: AskedPrior, datasets: Sequence[Dataset], *, guarded: bool, serves: Callable[[Prior], bool]
-) -> list[Selected]:
-    """A fit to each dataset. `auto` tries the two-sided candidates for which `serves` holds."""
-    if asked.prior.family != AUTO:
-        is_open = guarded and asked.is_family_open and asked.prior.mode != ESTIMATE
-        found = {data: select_for_hits(asked, data) for data in datasets if is_open and data.selection}
-        others = [data for data in datasets if data not in found]
-        found |= zip(others, _select_in_family(asked, others, guarded), strict=True)
-        return [with_terms(found[data], guarded) for data in datasets]
-    has_df, winners = any(data.has_df for data in datasets), []
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """`serves` says whether a prior can give the columns that are wanted."""
 
-    def admits(prior: Prior) -> bool:
+    asked: AskedPrior
+    guarded: bool
+    serves: Callable[[Prior], bool] = lambda prior: True
+    # Whether all the candidates are wanted, each fitted to the end, and not only the best.
+    is_comparison: bool = False
+
+    @property
+    def is_auto(self) -> bool:
+        return self.asked.prior.family == AUTO
+
+    def chosen(self, datasets: Sequence[Dataset]) -> list[Candidate]:
+        """The best model for each dataset."""
+        winners = []
+        for found in self.candidates(datasets):
+            winner = noted(best(found), self.asked)
+            if self.is_auto:
+                winner = winner.led_by(
+                    notice("auto_prior", f"{winner.family.name} ranked first of {len(found)}.")
+                )
+            winners.append(winner)
+        return winners
+
+    def candidates(self, datasets: Sequence[Dataset]) -> list[list[Candidate]]:
+        batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
+        for data in datasets:
+            batches[self._plainest(data)].append(data)
+        fits = (
+            each
+            for asked, batch in batches.items()
+            for each in Candidate.for_each(asked, batch, self.guarded)
+        )
+        found = {each.data: [each] for each in fits}
+        for freedom in _FREEDOMS if self.asked.needs_fit else ():
+            found = {data: freedom(self, so_far) for data, so_far in found.items()}
+        return [found[data] for data in datasets]
+
+    def _plainest(self, data: Dataset) -> AskedPrior:
+        if self.is_auto:
+            return next(each for each in self.families if self.admits(each.prior, data))
+        return self._first_shape if self.tries_shapes(data) else self.asked
+
+    @lazy
+    def _first_shape(self) -> AskedPrior:
+        return self.asked.with_prior({"family": FIRST_SHAPE})
+
+    @lazy
+    def families(self) -> list[AskedPrior]:
+        """Those of `auto`."""
+        if self.asked.counts:
+            return [replace(self.asked, prior=parse_prior(name)) for name in families_for(self.asked.counts)]
+        is_mode_free = self.asked.prior.mode == ESTIMATE
+        return [
+            self.asked.with_prior(
+                {"family": name} | ({"null_weight": _NPMLE_NULL_WEIGHT} if name == "npmle" else {})
+            )
+            for name in AUTO_FAMILIES
+            if FAMILIES[name].can_estimate_mode or not is_mode_free
+        ]
+
+    def admits(self, prior: Prior, data: Dataset) -> bool:
+        """A comparison shows every family, but a choice is only among those that are safe for these rows."""
         family = FAMILIES[prior.family]
         # Under t noise, light tails would put large effects down to noise.
-        return serves(prior) and not family.side and not (has_df and family.is_light_tailed)
+        is_unsafe = family.side or (data.has_df and family.is_light_tailed)
+        is_unsafe = is_unsafe or (not family.symmetric and data.sample.may_be_selected_by_sign)
+        return self.is_comparison or (self.serves(prior) and not is_unsafe)
 
-    for fits in rivals(asked, datasets, guarded, admits, finish_losers=False):
-        data = fits[0].data
-        if data.sample.are_one_sided_hits:
-            fits = [each for each in fits if each.family.symmetric]
-        if guarded and data.selection and asked.prior.mode != ESTIMATE:
-            fits += [each for each in [select_for_hits(asked, data)] if serves(each.prior)]
-        best = max(fits, key=_rank)
-        if asked.dependence and (data.selection or not best.asked.terms):
-            best = without_terms(best, asked.dependence)
-        winners.append(best.led_by(notice("auto_prior", f"{best.family.name} ranked first of {len(fits)}.")))
-    return winners
+    def tries_shapes(self, data: Dataset) -> bool:
+        """Whether these are selected rows, for which the family is ours to choose."""
+        is_open = self.asked.is_family_open or (self.is_auto and not self.is_comparison)
+        return is_open and self.guarded and bool(data.selection) and self.asked.prior.mode != ESTIMATE
 
+    def may_free_mode(self, fit: Candidate) -> bool:
+        family, prior = fit.family, fit.asked.prior
+        is_open = self.asked.is_mode_open and prior.mode != ESTIMATE and not fit.data.selection
+        return is_open and family.can_estimate_mode and not family.side and prior.get("components") is None
 
-def rivals(
-    asked: AskedPrior,
-    datasets: Sequence[Dataset],
-    guarded: bool,
-    admits: Callable[[Prior], bool],
-    *,
-    finish_losers: bool = True,
-) -> list[list[Selected]]:
-    """For each dataset, the fits that `auto` and `compare` choose among."""
-    plain: dict[Dataset, list[Selected]] = {data: [] for data in datasets}
-    for each in candidates(replace(asked, dependence=None)):
-        if admits(each.prior):
-            for fit in _select_in_family(each, datasets, guarded, None if finish_losers else plain):
-                plain[fit.data].append(fit)
-    return [_with_more_freedom(fits, asked, guarded) for fits in plain.values()]
+    def with_free_mode(self, fit: Candidate) -> Candidate:
+        return Candidate.of(
+            replace(fit.asked, prior=fit.asked.prior.replace(mode=ESTIMATE)), fit.data, self.guarded
+        )
+
+    def incumbent(self, found: Sequence[Candidate]) -> Incumbent:
+        winner = best(found)
+        is_sure = winner.family.has_point_mass(winner.prior) or not winner.fitted.may_be_null
+        return (
+            Incumbent(winner.score, winner.parameter_penalty)
+            if is_sure and not self.is_comparison
+            else NO_INCUMBENT
+        )
 
 
-def _bar(fits: Sequence[Selected]) -> Bar:
-    """What the next candidate must beat. Only symmetric families stay in the race for all rows."""
-    ranked = [(_rank(each), each) for each in fits if each.family.symmetric]
-    bars = [Bar(criterion, each.parameter_cost) for (is_eligible, criterion), each in ranked if is_eligible]
-    return max(bars, key=lambda bar: bar.criterion, default=NO_BAR)
+def _centre_of_levels(contest: Contest, found: list[Candidate]) -> list[Candidate]:
+    """Where 0 lies plainly outside the rows. Only the better goes on, so every later model shares its centre."""
+    (fit,) = found
+    if not (contest.guarded and fit.free and contest.may_free_mode(fit) and are_levels(fit.data)):
+        return found
+    return [best([fit, _as_levels(contest.with_free_mode(fit))])]
 
 
-def _with_more_freedom(fits: list[Selected], asked: AskedPrior, guarded: bool) -> list[Selected]:
-    """With a free centre, and with terms, where a quick look at the rows says that they may pay."""
-    data, dependence = fits[0].data, asked.dependence
+def _as_levels(fit: Candidate) -> Candidate:
+    return fit.led_by(notice("mode_estimated", f"The mode was estimated at {fit.prior.mode:.4g}."))
+
+
+def _other_families(contest: Contest, found: list[Candidate]) -> list[Candidate]:
+    (first,) = found
+    are_centred = first.asked.prior.mode != contest.asked.prior.mode
+    for asked in contest.families if contest.is_auto else ():
+        family = FAMILIES[asked.prior.family]
+        if family is not first.family and contest.admits(asked.prior, first.data):
+            if is_centred := are_centred and family.can_estimate_mode and not family.side:
+                asked = replace(asked, prior=asked.prior.replace(mode=ESTIMATE))
+            fit = Candidate.of(asked, first.data, contest.guarded, contest.incumbent(found))
+            found = [*found, _as_levels(fit) if is_centred else fit]
+    return found
+
+
+def _shapes_for_hits(contest: Contest, found: list[Candidate]) -> list[Candidate]:
+    if not contest.tries_shapes(data := found[0].data):
+        return found
+    tried = [each.asked.prior for each in found]
+    shapes = other_shapes(contest.asked, data, tried)
+    found = found + [each for each in shapes if not contest.is_auto or contest.serves(each.prior)]
+    scaled = with_power_of_s(contest.asked, best(found))
+    return found + [each for each in scaled if not contest.is_auto or contest.serves(each.prior)]
+
+
+def _free_mode(contest: Contest, found: list[Candidate]) -> list[Candidate]:
+    if not (contest.is_auto and contest.may_free_mode(found[0]) and leans(found[0].data)):
+        return found
+    return found + [contest.with_free_mode(each) for each in found if each.family.name in _SIMPLE]
+
+
+def _terms(contest: Contest, found: list[Candidate]) -> list[Candidate]:
+    """The covariates that were given, and under `auto` the rows' own errors too."""
+    asked, data, dependence = contest.asked, found[0].data, contest.asked.dependence
     if data.selection:
-        return fits
-    if not (asked.counts or (dependence and dependence.named)) and depends_on_s(data, fits[0].prior.mode):
+        return found
+    is_own_error_open = contest.is_auto and not (asked.counts or (dependence and dependence.named))
+    if is_own_error_open and depends_on_s(data, found[0].prior.mode):
         dependence = dependence or Dependence()
         dependence = replace(dependence, shared=list(dict.fromkeys([*dependence.shared, OWN_ERROR])))
-    simple = [each for each in fits if each.family.name in _SIMPLE]
-    centred = []
-    if simple and asked.is_mode_open and fits[0].asked.prior.mode != ESTIMATE and (dependence or leans(data)):
-        free = [replace(each.asked, prior=each.asked.prior.replace(mode=ESTIMATE)) for each in simple]
-        centred = [_select_in_family(each, [data], guarded)[0] for each in free]
-    fits = fits + centred if centred and leans(data) else fits
     if dependence is None:
-        return fits
-    hopeful = dict.fromkeys([max(fits, key=_rank), *simple, *centred])
-    varied = (
-        with_terms(replace(each, asked=replace(each.asked, dependence=dependence)), guarded)
-        for each in hopeful
-    )
-    return fits + [each for each in varied if each.asked.terms]
+        return found
+    simple = [each for each in found if each.family.name in _SIMPLE and contest.is_auto]
+    if not any(each.asked.prior.mode == ESTIMATE for each in simple):
+        # The mode may follow a covariate although the rows as a whole lean neither way.
+        simple += map(contest.with_free_mode, filter(contest.may_free_mode, list(simple)))
+    return with_terms(found, list(dict.fromkeys([best(found), *simple])), dependence, contest.guarded)
 
 
-def _rank(fit: Selected) -> tuple[bool, float]:
-    """A prior with no point mass keeps every row, so it cannot win where all of them may be null."""
-    is_eligible = not fit.fitted.may_be_null or fit.family.has_point_mass(fit.prior)
-    # Nor can a t whose tails are lighter than the noise's.
-    is_eligible = is_eligible and (fit.prior.get("nu") or 0) <= fit.data.typical_df
-    return is_eligible, fit.criterion(fit.fitted.log_likelihood)
-
-
-def candidates(asked: AskedPrior) -> list[AskedPrior]:
-    """The priors that `auto` and `compare` try, with this one's mode and reference."""
-    if asked.counts:
-        return [replace(asked, prior=parse_prior(name)) for name in families_for(asked.counts)]
-    mode = asked.prior.mode
-    names = [name for name in CANDIDATES if FAMILIES[name].can_estimate_mode or mode != ESTIMATE]
-    priors = [parse_prior({"family": name, "mode": mode}) for name in names]
-    # Without a point mass at the mode, npmle would find no row null.
-    priors = [each.replace(null_weight=10.0) if each.family == "npmle" else each for each in priors]
-    return [replace(asked, prior=each) for each in priors]
-
-
-def _select_in_family(
-    asked: AskedPrior,
-    datasets: Sequence[Dataset],
-    guarded: bool,
-    to_beat: Mapping[Dataset, Sequence[Selected]] | None = None,
-) -> list[Selected]:
-    """A grid that cannot beat a dataset's other fits is left unfinished."""
-    prior, family = asked.prior, FAMILIES[asked.prior.family]
-    if not family.free(prior):
-        return [Selected(asked, data, Fitted(prior, math.nan, True, 0), []) for data in datasets]
-    may_centre = guarded and asked.is_mode_open and family.can_estimate_mode
-    may_centre = may_centre and not family.side and prior.get("components") is None
-    centred = replace(asked, prior=prior.replace(mode=ESTIMATE))
-    batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
-    for data in datasets:
-        batches[centred if may_centre and not data.selection and are_levels(data) else asked].append(data)
-    found = {}
-    for each, batch in batches.items():
-        free = family.free(each.prior)
-        if to_beat and isinstance(family, GridFamily):
-            fits = [family.fit(each.prior, data, guarded, _bar(to_beat[data])) for data in batch]
-        else:
-            fits = family.fit_each(each.prior, batch, guarded)
-        for data, fitted in zip(batch, fits, strict=True):
-            found[data] = Selected(each, data, fitted, free)
-            if each is centred:
-                detail = f"The mode was estimated at {fitted.prior.mode:.4g}."
-                found[data] = found[data].led_by(notice("mode_estimated", detail))
-    return [found[data] for data in datasets]
+# Each takes the candidates so far, and returns those that go on.
+_FREEDOMS = (_centre_of_levels, _other_families, _shapes_for_hits, _free_mode, _terms)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ebshrink.core.choice.candidate import Selected
+from ebshrink.core.choice.candidate import Candidate
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.data.count_summary import count_points
-from ebshrink.core.data.summary import Points
+from ebshrink.core.data.points import Points
 from ebshrink.core.numerics.arrays import Array, Mask
 from ebshrink.core.priors.model import Model, Shrinkage
 from ebshrink.core.request.notices import Notice, counted_rows, notice
@@ -30,7 +30,7 @@ _WRONG_SIDE_CHANCE = 0.005
 _HUGE_ERROR_CHANCE = 0.02
 
 
-def diagnose(fits: Sequence[Selected]) -> list[list[Notice]]:
+def diagnose(fits: Sequence[Candidate]) -> list[list[Notice]]:
     """Each fit's warnings. A fixed prior was not learnt from these rows, so only its side is checked."""
     notices = [list(each.fitted.notices) for each in fits]
     for found, each in zip(notices, fits, strict=True):
@@ -75,7 +75,7 @@ def _is_on_wrong_side(points: Points, side: int) -> bool:
     return bool(many or depth.max() > -ndtri(_WRONG_SIDE_CHANCE / count))
 
 
-def _put_down_to_noise(fit: Selected) -> int:
+def _put_down_to_noise(fit: Candidate) -> int:
     """How many rows the prior explains by an error that is too large for so many rows to hold."""
     points, least_p = fit.data.survey(fit.prior.mode), _HUGE_ERROR_CHANCE / fit.data.count
     far = np.flatnonzero(points.rows.p_value < least_p)
@@ -86,7 +86,7 @@ def _put_down_to_noise(fit: Selected) -> int:
     return math.ceil(points.weight[far] @ (errors.p_value < least_p))
 
 
-def _add_misfits(fits: Sequence[Selected], notices: Sequence[list[Notice]]) -> None:
+def _add_misfits(fits: Sequence[Candidate], notices: Sequence[list[Notice]]) -> None:
     whole = _Groups([each.data.any_points(each.prior.mode) for each in fits])
     is_whole = all(each.data.is_small for each in fits)
     sampled = whole if is_whole else _Groups([each.data.sample.shifted(each.prior.mode) for each in fits])

@@ -1,94 +1,153 @@
-"""The default fit to a list of hits: the slab's shape, and whether effects grow with their errors.
+"""The candidates for selected rows: the slab's shape, and whether effects grow with their errors.
+
+By Tweedie's formula, the hits' mean winner's curse is their density at the edge, in standard errors. A slab
+with the wrong tails gets that density wrong however many hits there are, so the hits choose its shape.
 
 A list that is gathered from many studies has effects in step with s, as each study had its own units or was
 sized for its effect. One prior for them all would take every row with a large s for a null that passed.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
+from ebshrink.core.bayes.mixture import Mixture
 from ebshrink.core.choice.asked import AskedPrior
-from ebshrink.core.choice.candidate import Selected
+from ebshrink.core.choice.candidate import Candidate, best
 from ebshrink.core.covariates.axes import Knots
 from ebshrink.core.covariates.census import take_census
 from ebshrink.core.covariates.link import SCALE
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.data.table import Batch
-from ebshrink.core.numerics.arrays import Array
-from ebshrink.core.priors.families.for_hits import fit_hits
+from ebshrink.core.fit.fitting import fit_in_family, fit_prior
+from ebshrink.core.likelihoods.base import SelectionRule
+from ebshrink.core.numerics.arrays import Array, Floats
+from ebshrink.core.priors.components.affine import Affine
+from ebshrink.core.priors.components.gaussian import Normal
+from ebshrink.core.priors.families import family
 from ebshrink.core.priors.families.parsing import parse_prior
-from ebshrink.core.priors.families.registry import DEFAULT_FAMILY, FAMILIES
+from ebshrink.core.priors.families.spike_and_slab import Slab, SlabForm
 from ebshrink.core.request.covariate_columns import OWN_ERROR
 from ebshrink.core.request.notices import notice
 from ebshrink.core.request.prior import Prior
 
+FIRST_SHAPE = "point_normal"
+_SLABS: list[dict[str, object]] = [
+    {"family": FIRST_SHAPE},
+    {"family": "point_laplace"},
+    {"family": "point_student_t", "nu": 3},
+]
+# For a few effects far beyond the rest.
+_GRID = {"family": "normal_scale_mixture", "null_weight": 1}
+# A hump's sd over its distance from the mode.
+_HUMP_WIDTH = 0.3
+# Its members come before the search's own axes, of trials and points.
+_SIDES = np.reshape([-1.0, 1.0], (2, 1, 1))
 # The slab's scale follows s to one of these powers.
 _POWERS = 0.0, 1 / 3, 2 / 3, 1.0
-# The log-likelihood that this must gain, at two sds of log s. Errors far apart seldom share one unit.
-_SPREADS, _CHARGES = (0.3, 1.0), (2.0, 0.0)
 # With a smaller sd of log s, the power makes no difference.
 _LEAST_SPREAD = 0.05
 
 
-def select_for_hits(asked: AskedPrior, data: Dataset) -> Selected:
-    prior, overall = fit_hits(data, asked.prior.mode)
-    free = FAMILIES[prior.family].free(prior) or ["components"]
-    plain = Selected(replace(asked, prior=prior), data, overall, free)
-    # Only a stretch about 0 leaves z/s, and so the edge, where it was.
-    if prior.mode or (spread := data.sample.rows.log_s.std()) < _LEAST_SPREAD:
-        return plain
+def _humps(scale: Floats, shape: Floats) -> Mixture:
+    return Mixture([Affine(Normal(_HUMP_WIDTH * scale), shift=_SIDES * scale)], [np.full(_SIDES.shape, 0.5)])
+
+
+# With no shape lighter than the normal, chance could only make tails look too heavy, and sizes too small.
+_HUMPS, _ = Slab("humps", "a normal on each side", SlabForm(_humps), family.SCALE).families()
+
+
+def other_shapes(asked: AskedPrior, data: Dataset, tried: Sequence[Prior] = ()) -> list[Candidate]:
+    slabs = [asked.with_prior(each) for each in _SLABS]
+    grid = Candidate.of(asked.with_prior(_GRID), data, guarded=True)
+    # Its penalty is a slab's, and a little more.
+    extra = 2 * grid.parameter_penalty + tuning.HITS_GRID_PENALTY - grid.penalty
+    found = [Candidate.of(each, data, guarded=True) for each in slabs if each.prior not in tried]
+    return [*found, replace(grid, extra_penalty=extra), _in_humps(asked, data)]
+
+
+def _in_humps(asked: AskedPrior, data: Dataset) -> Candidate:
+    """Written out as a listed mixture."""
+    mode = asked.prior.mode
+    fitted = fit_in_family(_HUMPS, Prior(_HUMPS.name, pi=None, scale=None, mode=mode), data)
+    pi, scale = fitted.prior.pi, fitted.prior.scale
+    hump = {"family": "normal", "sigma": _HUMP_WIDTH * scale, "weight": (1 - pi) / 2}
+    listed = [{"family": "point_mass", "weight": pi}, *(hump | {"mode": mode + at} for at in (-scale, scale))]
+    asked = asked.with_prior({"family": "mixture", "components": listed})
+    candidate = Candidate(asked, data, replace(fitted, prior=asked.prior), ["components"])
+    return replace(
+        candidate, extra_penalty=2 * candidate.parameter_penalty + tuning.HUMPS_PENALTY - candidate.penalty
+    )
+
+
+def with_power_of_s(asked: AskedPrior, plain: Candidate) -> list[Candidate]:
+    """The best shape whose scale follows s, if a rough fit says that it does."""
+    data = plain.data
+    assert data.selection
+    rule, spread = data.selection.rule, data.sample.rows.log_s.std()
+    # Only a stretch about 0 leaves z/s, and so the selection, as it was.
+    if plain.prior.mode or not rule.is_scale_free or spread < _LEAST_SPREAD:
+        return []
     log_unit = float(data.total(_total_log_s)[0]) / data.count
-    power = max(_POWERS, key=lambda each: _rough_log_likelihood(_unstretched(data, each, log_unit)))
-    if not power:
-        return plain
-    _, scaled = fit_hits(_unstretched(data, power, log_unit), 0.0)
-    if scaled.log_likelihood < overall.log_likelihood + np.interp(spread, _SPREADS, _CHARGES):
-        return plain
+    unstretched = {power: _unstretched(data, rule, power, log_unit) if power else data for power in _POWERS}
+    rough = partial(fit_prior, parse_prior(None), guarded=False)
+    if not (power := max(_POWERS, key=lambda each: rough(unstretched[each]).log_likelihood)):
+        return []
+    scaled = best(other_shapes(asked, unstretched[power]))
     ends = data.reduce(_ends, np.concatenate)
     ends = np.array([ends.min(), ends.max()])
     terms = _power_terms(scaled.prior, ends, power * (np.log(ends) - log_unit))
-    fitted = replace(scaled, prior=overall.prior)
-    varied = Selected(
-        replace(plain.asked, terms=terms), data, fitted, [*free, "terms"], take_census(data, []).pilot
+    varied = Candidate(
+        replace(plain.asked, terms=terms),
+        data,
+        replace(scaled.fitted, prior=plain.prior),
+        [*plain.free, "terms"],
+        pilot=take_census(data, []).pilot,
     )
-    return varied.led_by(
-        notice("scaled_by_s", f"The scale of the effects follows s to the power {power:.2g}.")
-    )
+    extra = scaled.penalty - varied.penalty + float(np.interp(spread, *tuning.POWER_PENALTY_BY_SPREAD))
+    detail = f"The scale of the effects follows s to the power {power:.2g}."
+    return [replace(varied, extra_penalty=extra).led_by(notice("scaled_by_s", detail))]
 
 
-def log_selected(fit: Selected) -> float:
-    """The log of the chance that the rows were all selected. NaN under terms other than a stretch by s."""
-    points, terms = fit.data.survey(0.0), fit.asked.terms
-    assert points.selection
-    if terms is None:
-        return float(points.weight @ points.log_chance(fit.model))
-    rows = terms.at(Batch(points.rows)).standardised()
-    if terms.depends_on != {"scale": [OWN_ERROR]} or terms.base.mode or len(rows) < len(points):
-        return math.nan
-    unstretched = replace(points, rows=rows).selected_above(points.selection.edge)
-    return float(points.weight @ unstretched.log_chance(terms.link.base))
+def log_selected(fit: Candidate) -> float:
+    """Σ log(C / w), which the selection takes from the log-likelihood. NaN under terms other than a power of s."""
+    if not (selection := fit.data.selection):
+        return 0.0
+    points, terms, model = fit.data.survey(0.0), fit.asked.terms, fit.model
+    if terms:
+        rows = terms.at(Batch(points.rows)).standardised()
+        is_power = (
+            terms.depends_on == {"scale": [OWN_ERROR]} and not terms.base.mode and len(rows) == len(points)
+        )
+        if not (is_power and selection.rule.is_scale_free):
+            return math.nan
+        points, model = replace(points, rows=rows).selected_by(selection.rule), terms.link.base
+    log_kept = fit.data.total(partial(_total_log_kept, selection.rule))
+    return float(points.weight @ points.log_selected(model)[0] - log_kept[0])
 
 
-def _unstretched(data: Dataset, power: float, log_unit: float) -> Dataset:
+def _total_log_kept(rule: SelectionRule, rows: Rows) -> Array:
+    """A stray row, which the rule would not have kept, counts as kept."""
+    w = rule.probability(rows.z, rows.s)
+    return np.atleast_1d(np.log(w[w > 0]).sum())
+
+
+def _unstretched(data: Dataset, rule: SelectionRule, power: float, log_unit: float) -> Dataset:
     """The stretches' logs sum to 0, so likelihoods need no Jacobian."""
-    assert data.selection
     changed = data.changed(partial(_divided, power, log_unit))
-    changed.select_above(data.selection.edge)
+    changed.select(rule)
     return changed
 
 
 def _divided(power: float, log_unit: float, rows: Rows) -> Rows:
     stretch = np.exp(power * (rows.log_s - log_unit))
     return replace(rows, z=rows.z / stretch, s=rows.s / stretch)
-
-
-def _rough_log_likelihood(data: Dataset) -> float:
-    return FAMILIES[DEFAULT_FAMILY].fit(parse_prior(DEFAULT_FAMILY), data, guarded=False).log_likelihood
 
 
 def _power_terms(base: Prior, ends: Array, log_stretches: Array) -> Terms:

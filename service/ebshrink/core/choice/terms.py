@@ -1,87 +1,84 @@
-"""Adds to a fit of one prior for all the rows the terms that are asked for."""
+"""The candidates whose prior moves with covariates."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from ebshrink.core.choice.candidate import Selected
+from ebshrink.core.choice.asked import AskedPrior
+from ebshrink.core.choice.candidate import Candidate
 from ebshrink.core.covariates.census import CovariateCensus, take_census
 from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.terms import Terms
-from ebshrink.core.priors.families.family import Fitted
-from ebshrink.core.priors.families.registry import FAMILIES, model_of
+from ebshrink.core.fit.fitting import Fitted
 from ebshrink.core.request.errors import quoted
 from ebshrink.core.request.notices import counted_rows, notice
-from ebshrink.core.request.prior import Prior
 
 
-def with_terms(selected: Selected, guarded: bool) -> Selected:
-    """Its notices say if no covariate earned a term, and how many rows the terms cannot place."""
-    asked, data = selected.asked, selected.data
-    if data.selection and asked.dependence:
-        return without_terms(selected, asked.dependence, "Hits get no terms but a power of s; try groups.")
-    if asked.terms:
-        return _with_unknown_counted(selected, asked.terms)
-    if asked.dependence is None:
-        return selected
-    if not (names := asked.dependence.covariates_under(asked.prior)):
-        return without_terms(selected, asked.dependence)
-    census = take_census(data, names)
-    leaking = census.leaking() if guarded and not asked.counts else []
-    selected = _fitted(selected, asked.dependence, census.without(leaking), guarded)
+def with_terms(
+    found: list[Candidate], bases: Sequence[Candidate], dependence: Dependence, guarded: bool
+) -> list[Candidate]:
+    """The candidates so far, and each of the `bases` again with terms if any covariate earns one."""
+    data = found[0].data
+    names = dict.fromkeys(name for each in bases for name in dependence.covariates_under(each.asked.prior))
+    if not names:
+        return found
+    census = take_census(data, list(names))
+    leaking = census.leaking() if guarded and not found[0].asked.counts else []
+    census = census.without(leaking)
+    varied = [each for base in bases if (each := _varied(base, dependence, census, guarded))]
+    # Terms that are not smooth were asked for as they are, like any other parameter of a named family.
+    found = varied if varied and len(found) == 1 and not dependence.smooth else found + varied
     detail = f"{', '.join(map(quoted, leaking))}."
-    return selected.led_by(notice("leaking_covariates", detail)) if leaking else selected
+    return [each.led_by(notice("leaking_covariates", detail)) for each in found] if leaking else found
 
 
-def _fitted(selected: Selected, dependence: Dependence, census: CovariateCensus, guarded: bool) -> Selected:
-    from ebshrink.core.covariates.fitting import fit_terms, in_family  # Slow to load, and few fits need it.
+def _varied(
+    base: Candidate, dependence: Dependence, census: CovariateCensus, guarded: bool
+) -> Candidate | None:
+    from ebshrink.core.covariates.fitting import fit_terms  # Slow to load, and few fits need it.
 
-    asked, data = selected.asked, selected.data
+    asked, data = base.asked, base.data
+    own = dependence.covariates_under(asked.prior)
+    census = census.without([axis.name for axis in census.axes if axis.name not in own])
+    is_open = asked.is_family_open
     found = fit_terms(
-        asked.prior,
-        selected.prior,
-        data,
-        census,
-        dependence,
-        guarded=guarded,
-        is_family_open=asked.is_family_open,
+        asked.prior, base.prior, data, census, dependence, guarded=guarded, is_family_open=is_open
     )
     if found is None:
-        return without_terms(selected, dependence)
-    terms = found.terms
+        return None
+    terms, estimates = found.terms, found.estimates
     if terms.base.family != asked.prior.family:
-        selected = _refitted(selected, in_family(asked.prior, terms.base.family), guarded)
-    asked, overall, free = selected.asked, selected.fitted, selected.free
+        # In the family of the rows' own priors, so that a scale means the same for every row.
+        centring = [each for each in base.fitted.notices if each.code == "mode_estimated"]
+        base = Candidate.of(asked.with_prior({"family": terms.base.family}), data, guarded)
+        base = base.led_by(centring[0]) if centring else base
     fitted = Fitted(
-        prior=overall.prior,
-        log_likelihood=data.scan(partial(terms.log_likelihood, model_of(overall.prior)), math.fsum),
-        converged=overall.converged and found.estimates.converged,
-        dimension=overall.dimension,
+        prior=base.prior,
+        log_likelihood=data.scan(partial(terms.log_likelihood, base.model), math.fsum),
+        converged=base.fitted.converged and estimates.converged,
+        dimension=base.fitted.dimension,
         # That all the rows together show little says nothing of those with the richest priors.
-        notices=[each for each in overall.notices if each.code not in ("all_null", "weak_signal")],
+        notices=[each for each in base.fitted.notices if each.code not in ("all_null", "weak_signal")],
     )
-    # The usual cost of each degree of freedom is far too high for labels that are shrunk together.
-    cost = min(found.estimates.dimension * selected.parameter_cost, found.estimates.cost)
-    varied = Selected(replace(asked, terms=terms), data, fitted, [*free, "terms"], census.pilot, cost)
+    # The usual penalty on each degree of freedom is far too high for labels that are shrunk together.
+    extra = min(estimates.dimension * base.parameter_penalty, estimates.cost)
+    asked = replace(base.asked, terms=terms, dependence=dependence)
+    varied = Candidate(asked, data, fitted, [*base.free, "terms"], extra, census.pilot)
     return _with_unknown_counted(varied, terms) if census.incomplete else varied
 
 
-def without_terms(selected: Selected, dependence: Dependence, detail: str = "") -> Selected:
-    asked = replace(selected.asked, dependence=dependence)
-    return replace(selected, asked=asked).led_by(notice("covariates_unused", detail))
+def noted(winner: Candidate, asked: AskedPrior) -> Candidate:
+    """Its notices say if the covariates went unused, and how many rows saved terms cannot place."""
+    if asked.dependence and winner.data.selection:
+        return winner.led_by(notice("covariates_unused", "Hits get no terms but a power of s; try groups."))
+    if asked.dependence and not winner.asked.terms:
+        return winner.led_by(notice("covariates_unused"))
+    return _with_unknown_counted(winner, asked.terms) if asked.terms else winner
 
 
-def _refitted(selected: Selected, prior: Prior, guarded: bool) -> Selected:
-    """In the family of the rows' own priors, so that a scale means the same for every row."""
-    family = FAMILIES[prior.family]
-    fitted = family.fit(prior, selected.data, guarded)
-    centring = [each for each in selected.fitted.notices if each.code == "mode_estimated"]
-    fitted = replace(fitted, notices=[*centring, *fitted.notices])
-    return Selected(replace(selected.asked, prior=prior), selected.data, fitted, family.free(prior))
-
-
-def _with_unknown_counted(selected: Selected, terms: Terms) -> Selected:
-    _, *counts = terms.unknown(selected.data)
+def _with_unknown_counted(fit: Candidate, terms: Terms) -> Candidate:
+    _, *counts = terms.unknown(fit.data)
     pairs = zip(terms.axes, counts, strict=True)
     details = [f"{quoted(axis.name)} in {counted_rows(count)}" for axis, count in pairs if count]
-    return selected.led_by(notice("unknown_covariates", " ".join(details))) if details else selected
+    return fit.led_by(notice("unknown_covariates", " ".join(details))) if details else fit

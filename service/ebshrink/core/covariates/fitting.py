@@ -19,6 +19,7 @@ from ebshrink.core.covariates.regression import Estimates, Regression
 from ebshrink.core.covariates.residuals import residuals
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.data.dataset import ArrayDataset, Dataset
+from ebshrink.core.fit.fitting import fit_prior
 from ebshrink.core.numerics.arrays import Array, Mask
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.families.registry import FAMILIES, model_of
@@ -146,7 +147,7 @@ class _Search:
         if not family.free(asked):
             return asked
         left = residuals(data, self.census, terms, centre, were_fitted=self.guarded)
-        return family.fit(asked, left, self.guarded).prior if left else None
+        return fit_prior(asked, left, self.guarded).prior if left else None
 
     def with_better_slab(self, found: FittedTerms) -> FittedTerms:
         """A Laplace slab suits mixed scales. Once the terms have parted them, a normal may do better."""

@@ -15,7 +15,8 @@ from ebshrink.core.covariates.link import Link
 from ebshrink.core.covariates.links import RateLink
 from ebshrink.core.data.count_summary import CountPoints, count_points
 from ebshrink.core.data.dataset import ArrayDataset, Dataset
-from ebshrink.core.data.summary import Layout, Points, Summary, combine, summarise
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.summary import Layout, Summary, combine, summarise
 from ebshrink.core.data.table import Batch
 from ebshrink.core.priors.components.rates import RateDistribution
 
@@ -40,7 +41,7 @@ def members_later(
     if hits := data.selection:
         points = [
             [
-                each.selected_above(hits.edge, at).on_both_sides()
+                each.selected_by(hits.rule, at).on_both_sides()
                 for each, at in zip(pair, (link.centre, reference), strict=True)
             ]
             for pair in points

@@ -12,7 +12,7 @@ from ebshrink.core.covariates.census import PILOT_ROWS, CovariateCensus
 from ebshrink.core.covariates.link import SCALE
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.data.dataset import ArrayDataset, Dataset, sample_places
-from ebshrink.core.data.summary import Points
+from ebshrink.core.data.points import Points
 from ebshrink.core.data.table import Batch
 from ebshrink.core.numerics.arrays import lazy
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ebshrink.core.numerics.arrays import Array, lazy
 from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.data.points import Points
 from ebshrink.core.data.summary import Layout, Summary, combine, summarise
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.likelihoods.counts import CountRows, Plane
@@ -18,24 +19,16 @@ _STEP, _WIDEST_CELL = 0.35, 0.25
 _CELLS_PER_SD, _NARROWEST_CELL = 4, 1e-8
 
 
-@dataclass(frozen=True, eq=False)
-class CountPoints:
-    """Weighted rows. Nothing can be learnt from them about log odds closer together than `resolution`."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CountPoints(Points):
+    """Nothing can be learnt from them about log odds closer together than `cell`."""
 
     rows: CountRows
-    weight: Array
-    resolution: float = 0.0
-
-    def __len__(self) -> int:
-        return len(self.weight)
+    cell: float = 0.0
 
     @lazy
     def count(self) -> float:
         return float(self.weight.sum())
-
-    @lazy
-    def typical_exposure(self) -> float:
-        return math.exp(self.weight @ np.log(self.rows.exposure) / self.count)
 
 
 def count_points(data: Dataset) -> CountPoints:
@@ -47,7 +40,7 @@ def _count_points(data: Dataset) -> CountPoints:
     if data.is_small:
         rows = _telling(data.sample.rows)
         pairs, ties = np.unique(rows.events + 1j * rows.exposure, return_counts=True)
-        return CountPoints(rows.of(pairs.real.copy(), pairs.imag.copy()), ties.astype(float))
+        return CountPoints(rows=rows.of(pairs.real.copy(), pairs.imag.copy()), weight=ties.astype(float))
     count, total, squares = data.total(_log_odds_moments)
     sd = math.sqrt(max(squares / count - (total / count) ** 2, 0.0))
     # Rounded, so that the order of those sums does not matter.
@@ -55,7 +48,7 @@ def _count_points(data: Dataset) -> CountPoints:
     plane = Plane(type(_telling(data.sample.rows)), centre=0.0, unit=cell / _STEP)
     (summary,) = data.reduce(partial(_summaries, plane), _merged)
     points = summary.points()
-    return CountPoints(plane.rows(points.rows), points.weight, cell)
+    return CountPoints(rows=plane.rows(points.rows), weight=points.weight, cell=cell)
 
 
 def _telling(rows: Rows) -> CountRows:

@@ -10,11 +10,12 @@ import numpy as np
 
 from ebshrink.core.numerics.arrays import Array, Indices, lazy
 from ebshrink.core.request.covariate_columns import Covariates
-from ebshrink.core.data.summary import FRINGE, Layout, Points, Summary, combine, summarise
+from ebshrink.core.data.points import FRINGE, Points
+from ebshrink.core.data.summary import Layout, Summary, combine, summarise, summarised
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.likelihoods.selection import Selection
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
-from ebshrink.core.request.prior import NoiseFields
+from ebshrink.core.likelihoods.base import NoiseFields, SelectionRule
 from ebshrink.core.data.table import Batch
 
 T = TypeVar("T")
@@ -55,9 +56,9 @@ class Dataset(ABC):
         """With `change` made to every row."""
         return _ChangedDataset(self, change)
 
-    def select_above(self, edge: float) -> None:
-        """From now on, these are rows that were kept only where |z/s| passed this edge."""
-        self.selection = Selection.of(edge, self.survey(0.0).rows)
+    def select(self, rule: SelectionRule) -> None:
+        """From now on, these are the rows that this rule kept."""
+        self.selection = Selection.of(rule, self.survey(0.0).rows)
         self.sample = replace(self.sample, selection=self.selection)
         self._points.clear()
 
@@ -138,12 +139,6 @@ class Dataset(ABC):
             mode += float(median)
         return mode
 
-    def typical_s(self, points: Points) -> float:
-        """From any stand-ins for the rows. A summary keeps the mean of log s exactly, but not its median."""
-        return float(
-            np.median(points.s) if self.is_small else np.exp(points.weight @ np.log(points.s) / self.count)
-        )
-
     def level_layout(self, centre: float, step: float) -> Layout:
         """The most even layout whose cells are not too many."""
         if self.is_small:
@@ -217,4 +212,4 @@ def coarsened(points: Points, layout: Layout, step: float) -> Points:
     """Fewer stand-ins for points that are measured from the layout's centre, for a first search."""
     if len(points) < _WORTH_COARSENING or step < _LEAST_COARSENING * layout.step:
         return points
-    return points.summarised(replace(layout, centre=0.0, step=step))
+    return summarised(points, replace(layout, centre=0.0, step=step))

@@ -13,13 +13,11 @@ import numpy as np
 from ebshrink.core.numerics.arrays import Array, Floats, is_just
 from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.likelihoods.selection import Selection
-from ebshrink.core.priors.model import Model
+from ebshrink.core.data.points import Points
 from ebshrink.core.parallel import map_blocks
 
-# The part of the rows, at either end, that may be set aside as strays.
-FRINGE = 0.02
 # The sides of a cell's four stand-ins: across it, and up it.
-_SIDES = np.array([[-1.0], [-1.0], [1.0], [1.0]]), np.array([[-1.0], [1.0], [-1.0], [1.0]])
+_SIDEWAYS, _UPWARDS = np.array([[-1.0], [-1.0], [1.0], [1.0]]), np.array([[-1.0], [1.0], [-1.0], [1.0]])
 # With the count.
 _MOMENTS = 7
 # A variance within a cell that rounding alone could give.
@@ -28,88 +26,6 @@ _NO_SPREAD = 1e-8
 _FORM_STEPS = 2
 # Up to so many cells, a full table is quicker than a sort.
 _DENSE_CELLS_PER_ROW, _DENSE_CELLS = 4, 10_000
-
-
-@dataclass(frozen=True, eq=False)
-class Points:
-    """Weighted rows. They are measured from some centre."""
-
-    rows: Rows
-    weight: Array
-    # How the rows were chosen, if they are a list of hits.
-    selection: Selection | None = None
-
-    @property
-    def z(self) -> Array:
-        return self.rows.z
-
-    @property
-    def s(self) -> Array:
-        return self.rows.s
-
-    def __len__(self) -> int:
-        return len(self.z)
-
-    def shifted(self, centre: float) -> "Points":
-        if not centre:
-            return self
-        return Points(
-            self.rows.shifted(centre), self.weight, self.selection and self.selection.shifted(centre)
-        )
-
-    def log_chance(self, model: Model) -> Array:
-        """Of each point's being selected, under a prior whose mode is measured from the centre."""
-        if not self.selection:
-            return np.zeros(len(self))
-        # Apart, as the null's chance can be far too small to show beside the slab's.
-        selection = self.selection.shifted(model.mode)
-        slab = selection.log_chance(selection.nodes.posterior(model.slab).log_evidence, self.rows)
-        null = selection.log_null_chance(self.rows)
-        return np.asarray(np.logaddexp(np.log(model.pi) + null, np.log1p(-model.pi) + slab))
-
-    def claiming(self) -> Rows:
-        """The rows that a grid is laid out by. The effects behind hits may lie anywhere below their edge."""
-        if not self.selection:
-            return self.rows
-        parts = np.linspace(1, 0, math.ceil(self.selection.edge) + 1)
-        origin = self.selection.origin
-        return concatenate([replace(self.rows, z=origin + part * (self.z - origin)) for part in parts])
-
-    def selected_above(self, edge: float, centre: float = 0.0) -> "Points":
-        """As hits. They are measured from `centre`."""
-        return replace(self, selection=Selection.of(edge, self.rows.shifted(-centre)).shifted(centre))
-
-    @property
-    def are_one_sided_hits(self) -> bool:
-        """Their sign may have been selected too, so it is no evidence against the null."""
-        return self.selection is not None and not np.ptp(np.sign(self.z - self.selection.origin))
-
-    def on_both_sides(self) -> "Points":
-        """With one-sided hits shared between both signs."""
-        if not (self.selection and self.are_one_sided_hits):
-            return self
-        mirrored = replace(self.rows, z=2 * self.selection.origin - self.z)
-        return Points(concatenate([self.rows, mirrored]), np.tile(self.weight / 2, 2), self.selection)
-
-    def null_log_likelihood(self) -> float:
-        """Under a point mass at the centre."""
-        log_chance = self.selection.log_null_chance(self.rows) if self.selection else 0.0
-        return float(self.weight @ self.rows.log_density(self.rows.log_null - log_chance))
-
-    def summarised(self, layout: "Layout") -> "Points":
-        """Fewer stand-ins. The layout's centre must be 0."""
-        return replace(summarise(layout, self.rows, self.weight).points(), selection=self.selection)
-
-    def resolution(self) -> float:
-        """A standard error that few rows go below."""
-        return float(self.quantiles(FRINGE, of=self.s))
-
-    def quantiles(self, levels: Sequence[float] | Floats, of: Array | None = None) -> Array:
-        """Of z, or of these values. NumPy's weighted quantile takes five times as long."""
-        values = self.z if of is None else of
-        order = values.argsort()
-        passed = self.weight[order].cumsum()
-        return np.asarray(values[order[passed.searchsorted(np.multiply(levels, passed[-1]))]])
 
 
 @dataclass(frozen=True)
@@ -165,9 +81,7 @@ class Summary:
         return Summary(replace(self.layout, folded=True), self.noise, *totals)
 
     def points(self) -> Points:
-        across, up, weight = _stand_ins(
-            self.corners[0], self.corners[1], tuple(self.sums[:_MOMENTS]), *_SIDES
-        )
+        across, up, weight = _pseudo_observations(self.corners[0], self.corners[1], self.sums[:_MOMENTS])
         used = np.flatnonzero(weight > 0)
         s = np.exp(up.take(used) * self.layout.step)
         unit = np.exp(self.corners[1] * self.layout.step).take(used, mode="wrap") if self.layout.level else s
@@ -177,23 +91,25 @@ class Summary:
         )
 
 
-def _stand_ins(
-    left: Array, bottom: Array, sums: Sequence[Array], sideways: Array, upwards: Array
-) -> tuple[Array, Array, Array]:
-    """Per cell, Gauss's two-point rule in log s, and at each node a pair about the regression line."""
+def _pseudo_observations(left: Array, bottom: Array, sums: Array) -> tuple[Array, Array, Array]:
+    """Places and weights, of shape (4, cells), that match each cell's moments.
+
+    In v, Gauss's two-point rule: with variance σ² and third moment κ, its nodes are κ/2σ² ± √((κ/2σ²)² + σ²)
+    from the mean. At each node, a pair lies one residual sd to either side of the regression line of u on v.
+    """
     count = sums[0]
-    u, v, uu, uv, vv, vvv = (each / count for each in sums[1:])
+    u, v, uu, uv, vv, vvv = sums[1:] / count
     variance, covariance = vv - v * v, uv - u * v
     has_spread = variance > _NO_SPREAD
     inverse = np.where(has_spread, 1 / variance, 0.0)
-    lean = 0.5 * (vvv - v * (3 * variance + v * v)) * inverse
-    reach = np.sqrt(lean * lean + variance * has_spread)
-    rise = lean + upwards * reach
-    part = np.where(has_spread, 0.5 - upwards * (lean / (2 * reach)), upwards > 0)
-    rest = uu - u * u - covariance * covariance * inverse
-    has_rest = rest > _NO_SPREAD
-    across = (left + u) + covariance * inverse * rise + sideways * np.sqrt(rest * has_rest)
-    return across, bottom + v + rise, count * part * np.where(has_rest, 0.5, sideways > 0)
+    skew = 0.5 * (vvv - v * (3 * variance + v * v)) * inverse
+    reach = np.sqrt(skew * skew + variance * has_spread)
+    rise = skew + _UPWARDS * reach
+    part = np.where(has_spread, 0.5 - _UPWARDS * (skew / (2 * reach)), _UPWARDS > 0)
+    residual = uu - u * u - covariance * covariance * inverse
+    has_residual = residual > _NO_SPREAD
+    across = (left + u) + covariance * inverse * rise + _SIDEWAYS * np.sqrt(residual * has_residual)
+    return across, bottom + v + rise, count * part * np.where(has_residual, 0.5, _SIDEWAYS > 0)
 
 
 def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summary:
@@ -202,11 +118,7 @@ def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summar
 
     def block_summary(block: slice) -> Summary:
         some, w = rows[block], 1.0 if weight is None else weight[block]
-        knee = None if math.isinf(layout.knee) else float(layout.knee)
-        across, height, *moments = _cells(
-            some.z, some.s, w, layout.centre, layout.step, knee, layout.level, layout.folded
-        )
-        corners, terms = [across, height], [w, *moments]
+        corners, terms = _cells(layout, some, w)
         if (form := some.form) is not None:
             corners.append(np.floor(form / (_FORM_STEPS * layout.step)) + np.zeros(len(some)))
             terms.append(w * form)
@@ -215,20 +127,25 @@ def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summar
     return combine(map_blocks(block_summary, len(rows), 0.5))
 
 
-def _cells(
-    z: Array, s: Array, w: Floats, centre: float, step: float, knee: float | None, level: bool, folded: bool
-) -> list[Array]:
-    """Each row's corner, in coordinates where cells are unit squares, and then its weighted terms."""
-    v = np.log(s) * (1 / step)
+def _cells(layout: Layout, rows: Rows, w: Floats) -> tuple[list[Array], list[Floats]]:
+    """Each row's corner, in coordinates (u, v) where cells are unit squares, and its weighted terms."""
+    step, knee = layout.step, layout.knee
+    v = rows.log_s * (1 / step)
     height = np.floor(v)
-    t = (z if is_just(centre, 0) else z - centre) / (np.exp(height * step) if level else s)
-    t = np.abs(t) if folded else t
-    u = t / step if knee is None else np.arcsinh(t * (1 / knee)) * (knee / step)
+    t = rows.shifted(layout.centre).z / (np.exp(height * step) if layout.level else rows.s)
+    t = np.abs(t) if layout.folded else t
+    u = t / step if math.isinf(knee) else np.arcsinh(t * (1 / knee)) * (knee / step)
     across = np.floor(u)
-    u, v = u - across, v - height
+    u -= across
+    v -= height
     wu, wv = (u, v) if is_just(w, 1) else (w * u, w * v)
     wvv = wv * v
-    return [across, height, wu, wv, wu * u, wu * v, wvv, wvv * v]
+    return [across, height], [w, wu, wv, wu * u, wu * v, wvv, wvv * v]
+
+
+def summarised(points: Points, layout: Layout) -> Points:
+    """Fewer pseudo-observations. The layout's centre must be 0."""
+    return replace(summarise(layout, points.rows, points.weight).points(), selection=points.selection)
 
 
 def combine(summaries: list[Summary]) -> Summary:

@@ -11,10 +11,9 @@ from ebshrink.core.request.declaration import LARGEST, SMALLEST
 from ebshrink.core.request.inputs import numbers, read_labels, refuse_first
 from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
+from ebshrink.core.likelihoods.student import LEAST_DF, MOST_DF, StudentRows
 from ebshrink.core.request.options import Columns
 
-LEAST_DF = 0.5
 # The one label of rows that are not grouped.
 EVERYONE = ""
 

@@ -7,9 +7,9 @@ window about the centre fades out, so that no one row's place decides, and it fo
 import math
 
 import numpy as np
-import scipy
 
-from ebshrink.core.data.summary import Points
+from ebshrink.core.data.points import Points
+from ebshrink.core.fit.search import scalar_maximum
 from ebshrink.core.fit.weights import best_weights
 from ebshrink.core.request.options import INFLATION_LIMITS
 
@@ -44,14 +44,14 @@ def _best_in_window(points: Points, width: float) -> float:
     backgrounds = [size**power / (node_weights @ _NODES**power) for power in _BACKGROUND_POWERS]
     counts = np.append(_NULL_ROWS, np.zeros(len(backgrounds)))
 
-    def loss(log_factor: float) -> float:
+    def objective(log_factor: float) -> float:
         null, at_nodes = (
             np.exp(rows.at(rows.z, rows.s * math.exp(log_factor)).log_null) for rows in (points.rows, nodes)
         )
         best = best_weights(np.array([null / (node_weights @ at_nodes), *backgrounds]), weight, counts)
         return (
-            math.log1p((log_factor / _LOG_DOUBT) ** 2) - best.value - _NULL_ROWS * math.log(best.weights[0])
+            best.value + _NULL_ROWS * math.log(best.weights[0]) - math.log1p((log_factor / _LOG_DOUBT) ** 2)
         )
 
-    bounds = np.log(np.clip(width / _WIDTH * _MOST_CHANGE, *INFLATION_LIMITS))
-    return math.exp(scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": _TOLERANCE}).x)
+    low, high = np.log(np.clip(width / _WIDTH * _MOST_CHANGE, *INFLATION_LIMITS))
+    return math.exp(scalar_maximum(objective, low, high, _TOLERANCE))

@@ -1,22 +1,16 @@
-"""Where to look for an estimated mode. The likelihood can have a peak at every cluster of rows.
-
-Candidates are ranked on a sample, but the sample alone never decides between two of them.
-"""
+"""Where to look for an estimated mode."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
-import scipy
 
-from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.data.summary import Points
+from ebshrink.core.data.points import Points
+from ebshrink.core.fit.search import scalar_maximum
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import Array, Indices
 
 # No two peaks of the likelihood are closer than this many of the least s.
 RESOLUTION = 0.4
-# A candidate is dropped when it trails by this many standard errors of the sampling.
-_SAMPLING_ERRORS = 4
 # Where a one-sided prior may start: at these quantiles, or so many least spreads before the centre.
 _EDGE_LEVELS, _STEPS_BACK = (0.03, 0.1, 0.25, 0.75, 0.9, 0.97), (1, 4)
 # The effects behind hits may gather anywhere between them and 0.
@@ -33,9 +27,13 @@ _LEAST_CLUSTERS, _FEW_ROWS, _FEW_ROWS_CLUSTERS = 4, 100, 30
 _CONTENDING_PART, _ONE_ROW_GAIN = 0.3, 25
 _CENTRING_STEPS = 2
 _PLACE_TOLERANCE = 1e-6
+# Rivals lie within so many standard errors of the best, or at a precise row within this part of the spread.
+_RIVAL_ERRORS, _RIVAL_SPREAD = 5, 0.25
+# How many are tried on a lattice to each side, and at precise rows.
+_LATTICE, _PRECISE_RIVALS = 16, 60
 
 
-def local_maxima(values: Array) -> Indices:
+def local_maxima_of(values: Array) -> Indices:
     """Where the values are no lower than their neighbours, highest first."""
     padded = np.concatenate([[-np.inf], values, [-np.inf]])
     peaks = np.flatnonzero((values >= padded[:-2]) & (values >= padded[2:]))
@@ -43,18 +41,18 @@ def local_maxima(values: Array) -> Indices:
 
 
 def best_place(points: Points) -> float:
-    """For a point mass alone. Hits have it between their mean and 0, or just past either."""
+    """For a point mass alone. Under selection it lies between the rows' mean and 0, or just past either."""
     mean = weighted_mean(points)
-    if not points.selection:
+    if isinstance(points.rows, NormalRows) and not points.selection:
         return mean
-    low, high = sorted([mean, float(points.selection.origin)])
-    noise = float(np.median(points.s))
-    found = scipy.optimize.minimize_scalar(
-        lambda place: -points.shifted(place).null_log_likelihood(),
-        bounds=(low - noise, high + noise),
-        options={"xatol": _PLACE_TOLERANCE * noise},
+    noise = math.exp(points.log_typical_s)
+    ends = [mean, points.selection.origin if points.selection else float(points.quantiles(0.5))]
+    return scalar_maximum(
+        lambda place: float(points.shifted(place).null_log_likelihood),
+        min(ends) - noise,
+        max(ends) + noise,
+        _PLACE_TOLERANCE * noise,
     )
-    return float(found.x)
 
 
 def weighted_mean(points: Points) -> float:
@@ -63,13 +61,8 @@ def weighted_mean(points: Points) -> float:
     return float(reference + precision @ (points.z - reference) / precision.sum())
 
 
-def best_null_log_likelihood(points: Points) -> float:
-    return points.shifted(best_place(points)).null_log_likelihood()
-
-
-def typical_spread(points: Points) -> float:
-    """A length on which the bulk of the rows vary."""
-    return float(np.ptp(points.quantiles([0.25, 0.75])) / 2 + np.median(points.s))
+def best_null_log_likelihood(points: Points) -> Array:
+    return np.atleast_1d(points.shifted(best_place(points)).null_log_likelihood)
 
 
 def least_spread(points: Points) -> float:
@@ -77,21 +70,21 @@ def least_spread(points: Points) -> float:
     return float(points.s.min() * (points.weight @ (points.s.min() / points.s) ** 4 / 4) ** -0.25)
 
 
-def candidate_modes(sample: Points, *, symmetric: bool) -> Array:
+def candidate_modes(sample: Points, *, is_one_sided: bool = False) -> Array:
     """Zero, the usual centres, and the places where a point mass would explain the most."""
     z, s, centre = sample.z, sample.s, weighted_mean(sample)
     modes = [0.0, float(sample.quantiles(0.5)), centre, float(z.mean())]
-    if not symmetric:
+    if is_one_sided:
         # A one-sided prior starts at an edge of the rows, or its own width before their centre.
         modes += [np.min(z + s), np.min(z - s), np.max(z - s), *sample.quantiles(_EDGE_LEVELS)]
         modes += [centre - least_spread(sample) * factor for factor in _STEPS_BACK]
     if sample.selection:
-        modes += [part * centre for part in _PARTS_OF_EDGE]
+        modes += [centre + part * (sample.selection.origin - centre) for part in _PARTS_OF_EDGE]
     kept: list[float] = []
-    apart, places = RESOLUTION * s.min(), sample.claiming().z
+    apart, places = RESOLUTION * s.min(), sample.support.z
     lowest, highest = places.min(), places.max()
     for mode in [*_clusters(sample), *modes]:
-        if (lowest <= mode <= highest or not symmetric) and all(abs(mode - each) > apart for each in kept):
+        if (lowest <= mode <= highest or is_one_sided) and all(abs(mode - each) > apart for each in kept):
             kept.append(mode)
     return np.array(kept)
 
@@ -100,7 +93,7 @@ def _clusters(sample: Points) -> Array:
     """The places where a point mass gains most on a broad background, best first."""
     z, s, count = sample.z, sample.s, len(sample)
     places = np.union1d(np.sort(z)[:: max(1, count // _QUANTILES)], z[np.lexsort((z, s))[:_PRECISE_ROWS]])
-    broad = np.hypot(typical_spread(sample), s)
+    broad = np.hypot(sample.typical_spread, s)
     height = broad / s * (1 + np.minimum(np.square((z - np.median(z)) / broad), _MOST_SURPRISE))
 
     def bayes_factors(places: Array) -> Array:
@@ -128,21 +121,14 @@ def _clusters(sample: Points) -> Array:
     return places
 
 
-def contenders(
-    values: Array, log_marginals: Callable[[int], Array], data: Dataset, *, slack: float
-) -> list[int]:
-    """The candidates that could be within `slack` of the best on all the rows, best first.
-
-    `values` are their objectives on the sample, and `log_marginals` gives one's terms, row by row.
-    """
-    order: list[int] = np.argsort(-values, kind="stable").tolist()
-    behind, size = values[order[0]] - values, len(data.sample)
-    if data.is_small:
-        return [each for each in order if behind[each] <= slack]
-    leader = log_marginals(order[0])
-    errors = _SAMPLING_ERRORS * math.sqrt(size * (1 - size / data.count))
-    return [
-        each
-        for each in order
-        if behind[each] <= slack or behind[each] <= slack + errors * np.std(log_marginals(each) - leader)
-    ]
+def nearby_modes(points: Points, spread: float) -> Array:
+    """Shifts from the best mode so far: a lattice of those that the rows allow, and precise rows nearby."""
+    resolution, reach = RESOLUTION * points.s.min(), _RIVAL_ERRORS * spread / math.sqrt(points.weight.sum())
+    if reach < resolution:
+        return np.empty(0)
+    count = int(min(reach / resolution, _LATTICE))
+    shifts = np.linspace(-reach, reach, 2 * count + 1)
+    for within in {reach, max(reach, _RIVAL_SPREAD * spread)}:
+        is_precise = (np.abs(points.z) < within) & (points.s < reach)
+        shifts = np.append(shifts, points.z[is_precise][np.argsort(points.s[is_precise])[:_PRECISE_RIVALS]])
+    return np.unique(np.where(np.abs(shifts) > resolution / 2, shifts, 0.0))

@@ -1,97 +1,20 @@
 """What is learnt about the errors before a prior is fitted. A prior keeps it, as its field `noise`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import cast
-
 import numpy as np
 
-from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.fit.edge import could_have_passed, edge_at, found_edge, least_size
 from ebshrink.core.fit.inflation import estimated_inflation
 from ebshrink.core.fit.levels import are_levels
-from ebshrink.core.fit.variance_clusters import (
-    MOST_CLUSTERS,
-    Clusters,
-    moderated_in_clusters,
-    variance_clusters,
-)
-from ebshrink.core.likelihoods.moderation import moderated, variance_prior, variance_sums
+from ebshrink.core.fit.variances import fitted_moderation
+from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
-from ebshrink.core.numerics.arrays import Broadcasting, Floats, field_names, is_just
-from ebshrink.core.request.declaration import LARGEST, SMALLEST
-from ebshrink.core.request.errors import InputError, quoted
-from ebshrink.core.request.inputs import number_in, suggestion
+from ebshrink.core.likelihoods.registry import Noise
+from ebshrink.core.likelihoods.student import StudentRows
+from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.notices import Notice, notice
-from ebshrink.core.request.options import ESTIMATE, INFLATION_LIMITS, MOST_EDGE, FitOptions
-from ebshrink.core.request.prior import NoiseFields, Prior
-
-_RANGES = {
-    "variance_df": (0.0, MOST_DF),
-    "variance_scale": (SMALLEST**2, LARGEST**2),
-    "inflation": INFLATION_LIMITS,
-    "selected_above": (0.0, MOST_EDGE),
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Noise(Broadcasting):
-    """The fields of `noise`, ready to compute with. Each default changes nothing."""
-
-    variance_df: Floats = 0.0
-    variance_scale: Floats = 1.0
-    inflation: Floats = 1.0
-    # This changes a fit, but no row's posterior.
-    selected_above: Floats = 0.0
-    variance_clusters: Clusters = ()
-
-    def moderated(self, rows: StudentRows) -> StudentRows:
-        df, scale = self.variance_df, self.variance_scale
-        if self.variance_clusters:
-            return moderated_in_clusters(rows, float(df), float(scale), self.variance_clusters)
-        return rows if is_just(df, 0) else moderated(rows, df, scale)
-
-    def applied(self, rows: Rows) -> Rows:
-        """From the rows as they were given to the rows that the prior sees."""
-        rows = self.moderated(rows) if isinstance(rows, StudentRows) else rows
-        return rows if is_just(self.inflation, 1) else replace(rows, s=rows.s * self.inflation)
-
-
-def parse_noise(given: object, place: str) -> NoiseFields:
-    if not isinstance(given, Mapping | None):
-        raise InputError("must be an object, as a fitted prior has it", place)
-    fields: dict[str, float | Clusters] = {}
-    for name, value in (given or {}).items():
-        if name not in (known := field_names(Noise)):
-            raise InputError(f"has no field {quoted(name)}; {suggestion(name, known)}", place)
-        if value is not None:
-            here = f"{place}.{name}"
-            fields[name] = (
-                number_in(value, here, *_RANGES[name]) if name in _RANGES else _clusters(value, here)
-            )
-    if bool(fields.get("variance_df")) != ("variance_scale" in fields):
-        raise InputError("a variance_df above 0 and a variance_scale need each other", place)
-    if fields.get("variance_clusters") and not fields.get("variance_df"):
-        raise InputError("variance_clusters need a variance_df above 0", place)
-    return cast(NoiseFields, fields)
-
-
-def _clusters(given: object, place: str) -> Clusters:
-    if not (
-        isinstance(given, list | tuple)
-        and len(given) <= MOST_CLUSTERS
-        and all(isinstance(each, list | tuple) and len(each) == 2 for each in given)
-    ):
-        raise InputError(f"must be a list of up to {MOST_CLUSTERS} pairs of a weight and a variance", place)
-    clusters = [
-        [number_in(weight, place, 0, 1), number_in(variance, place, *_RANGES["variance_scale"])]
-        for weight, variance in given
-    ]
-    if sum(weight for weight, _ in clusters) >= 1:
-        raise InputError("the weights must sum to less than 1", place)
-    return clusters
+from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, FitOptions
+from ebshrink.core.request.prior import Prior
 
 
 def with_noise(
@@ -114,22 +37,18 @@ def with_noise(
     if options.inflation == ESTIMATE:
         if edge:
             raise InputError("needs the rows near the centre, which a list of hits lacks", "inflation")
-        fields["inflation"] = _inflation(data.changed(replace(Noise(**fields), inflation=1.0).applied), prior)
+        fields["inflation"] = _inflation(data.changed(Noise.of(fields | {"inflation": 1.0}).applied), prior)
     elif options.inflation is not None:
         fields["inflation"] = float(options.inflation)
-    if fields:
-        data = data.changed(Noise(**fields).applied)
-        data.noise = fields
-    if edge:
-        data.select_above(min(edge / fields.get("inflation", 1.0), MOST_EDGE))
+    if not fields:
+        return data
+    # A prior that was fitted to hits keeps their edge, but other rows did not have to pass it.
+    noise = Noise.of({name: value for name, value in fields.items() if edge or name != "selected_above"})
+    data = data.changed(noise.applied)
+    data.noise = fields
+    if noise.rule:
+        data.select(noise.rule)
     return data
-
-
-def fitted_moderation(data: Dataset) -> NoiseFields:
-    fields = variance_prior(data.total(variance_sums))
-    if (df := fields["variance_df"]) and (clusters := variance_clusters(data, df, fields["variance_scale"])):
-        fields["variance_clusters"] = clusters
-    return fields
 
 
 def _inflation(data: Dataset, prior: Prior) -> float:
@@ -156,7 +75,6 @@ def _edge(data: Dataset, saved: float | None, options: FitOptions, *, is_fitted:
     if not known or could_have_passed(data, known):
         return known
     if edge is None and not is_fitted:
-        # A prior that was fitted to hits serves any rows.
         return 0.0
     least = least_size(data)
     reason = f"puts every |z/s| above {known:.4g}, but one is {least:.4g}; leave out rows that are not hits"

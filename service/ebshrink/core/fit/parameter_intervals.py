@@ -11,9 +11,9 @@ import scipy
 from scipy.special import ndtri
 
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.fit.modes import typical_spread
-from ebshrink.core.fit.scale_search import LOG_SCALE_LIMIT
-from ebshrink.core.priors.families.family import Fitted, Parameter
+from ebshrink.core.fit.axes import LOG_SCALE_LIMIT
+from ebshrink.core.fit.fitting import Fitted, fit_prior
+from ebshrink.core.priors.families.family import Parameter
 from ebshrink.core.priors.families.registry import FAMILIES
 from ebshrink.core.request.prior import Prior
 
@@ -61,7 +61,7 @@ def parameter_limits(
         return []
     # Likelihood ratios are measured from the plain maximum, without the guard or the null's penalty.
     asked = asked.replace(null_weight=1.0)
-    best = family.fit(asked, data, guarded=False)
+    best = fit_prior(asked, data, guarded=False)
     allowance = float(ndtri((1 + level) / 2)) ** 2 / 2
     return [(each.name, *_limits(asked, best, data, each, allowance)) for each in free]
 
@@ -85,12 +85,12 @@ def _limits(
     elif is_log:
         ends = [max(start - _LOG_REACH, -LOG_SCALE_LIMIT), min(start + _LOG_REACH, LOG_SCALE_LIMIT)]
     else:
-        spread = typical_spread(data.sample)
+        spread = data.sample.typical_spread
         step, ends = step * spread, [start - _LOCATION_REACH * spread, start + _LOCATION_REACH * spread]
 
     def drop(place: float) -> float:
         held = asked.replace(**{name: math.exp(place) if is_log else place})
-        return best.log_likelihood - FAMILIES[asked.family].fit(held, data, guarded=False).log_likelihood
+        return best.log_likelihood - fit_prior(held, data, guarded=False).log_likelihood
 
     def limit(end: float, bound: float) -> float | None:
         place = _furthest_allowed(drop, start, end, step, allowance)

@@ -1,212 +1,138 @@
-"""The profile likelihood of a spike and slab: its value at a given slab, with the best π put in.
+"""The objective as a function of θ alone: at each θ, with the best weights put in."""
 
-With Bᵢ a row's Bayes factor for the slab against the null and w = 1 − π the slab's weight, the
-log-likelihood is the null's plus Σ log(1 − w + w Bᵢ). That is concave in w.
-See Johnstone and Silverman (2004), Annals of Statistics 32.
-"""
-
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import xlogy
 
-from ebshrink.core.bayes.base import Component, Rows
-from ebshrink.core.fit.guard import Guard
-from ebshrink.core.fit.shared_nodes import stack_evidences
-from ebshrink.core.fit.slab_weight import best_signed_slab_weight, best_slab_weight
-from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.likelihoods.selection import Selection
-from ebshrink.core.numerics.arrays import Array, Floats, Indices, Mask
+from ebshrink.core.data.points import Points
+from ebshrink.core.fit.axes import Axis
+from ebshrink.core.fit.penalty import Penalty
+from ebshrink.core.fit.weights import best_weights_each
+from ebshrink.core.numerics.arrays import Array, Floats, Indices, lazy
 from ebshrink.core.parallel import map_blocks
-from ebshrink.core.priors.components.scale_mixture import ScaleMixture
-
-# The largest log Bayes factor whose square is still finite, with room for sums.
-LOG_CAP = 300.0
-# Past this z/s, a row's −t²/2 takes digits that the comparison of two slabs needs.
-_FAR = 1e3
-_FIRST_WEIGHT, _TOLERANCE = 0.3, 1e-7
-# Newton's method must start strictly inside (0, 1).
-_START_LIMITS = 1e-9, 0.99
-# What a slab that is integrated numerically counts for, when work is cut into blocks.
-_QUADRATURE_COST = 8
-
-
-@dataclass(frozen=True)
-class SlabForm:
-    """What a search must know of a slab. `build(scale, shape)` broadcasts, like any component."""
-
-    build: Callable[[Floats, Floats], Component]
-    symmetric: bool = True
-    # The density falls like |μ|^-(1 + power).
-    tail_power: Callable[[Floats], Floats] = lambda shape: math.inf
-    # How far its body reaches at scale 1, and the width of its sharpest feature over that reach.
-    spread: Callable[[Floats], Floats] = lambda shape: 1.0
-    sharpness: Callable[[Floats], Floats] = lambda shape: 1.0
-    # Whether it is integrated numerically, at dozens of times the cost.
-    costly: bool = False
-
-    def log_reach(self, shape: Array) -> Array:
-        """What to add to a log scale to get the log of a typical effect."""
-        return np.log(np.maximum(self.spread(shape), np.ones(len(shape))))
-
-
-@dataclass(frozen=True)
-class Trials:
-    """Slab parameters to try, each on one `table` of points moved by `shift`. None means the same for all."""
-
-    shape: Array
-    shift: Array | None = None
-    table: Indices | None = None
-
-    def __len__(self) -> int:
-        return len(self.shape)
-
-    def __getitem__(self, chosen: Indices | slice) -> "Trials":
-        shift, table = self.shift, self.table
-        return Trials(
-            self.shape[chosen],
-            None if shift is None else shift[chosen],
-            None if table is None else table[chosen],
-        )
+from ebshrink.core.priors.families.family import Parametric
+from ebshrink.core.priors.model import Model
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The objective, less a constant, on rows and weights of shape (tables, points).
+    """For points of shape (tables, points), measured from `centre`. An owner is a table, if there are several.
 
-    A `pi` of None is free, and then `null_count` · log π is added. A `guard` adds its own terms.
+    `axes` are those of the prior's coordinates, and then that of the mode if it is free. Otherwise the mode is
+    the centre. Values lack the likelihood's `constant`.
     """
 
-    form: SlabForm
-    rows: Rows
-    weight: Array
-    pi: float | None
-    null_count: float
-    guard: Guard | None
-    # Only a single table can be one of hits.
-    selection: Selection | None
+    prior: Parametric
+    axes: Sequence[Axis]
+    points: Points
+    centre: float
+    guard: Penalty | None = None
 
-    @property
-    def cost(self) -> int:
-        """About how many values one trial needs at once."""
-        own_nodes = self.form.costly and not isinstance(self.rows, NormalRows)
-        return int(self.weight.shape[1]) * self.rows.cost * (_QUADRATURE_COST if own_nodes else 1)
+    @lazy
+    def constant(self) -> Array:
+        return np.asarray(np.vecdot(self.points.rows.log_density(np.zeros(1)), self.points.weight))
 
-    def _guard_of(self, trials: Trials) -> Guard | None:
-        return self.guard if self.guard is None or trials.table is None else self.guard[trials.table]
-
-    def _selection_of(self, trials: Trials) -> Selection | None:
-        if self.selection and trials.shift is not None:
-            return self.selection.shifted(trials.shift[:, None])
-        return self.selection.folded() if self.selection and self.form.symmetric else self.selection
-
-    def penalty(self, trials: Trials, log_scale: Array, slab_weight: Array) -> Array:
-        """The part of a value that is no likelihood."""
-        penalty: Array = xlogy(self.null_count, 1 - slab_weight)
-        if guard := self._guard_of(trials):
-            penalty += xlogy(guard.null_count, 1 - slab_weight) + xlogy(guard.effect_count, slab_weight)
-            penalty += guard.scale_penalty(log_scale + self.form.log_reach(trials.shape))
-        return penalty
-
-    def view(self, trials: Trials) -> tuple[Rows, Array]:
-        """The rows and weights that these trials see."""
-        rows, weight = self.rows, self.weight
-        if trials.table is not None:
-            rows, weight = rows[trials.table], weight[trials.table]
-        if trials.shift is not None:
-            rows = rows.shifted(trials.shift[:, None])
-        return rows, weight
-
-    def _far_behind(self, rows: Rows, trials: Trials) -> Mask | None:
-        """Any rows far on the side with no slab. Their null likelihood is moved into the constant."""
-        if self.form.symmetric or trials.shift is not None or rows.t.min() > -_FAR:
-            return None
-        return rows.t < -_FAR
-
-    def null_value(self, trials: Trials) -> Array:
-        """The value of the point mass alone, which a guard rules out."""
-        if self.guard:
-            return np.full(len(trials), -np.inf)
-        rows, weight = self.view(trials)
-        behind = self._far_behind(rows, trials)
-        terms = rows.log_null if behind is None else np.where(behind, 0.0, rows.log_null)
-        if selection := self._selection_of(trials):
-            terms = terms - selection.log_null_chance(rows)
-        return np.full(len(trials), np.vecdot(terms, weight))
-
-    def constant(self, trials: Trials) -> Array:
-        """What to add to a value to get a penalised log-likelihood."""
-        rows, weight = self.view(trials)
-        behind = self._far_behind(rows, trials)
-        terms = np.zeros(1) if behind is None else np.where(behind, rows.log_null, 0.0)
-        return np.asarray(np.vecdot(rows.log_density(terms), weight))
-
-    def _bayes_factors(self, trials: Trials, log_scale: Array) -> tuple[Array, Array, Array]:
-        """For each trial the part of its value that is free of π, then each point's factor and weight."""
-        rows, weight = self.view(trials)
-        slab = self.form.build(np.exp(log_scale)[:, None], trials.shape[:, None])
-        if isinstance(slab, ScaleMixture) and isinstance(rows, NormalRows):
-            base, factor = _split(*stack_evidences(slab, rows), rows, self.pi != 0)
-        else:
-            base, factor = _base_and_factor(slab, rows, self.pi != 0)
-        if (behind := self._far_behind(rows, trials)) is not None:
-            base = np.where(behind, rows.posterior(slab).log_ratio if self.pi == 0 else 0.0, base)
-        if not (selection := self._selection_of(trials)):
-            return np.vecdot(base, weight), factor, weight
-        # Dividing by a point's chance of selection is as good as one more point, of negative weight.
-        divisor = log_chance = selection.log_chance(selection.nodes.posterior(slab).log_evidence, rows)
-        if self.pi != 0:
-            divisor = np.maximum(log_chance - LOG_CAP, selection.log_null_chance(rows))
-            factor, weight = np.hstack([factor, np.exp(log_chance - divisor)]), np.hstack([weight, -weight])
-        return np.vecdot(base - divisor, self.weight), factor, weight
+    def components(self, places: Array) -> list[Model]:
+        """Each with parameters of shape (places, 1), and measured from the centre."""
+        values = [axis.value(places[:, index, None]) for index, axis in enumerate(self.axes)]
+        if len(values) == len(self.prior.coordinates):
+            return self.prior.components(values, self.centre)
+        shift = self.axes[-1].unit * places[:, -1:]
+        return [
+            replace(each, mode=each.mode + shift) for each in self.prior.components(values[:-1], values[-1])
+        ]
 
     def __call__(
-        self, trials: Trials, log_scale: Array, *, start: Array | None = None, tolerance: float = _TOLERANCE
+        self, places: Array, owners: Indices, start: Array | None, tolerance: float
     ) -> tuple[Array, Array]:
-        """Each trial's value and slab weight, which is sought from `start` to within `tolerance` in value."""
+        is_batch = len(self.points) > 1
 
-        def evaluate(block: slice) -> tuple[Array, Array]:
-            size = block.stop - block.start
-            base, factor, weight = self._bayes_factors(trials[block], log_scale[block])
-            if guard := self._guard_of(trials[block]):
-                base = base + guard.scale_penalty(log_scale[block] + self.form.log_reach(trials.shape[block]))
-            if self.pi is not None:
-                gain = np.vecdot(np.log(self.pi + (1 - self.pi) * factor), weight) if self.pi else 0.0
-                return base + gain, np.full(size, 1 - self.pi)
-            # Pseudo-counts are rows whose Bayes factor is 0, or as large as any can be.
-            if guard:
-                factor = _appended(factor, 0.0, math.exp(LOG_CAP))
-                weight = _appended(weight, self.null_count + guard.null_count, guard.effect_count)
-                base = base - LOG_CAP * guard.effect_count
-            elif self.null_count:
-                factor, weight = _appended(factor, 0.0), _appended(weight, self.null_count)
-            first = np.full(size, _FIRST_WEIGHT) if start is None else start[block].clip(*_START_LIMITS)
-            if self.selection:
-                gain, slab_weight = best_signed_slab_weight(factor, weight, tolerance)
-            else:
-                gain, slab_weight = best_slab_weight(factor, weight, first, tolerance)
-            return base + gain, slab_weight
+        def solve(block: slice) -> tuple[Array, Array]:
+            points = self.points[owners[block]] if is_batch else self.points
+            components, size = self.components(places[block]), block.stop - block.start
+            log_selected = (
+                [points.log_selected(each, size) for each in components] if points.selection else None
+            )
+            return best_weights_each(
+                [each.log_evidences(size, points.rows) for each in components],
+                log_selected,
+                points.weight,
+                size,
+                *self._least_weights(log_selected),
+                pseudo_counts=self._pseudo_counts(owners[block]),
+                start=None if start is None else start[block],
+                tolerance=tolerance,
+            )
 
-        blocks = map_blocks(evaluate, len(trials), self.cost)
-        if len(blocks) == 1:
-            return blocks[0]
-        values, slab_weights = zip(*blocks, strict=True)
-        return np.concatenate(values), np.concatenate(slab_weights)
+        blocks = map_blocks(solve, len(places), self._cost)
+        values, weights = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
+        return values + self._penalty_on(places, owners), weights
 
+    def penalty(self, places: Array, owners: Indices, weights: Array) -> Floats:
+        """The part of each value that is no likelihood."""
+        on_weights = (xlogy(count, weights[:, index]) for index, count in self._pseudo_counts(owners).items())
+        return self._penalty_on(places, owners) + sum(on_weights)
 
-def _base_and_factor(slab: Component, rows: Rows, has_null: bool) -> tuple[Array, Array]:
-    posterior = rows.posterior(slab)
-    return _split(posterior.log_evidence, posterior.log_ratio, rows, has_null)
+    @lazy
+    def _cost(self) -> int:
+        """About how many values one place needs at once."""
+        nodes = len(self.points.selection.nodes) if self.points.selection else 0
+        return (
+            (int(self.points.z.shape[1]) + nodes)
+            * self.points.rows.cost
+            * max(len(self.prior.weights) - 1, 1)
+        )
 
+    def _guard_of(self, owners: Indices) -> Penalty | None:
+        return self.guard[owners] if self.guard and len(self.points) > 1 else self.guard
 
-def _split(log_evidence: Array, log_ratio: Array, rows: Rows, has_null: bool) -> tuple[Array, Array]:
-    if not has_null:
-        return log_evidence, np.ones(1)
-    # What a Bayes factor has beyond the cap moves into the base.
-    return np.maximum(log_evidence - LOG_CAP, rows.log_null), np.exp(np.minimum(log_ratio, LOG_CAP))
+    def _penalty_on(self, places: Array, owners: Indices) -> Floats:
+        if not (guard := self._guard_of(owners)):
+            return 0.0
+        log_reach = self.log_reach(places)
+        return sum(
+            guard.on(each.kind, places[:, index] + (log_reach if each.kind == "scale" else 0.0))
+            for index, each in enumerate(self.prior.coordinates)
+        )
 
+    def log_reach(self, places: Array) -> Floats:
+        """What to add to a log scale to get the log of a typical effect."""
+        if self.prior.reach is None:
+            return 0.0
+        return np.log(self.prior.reach([axis.value(places[..., at]) for at, axis in enumerate(self.axes)]))
 
-def _appended(table: Array, *columns: Floats) -> Array:
-    return np.column_stack([table, *(np.full(len(table), column) for column in columns)])
+    @lazy
+    def _free_effects(self) -> list[int]:
+        return [
+            index
+            for index, each in enumerate(self.prior.weights)
+            if each is None and index != self.prior.null
+        ]
+
+    def _pseudo_counts(self, owners: Indices) -> dict[int, Floats]:
+        """By component."""
+        guard, counts = self._guard_of(owners), dict[int, Floats]()
+        if (null := self.prior.null) is not None and self.prior.weights[null] is None:
+            if guard or self.prior.null_weight > 1:
+                counts[null] = np.maximum(guard.null if guard else 0.0, self.prior.null_weight - 1)
+            if guard and len(self._free_effects) == 1:
+                counts[self._free_effects[0]] = guard.effect
+        return counts
+
+    def _least_weights(self, log_selected: Sequence[Array] | None) -> tuple[list[float], list[bool]]:
+        """The weight that each component must have, and whether it may have more.
+
+        Several effects share their pseudo-count as a floor, which leaves the solver free to pass most over.
+        """
+        least = [each or 0.0 for each in self.prior.weights]
+        if self.guard and len(effects := self._free_effects) > 1:
+            # Selected rows stand for all those that they were selected from.
+            rows = self.points.weight.sum() / min(
+                np.exp(each).mean() for each in log_selected or [np.zeros(1)]
+            )
+            floor = (1 - sum(least)) * float(self.guard.effect[0] / (rows + 1)) / len(effects)
+            for index in effects:
+                least[index] = floor
+        return least, [each is None for each in self.prior.weights]

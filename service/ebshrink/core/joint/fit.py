@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from ebshrink.core.fit.weights import best_weights, scaled
+from ebshrink.core.fit.weights import best_weights
 from ebshrink.core.joint.calibration import fit_checked_rates
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.independence import fit_alone, may_be_independent, uncertainty_alone
@@ -13,7 +13,7 @@ from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.prior import AskedJointPrior
 from ebshrink.core.joint.search import PatternSearch
 from ebshrink.core.joint.sparsity import fit_null_shares
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, scaled
 from ebshrink.core.request.errors import InputError
 
 # Longer tables are fitted on a sample of about this many cells, but never of fewer rows than the second.

@@ -9,12 +9,12 @@ import numpy as np
 from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.data.dataset import ArrayDataset
+from ebshrink.core.fit.fitting import fit_prior
 from ebshrink.core.joint.cells import Cells, observed
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.families.parsing import parse_prior
-from ebshrink.core.priors.families.registry import FAMILIES
 
 # Conditions whose z-scores, or their sizes, are typically more correlated than this are not worth trying.
 _PLAINLY_DEPENDENT = 0.07
@@ -45,9 +45,7 @@ def fit_alone(z: Array, s: Array, units: Array, null_weight: float) -> tuple[Joi
         seen = observed(estimates, errors)
         components = [(_RESERVE_SCALE * unit**2, _RESERVE_ROWS)]
         if count := np.count_nonzero(seen):
-            fitted = FAMILIES[asked.family].fit(
-                asked, ArrayDataset(NormalRows(estimates[seen], errors[seen]))
-            )
+            fitted = fit_prior(asked, ArrayDataset(NormalRows(estimates[seen], errors[seen])))
             components += [
                 (each.get("sigma", 0.0) ** 2, each.weight * count) for each in fitted.prior.components
             ]

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebshrink.core.fit.weights import best_weights, scaled
+from ebshrink.core.fit.weights import best_weights
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import factors_near
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, log_likelihoods, with_weights
 from ebshrink.core.joint.patterns import seeds
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, scaled
 
 # A merged pattern has had no EM step yet, so it is accepted at this small a loss of log-likelihood.
 _HEAD_START = 3.0

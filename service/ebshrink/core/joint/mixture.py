@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.fit.weights import best_weights, scaled
+from ebshrink.core.fit.weights import best_weights
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Factors
 from ebshrink.core.joint.likelihood import Precisions, map_cells
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, scaled
 
 # An eigenvalue of a pattern's correlation that is smaller than this is rounding.
 _RANK_TOLERANCE = 1e-12

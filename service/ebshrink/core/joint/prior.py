@@ -7,16 +7,19 @@ import numpy as np
 
 from ebshrink.core.calibration.saved import parse_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
-from ebshrink.core.fit.noise import parse_noise
 from ebshrink.core.joint.calibration import RATES
 from ebshrink.core.joint.conditions import default_names, read_names
 from ebshrink.core.joint.matrices import ROUNDING, read_correlation, read_covariance
 from ebshrink.core.joint.model import JointModel
+from ebshrink.core.likelihoods.base import NoiseFields
+from ebshrink.core.likelihoods.moderation import Moderation
+from ebshrink.core.likelihoods.registry import parse_noise
 from ebshrink.core.numerics.arrays import WIDEST, Array, Indices
+from ebshrink.core.request.declaration import declared
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import matrix, number_in, numbers, suggestion
 from ebshrink.core.request.options import JOINT_FAMILY
-from ebshrink.core.request.prior import NoiseFields, Prior
+from ebshrink.core.request.prior import Prior
 
 MOST_COMPONENTS = 5_000
 DEFAULT_NULL_WEIGHT = 10.0
@@ -160,8 +163,8 @@ def _noise(given: object, size: int) -> list[NoiseFields]:
     if not isinstance(given, list | tuple) or len(given) != size:
         raise InputError("must be a list with an object for each condition", "prior.noise")
     noise = [parse_noise(each, f"prior.noise[{place}]") for place, each in enumerate(given)]
-    if any("inflation" in each or "selected_above" in each for each in noise):
-        raise InputError("many conditions take no inflation or selected_above", "prior.noise")
+    if others := [name for each in noise for name in each if name not in declared(Moderation)]:
+        raise InputError(f"many conditions take no {others[0]}", "prior.noise")
     return noise
 
 

@@ -15,6 +15,7 @@ from ebshrink.core.joint.likelihood import map_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.student import StudentErrors, moderated, widened
+from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.numerics.arrays import Array, Mask
@@ -22,7 +23,6 @@ from ebshrink.core.outputs.scoring import running_means
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import suggestion
 from ebshrink.core.request.options import JOINT_OUTPUTS, DefaultOutputs
-from ebshrink.core.request.prior import NoiseFields
 
 OUTPUTS = (*JOINT_OUTPUTS, "lower", "upper")
 # An effect is found if its lfsr is at most this, and two are alike within this factor (Urbut et al. 2019).

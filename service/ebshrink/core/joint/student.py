@@ -12,12 +12,13 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from ebshrink.core.data.dataset import ArrayDataset
-from ebshrink.core.fit.noise import Noise, fitted_moderation
+from ebshrink.core.fit.variances import fitted_moderation
 from ebshrink.core.joint.cells import observed
+from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
 from ebshrink.core.numerics.arrays import Array, Mask, quietly
-from ebshrink.core.request.prior import NoiseFields
 
 # The widening is level near 0, where its two parts would lose their digits.
 _LEAST_T = 1e-4
@@ -45,8 +46,9 @@ def moderated(z: Array, s: Array, df: Array, noise: list[NoiseFields]) -> tuple[
     new_s, new_df = np.where(s == 0, 0.0, np.nan), np.full(s.shape, MOST_DF)
     for place, (seen, rows) in enumerate(_by_condition(z, s, df)):
         if len(rows):
-            rows = Noise(**noise[place]).moderated(rows)
-            new_s[seen, place], new_df[seen, place] = rows.s, rows.df
+            changed = Noise.of(noise[place]).applied(rows)
+            assert isinstance(changed, StudentRows)
+            new_s[seen, place], new_df[seen, place] = changed.s, changed.df
     return new_s, new_df
 
 

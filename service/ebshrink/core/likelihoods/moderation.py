@@ -1,66 +1,110 @@
 """Moderated variances (Smyth 2004, Stat. Appl. Genet. Mol. Biol. 3, section 6.2).
 
-Each s² is the row's true variance times χ²(df)/df, and the true variances follow a scaled inverse χ². Its
-two parameters come from the mean and variance of log s², through sums that add up across shards.
+Each s² is the row's true variance times χ²(df)/df, and the true variances follow a scaled inverse χ², or a
+mixture of that and of narrow clusters (Lu and Stephens 2016). Each row's posterior is matched by one scaled
+inverse χ², so its noise is still a t. A row that may belong to several clusters gets few degrees of freedom.
 """
 
-import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
-from scipy.special import chdtr, digamma, zeta
+from scipy.special import betaln, digamma, softmax, zeta
 
 from ebshrink.core.bayes.base import Rows
-from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
-from ebshrink.core.numerics.arrays import Array, Floats, Indices
+from ebshrink.core.bayes.tiles import tabulate
+from ebshrink.core.likelihoods.base import NoiseFields, NoiseModel
+from ebshrink.core.likelihoods.student import LEAST_DF, MOST_DF, StudentRows
+from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.core.numerics.roots import Equation, solve_increasing
-from ebshrink.core.request.declaration import LARGEST, SMALLEST
-from ebshrink.core.request.prior import NoiseFields
+from ebshrink.core.request.declaration import LARGEST, SMALLEST, Kind, option
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.inputs import number_in
 
-# A variance under this part of a typical one is 0 but for rounding.
-ROUNDING = 1e-10
-# The sums are kept in bins of log s², so that such variances can be set aside.
-_BIN_WIDTH = 4.0
-_ROUNDING_BINS = math.ceil(-math.log(ROUNDING) / _BIN_WIDTH)
-_BINS = 2 * math.ceil(2 * math.log(LARGEST) / _BIN_WIDTH)
-_LEAST_ROWS = 4
-# The spread of the true variances is raised by this many rows' worth, for the error in their mean and spread.
-_DOUBT_ROWS = 2
-# The sample variance of n values of log χ² is at worst as steady as a χ² on (n − 1)/3 degrees of freedom.
-_ROWS_PER_DF = 3
-# Errors are left as they are if they have under this part of the spread that sampling alone gives, and
-# that has less than this chance.
-_TOO_ALIKE, _CHANCE = 0.5, 1e-3
-# In the logarithm of the trigamma function, before a last Newton step.
+# A weight and a variance for each.
+Clusters: TypeAlias = Sequence[Sequence[float]]
+MOST_CLUSTERS = 60
+VARIANCE_LIMITS = SMALLEST**2, LARGEST**2
+# Each cluster is a scaled inverse χ² with these degrees of freedom. Saved priors rest on the number.
+_CLUSTER_DF = 20.0
+# In the logarithms of s², of df and of the trigamma function.
 _TOLERANCE = 1e-6
 
 
-def variance_sums(rows: Rows) -> Array:
-    """By bin, the sums of 1, e, e² and e's sampling variance, where e is unbiased for the log variance."""
-    assert isinstance(rows, StudentRows)
-    half, log_square = rows.df / 2, 2 * rows.log_s
-    e = log_square - (digamma(half) - np.log(half))
-    # Rows with infinite df go into a last bin, which is dropped.
-    bins = np.where(rows.df < MOST_DF, log_square / _BIN_WIDTH + _BINS / 2, _BINS).astype(np.intp)
-    terms = (None, e, e * e, np.broadcast_to(zeta(2, half), e.shape))
-    return np.array([np.bincount(bins, each, _BINS + 1)[:_BINS] for each in terms], float)
+@dataclass(frozen=True, kw_only=True)
+class Moderation(NoiseModel):
+    variance_df: float = option(
+        Kind.NUMBER, "The df that moderation adds to each row's; 0 for none.", within=(0, MOST_DF)
+    )
+    variance_scale: float | None = option(
+        Kind.NUMBER, "The variance that each s² is moderated towards.", within=VARIANCE_LIMITS, default=None
+    )
+    variance_clusters: Clusters | None = option(
+        Kind.CELLS,
+        "A weight and a variance for each cluster of variances, if there are several.",
+        default=None,
+    )
+
+    @classmethod
+    def checked(cls, fields: NoiseFields, place: str) -> NoiseFields:
+        if "variance_clusters" in fields:
+            clusters = _clusters(fields["variance_clusters"], f"{place}.variance_clusters")
+            fields = fields | {"variance_clusters": clusters}
+        if bool(fields.get("variance_df")) != ("variance_scale" in fields):
+            raise InputError("a variance_df above 0 and a variance_scale need each other", place)
+        if fields.get("variance_clusters") and not fields.get("variance_df"):
+            raise InputError("variance_clusters need a variance_df above 0", place)
+        return fields
+
+    def applied(self, rows: Rows) -> Rows:
+        if not (isinstance(rows, StudentRows) and self.variance_scale):
+            return rows
+        if self.variance_clusters:
+            return _in_clusters(rows, self.variance_df, self.variance_scale, self.variance_clusters)
+        df = rows.df + self.variance_df
+        variance = np.square(rows.s) * (rows.df / df) + self.variance_scale * (self.variance_df / df)
+        return rows.of(rows.z, np.sqrt(variance), df)
 
 
-def variance_prior(sums: Array) -> NoiseFields:
-    """Smyth's d₀ and s₀², as a prior's `noise` has them. A d₀ of 0 leaves the errors as they are."""
-    median = int(sums[0].cumsum().searchsorted(sums[0].sum() / 2))
-    count, total, squares, sampling = sums[:, max(median - _ROUNDING_BINS, 0) :].sum(axis=1).tolist()
-    if count < _LEAST_ROWS:
-        return {"variance_df": 0.0}
-    mean, expected, freedom = total / count, sampling / count, (count - 1) / _ROWS_PER_DF
-    spread = max(squares - total * mean, 0.0) / (count - 1)
-    # Such errors are t statistics given with s = 1, or have been pooled or moderated already.
-    if spread < _TOO_ALIKE * expected and chdtr(freedom, freedom * spread / expected) < _CHANCE:
-        return {"variance_df": 0.0}
-    excess = max(spread - expected, 0.0) + max(spread, expected) * _DOUBT_ROWS / count
-    # A mean that came out too low makes every row too sure at once, so it is raised by its own variance.
-    mean += max(spread, expected) / count
-    df, scale = np.ravel(inverse_chi_square(np.array([mean]), np.array([excess]))).tolist()
-    return {"variance_df": df, "variance_scale": min(max(scale, SMALLEST**2), LARGEST**2)}
+def _clusters(given: object, place: str) -> Clusters:
+    if not (
+        isinstance(given, list | tuple)
+        and len(given) <= MOST_CLUSTERS
+        and all(isinstance(each, list | tuple) and len(each) == 2 for each in given)
+    ):
+        raise InputError(f"must be a list of up to {MOST_CLUSTERS} pairs of a weight and a variance", place)
+    clusters = [
+        [number_in(weight, place, 0, 1), number_in(variance, place, *VARIANCE_LIMITS)]
+        for weight, variance in given
+    ]
+    if sum(weight for weight, _ in clusters) >= 1:
+        raise InputError("the weights must sum to less than 1", place)
+    return clusters
+
+
+@dataclass(frozen=True)
+class InverseGammas:
+    """Priors of the true variance, as columns. The first is Smyth's."""
+
+    shape: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, variance_df: float, variance_scale: float, variances: Array) -> "InverseGammas":
+        shape = np.append(variance_df, np.full(len(variances), _CLUSTER_DF))[:, None] / 2
+        return cls(shape, shape * np.append(variance_scale, variances)[:, None])
+
+    def log_evidence(self, rows: StudentRows) -> Array:
+        """The log density of log s², which is that of an F."""
+        half = rows.df / 2
+        odds = self.scale / (half * np.square(rows.s))
+        return np.asarray(-self.shape * np.log1p(1 / odds) - half * np.log1p(odds) - betaln(self.shape, half))
+
+    def log_variance(self, rows: StudentRows) -> tuple[Array, Array]:
+        """The mean and variance of the logarithm of each row's true variance, given its s."""
+        shape = self.shape + rows.df / 2
+        return np.log(self.scale + rows.df / 2 * np.square(rows.s)) - digamma(shape), zeta(2, shape)
 
 
 def inverse_chi_square(mean: Array, variance: Array) -> tuple[Array, Array]:
@@ -79,7 +123,25 @@ def inverse_chi_square(mean: Array, variance: Array) -> tuple[Array, Array]:
     return np.minimum(2 * half, MOST_DF), np.exp(mean + digamma(half)) / half
 
 
-def moderated(rows: StudentRows, variance_df: Floats, variance_scale: Floats) -> StudentRows:
-    df = rows.df + variance_df
-    s = np.sqrt(np.square(rows.s) * (rows.df / df) + variance_scale * (variance_df / df))
-    return rows.of(rows.z, s, df)
+def _in_clusters(
+    rows: StudentRows, variance_df: float, variance_scale: float, clusters: Clusters
+) -> StudentRows:
+    weights, variances = np.transpose(clusters)
+    priors = InverseGammas.of(variance_df, variance_scale, variances)
+    log_weights = np.log(np.append(1 - weights.sum(), weights))[:, None]
+
+    def logs(some: Rows) -> Array:
+        assert isinstance(some, StudentRows)
+        shares = softmax(log_weights + priors.log_evidence(some), axis=0)
+        means, spreads = priors.log_variance(some)
+        mean = (shares * means).sum(axis=0)
+        # The noise's tails come from the clusters above the mean, so their spread stands for both sides.
+        spreads = spreads + 2 * np.square(np.maximum(means - mean, 0.0))
+        return np.log(inverse_chi_square(mean, (shares * spreads).sum(axis=0)))
+
+    df, variance = np.exp(tabulate(logs, errors_only(rows), symmetric=False, tolerance=_TOLERANCE))
+    return rows.of(rows.z, np.sqrt(variance), np.maximum(df, LEAST_DF))
+
+
+def errors_only(rows: Rows) -> Rows:
+    return replace(rows, z=np.zeros(len(rows)))

@@ -73,4 +73,4 @@ class QuadraturePosterior(Posterior):
         return np.asarray((np.exp(log_mass - self._log_total) * np.maximum(x - nodes, 0.0)).sum(axis=0))
 
     def density(self, x: Floats) -> Array:
-        return np.exp(self._log_joint(x + np.zeros_like(self._peak)) - self._log_total)
+        return np.asarray(np.exp(self._log_joint(x + np.zeros_like(self._peak)) - self._log_total))

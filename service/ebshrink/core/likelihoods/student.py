@@ -19,7 +19,7 @@ from ebshrink.core.numerics import trapezoid
 from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats
 
 # No double can tell more degrees of freedom than this from infinitely many.
-MOST_DF = 1e12
+LEAST_DF, MOST_DF = 0.5, 1e12
 # Past about this df, the shape of the noise hardly changes.
 _NEARLY_NORMAL = 200
 # Forms that differ by less than this differ by rounding.

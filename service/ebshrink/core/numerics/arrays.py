@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cache
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -13,13 +14,14 @@ Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 # An output: numbers, or else true and false.
 Column: TypeAlias = NDArray[Any]
-Index: TypeAlias = Indices | Mask | slice | tuple[slice | None, ...] | None
+Index: TypeAlias = Indices | Mask | int | slice | tuple[slice | EllipsisType | None, ...] | None
 # One number, or an array that broadcasts against the rows, which lie along the last axis.
 Floats: TypeAlias = float | Array
 
 # Keeps a divisor from being 0.
 TINY = 1e-300
 _LEAST_EXPONENT = -707.0
+LOG_FLOOR, _LOG_CEILING = -300.0, 100.0
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 LOG_ROOT_TWO_PI = math.log(ROOT_TWO_PI)
 
@@ -40,6 +42,11 @@ def flushed_exp(x: Array, floor: float = _LEAST_EXPONENT) -> Array:
     """`np.exp`, but 0 below the floor. NumPy takes ten times as long where its result underflows."""
     values: Array = np.exp(np.maximum(x, floor)) * (x >= floor)
     return values
+
+
+def scaled(log_values: Array, reference: Floats) -> Array:
+    """exp(log value − reference). Negligible ones become 0, and every square stays finite."""
+    return flushed_exp(np.minimum(log_values - reference, _LOG_CEILING), LOG_FLOOR)
 
 
 def is_just(values: Floats, number: float) -> bool:

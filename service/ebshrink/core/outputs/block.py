@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.table import Batch, Table
-from ebshrink.core.fit.noise import Noise
+from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.numerics.arrays import Array, Broadcasting, Floats, Indices, Mask, lazy, take
 from ebshrink.core.priors.model import Model, Shrinkage
 from ebshrink.core.request.options import Options

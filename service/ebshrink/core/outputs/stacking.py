@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ebshrink.core.calibration.scoring import Uncertainties, Uncertainty
-from ebshrink.core.fit.noise import Noise
 from ebshrink.core.numerics.arrays import Array, Floats, Indices
 from ebshrink.core.outputs.block import Scorer
 from ebshrink.core.priors.model import Model
@@ -17,7 +16,7 @@ _LEAST_GROUPS = 8
 def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:
     """For groups of these sizes, end to end. None unless their priors differ only in their numbers."""
     if len(scorers) < _LEAST_GROUPS or any(
-        each.components or each.varied or each.noise.variance_clusters for each in scorers
+        each.components or each.varied or each.noise.models != scorers[0].noise.models for each in scorers
     ):
         return None
     slabs = [each.model.slab for each in scorers if each.model.pi < 1]
@@ -41,11 +40,8 @@ def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:
     reference, scale, centre, pi, mode, *parameters = (_per_row(each, sizes) for each in np.array(numbers).T)
     model = Model(pi, type(slabs[0])(*parameters), mode)
     group = np.arange(len(sizes)).repeat(sizes)
-    noises = [(it.variance_df, it.variance_scale, it.inflation) for each in scorers for it in [each.noise]]
-    variance_df, variance_scale, inflation = (_per_row(each, sizes) for each in np.array(noises).T)
-    noise = Noise(variance_df, variance_scale, inflation)
     uncertainty = Uncertainties(uncertainties, group) if uncertainties else None
-    return Scorer(model, reference, uncertainty, noise=noise, scale=scale, centre=centre)
+    return Scorer(model, reference, uncertainty, noise=scorers[0].noise, scale=scale, centre=centre)
 
 
 def _per_row(by_group: Array, sizes: Indices) -> Floats:

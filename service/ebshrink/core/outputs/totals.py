@@ -11,6 +11,7 @@ from ebshrink.core.bayes.base import Rows
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.calibration.sensitivity import TotalPrior
 from ebshrink.core.covariates.strata import StratifiedRows
+from ebshrink.core.likelihoods.base import SelectionRule
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.outputs.sketches import moments, sketch_posteriors
 from ebshrink.core.priors.model import Model
@@ -39,14 +40,14 @@ def added(parts: Sequence[TotalFigures]) -> TotalFigures:
 
 
 def stratified_total(
-    model: Model, strata: StratifiedRows, weights: Array, level: float, edge: float
+    model: Model, strata: StratifiedRows, weights: Array, level: float, rule: SelectionRule | None
 ) -> TotalFigures:
     """As `weighted_total`, for rows with priors of their own. The errors of their modes are shared too."""
     priors, link = strata.priors, strata.priors.link
     own_mean, variance = moments(model, priors.rows)
     standardised, stretched = priors.standardised(), weights * link.stretch(priors.predictors)
     parts = [
-        _free_total(TotalPrior(member.broad_only(), edge=edge), standardised[own], stretched[own], level)
+        _free_total(TotalPrior(member.broad_only(), rule=rule), standardised[own], stretched[own], level)
         for member, own in strata.parts()
         if isinstance(member, Uncertainty)
     ]
@@ -55,7 +56,7 @@ def stratified_total(
     sd = math.sqrt(priors.variance_of_modes(weights * leaning))
     reach = sd * ndtri((1 + level) / 2)
     free = added([*parts, TotalFigures(shift, sd, shift - reach, shift + reach)])
-    return _holding(float(weights @ (model.mode + own_mean)), free, edge)
+    return _holding(float(weights @ (model.mode + own_mean)), free, rule)
 
 
 def weighted_total(
@@ -65,16 +66,16 @@ def weighted_total(
     if free is None:
         return _total(model, rows, weights, 0.0, level)
     mean = float(weights @ (model.mode + moments(model, rows)[0]))
-    return _holding(mean, _free_total(free, rows, weights, level), free.edge)
+    return _holding(mean, _free_total(free, rows, weights, level), free.rule)
 
 
 def _free_total(prior: TotalPrior, rows: Rows, weights: Array, level: float) -> TotalFigures:
     return _total(prior.model(), rows, weights, prior.variance_from_fit(rows, weights), level)
 
 
-def _holding(mean: float, free: TotalFigures, edge: float) -> TotalFigures:
-    # For hits the saved priors lean to the null, so the interval also reaches as far about the mean.
-    gap = mean - free.mean if edge else 0.0
+def _holding(mean: float, free: TotalFigures, rule: SelectionRule | None) -> TotalFigures:
+    # Under selection the saved priors lean to the null, so the interval also reaches as far about the mean.
+    gap = mean - free.mean if rule else 0.0
     lower, upper = min(free.lower, free.lower + gap, mean), max(free.upper, free.upper + gap, mean)
     return TotalFigures(mean, math.hypot(free.sd, free.mean - mean), lower, upper)
 

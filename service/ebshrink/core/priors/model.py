@@ -1,6 +1,6 @@
 """A fully specified prior, ready to compute with: a point mass at the mode, and a slab."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -28,6 +28,19 @@ class Model(Broadcasting):
     def given(self, rows: Rows) -> "Shrinkage":
         """The posterior for these rows, which are measured from 0."""
         return Shrinkage(self, rows.shifted(self.mode))
+
+    def measured_from(self, centre: float) -> "Model":
+        return replace(self, mode=self.mode - centre)
+
+    def log_evidences(self, size: int, rows: Rows) -> Array:
+        """As `Component.log_evidences`, for parameters of shape (size, 1)."""
+        rows = rows.shifted(self.mode)
+        if is_just(self.pi, 1):
+            return np.atleast_2d(rows.log_null)
+        slab = self.slab.log_evidences(size, rows)
+        if is_just(self.pi, 0):
+            return slab
+        return np.asarray(np.logaddexp(np.log(self.pi) + rows.log_null, np.log1p(-self.pi) + slab))
 
     def whole(self) -> Component:
         """The null and the slab as one distribution, measured from the mode."""

@@ -7,7 +7,7 @@ file routes' query. Each shell treats a field by its `Kind`. This module loads n
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ebshrink.core.request.declaration import LARGEST, SMALLEST, Kind, option, request_class
 from ebshrink.core.request.prior import PriorLike
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from pandas import DataFrame
 
-    from ebshrink.core.request.results import GroupFit
 
 ESTIMATE = "estimate"
 # Of events and of trials. A double holds every whole number up to here.
@@ -32,6 +31,16 @@ _LEVELS = (1e-6, 1 - 1e-6)
 _GROUP = "A label for each row: text, a whole number, a boolean or a date."
 _SEED = "The same seed gives the same numbers."
 _SEEDS = (0, 2**63 - 1)
+
+
+class SavedGroup(Protocol):
+    """An entry of an earlier result's `groups`."""
+
+    @property
+    def group(self) -> str: ...
+
+    @property
+    def prior(self) -> PriorLike | None: ...
 
 
 class DefaultOutputs(tuple[str, ...]):
@@ -126,7 +135,7 @@ class PriorOptions(FitOptions):
 
 @request_class
 class SavedGroups:
-    groups: "Sequence[GroupFit | Mapping[str, object]] | None" = option(
+    groups: "Sequence[SavedGroup | Mapping[str, object]] | None" = option(
         Kind.GROUPS, "An earlier answer's groups, to fix each label's prior.", default=None
     )
 

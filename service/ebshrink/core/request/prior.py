@@ -1,8 +1,8 @@
 """A prior as users write and save it: a family's name and its parameters."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 
 # Fields too long to show.
 _LONG = ("uncertainty", "terms")
@@ -13,16 +13,6 @@ class Deferred:
     """A field of a prior that is worked out only if it is read. `get` remembers its answer."""
 
     get: Callable[[], dict[str, Any]]
-
-
-class NoiseFields(TypedDict, total=False):
-    """A prior's `noise`: what was learnt about the errors."""
-
-    variance_df: float
-    variance_scale: float
-    variance_clusters: Sequence[Sequence[float]]
-    inflation: float
-    selected_above: float
 
 
 class Prior(Mapping[str, Any]):

@@ -37,12 +37,6 @@ class RateDistribution(Component):
     @abstractmethod
     def at(cls, location: Floats, width: Floats) -> Self: ...
 
-    @classmethod
-    def holding(cls, location: Array, first: float | None, second: float | None) -> Self:
-        """At this location, with the one parameter that is given."""
-        ratio = np.exp(location)
-        return cls(*((first, first / ratio) if first else (ratio * (second or 1), second)))
-
     @staticmethod
     @abstractmethod
     def link(rate: Floats) -> Array: ...

@@ -7,6 +7,7 @@ integrand. A row's answer is good to about 1e-8, whatever the other rows are.
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -16,9 +17,19 @@ from ebshrink.core.bayes.base import Component, Moments, Posterior, Rows
 from ebshrink.core.bayes.mixture import MixturePosterior
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics import trapezoid
-from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats, Indices, Mask, lazy
+from ebshrink.core.numerics.arrays import (
+    LOG_FLOOR,
+    LOG_ROOT_TWO_PI,
+    Array,
+    Floats,
+    Indices,
+    Mask,
+    lazy,
+    scaled,
+)
 from ebshrink.core.numerics.half_line import outer_tail
-from ebshrink.core.priors.components.gaussian import NormalPosterior
+from ebshrink.core.parallel import map_blocks
+from ebshrink.core.priors.components.gaussian import Normal, NormalPosterior
 
 # Parts of the integrand this far below its peak, in logs, are left out. The left side goes deeper,
 # as small probabilities of the wrong sign come from there.
@@ -32,6 +43,10 @@ _NEAR_PLATEAU = 3.0
 _LARGEST_LOG_RATIO = 660
 # Finding a row its own nodes costs as much as working with this many.
 _MOST_SHARED_STEPS = 64
+# Limits on the nodes that a stack shares: their step in log variance, and their number.
+_FINEST_SHARED_STEP, _MOST_NODES_OF_A_STACK = 0.08, 1500
+# Terms under the floor are dropped, so a sum must be well above it.
+_LEAST_SHARED_EVIDENCE = LOG_FLOOR + 30
 # A posterior CDF is resolved down to this many of its sds from the mode.
 _CDF_RESOLUTION = 1e-4
 # The noise, relative to the effect, that leaves no trace on a density; and the least effect, in scales.
@@ -152,6 +167,47 @@ class ScaleMixture(Component):
 
     def posterior(self, rows: Rows) -> Posterior:
         return ScaleMixturePosterior(self, rows)
+
+    def log_evidences(self, size: int, rows: Rows) -> Array:
+        """Members that see the same rows share their nodes. A row that those cannot serve gets its own."""
+        if not isinstance(rows, NormalRows):
+            return super().log_evidences(size, rows)
+        stack = type(self)(*(np.broadcast_to(each, (size, 1)) for each in self.parameters))
+        z, s = np.broadcast_arrays(*np.atleast_2d(rows.z, rows.s))
+        starts = 1 + np.flatnonzero(((z[1:] != z[:-1]) | (s[1:] != s[:-1])).any(axis=1))
+        table = np.empty((size, z.shape[1]))
+        for first, last in pairwise([0, *starts, size]):
+            alike = type(self)(*(each[first:last] for each in stack.parameters))
+            table[first:last] = alike._on_shared_nodes(NormalRows(z[first], s[first]))
+        members, points = np.nonzero(~(table > _LEAST_SHARED_EVIDENCE))
+
+        def fill(block: slice) -> None:
+            pairs = points[block], members[block]
+            table[pairs[::-1]] = NormalRows(z, s).take(*pairs).posterior(stack.take(*pairs)).log_evidence
+
+        if len(members):
+            map_blocks(fill, len(members), self.cost)
+        return table
+
+    def _on_shared_nodes(self, rows: Rows) -> Array:
+        """The log evidences, or NaN where the nodes are too far apart.
+
+        A scale and a shape only change the weights of the nodes, so this is one matrix product.
+        """
+        first, last = self.common_stretch(rows)
+        needed = self.step(np.square(rows.z / self.scale), np.square(rows.s / self.scale))
+        step = max(float(np.min(needed)), _FINEST_SHARED_STEP, (last - first) / _MOST_NODES_OF_A_STACK)
+        if not math.isfinite(step):
+            return np.full(1, np.nan)
+        log_variance, spacing = trapezoid.nodes(np.array(first), np.array(last), step, self.decay())
+        weights = scaled(self.log_mixing(log_variance - 2 * np.log(self.scale)), -np.log(spacing))
+        used = weights.any(axis=0)
+        weights, normals = weights[:, used], Normal(np.exp(log_variance[used, None] / 2))
+
+        def sums(block: slice) -> Array:
+            return np.asarray(weights @ scaled(rows[block].posterior(normals).log_evidence, 0.0))
+
+        return np.where(needed >= step, np.log(np.hstack(map_blocks(sums, len(rows), used.sum()))), np.nan)
 
     def _sharp_rows(self, x: Array) -> Rows:
         """Rows with so little noise that their marginal density is the prior's."""

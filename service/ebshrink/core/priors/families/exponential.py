@@ -6,13 +6,12 @@ import numpy as np
 from numpy.random import Generator
 
 from ebshrink.core.bayes.base import Component, Moments, Posterior, Rows
-from ebshrink.core.fit.profile import SlabForm
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import Array, Floats
 from ebshrink.core.numerics.slabs import exponential_exponent
 from ebshrink.core.priors.components.positive import PositivePosterior
 from ebshrink.core.priors.families.laplace import LAMBDA
-from ebshrink.core.priors.families.spike_and_slab import Slab
+from ebshrink.core.priors.families.spike_and_slab import Slab, SlabForm
 
 
 @dataclass(frozen=True, eq=False)

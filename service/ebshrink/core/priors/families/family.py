@@ -1,16 +1,15 @@
 """What a family of priors declares, and what it must be able to do."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.likelihoods.counts import CountRows
-from ebshrink.core.numerics.arrays import WIDEST, lazy
+from ebshrink.core.numerics.arrays import WIDEST, Array, Floats, lazy
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.declaration import LARGEST
-from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
 
@@ -41,20 +40,45 @@ def null_weight_parameter(default: float) -> Parameter:
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """`log_likelihood` is that of the summary, and `dimension` counts the numbers that were fitted."""
+class Coordinate:
+    """One number of θ. Its kind says how it is scanned and penalised."""
 
-    prior: Prior
-    log_likelihood: float
-    converged: bool
-    dimension: float
-    notices: list[Notice] = field(default_factory=list)
-    # Whether the guard found that the point mass alone might do.
-    may_be_null: bool = False
+    label: str
+    kind: Literal["scale", "shape", "probability", "location", "log_odds", "log_rate"]
+    # Of a shape.
+    bounds: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parametric:
+    """A prior that is yet to be fitted, as components that depend on θ and their weights."""
+
+    coordinates: Sequence[Coordinate] = ()
+    # None for each that is fitted.
+    weights: Sequence[float | None]
+    # From θ and the mode to the components, measured from the mode. Each number may be a column of trials.
+    components: Callable[[Sequence[Floats], Floats], list[Model]]
+    # From θ, the mode and the weights to the prior as users see it.
+    written: Callable[[Sequence[float], float, Sequence[float]], Prior]
+    # The component that is a point mass at the mode, and how much it is favoured.
+    null: int | None = None
+    null_weight: float = 1.0
+    # If the fit can come out as the point mass alone: how that is written at a mode, unless π is held.
+    point_mass: Callable[[float], Prior | None] | None = None
+    # For a prior of rates: from its mean to its location.
+    link: Callable[[Array], Array] | None = None
+
+    # What a summary of the rows and a scan must allow for. `SlabForm` has the meanings.
+    is_symmetric: bool = True
+    has_edges: bool = False
+    is_costly: bool = False
+    sharpness: float = 1.0
+    tail_power: float = math.inf
+    reach: Callable[[Sequence[Floats]], Floats] | None = None
 
 
 class Family(ABC):
-    """A family is two functions, `model` and `fit`, and what it declares of its priors.
+    """A family is two functions, `model` and `parametric`, and what it declares of its priors.
 
     The other methods have defaults. All take checked priors, which hold every parameter, with None
     for a free one.
@@ -78,12 +102,9 @@ class Family(ABC):
     def model(self, prior: Prior) -> Model:
         """For a prior with nothing left to fit."""
 
-    @abstractmethod
-    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
-        """The maximum over the free parameters, kept off its boundaries if `guarded`."""
-
-    def fit_each(self, prior: Prior, datasets: Sequence[Dataset], guarded: bool = True) -> list[Fitted]:
-        return [self.fit(prior, data, guarded) for data in datasets]
+    def parametric(self, prior: Prior) -> Parametric:
+        """For a prior with something left to fit."""
+        raise NotImplementedError
 
     @lazy
     def defaults(self) -> dict[str, float | None]:

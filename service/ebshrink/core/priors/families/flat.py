@@ -1,10 +1,7 @@
 """No shrinkage at all."""
 
-import math
-
-from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.priors.components.gaussian import Flat
-from ebshrink.core.priors.families.family import MODE, Family, Fitted
+from ebshrink.core.priors.families.family import MODE, Family
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.prior import Prior
 
@@ -17,6 +14,3 @@ class FlatFamily(Family):
 
     def model(self, prior: Prior) -> Model:
         return Model(0.0, Flat(), prior.mode)
-
-    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
-        return Fitted(prior, math.nan, True, 0)

@@ -7,13 +7,12 @@ from numpy.random import Generator
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from ebshrink.core.bayes.base import Component, Moments, Posterior, Rows
-from ebshrink.core.fit.profile import SlabForm
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics import half_line
 from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats
 from ebshrink.core.priors.components.positive import PositivePosterior
 from ebshrink.core.priors.families.family import Parameter
-from ebshrink.core.priors.families.spike_and_slab import Slab, SlabFamily
+from ebshrink.core.priors.families.spike_and_slab import Slab, SlabFamily, SlabForm
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +80,7 @@ FAMILY = SlabFamily(
     Slab(
         "truncated_normal",
         _DESCRIPTION,
-        SlabForm(TruncatedNormal, symmetric=False, spread=lambda ratio: ratio, sharpness=lambda ratio: ratio),
+        SlabForm(TruncatedNormal, symmetric=False, reach=lambda ratio: ratio, sharpness=lambda ratio: ratio),
         Parameter("centre", "Where the non-null effects gather, measured from the mode.", "scale"),
         Parameter(
             "ratio", "The non-null effects' standard deviation over their centre.", "shape", 0.01, 10, 0.1

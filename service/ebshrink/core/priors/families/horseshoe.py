@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ebshrink.core.fit.profile import SlabForm
 from ebshrink.core.numerics.arrays import Array, Floats
 from ebshrink.core.numerics.trapezoid import step_for
 from ebshrink.core.priors.components.scale_mixture import ScaleMixture
 from ebshrink.core.priors.families.family import SCALE
-from ebshrink.core.priors.families.spike_and_slab import Slab
+from ebshrink.core.priors.families.spike_and_slab import Slab, SlabForm
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ebshrink.core.fit.profile import SlabForm
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.families.family import SCALE
 from ebshrink.core.priors.families.horseshoe import Horseshoe
-from ebshrink.core.priors.families.spike_and_slab import Slab
+from ebshrink.core.priors.families.spike_and_slab import Slab, SlabForm
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,10 @@ import numpy as np
 
 from ebshrink.core.bayes.base import Component
 from ebshrink.core.bayes.mixture import Mixture
+from ebshrink.core.numerics.arrays import Floats
 from ebshrink.core.priors.components.affine import Affine
 from ebshrink.core.priors.components.gaussian import PointMass
-from ebshrink.core.priors.families.family import MODE, Family, Parameter
+from ebshrink.core.priors.families.family import MODE, Coordinate, Family, Parameter, Parametric
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.options import ESTIMATE
@@ -34,6 +35,13 @@ class FreeParameter:
         return (
             self.parameter.name if self.index is None else f"components[{self.index}].{self.parameter.name}"
         )
+
+    @property
+    def coordinate(self) -> Coordinate:
+        kind = self.parameter.kind
+        assert kind != "setting"
+        bounds = self.parameter.minimum, self.parameter.maximum
+        return Coordinate(self.label, "scale" if kind == "rate" else kind, bounds)
 
 
 def free_parameters(kinds: Mapping[str, Family], prior: Prior) -> list[FreeParameter]:
@@ -58,6 +66,49 @@ def check_list(kinds: Mapping[str, Family], prior: Prior, place: str) -> None:
     if len(free_parameters(kinds, prior)) > MOST_FREE:
         reason = f"at most {MOST_FREE} parameters besides the weights can be fitted"
         raise InputError(reason, f"{place}.components")
+
+
+def listed_parametric(kinds: Mapping[str, Family], prior: Prior) -> Parametric:
+    """The listed components, with θ made of their own free parameters."""
+    free = [(each.index, each) for each in free_parameters(kinds, prior) if each.index is not None]
+    # A scan runs along the first coordinate, and scales need that most.
+    free.sort(key=lambda pair: pair[1].coordinate.kind != "scale")
+
+    def filled(values: Sequence[Floats]) -> list[Prior]:
+        components = list(prior.components)
+        for (index, each), value in zip(free, values, strict=True):
+            own = 1 / value if each.parameter.kind == "rate" else value
+            components[index] = components[index].replace(**{each.parameter.name: own})
+        return components
+
+    def components(values: Sequence[Floats], mode: Floats) -> list[Model]:
+        moved = (each.replace(mode=each["mode"] - mode if "mode" in each else 0.0) for each in filled(values))
+        return [kinds[each.family].model(each) for each in moved]
+
+    def written(values: Sequence[float], mode: float, weights: Sequence[float]) -> Prior:
+        pairs = zip(filled(values), weights, strict=True)
+        listed = prior.replace(components=[each.replace(weight=weight) for each, weight in pairs])
+        return listed.replace(mode=mode) if "mode" in prior else listed
+
+    nulls = [
+        index
+        for index, each in enumerate(prior.components)
+        if each.family == "point_mass" and is_at_mode(each, prior)
+    ]
+    has_edges = any(
+        "mode" in each or not kinds[each.family].peaks_at_mode or each.family == "uniform"
+        for each in prior.components
+    )
+    return Parametric(
+        coordinates=[each.coordinate for _, each in free],
+        weights=[each.weight for each in prior.components],
+        components=components,
+        written=written,
+        null=min(nulls, key=lambda index: prior.components[index].weight is not None, default=None),
+        null_weight=prior.get("null_weight", 1.0),
+        is_symmetric=not has_edges and all(kinds[each.family].symmetric for each in prior.components),
+        has_edges=has_edges,
+    )
 
 
 def is_at_mode(component: Prior, prior: Prior) -> bool:

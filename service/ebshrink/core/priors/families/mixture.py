@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 
-from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.priors.families.family import MODE, Family, Fitted, null_weight_parameter
+from ebshrink.core.priors.families.family import MODE, Family, Parametric, null_weight_parameter
 from ebshrink.core.priors.families.listed import (
     check_list,
     free_in_list,
     is_at_mode,
     is_mirrored,
     listed_model,
+    listed_parametric,
 )
-from ebshrink.core.priors.families.listed_search import fit_list
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.prior import Prior
@@ -31,8 +30,8 @@ class MixtureFamily(Family):
     def model(self, prior: Prior) -> Model:
         return listed_model(self.kinds, prior.components, prior.mode)
 
-    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
-        return fit_list(self.kinds, prior, data, guarded)
+    def parametric(self, prior: Prior) -> Parametric:
+        return listed_parametric(self.kinds, prior)
 
     def free(self, prior: Prior) -> list[str]:
         return free_in_list(self.kinds, prior)

@@ -1,9 +1,8 @@
 """The normal slab."""
 
-from ebshrink.core.fit.profile import SlabForm
 from ebshrink.core.priors.components.gaussian import Normal
 from ebshrink.core.priors.families.family import Parameter
-from ebshrink.core.priors.families.spike_and_slab import Slab
+from ebshrink.core.priors.families.spike_and_slab import Slab, SlabForm
 
 SLAB = Slab(
     "normal",

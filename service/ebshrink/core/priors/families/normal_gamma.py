@@ -7,12 +7,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammaln
 
-from ebshrink.core.fit.profile import SlabForm
 from ebshrink.core.numerics.arrays import Array, Floats
 from ebshrink.core.numerics.trapezoid import step_for
 from ebshrink.core.priors.components.scale_mixture import ScaleMixture
 from ebshrink.core.priors.families.family import SCALE, Parameter
-from ebshrink.core.priors.families.spike_and_slab import Slab
+from ebshrink.core.priors.families.spike_and_slab import Slab, SlabForm
 
 _PEAK_PASSES = 5
 
@@ -55,7 +54,7 @@ class NormalGamma(ScaleMixture):
 SLAB = Slab(
     "normal_gamma",
     "a normal-gamma distribution, with exponential tails and an adjustable peak",
-    SlabForm(NormalGamma, spread=lambda shape: np.sqrt(2 * shape), costly=True),
+    SlabForm(NormalGamma, reach=lambda shape: np.sqrt(2 * shape), costly=True),
     SCALE,
     Parameter(
         "shape",

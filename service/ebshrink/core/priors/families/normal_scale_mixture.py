@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.data.summary import Layout, Points
-from ebshrink.core.fit.grid_search import Grid, log_widths
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.summary import Layout
 from ebshrink.core.priors.components.gaussian import Normal
 from ebshrink.core.priors.families.grid import CentredGridFamily
+from ebshrink.core.priors.grids import Grid, log_widths
 from ebshrink.core.request.prior import Prior
 
 # The first grid: its narrowest over the least s, its step in log width, and its widest over the largest z.
@@ -30,7 +31,7 @@ class NormalScaleMixture(CentredGridFamily):
     def tails(self, width: float, centre: float) -> list[Prior]:
         return [Prior("normal", sigma=width)]
 
-    def grids(self, points: Points, layout: Layout) -> list[Grid]:
+    def grids(self, prior: Prior, points: Points, layout: Layout) -> list[Grid]:
         return [
             Grid(
                 positions=log_widths(

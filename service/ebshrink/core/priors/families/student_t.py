@@ -8,14 +8,13 @@ from scipy.special import betaln, expit, gammaln
 
 from ebshrink.core.bayes.base import Posterior, Rows
 from ebshrink.core.bayes.mixture import MixturePosterior
-from ebshrink.core.fit.profile import SlabForm
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import StudentPosterior, StudentRows
 from ebshrink.core.numerics.arrays import Array, Floats
 from ebshrink.core.numerics.trapezoid import FURTHEST_NODE, nodes, step_for, variance_reach
 from ebshrink.core.priors.components.scale_mixture import ScaleMixture
 from ebshrink.core.priors.families.family import SCALE, Parameter
-from ebshrink.core.priors.families.spike_and_slab import Slab
+from ebshrink.core.priors.families.spike_and_slab import Slab, SlabForm
 
 # EM stops when it moves the log variance by less than this part of a squared step.
 _SETTLED, _MOST_EM_STEPS = 0.3, 60

@@ -1,9 +1,8 @@
 """The uniform: a kind of component for mixtures, and not a family of its own."""
 
-from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.numerics.arrays import WIDEST
 from ebshrink.core.priors.components.uniform import Uniform
-from ebshrink.core.priors.families.family import MODE, Family, Fitted, Parameter
+from ebshrink.core.priors.families.family import MODE, Family, Parameter
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.prior import Prior
@@ -25,6 +24,3 @@ class UniformKind(Family):
 
     def model(self, prior: Prior) -> Model:
         return Model(0.0, Uniform(prior.lower, prior.upper), prior.mode)
-
-    def fit(self, prior: Prior, data: Dataset, guarded: bool = True) -> Fitted:
-        raise InputError("a uniform can only be a component of a mixture", "prior")

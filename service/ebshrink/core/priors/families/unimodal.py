@@ -8,19 +8,20 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ebshrink.core import tuning
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.data.summary import Layout, Points
-from ebshrink.core.fit.grid_search import Grid, log_widths
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.summary import Layout
 from ebshrink.core.priors.components.uniform import Uniform
 from ebshrink.core.priors.families.family import Family
 from ebshrink.core.priors.families.grid import EDGE_CELLS, CentredGridFamily
+from ebshrink.core.priors.grids import Grid, log_widths
 from ebshrink.core.request.prior import Prior
 
 # A uniform's ends, as multiples of its reach.
 _BELOW, _ABOVE, _BOTH = (-1.0, 0.0), (0.0, 1.0), (-1.0, 1.0)
 # The first grid: its narrowest over the least s, its step in log width, and its widest over the largest z.
 _FINEST, _STEP, _HEADROOM = 0.2, 0.35, 1.5
-_SIDE_COUNT = 0.7
 
 
 def uniform_grids(
@@ -50,7 +51,7 @@ class Unimodal(CentredGridFamily):
         super().__init__(kinds)
         self.name, self.description, self.ends = name, description, ends
         self.symmetric = list(ends) == [_BOTH]
-        self.side_count = _SIDE_COUNT * (len(ends) > 1)
+        self.side_count = tuning.SIDE_COUNT * (len(ends) > 1)
         self.side = int(sum(map(sum, ends)))
 
     def admits(self, component: Prior) -> bool:
@@ -65,7 +66,7 @@ class Unimodal(CentredGridFamily):
     def tails(self, width: float, centre: float) -> list[Prior]:
         return [Prior("uniform", lower=lower * width, upper=upper * width) for lower, upper in self.ends]
 
-    def grids(self, points: Points, layout: Layout) -> list[Grid]:
+    def grids(self, prior: Prior, points: Points, layout: Layout) -> list[Grid]:
         return uniform_grids(points, layout, self.ends)
 
 

@@ -1,21 +1,21 @@
-"""Weights on a grid of components that is chosen from the data and refined where that pays.
+"""Weights on a grid of components, which is refined where that pays.
 
 The slope of the likelihood towards a component says whether it is missed (Lindsay 1983, Annals of
-Statistics 11). The grid of widths and the null's pseudo-count follow Stephens (2017), Biostatistics 18.
+Statistics 11).
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.bayes.base import Component
 from ebshrink.core.bayes.tiles import neighbourly_order
-from ebshrink.core.data.summary import Points
+from ebshrink.core.data.points import Points
 from ebshrink.core.fit.banded import LEAST_POINTS, Banded
-from ebshrink.core.fit.weights import Weights, best_weights, chances, floored, log_evidences, scaled
-from ebshrink.core.numerics.arrays import WIDEST, Array, Indices
+from ebshrink.core.fit.weights import Weights, best_weights, floored, selection_table
+from ebshrink.core.numerics.arrays import Array, Indices, scaled
+from ebshrink.core.priors.grids import Grid
 from ebshrink.core.request.prior import Prior
 
 # The grid is refined until no component could gain this much by moving.
@@ -31,36 +31,23 @@ _MOST_ROUNDS = 30
 _NEWCOMER_WEIGHT = 0.01
 # Short steps leave dust on components that are on their way out: under this part of one row.
 _DUST = 1e-7
-# Further than this many steps from any row's size, a grid of widths keeps one step in so many.
-_SPARSE_STEPS = 6
-# A round gains about half of what the last one did, or less. To be safe, all later ones are credited with
+# A round gains about half of what the last one did, or less. To be safe, all later ones are bounded by
 # so many times the last gain, and this much more.
-_HOPED_ROUNDS, _HOPED_GAIN = 4, 2.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Grid:
-    """Components that differ in one number. `build` stacks them from a column of those positions."""
-
-    positions: Array
-    build: Callable[[Array], Component]
-    describe: Callable[[float], Prior]
-    # The nearest positions that the points can judge fairly.
-    snap: Callable[[Array], Array] = lambda positions: positions
+_BOUND_ROUNDS, _BOUND_GAIN = 4, 2.0
 
 
 @dataclass(frozen=True)
-class Bar:
-    """What a fit must reach to be of use, once `parameter_cost` is taken off for each number fitted."""
+class Incumbent:
+    """The score that a fit must reach to be of use, once `parameter_penalty` is taken off for each number."""
 
-    criterion: float = -math.inf
-    parameter_cost: float = 0.0
+    score: float = -math.inf
+    parameter_penalty: float = 0.0
 
-    def is_above(self, log_likelihood: float, dimension: float) -> bool:
-        return log_likelihood - dimension * self.parameter_cost < self.criterion
+    def beats(self, log_likelihood: float, dimension: float) -> bool:
+        return log_likelihood - dimension * self.parameter_penalty < self.score
 
 
-NO_BAR = Bar()
+NO_INCUMBENT = Incumbent()
 
 
 @dataclass(frozen=True)
@@ -71,62 +58,41 @@ class GridFit:
     components: list[Prior]
     weights: Array
     log_likelihood: float
-    # Of each of the search's points, less a constant of its own.
-    log_marginal: Array
     objective: float
     converged: bool
     # The search's grids, with only the positions that are in use.
     grids: list[Grid]
 
 
-def log_widths(points: Points, *, widest: float, finest: float, step: float) -> Array:
-    """Log widths from `finest` times the least s up to `widest`, leaving out those that suit no row."""
-    low = math.log(max(finest * points.s.min(), 1 / WIDEST))
-    high = max(math.log(max(widest, points.s.min())), low + 1)
-    steps_down = np.arange(math.ceil((high - low) / step), -1, -1)
-    # Between the bulk and a far outlier nothing is needed, so there the grid thins out.
-    sizes = np.unique(np.round((high - np.log(np.maximum(np.abs(points.z), points.s))) / step))
-    is_near = np.abs(steps_down[:, None] - sizes).min(axis=1) <= _SPARSE_STEPS
-    kept = steps_down[is_near | (steps_down % _SPARSE_STEPS == 0) | (steps_down == steps_down[0])]
-    return np.asarray(high - step * kept)
-
-
-def _scaled(log_evidence: Array, reference: Array) -> tuple[Array]:
-    return (scaled(log_evidence, reference),)
-
-
-class GridSearch:
-    """The null is at `mode`. A `null_weight` of None leaves it out, and a `pi` holds its weight."""
+class GridWeights:
+    """The null is at `mode`. A `null_count` of None leaves it out, and a `pi` holds its weight."""
 
     def __init__(
         self,
         grids: Sequence[Grid],
         points: Points,
         *,
-        null_weight: float | None,
+        null_count: float | None,
         pi: float | None = None,
         mode: float = 0.0,
     ) -> None:
-        is_cut = len(points) >= LEAST_POINTS and not points.selection
-        if is_cut:
-            order = neighbourly_order(points.rows)
-            points = Points(points.rows[order], points.weight[order])
+        if is_cut := len(points) >= LEAST_POINTS:
+            points = points[neighbourly_order(points.rows)]
         self.grids, self.points, self.pi = grids, points, pi
         # A null whose weight is fitted is the first row of the likelihood.
-        self.first = int(null_weight is not None and pi is None)
-        self.null_count = ((null_weight or 1) - 1) * self.first
+        self.first = int(null_count is not None and pi is None)
         self.grid, self.position = np.empty(0, np.intp), np.empty(0)
         about_null = points.shifted(mode)
         self.log_null = about_null.rows.log_null
         # The greatest log evidence of each point under the first components, once `_add` has seen them.
         self.reference = self.log_null.copy() if self.first or pi else np.full(len(points), -np.inf)
         self.likelihood = Banded.empty(len(points), is_cut=is_cut)
-        self.chance: Array | None = None
-        if about_null.selection:
-            self.null_chance = floored(about_null.selection.log_null_chance(about_null.rows))
-            self.chance = np.tile(self.null_chance, (self.first, 1))
-            # The null's pseudo-rows have to pass the edge like any others.
-            self.null_count *= float(np.average(self.null_chance, weights=points.weight))
+        self.null_selected = floored(about_null.log_null_selected) + np.zeros(len(points))
+        self.selected: Array | None = None
+        # The null's pseudo-observations have to be selected like any others.
+        self.null_count = (
+            self.first * (null_count or 0.0) * (self.null_selected @ points.weight / points.weight.sum())
+        )
         grid = np.repeat(np.arange(len(grids)), [len(each.positions) for each in grids])
         self._add(grid, np.concatenate([each.positions for each in grids]))
         self.constant = float(points.weight @ about_null.rows.log_density(self.reference))
@@ -144,16 +110,19 @@ class GridSearch:
 
         def likelihood(block: slice) -> Array:
             rows, reference = self.points.rows[block], self.reference[block]
-            table = np.vstack([self.log_null[block], *(log_evidences(*each, rows) for each in stacks)])
+            table = np.vstack(
+                [self.log_null[block], *(stack.log_evidences(size, rows) for stack, size in stacks)]
+            )
             if is_first:
                 np.maximum(reference, table[1:].max(axis=0), out=reference)
-            [table] = _scaled(table, reference)
+            table = scaled(table, reference)
             return table if with_null else with_held(table[0], table[1:])
 
         self.likelihood.extend(with_null + len(position), likelihood)
-        if self.chance is not None:
-            new = np.vstack([chances(*each, self.points) for each in stacks])
-            self.chance = np.vstack([self.chance, with_held(self.null_chance, new)])
+        tables = [table for each in stacks if (table := selection_table(self.points, *each)) is not None]
+        if tables:
+            before = np.tile(self.null_selected, (self.first, 1)) if self.selected is None else self.selected
+            self.selected = np.vstack([before, with_held(self.null_selected, np.vstack(tables))])
 
     def _solve(self, start: Array | None, tolerance: float, *, is_rough: bool) -> Weights:
         counts = np.zeros(self.likelihood.size)
@@ -164,19 +133,19 @@ class GridSearch:
             counts,
             start,
             _POLISH * tolerance,
-            chance=self.chance,
+            selected=self.selected,
             last_gain=_ROUGH_GAIN * is_rough,
         )
 
-    def run(self, tolerance: float = GRID_TOLERANCE, bar: Bar = NO_BAR) -> GridFit:
-        """Rough weights guide the refining. Polished ones confirm its end, unless the bar is out of reach."""
+    def refined(self, tolerance: float = GRID_TOLERANCE, incumbent: Incumbent = NO_INCUMBENT) -> GridFit:
+        """Rough weights guide the refining. Polished ones confirm its end, unless the incumbent has won."""
         solved, is_rough = self._solve(None, tolerance, is_rough=True), True
         most = len(self.position) + int(np.clip(_MOST_VALUES // len(self.points), *_NEW_COMPONENT_LIMITS))
         before = -math.inf
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             gained = self._objective(solved) - before
-            hope = solved.value + self.constant + _HOPED_ROUNDS * abs(gained) + _HOPED_GAIN
-            if bar.is_above(hope, self._least_dimension(solved)):
+            upper_bound = solved.value + self.constant + _BOUND_ROUNDS * abs(gained) + _BOUND_GAIN
+            if incumbent.beats(upper_bound, self._least_dimension(solved)):
                 break
             grid, position, worth = self._midpoints(solved, is_improving=gained > tolerance)
             count = min(most - len(self.position), int(np.count_nonzero(worth > tolerance)))
@@ -230,13 +199,11 @@ class GridSearch:
         weights = solved.weights[self.first :] * (1 - (self.pi or 0.0))
         order = np.lexsort((self.position, self.grid))
         kept = order[weights[order] > 0]
-        chance = 1.0 if self.chance is None else solved.weights @ self.chance
         return GridFit(
             pi=pi,
             components=[self.grids[self.grid[each]].describe(float(self.position[each])) for each in kept],
             weights=weights[kept],
             log_likelihood=solved.value + self.constant,
-            log_marginal=self.reference + np.log(self.likelihood.mixed(solved.weights) / chance),
             objective=self._objective(solved),
             converged=solved.converged,
             grids=[

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.core.data.count_summary import CountPoints
-from ebshrink.core.fit.weights import Weights, best_weights, scaled
 from ebshrink.core.numerics.arrays import Array, Mask
-from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.components.rates import RateDistribution
 
 # Each level halves the width, and its members lie a width apart. The first levels are always there.
@@ -35,9 +33,9 @@ class RateGrid:
     def is_widest(self) -> Mask:
         return np.equal(self.width, _WIDEST)
 
-    def charged(self, price: float) -> Array:
-        """The log evidences, lowered so that a member in full use costs `price` times its narrowness."""
-        return self.log_evidence - (price * self.narrowness / np.maximum(self.near, 1))[:, None]
+    def penalised(self, penalty: float) -> Array:
+        """The log evidences, lowered so that a member in full use costs `penalty` times its narrowness."""
+        return self.log_evidence - (penalty * self.narrowness / np.maximum(self.near, 1))[:, None]
 
 
 def rate_grid(kind: type[RateDistribution], points: CountPoints, least_support: float) -> RateGrid:
@@ -53,11 +51,11 @@ def rate_grid(kind: type[RateDistribution], points: CountPoints, least_support: 
     nodes = np.unique(np.rint(np.append(offset[is_a_sign], 0.0) / _WIDEST))
     levels: list[list[Array]] = []
     width, best = _WIDEST, np.full(len(points), -np.inf)
-    while len(nodes) and width >= max(_NARROWEST, points.resolution / 2):
+    while len(nodes) and width >= max(_NARROWEST, points.cell / 2):
         nodes = np.unique(nodes[:, None] + _AROUND)
         widths = np.full(len(nodes), width)
         stack = kind.at(centre + width * nodes[:, None], widths[:, None])
-        log_evidence = evidence_table(stack, points)
+        log_evidence = stack.log_evidences(len(nodes), rows)
         best = np.maximum(best, log_evidence.max(axis=0))
         nearness, sharpness = np.exp(log_evidence - best) * weight, rows.information(stack.mean) * width**2
         near, support = nearness.sum(axis=1), (nearness / np.square(1 + 1 / sharpness)).sum(axis=1)
@@ -71,13 +69,3 @@ def rate_grid(kind: type[RateDistribution], points: CountPoints, least_support: 
         parents = kept if len(levels) < _ALWAYS_LEVELS else kept[support[kept] >= least_support]
         nodes, width = 2 * nodes[parents], width / 2
     return RateGrid(centre, *map(np.concatenate, zip(*levels, strict=True)))
-
-
-def evidence_table(stack: RateDistribution, points: CountPoints) -> Array:
-    """A row for each member, and a column for each point."""
-    members = len(stack.parameters[0])
-    return np.hstack(map_blocks(lambda block: stack.log_evidence(points.rows[block]), len(points), members))
-
-
-def weights_for(log_evidence: Array, points: CountPoints, credit: Array) -> Weights:
-    return best_weights(scaled(log_evidence, log_evidence.max(axis=0)), points.weight, credit)

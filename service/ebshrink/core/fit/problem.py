@@ -1,0 +1,117 @@
+"""The one problem that every fit of a prior is a case of:
+
+    maximise over θ and x:   Σᵢ weightᵢ log[ (x · L(θ))ᵢ / (x · C(θ))ᵢ ] + penalty(x, θ)
+
+| Part | What it is | Where it is decided |
+|---|---|---|
+| components, θ | a null and a slab, a list, or a grid; their scales, shapes and locations | `priors/families/` |
+| L | each row's evidence under each component | `likelihoods/` |
+| C | its selection probability there, which is 1 in a complete table | `likelihoods/selection.py` |
+| x | the components' weights, for a given θ | `weights.py` |
+| θ | found by a scan and then local maximisation | `search.py`, and for the mode `free_mode.py` |
+| penalty | `null_weight` and the guard, both as pseudo-counts | `penalty.py` |
+
+`parametric.py` poses it for components that a family lists, and `nonparametric.py` for a grid that is laid
+out by the data. `fitting.py` runs either.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.summary import Layout
+from ebshrink.core.fit.penalty import Penalty
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.priors.families.family import Family
+from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.prior import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One table's points, or a batch's, for a prior at `mode`. They are measured from the layout's centre."""
+
+    points: Points
+    layout: Layout
+    mode: float
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`objective` includes the penalty. `dimension` counts the numbers that were fitted, but for the mode."""
+
+    prior: Prior
+    objective: float
+    log_likelihood: float
+    converged: bool
+    dimension: float
+    # Whether it is the point mass alone.
+    is_null: bool
+    # θ and x, for another search to start from.
+    values: Sequence[float] = ()
+    weights: Sequence[float] = ()
+    notices: Sequence[Notice] = ()
+
+    @property
+    def mode(self) -> float:
+        return float(self.prior.mode)
+
+
+class Problem(ABC):
+    """For an `asked` prior of this family, with None for each free parameter."""
+
+    # Whether π is among the weights that are fitted.
+    is_pi_free: bool
+    # Whether a batch of small tables can be solved at once.
+    is_batched = False
+    # How far a search from one mode looks, in spreads of the rows, and what it can add to a start's objective.
+    mode_reach, mode_slack = 0.0, 1.0
+
+    def __init__(self, family: Family, asked: Prior) -> None:
+        self.family, self.asked = family, asked
+
+    @abstractmethod
+    def view(self, data: Dataset, mode: float) -> View:
+        """The summary of the rows that suits these components."""
+
+    @abstractmethod
+    def solve(self, view: View) -> list[Solution]:
+        """Each table's maximum at the view's mode, with no penalty but `null_weight`."""
+
+    @abstractmethod
+    def solve_under(self, guard: Penalty, view: View, plain: Sequence[Solution]) -> list[Solution]:
+        """The same under the guard too."""
+
+    def null_log_likelihood(self, view: View) -> Array:
+        """Of each table, under the point mass that the guard measures a fit against."""
+        return np.atleast_1d(view.points.shifted(view.mode - view.layout.centre).null_log_likelihood)
+
+    def pi_slack(self, view: View, plain: Sequence[Solution]) -> Array:
+        """How much larger each π could be. It is 0 under priors so flexible that nothing bounds π."""
+        return np.zeros(len(plain))
+
+    def with_tails(self, view: View, solution: Solution, effect_count: float) -> Solution:
+        """A guarded fit, with room for effects beyond any that were seen. A slab has tails of its own."""
+        return solution
+
+    # The steps of `free_mode.py`.
+
+    @abstractmethod
+    def at_modes(self, sample: Points, modes: Array) -> list[Solution]:
+        """Rough solutions with the mode held at each of these."""
+
+    def on_sample(self, sample: Points, start: Solution) -> Solution:
+        """A rough local maximum with the mode free, if that is cheap."""
+        return start
+
+    @abstractmethod
+    def on_all_rows(self, data: Dataset, modes: Sequence[float]) -> list[tuple[Solution, View]]:
+        """Local maxima with the mode free, from these starts."""
+
+    def rival_modes(self, data: Dataset, best: Solution, view: View) -> Iterator[float]:
+        """Modes that a few rows, which a sample would miss, could make as good as the best."""
+        return iter(())

@@ -1,0 +1,109 @@
+"""The prior of the true variances, from estimated standard errors.
+
+Smyth's two parameters come from the mean and variance of log s², through sums that add up across shards.
+Clusters are added where the rows plainly reject that prior.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtr, digamma, zeta
+
+from ebshrink.core import tuning
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.fit.weights import best_weights
+from ebshrink.core.likelihoods.base import NoiseFields
+from ebshrink.core.likelihoods.moderation import (
+    MOST_CLUSTERS,
+    VARIANCE_LIMITS,
+    Clusters,
+    InverseGammas,
+    errors_only,
+    inverse_chi_square,
+)
+from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
+from ebshrink.core.numerics.arrays import Array, scaled
+from ebshrink.core.request.declaration import LARGEST
+
+# A variance under this part of a typical one is 0 but for rounding.
+_ROUNDING = 1e-10
+# The sums are kept in bins of log s², so that such variances can be set aside.
+_BIN_WIDTH = 4.0
+_ROUNDING_BINS = math.ceil(-math.log(_ROUNDING) / _BIN_WIDTH)
+_BINS = 2 * math.ceil(2 * math.log(LARGEST) / _BIN_WIDTH)
+_LEAST_ROWS = 4
+# The spread of the true variances is raised by this many rows' worth, for the error in their mean and spread.
+_DOUBT_ROWS = 2
+# The sample variance of n values of log χ² is at worst as steady as a χ² on (n − 1)/3 degrees of freedom.
+_ROWS_PER_DF = 3
+# Errors are left as they are if they have under this part of the spread that sampling alone gives, and
+# that has less than this chance.
+_TOO_ALIKE, _CHANCE = 0.5, 1e-3
+# Clusters are tried this far apart in log variance, between these quantiles of s², from so many rows.
+_STEP, _REACH, _LEAST_CLUSTERED_ROWS = 0.4, (0.01, 0.995), 50
+
+
+def fitted_moderation(data: Dataset) -> NoiseFields:
+    fields = _smyths_prior(data.total(_variance_sums))
+    if (df := fields["variance_df"]) and (clusters := _clusters(data, df, fields["variance_scale"])):
+        fields["variance_clusters"] = clusters
+    return fields
+
+
+def _variance_sums(rows: Rows) -> Array:
+    """By bin, the sums of 1, e, e² and e's sampling variance, where e is unbiased for the log variance."""
+    assert isinstance(rows, StudentRows)
+    half, log_square = rows.df / 2, 2 * rows.log_s
+    e = log_square - (digamma(half) - np.log(half))
+    # Rows with infinite df go into a last bin, which is dropped.
+    bins = np.where(rows.df < MOST_DF, log_square / _BIN_WIDTH + _BINS / 2, _BINS).astype(np.intp)
+    terms = (None, e, e * e, np.broadcast_to(zeta(2, half), e.shape))
+    return np.array([np.bincount(bins, each, _BINS + 1)[:_BINS] for each in terms], float)
+
+
+def _smyths_prior(sums: Array) -> NoiseFields:
+    """Smyth's d₀ and s₀², as a prior's `noise` has them. A d₀ of 0 leaves the errors as they are."""
+    median = int(sums[0].cumsum().searchsorted(sums[0].sum() / 2))
+    count, total, squares, sampling = sums[:, max(median - _ROUNDING_BINS, 0) :].sum(axis=1).tolist()
+    if count < _LEAST_ROWS:
+        return {"variance_df": 0.0}
+    mean, expected, freedom = total / count, sampling / count, (count - 1) / _ROWS_PER_DF
+    spread = max(squares - total * mean, 0.0) / (count - 1)
+    # Such errors are t statistics given with s = 1, or have been pooled or moderated already.
+    if spread < _TOO_ALIKE * expected and chdtr(freedom, freedom * spread / expected) < _CHANCE:
+        return {"variance_df": 0.0}
+    excess = max(spread - expected, 0.0) + max(spread, expected) * _DOUBT_ROWS / count
+    # A mean that came out too low makes every row too sure at once, so it is raised by its own variance.
+    mean += max(spread, expected) / count
+    df, scale = np.ravel(inverse_chi_square(np.array([mean]), np.array([excess]))).tolist()
+    return {"variance_df": df, "variance_scale": float(np.clip(scale, *VARIANCE_LIMITS))}
+
+
+def _clusters(data: Dataset, variance_df: float, variance_scale: float) -> Clusters:
+    """None at all, unless the rows plainly reject Smyth's prior."""
+    if data.count < _LEAST_CLUSTERED_ROWS:
+        return []
+    points = data.changed(errors_only).survey(0.0)
+    rows = points.rows
+    assert isinstance(rows, StudentRows)
+    weight = points.weight * (rows.df < MOST_DF / 2) * (np.square(rows.s) > _ROUNDING * variance_scale)
+    if weight.sum() < _LEAST_CLUSTERED_ROWS:
+        return []
+    low, high = 2 * replace(points, weight=weight).quantiles(_REACH, of=rows.log_s)
+    variances = np.exp(np.linspace(low, high, min(2 + int((high - low) / _STEP), MOST_CLUSTERS)))
+    evidence = InverseGammas.of(variance_df, variance_scale, variances).log_evidence(rows)
+    peak = evidence.max(axis=0)
+    best = best_weights(
+        scaled(evidence, peak), weight, np.append(tuning.SMYTH_COUNT, np.zeros(len(variances)))
+    )
+    if best.value - weight @ (evidence[0] - peak) < tuning.CLUSTER_GAIN + tuning.CLUSTER_GAIN_PER_DF * np.sum(
+        weight * rows.df
+    ):
+        return []
+    return [
+        [each, variance]
+        for each, variance in zip(best.weights[1:].tolist(), variances.tolist(), strict=True)
+        if each
+    ]
