@@ -155,8 +155,8 @@ def record(only, path):
 
 
 def largest_gaps(ours, theirs):
-    """By column: in the other's typical posterior sds for estimates, and as it is for probabilities."""
-    sd = np.mean(theirs["columns"]["sd"]) or 1.0
+    """By column: in quarters of the other's mean interval for estimates, and as it is for probabilities."""
+    sd = np.mean(theirs["columns"]["upper"] - theirs["columns"]["lower"]) / 4 or 1.0
     return {
         name: np.abs(np.nan_to_num(column - theirs["columns"][name])).max()
         / (sd if name in ("mean", "sd", "lower", "upper") else 1)

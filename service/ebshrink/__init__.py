@@ -51,9 +51,9 @@ __all__ = [
 _HOMES = {
     "catalogue": ("density", "penalty", "priors", "sample"),
     "client": ("Client",),
-    "core.errors": ("EbshrinkError", "InputError"),
-    "core.prior": ("Prior",),
-    "core.results": ("GroupedEstimate",),
+    "core.request.errors": ("EbshrinkError", "InputError"),
+    "core.request.prior": ("Prior",),
+    "core.request.results": ("GroupedEstimate",),
     "estimation": (
         "CountsEstimate",
         "Estimate",

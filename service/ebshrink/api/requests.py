@@ -1,5 +1,6 @@
 """The schemas of requests. They check the shape of a request; the core checks its values."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
@@ -13,6 +14,7 @@ from pydantic import (
     create_model,
 )
 
+from ebshrink.core.likelihoods.registry import NOISE_FIELDS
 from ebshrink.core.outputs.registry import OUTPUTS
 from ebshrink.core.priors.families.registry import FAMILY_NAMES, PARAMETERS
 from ebshrink.core.request.declaration import REQUIRED, Kind, declared
@@ -20,6 +22,13 @@ from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import suggestion
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import JOINT_FAMILY
+from ebshrink.core.request.prior_fields import (
+    COMMON_FIELDS,
+    FAMILY_FIELDS,
+    JOINT_COMPONENT_FIELDS,
+    JOINT_FIELDS,
+    PriorField,
+)
 from ebshrink.core.request.results import Fit
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TYPED_OPTIONS
@@ -36,74 +45,50 @@ class Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
-class Noise(Strict):
-    """What a fit learnt about the errors."""
-
-    variance_df: float | None = Field(
-        None, description="The df that moderation adds to each row's; 0 for none."
-    )
-    variance_scale: float | None = Field(None, description="The variance that each s² is moderated towards.")
-    variance_clusters: list[list[float]] | None = Field(
-        None, description="A weight and a variance for each cluster of variances, if there are several."
-    )
-    inflation: float | None = Field(None, description="A factor on every s.")
-    selected_above: float | None = Field(
-        None, description="The |z/s| that the fit's rows were selected above."
-    )
+JointFamily = Annotated[str, WithJsonSchema({"type": "string", "enum": [JOINT_FAMILY]})]
 
 
-class _PriorShape(Strict):
-    family: Family = Field(description="GET /v1/priors lists the families and their parameters.")
-    mode: float | None = Field(None, description='The value shrunk towards; 0 if absent. "estimate" fits it.')
-    estimate_mode: bool | None = Field(None, description='The typed spelling of `"mode": "estimate"`.')
-    reference: float | None = Field(None, description='What signs are measured from. "mode" is taken too.')
-    noise: Noise | None = None
-    uncertainty: dict[str, Any] | None = Field(
-        None, description="What a fit leaves for intervals and error rates. Send it back as it is."
-    )
-    uncertainty_omitted: bool | None = Field(None, description="Set when an answer has very many groups.")
-    depends_on: dict[str, list[str]] | None = Field(
-        None,
-        description='The covariates that move pi, scale and mode, such as {"scale": ["s"]}. One list for all '
-        "is taken too.",
-    )
-    smooth: bool | None = Field(None, description="False makes numeric covariates linear and unpenalised.")
-    terms: dict[str, Any] | None = Field(None, description="How a fitted prior moves with its covariates.")
-    components: "list[Prior] | None" = Field(None, description="A mixture's parts, one level deep.")
+def _schema(
+    name: str, doc: str | None, fields: Mapping[str, PriorField], required: str = ""
+) -> type[BaseModel]:
+    """A type that is given by name is looked up in this module."""
+    definitions: dict[str, Any] = {
+        key: (kind, Field(description=description))
+        if key == required
+        else (
+            f"{kind} | None" if isinstance(kind, str) else kind | None,
+            Field(None, description=description),
+        )
+        for key, (kind, description) in fields.items()
+    }
+    return create_model(name, __base__=Strict, __doc__=doc, __module__=__name__, **definitions)
 
 
 if TYPE_CHECKING:
-    Prior = _PriorShape
+    Prior = JointPrior = Strict
 else:
-    Prior = create_model(
-        "Prior",
-        __base__=_PriorShape,
-        __doc__="A parameter that is given is held fixed; one that is absent or null is fitted. "
-        "In a request, a family's name may stand for the whole object.",
-        **{
-            name: (float | None, Field(None, description=each.description))
-            for name, each in PARAMETERS.items()
+    Noise = _schema(
+        "Noise",
+        "What a fit learnt about the errors.",
+        {
+            name: PriorField(float if each.kind is Kind.NUMBER else list[list[float]], each.description)
+            for name, each in NOISE_FIELDS.items()
         },
     )
+    Prior = _schema(
+        "Prior",
+        "A parameter that is given is held fixed; one that is absent or null is fitted. "
+        "In a request, a family's name may stand for the whole object.",
+        FAMILY_FIELDS
+        | COMMON_FIELDS
+        | {name: PriorField(float, it.description) for name, it in PARAMETERS.items()},
+        required="family",
+    )
+    JointComponent = _schema("JointComponent", None, JOINT_COMPONENT_FIELDS, required="covariance")
+    JointPrior = _schema(
+        "JointPrior", "A mixture of centred multivariate normals. Whatever is absent is fitted.", JOINT_FIELDS
+    )
 AnyPrior = SkipValidation[Prior]
-
-
-class JointComponent(Strict):
-    weight: float | None = Field(None, description="Fitted if no component has one.")
-    covariance: list[list[float]]
-
-
-class JointPrior(Strict):
-    """A mixture of centred multivariate normals. Whatever is absent is fitted."""
-
-    family: Annotated[str, WithJsonSchema({"type": "string", "enum": [JOINT_FAMILY]})] | None = None
-    conditions: list[str] | None = None
-    correlation: list[list[float]] | None = Field(None, description="Of the errors.")
-    components: list[JointComponent] | None = None
-    null_weight: float | None = Field(None, description="How much a fit favours no effect. Default: 10.")
-    independent: bool | None = Field(None, description="Whether each condition draws its own component.")
-    noise: list[Noise] | None = Field(None, description="With `df`, one for each condition.")
-    uncertainty: dict[str, Any] | None = Field(None, description="Send it back as it is.")
 
 
 class GroupFit(BaseModel):

@@ -161,7 +161,8 @@ class MixturePosterior(Posterior):
     def draw(self, rng: Generator, rows: Indices) -> Array:
         draws = np.empty(len(rows))
         for part, (here, members) in zip(self.parts, _chosen_members(rng, self._weights, rows), strict=True):
-            draws[here] = part.take(rows[here], members).draw(rng, np.arange(len(here)))
+            if len(here):
+                draws[here] = part.take(rows[here], members).draw(rng, np.arange(len(here)))
         return draws
 
 

@@ -18,7 +18,7 @@ from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.counts import GREATEST_RATE, CountRows
 from ebshrink.core.likelihoods.registry import parse_noise
 from ebshrink.core.numerics.arrays import lazy
-from ebshrink.core.priors.families.parsing import COMMON_FIELDS, given_fields, parse_prior
+from ebshrink.core.priors.families.parsing import given_fields, parse_prior
 from ebshrink.core.priors.families.registry import (
     AUTO,
     COUNT_FAMILIES,
@@ -32,6 +32,7 @@ from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import number_in
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Deferred, Prior
+from ebshrink.core.request.prior_fields import COMMON_FIELDS
 from ebshrink.core.request.results import GroupFit
 
 # The family's usual null_weight would outweigh a few rows, and shrink them worse than not at all.

@@ -170,7 +170,9 @@ def _shapes_for_hits(contest: Contest, found: list[Candidate]) -> list[Candidate
     tried = [each.asked.prior for each in found]
     shapes = other_shapes(contest.asked, data, tried)
     found = found + [each for each in shapes if not contest.is_auto or contest.serves(each.prior)]
-    scaled = with_power_of_s(contest.asked, best(found))
+    scaled = with_power_of_s(
+        contest.asked, best([each for each in found if each.family.has_point_mass(each.prior)])
+    )
     return found + [each for each in scaled if not contest.is_auto or contest.serves(each.prior)]
 
 

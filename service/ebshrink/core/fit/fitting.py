@@ -103,6 +103,8 @@ def _finished(
     gain, pi_slack = np.array([each.log_likelihood for each in plain]) - null, problem.pi_slack(view, plain)
     penalty = guard(view.points, gain, pi_slack)
     solutions = _guarded(problem, view, plain, penalty) if guarded else plain
+    if guarded and isinstance(problem, GridProblem):
+        solutions = [problem.with_tails(view, solutions[0], gain)]
     fits = []
     for table, (first, last) in enumerate(zip(plain, solutions, strict=True)):
         if problem.family.counts:
@@ -142,12 +144,12 @@ def _guarded(problem: Problem, view: View, plain: Sequence[Solution], penalty: P
         for table, solution in zip(some, found, strict=True):
             solutions[table] = solution
         cost = np.array([a.log_likelihood - b.log_likelihood for a, b in zip(before, found, strict=True)])
-        dear = (cost > tuning.MOST_GUARD_COST).nonzero()[0]
+        dear = (cost > penalty.most_cost).nonzero()[0]
         tables, own = (
             tables[dear],
-            own[dear].weakened(np.square(_TARGET_COST * tuning.MOST_GUARD_COST / cost[dear])),
+            own[dear].weakened(np.square(_TARGET_COST * penalty.most_cost / cost[dear])),
         )
-    return [problem.with_tails(view, *each) for each in zip(solutions, penalty.effect.tolist(), strict=True)]
+    return solutions
 
 
 def _rate_notices(problem: Problem, penalty: Penalty, gain: float) -> list[Notice]:
@@ -157,6 +159,6 @@ def _rate_notices(problem: Problem, penalty: Penalty, gain: float) -> list[Notic
         return [notice("no_events")]
     return (
         [notice("little_spread")]
-        if gain < ALLOWED_DROP and len(problem.family.free(problem.asked)) > 1
+        if gain < tuning.CLEAR_GAIN / 2 and len(problem.family.free(problem.asked)) > 1
         else []
     )

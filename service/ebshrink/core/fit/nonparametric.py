@@ -12,7 +12,7 @@ from ebshrink.core.data.points import Points
 from ebshrink.core.data.summary import Layout
 from ebshrink.core.fit.grid_weights import GRID_TOLERANCE, NO_INCUMBENT, GridWeights, Incumbent
 from ebshrink.core.fit.modes import best_null_log_likelihood
-from ebshrink.core.fit.penalty import Penalty
+from ebshrink.core.fit.penalty import Penalty, faded_counts
 from ebshrink.core.fit.problem import Problem, Solution, View
 from ebshrink.core.fit.search import scalar_maximum
 from ebshrink.core.fit.spline import best_spline
@@ -90,9 +90,10 @@ class GridProblem(Problem):
             prior, found.objective, found.log_likelihood, found.converged, dimension, not found.components
         )
 
-    def with_tails(self, view: View, solution: Solution, effect_count: float) -> Solution:
-        """So many rows' worth of the weight that was fitted goes to components far wider than the rows."""
+    def with_tails(self, view: View, solution: Solution, gain: Array) -> Solution:
+        """The guard's effect count, as rows' worth of weight on components far wider than the rows."""
         family, points, centre, prior = self.family, view.points, view.layout.centre, solution.prior
+        _, effect_count, *_ = faded_counts(gain)[:, 0].tolist()
         if not (tail_count := max(effect_count, family.least_tail_count)):
             return solution
         near = _NOISE_REACH * math.exp(points.log_typical_s)

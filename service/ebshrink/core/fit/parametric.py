@@ -243,17 +243,16 @@ class ParametricProblem(Problem):
     def _vanished(self, best: Solution, profile: Profile, table: int, mode: float, value: float) -> Solution:
         """The point mass at this mode, in place of a slab that does no better."""
         assert self.prior.point_mass
-        prior, notices = self.prior.point_mass(mode), []
-        if prior is None:
+        values, notices = best.values, []
+        if not self.is_pi_free and len(self.prior.weights) > 1:
             # With π held, only the scale can vanish.
-            narrowest = profile.axes[0].choices(self.prior, profile.points[np.array([table])], np.zeros(1))[
-                0, 0
-            ]
-            scale = math.exp(max(narrowest - _VANISHING, -LOG_SCALE_LIMIT))
-            prior = self.prior.written([scale, *best.values[1:]], mode, best.weights)
+            points = profile.points[np.array([table])]
+            narrowest = profile.axes[0].choices(self.prior, points, np.zeros(1))[0, 0] - _VANISHING
+            values = [math.exp(max(narrowest, -LOG_SCALE_LIMIT)), *values[1:]]
             notices = [notice("all_null", "With pi held, the slab shrank onto the mode.")]
+        prior = self.prior.point_mass(values, mode)
         log_likelihood = float(value + profile.constant[table])
-        weights = [1.0, 0.0] if self.is_pi_free else best.weights
+        weights = np.eye(2)[self.prior.null].tolist() if self.is_pi_free else best.weights
         return Solution(
             prior, log_likelihood, log_likelihood, True, best.dimension, True, best.values, weights, notices
         )
@@ -306,7 +305,7 @@ class ParametricProblem(Problem):
         points, best = view.points, held
         if not (held.is_null and self.prior.point_mass):
             best = self._moved(points, held)
-        elif self.family.side:
+        elif self.family.side and not self.family.takes_components:
             # A narrow one-sided slab adds spread only if the mode steps back by the slab's mean.
             values = [least_spread(points), *held.values[1:]] if self.has_scale else held.values
             step = float(self.prior.components(values, 0.0)[-1].slab.moments()[0])

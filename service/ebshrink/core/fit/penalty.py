@@ -33,9 +33,11 @@ class Penalty:
 
     counts: Array
     log_unit: Array
+    # In log-likelihood. A penalty that costs more is weakened.
+    most_cost: float
 
     def __getitem__(self, tables: Indices) -> "Penalty":
-        return Penalty(self.counts[:, tables], self.log_unit[tables])
+        return Penalty(self.counts[:, tables], self.log_unit[tables], self.most_cost)
 
     @property
     def null(self) -> Array:
@@ -71,6 +73,11 @@ def _beta(first: Array, second: Array, logit: Array) -> Array:
     return np.asarray(first * log_expit(logit) + second * log_expit(-logit))
 
 
+def faded_counts(gain: Array) -> Array:
+    """The first four pseudo-counts, for plain maxima that gain so much log-likelihood on the point mass."""
+    return np.outer(tuning.GUARD_COUNTS, np.interp(gain, tuning.GAIN_FADE, (1.0, 0.0)))
+
+
 def guard(points: Points, gain: Array, pi_slack: Array) -> Penalty:
     """For tables whose plain maximum gains so much on the point mass, and whose π could be so much larger."""
     log_unit, counts = np.atleast_1d(points.log_typical_s), np.zeros((6, len(gain)))
@@ -83,11 +90,12 @@ def guard(points: Points, gain: Array, pi_slack: Array) -> Penalty:
         shrinkage += tuning.JEFFREYS_COUNT * ~(has_events & rows.has_failures).any(axis=-1)
         event += tuning.JEFFREYS_COUNT * ~has_events.any(axis=-1)
         failure += tuning.JEFFREYS_COUNT * ~rows.has_failures.any(axis=-1)
-        return Penalty(counts, log_unit)
+        # One dominant row, whose rate the mean can match, gives the plain maximum a lead that means nothing.
+        return Penalty(counts, log_unit, most_cost=math.inf)
     if points.selection:
         # Selected rows never determine π, so these never fade.
         counts[:4] = np.array(tuning.SELECTED_COUNTS)[:, None]
     else:
-        counts[:4] = np.outer(tuning.GUARD_COUNTS, np.interp(gain, tuning.GAIN_FADE, (1.0, 0.0)))
+        counts[:4] = faded_counts(gain)
         np.maximum(null, np.interp(pi_slack, tuning.SLACK_FADE, (0.0, tuning.RIDGE_COUNT)), out=null)
-    return Penalty(counts, log_unit + math.log(tuning.FAVOURED_SCALE))
+    return Penalty(counts, log_unit + math.log(tuning.FAVOURED_SCALE), tuning.MOST_GUARD_COST)

@@ -20,14 +20,15 @@ def pi_slack(profile: Profile, places: Array, pi: Array, has_scale: bool) -> Arr
     A rise d costs |g| d + I d²/2. The slope g is 0 unless π is. The information I is the sum of the squares of
     the rows' scores in π, less what their scores in log scale explain.
     """
-    wider = places + _DIFFERENCE * has_scale * (np.arange(places.shape[1]) == 0)
+    wider = places.copy()
+    wider[:, :1] += _DIFFERENCE * has_scale
 
     def slack(block: slice) -> Array:
-        points, own = profile.points[block], pi[block, None]
-        here, beside = (
-            profile.components(each[block])[1].log_evidences(len(own), points.rows)
-            for each in (places, wider)
-        )
+        tables, own = np.arange(block.start, block.stop), pi[block, None]
+        points, twice = profile.points_of(tables), profile.points_of(np.concatenate([tables, tables]))
+        _, slabs = profile.components(np.concatenate([places[block], wider[block]]))
+        table = slabs.log_evidences(2 * len(tables), twice.rows)
+        here, beside = table[: len(tables)], table[-len(tables) :]
         factor = np.exp((here - points.rows.log_null).clip(-LOG_CAP, LOG_CAP))
         mixed = own + (1 - own) * factor
         in_pi, in_scale = (1 - factor) / mixed, (1 - own) * factor / mixed * (beside - here) / _DIFFERENCE

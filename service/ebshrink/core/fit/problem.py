@@ -94,10 +94,6 @@ class Problem(ABC):
         """How much larger each π could be. It is 0 under priors so flexible that nothing bounds π."""
         return np.zeros(len(plain))
 
-    def with_tails(self, view: View, solution: Solution, effect_count: float) -> Solution:
-        """A guarded fit, with room for effects beyond any that were seen. A slab has tails of its own."""
-        return solution
-
     # The steps of `free_mode.py`.
 
     @abstractmethod

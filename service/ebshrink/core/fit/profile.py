@@ -44,13 +44,14 @@ class Profile:
             replace(each, mode=each.mode + shift) for each in self.prior.components(values[:-1], values[-1])
         ]
 
+    def points_of(self, owners: Indices) -> Points:
+        return self.points[owners] if len(self.points) > 1 else self.points
+
     def __call__(
         self, places: Array, owners: Indices, start: Array | None, tolerance: float
     ) -> tuple[Array, Array]:
-        is_batch = len(self.points) > 1
-
         def solve(block: slice) -> tuple[Array, Array]:
-            points = self.points[owners[block]] if is_batch else self.points
+            points = self.points_of(owners[block])
             components, size = self.components(places[block]), block.stop - block.start
             log_selected = (
                 [points.log_selected(each, size) for each in components] if points.selection else None

@@ -25,9 +25,9 @@ _QUARTIC = np.vander(np.linspace(-1, 1, 401), 5) @ np.linalg.inv(np.vander(_WIND
 # Rounding can stall a search. It has converged if at most this many tolerances are left to gain.
 _STALL_TOLERANCES = 100
 _SWEEPS, _MOST_NEWTON_STEPS = 2, 25
-# A Newton step of length δ that promises a gain g leaves about g δ². A step that leaves less than the first
-# of these, and promises less than the second, is taken on trust.
-_TRUSTED_REMAINDER, _TRUSTED_GAIN = 1e-7, 0.02
+# A Newton step of length δ leaves an error of about δ². It is taken on trust if it is this short and promises
+# this little. On a ridge that never ends, the steps stop once they promise less than the last of these.
+_TRUSTED_STEP, _TRUSTED_GAIN, _NO_GAIN = 0.01, 0.02, 1e-8
 # The size of the gradient says little about what is left to gain, so SciPy's own test is off.
 _TRUST_REGION = {"gtol": TINY, "maxiter": 200, "initial_trust_radius": 0.5, "max_trust_radius": 50}
 _SIMPLEX_DIFFERENCES = 5
@@ -146,8 +146,8 @@ def _newton_steps(objective: Objective, peaks: Peaks, basis: Array, tolerance: f
         if not len(moving):
             break
         here = _expanded(objective, trial, peaks.owner[moving], peaks.weights[moving], basis[moving])
-        square = np.vecdot(here.step, here.step)
-        is_trusted = (here.gain * square < _TRUSTED_REMAINDER) & (here.gain < _TRUSTED_GAIN)
+        length = np.sqrt(np.vecdot(here.step, here.step))
+        is_trusted = (length < _TRUSTED_STEP) & (here.gain < _TRUSTED_GAIN)
         is_trusted &= here.weights_ahead.min(axis=1, initial=0) >= 0
         is_uphill = here.value > peaks.value[moving]
         # A trusted step is the last, and is recorded as if it had been checked.
@@ -156,10 +156,10 @@ def _newton_steps(objective: Objective, peaks: Peaks, basis: Array, tolerance: f
         peaks.value[better] = (here.value + is_trusted * here.gain)[is_uphill]
         peaks.weights[better] = np.where(taken, here.weights_ahead, here.weights)[is_uphill]
         peaks.is_final[better] = (is_trusted | (here.gain < tolerance))[is_uphill]
-        is_left = is_uphill & ~peaks.is_final[moving]
+        is_left = is_uphill & ~is_trusted & (here.gain > _NO_GAIN)
         if not is_left.any():
             break
-        trial = (trial + here.step / np.maximum(np.sqrt(square) / LONGEST_STEP, 1)[:, None])[is_left]
+        trial = (trial + here.step / np.maximum(length / LONGEST_STEP, 1)[:, None])[is_left]
         moving = moving[is_left]
         basis[moving] = here.next_basis()[is_left]
 

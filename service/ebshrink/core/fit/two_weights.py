@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from ebshrink.core.numerics.arrays import TINY, Array, Floats, Indices, Mask
+from ebshrink.core.numerics.arrays import TINY, Array, Floats, Indices
 from ebshrink.core.numerics.roots import Equation, solve_increasing
 
 # The largest log Bayes factor whose square is still finite, with room for sums.
@@ -63,7 +63,7 @@ def best_second_weight(factor: Array, weight: Array, w: Array, tolerance: float)
     w = np.where(is_open, w, np.where(is_zero, 0.0, 1.0))
     # Each row adds 1 / (w + pole) to the slope.
     moving, pole, counts, x = np.arange(len(w)), 1 / excess, weight, w
-    at_zero, at_one = slope_at_zero, slope_at_one
+    at_zero, at_one = np.asarray(slope_at_zero), np.asarray(slope_at_one)
     for step in range(_MOST_STEPS):
         if not (left := np.count_nonzero(is_open)):
             break
@@ -73,7 +73,7 @@ def best_second_weight(factor: Array, weight: Array, w: Array, tolerance: float)
             counts = counts[is_open] if len(counts) > 1 else counts
         terms = 1 / (pole + x[:, None])
         slope, curvature = np.vecdot(terms, counts), np.vecdot(terms * terms, counts)
-        is_rising: Mask = slope > 0
+        is_rising = slope > 0
         to_end = np.where(is_rising, 1 - x, -x)
         x = x + _hyperbolic_step(slope, curvature, to_end, np.where(is_rising, at_one, at_zero))
         w[moving], is_open = x, slope * slope > tolerance * curvature

@@ -20,20 +20,10 @@ from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import matrix, number_in, numbers, suggestion
 from ebshrink.core.request.options import JOINT_FAMILY
 from ebshrink.core.request.prior import Prior
+from ebshrink.core.request.prior_fields import JOINT_FIELDS
 
 MOST_COMPONENTS = 5_000
 DEFAULT_NULL_WEIGHT = 10.0
-_FIELDS = (
-    "family",
-    "conditions",
-    "correlation",
-    "null_weight",
-    "independent",
-    "noise",
-    "components",
-    "uncertainty",
-)
-_UNCERTAINTY = ("unseen_variance", "null_shares", "checked_rates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +129,9 @@ def _fields(given: object) -> dict[str, object]:
             f"the prior of many conditions is {JOINT_FAMILY}, not {quoted(family)}", "prior.family"
         )
     for name in fields:
-        if name not in _FIELDS:
+        if name not in JOINT_FIELDS:
             raise InputError(
-                f"{JOINT_FAMILY} has no field {quoted(name)}; {suggestion(name, _FIELDS)}", "prior"
+                f"{JOINT_FAMILY} has no field {quoted(name)}; {suggestion(name, JOINT_FIELDS)}", "prior"
             )
     return fields
 

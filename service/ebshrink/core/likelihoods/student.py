@@ -16,7 +16,7 @@ from ebshrink.core.bayes.base import Component, Posterior, Rows
 from ebshrink.core.bayes.mixture import MixturePosterior
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics import trapezoid
-from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats, Indices, take
 
 # No double can tell more degrees of freedom than this from infinitely many.
 LEAST_DF, MOST_DF = 0.5, 1e12
@@ -138,6 +138,11 @@ class StudentPosterior(Posterior):
     def __init__(self, component: Component, rows: StudentRows, log_evidence: Array) -> None:
         super().__init__(component, rows)
         self.log_evidence = log_evidence
+
+    def take(self, rows: Indices, members: Indices | None = None) -> Posterior:
+        return StudentPosterior(
+            self.component, self.rows.take(rows, members), take(self.log_evidence, rows, members)
+        )
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:
         return self.rows.z, np.square(self.rows.s) * self.rows.df / np.maximum(self.rows.df - 2, 0.0)

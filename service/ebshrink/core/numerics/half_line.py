@@ -32,17 +32,22 @@ def _quadratics() -> tuple[Array, Array, Array]:
     return square, slope - 2 * square * y[1], centre - slope * y[1] + square * y[1] ** 2
 
 
-_QUADRATICS = _quadratics()
+_SQUARE, _LINEAR, _CONSTANT = _quadratics()
 
 
 def outer_half(start: Array) -> tuple[Array, Array, Array]:
     """For start ≥ 0: the Mills ratio, the mean excess E[X] − start, and c(start)."""
     y = np.divide(_CELLS * _KNEE, start + _KNEE)
     cell = y.astype(np.intp)
-    square, linear, constant = (each.take(cell, mode="clip") for each in _QUADRATICS)
-    fraction = ((square * y + linear) * y + constant) * y
-    excess = 1 / (start + fraction)
-    return 1 / (start + excess), excess, fraction
+    # Horner's rule, in place: these are the hottest lines of all.
+    fraction = _SQUARE.take(cell, mode="clip")
+    fraction *= y
+    fraction += _LINEAR.take(cell, mode="clip")
+    fraction *= y
+    fraction += _CONSTANT.take(cell, mode="clip")
+    fraction *= y
+    excess = 1.0 / (start + fraction)
+    return 1.0 / (start + excess), excess, fraction
 
 
 def outer_tail(x: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ebshrink.core.bayes.base import Component, Rows
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.numerics.arrays import TINY, Array, Floats, Indices, take
+from ebshrink.core.numerics.arrays import Array, Floats, Indices, take
 from ebshrink.core.numerics.roots import Equation, solve_increasing
 from ebshrink.core.outputs.crossings import first_crossings, tabulated_crossings
 from ebshrink.core.priors.components.affine import Affine
@@ -23,7 +23,9 @@ _FOURTH_DIFFERENCE = np.array([1.0, -4.0, 6.0, -4.0, 1.0])
 # Its error, in fourth differences; and the relative error allowed in a squared cutoff.
 _CUBIC_ERROR, _CUBIC_TOLERANCE = 1 / 40, 2e-7
 # Halley's last step cubes this error in the log odds.
-_TOLERANCE, _USUAL_STEPS = 1e-2, 2
+_TOLERANCE = 1e-2
+# Most cutoffs are so many of those steps from this square.
+_USUAL_STEPS, _USUAL_SQUARE = 2, 6.0
 # Making and reading a table takes about as long as solving so many rows.
 _TABLE_COST = 1000
 _NO_EVIDENCE, _LARGEST_SQUARE = 1e-8, 1e250
@@ -45,45 +47,40 @@ def _log_odds_and_slope(
     return value, slope * np.maximum(1 - value * bend / slope, 0.5)
 
 
-def _first_steps(slab: Component, rows: Rows, prior_log_odds: Floats) -> tuple[Array, Array, Array]:
-    """The log odds against the slab at the mode, a start for more steps, and the square if none is needed."""
-    at_mode = rows.at(0 * rows.s, rows.s).posterior(slab)
-    shortfall = -(at_mode.log_ratio + prior_log_odds)
-    # Newton's step from the mode, where the slope is half the variance.
-    square = start = np.minimum(2 * shortfall * np.square(rows.s) / at_mode.variance, _LARGEST_SQUARE)
-    if _is_linear(slab):
-        return shortfall, start, np.maximum(start, 0.0)
-    for _ in range(_USUAL_STEPS):
-        square = np.fmin(np.fmax(square, TINY), _LARGEST_SQUARE)
-        value, slope = _log_odds_and_slope(slab, rows, prior_log_odds, square)
-        square = square - value / slope
-    found = np.where(np.abs(value) < _tolerance(shortfall), square, np.nan)
-    return (
-        shortfall,
-        np.where(square > 0, np.minimum(square, start), start),
-        np.where(shortfall > 0, found, 0.0),
-    )
-
-
-def _tolerance(shortfall: Array) -> Array:
-    return _TOLERANCE * np.minimum(shortfall, 1)
-
-
 def squared_cutoffs(model: Model, rows: Rows) -> Array:
     """(z*/s)² under normal noise. The log Bayes factor is close to linear in that square."""
     log_odds = np.log1p(-model.pi) - np.log(model.pi)
-    shortfall, start, squares = _first_steps(model.slab, rows, log_odds)
+    if _is_linear(model.slab):
+        return _solved(model.slab, rows, log_odds)
+    squares = np.full(len(rows), _USUAL_SQUARE)
+    for _ in range(_USUAL_STEPS):
+        value, slope = _log_odds_and_slope(model.slab, rows, log_odds, squares)
+        step = value / slope
+        squares = squares - step
+    is_done = (np.abs(value) < _TOLERANCE) & (np.abs(step) < _TOLERANCE * squares)
+    if not is_done.all():
+        rest = (~is_done).nonzero()[0]
+        squares[rest] = _solved(*take((model.slab, rows, log_odds), rest))
+    return squares
+
+
+def _solved(slab: Component, rows: Rows, log_odds: Floats) -> Array:
+    """The same within a bracket, wherever the cutoff lies."""
+    at_mode = rows.at(0 * rows.s, rows.s).posterior(slab)
+    shortfall = -(at_mode.log_ratio + log_odds)
+    # Newton's step from the mode, where the slope is half the variance.
+    squares = np.clip(2 * shortfall * np.square(rows.s) / at_mode.variance, 0.0, _LARGEST_SQUARE)
 
     def equations(chosen: Indices) -> Equation:
-        return partial(_log_odds_and_slope, *take((model.slab, rows, log_odds), chosen))
+        return partial(_log_odds_and_slope, *take((slab, rows, log_odds), chosen))
 
-    if not squares.min(initial=0) >= 0:
-        is_open = ~(squares >= 0) & (shortfall < np.inf)
-        start = np.where(is_open, start, np.nan)
-        roots = solve_increasing(equations, start, 0.0, np.inf, _tolerance(shortfall))
-        squares = np.where(is_open, roots, np.where(shortfall < np.inf, squares, shortfall))
+    if not _is_linear(slab):
+        is_open = (shortfall > 0) & (shortfall < np.inf)
+        start, tolerance = np.where(is_open, squares, np.nan), _TOLERANCE * np.minimum(shortfall, 1)
+        squares = np.where(is_open, solve_increasing(equations, start, 0.0, np.inf, tolerance), squares)
     # At even odds, a slab too narrow for its Bayes factor to show has its cutoff at one standard error.
-    return np.where((log_odds == 0) & (np.abs(shortfall) < _NO_EVIDENCE), 1.0, squares)
+    squares = np.where((log_odds == 0) & (np.abs(shortfall) < _NO_EVIDENCE), 1.0, squares)
+    return np.where(shortfall == np.inf, np.inf, squares)
 
 
 class Cutoffs:

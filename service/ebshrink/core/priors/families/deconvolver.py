@@ -3,6 +3,7 @@
 See Efron (2016), Biometrika 103.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -46,7 +47,7 @@ def _even_grid(layout: Layout, points: Points) -> tuple[Grid, Mask]:
 
     Empty stretches are skipped, so an outlier adds only a few places.
     """
-    rows, typical_s = points.support, float(points.quantiles(0.5, of=points.s))
+    rows, typical_s = points.support, math.exp(points.log_typical_s)
     z = rows.z[(rows.s <= _TYPICAL_ERRORS * typical_s) | (rows.size > _CLEAR)]
     cells, step = finest_lattice(
         lambda step: nodes_near(z / step, -_MARGIN, _MARGIN), typical_s / 2, _MOST_PLACES

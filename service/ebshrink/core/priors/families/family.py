@@ -63,8 +63,8 @@ class Parametric:
     # The component that is a point mass at the mode, and how much it is favoured.
     null: int | None = None
     null_weight: float = 1.0
-    # If the fit can come out as the point mass alone: how that is written at a mode, unless π is held.
-    point_mass: Callable[[float], Prior | None] | None = None
+    # If the fit can come out as the point mass alone: how that is written, from θ and the mode.
+    point_mass: Callable[[Sequence[float], float], Prior] | None = None
     # For a prior of rates: from its mean to its location.
     link: Callable[[Array], Array] | None = None
 

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from ebshrink.core import tuning
 from ebshrink.core.data.dataset import Dataset
@@ -81,12 +80,7 @@ class GridFamily(Family):
         return ["pi"] * (prior.get("pi", 0) is None) + ["components"] + ["mode"] * (prior.mode == ESTIMATE)
 
     def parametric(self, prior: Prior) -> Parametric:
-        listed = listed_parametric(self.kinds, prior)
-
-        def written(values: Sequence[float], mode: float, weights: Sequence[float]) -> Prior:
-            return self.listing(prior.replace(mode=mode), listed.written(values, mode, weights).components)
-
-        return replace(listed, written=written)
+        return listed_parametric(self.kinds, prior, self.listing)
 
     def listing(self, prior: Prior, components: Sequence[Prior]) -> Prior:
         """The prior with these components."""

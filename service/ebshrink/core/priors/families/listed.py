@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,7 +68,13 @@ def check_list(kinds: Mapping[str, Family], prior: Prior, place: str) -> None:
         raise InputError(reason, f"{place}.components")
 
 
-def listed_parametric(kinds: Mapping[str, Family], prior: Prior) -> Parametric:
+def listing(prior: Prior, components: Sequence[Prior]) -> Prior:
+    return prior.replace(components=list(components))
+
+
+def listed_parametric(
+    kinds: Mapping[str, Family], prior: Prior, listing: Callable[[Prior, Sequence[Prior]], Prior] = listing
+) -> Parametric:
     """The listed components, with θ made of their own free parameters."""
     free = [(each.index, each) for each in free_parameters(kinds, prior) if each.index is not None]
     # A scan runs along the first coordinate, and scales need that most.
@@ -87,24 +93,30 @@ def listed_parametric(kinds: Mapping[str, Family], prior: Prior) -> Parametric:
 
     def written(values: Sequence[float], mode: float, weights: Sequence[float]) -> Prior:
         pairs = zip(filled(values), weights, strict=True)
-        listed = prior.replace(components=[each.replace(weight=weight) for each, weight in pairs])
+        listed = listing(prior, [each.replace(weight=weight) for each, weight in pairs])
         return listed.replace(mode=mode) if "mode" in prior else listed
 
-    nulls = [
-        index
-        for index, each in enumerate(prior.components)
+    def point_mass(values: Sequence[float], mode: float) -> Prior:
+        return written(values, mode, [float(index == null) for index in range(len(weights))])
+
+    weights = [each.weight for each in prior.components]
+    nulls = (
+        at
+        for at, each in enumerate(prior.components)
         if each.family == "point_mass" and is_at_mode(each, prior)
-    ]
+    )
+    null = min(nulls, key=lambda index: weights[index] is not None, default=None)
     has_edges = any(
         "mode" in each or not kinds[each.family].peaks_at_mode or each.family == "uniform"
         for each in prior.components
     )
     return Parametric(
         coordinates=[each.coordinate for _, each in free],
-        weights=[each.weight for each in prior.components],
+        weights=weights,
         components=components,
         written=written,
-        null=min(nulls, key=lambda index: prior.components[index].weight is not None, default=None),
+        null=null,
+        point_mass=point_mass if null is not None and weights == [None, None] else None,
         null_weight=prior.get("null_weight", 1.0),
         is_symmetric=not has_edges and all(kinds[each.family].symmetric for each in prior.components),
         has_edges=has_edges,

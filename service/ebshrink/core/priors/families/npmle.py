@@ -74,5 +74,5 @@ class Npmle(GridFamily):
 
     def component_dimension(self, points: Points) -> float:
         """A place counts for more, by as much as the rows pin it down more sharply."""
-        sharpness = math.log(points.typical_spread / points.quantiles(0.5, of=points.s))
+        sharpness = math.log(points.typical_spread) - float(points.log_typical_s)
         return 2 + 2 * sharpness / math.log(points.weight.sum() + 2)

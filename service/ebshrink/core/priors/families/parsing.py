@@ -10,9 +10,9 @@ from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import number_in, suggestion
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
+from ebshrink.core.request.prior_fields import COMMON_FIELDS, FAMILY_FIELDS
 
-# The fields of a prior that belong to no family.
-COMMON_FIELDS = ("reference", "uncertainty", "uncertainty_omitted", "noise", "depends_on", "smooth", "terms")
+_KNOWN_FIELDS = {*PARAMETERS, *FAMILY_FIELDS, *COMMON_FIELDS}
 
 
 def parse_prior(given: object, place: str = "prior") -> Prior:
@@ -48,9 +48,10 @@ def given_fields(given: object, place: str) -> dict[str, Any]:
         return {"family": given}
     if not isinstance(given, Mapping):
         raise InputError("must be a family's name, or an object with a family and its parameters", place)
-    known = {*PARAMETERS, "family", "mode", "estimate_mode", "components", *COMMON_FIELDS}
     written = given.unread() if isinstance(given, Prior) else given
-    fields = {name: value for name, value in written.items() if value is not None or name not in known}
+    fields = {
+        name: value for name, value in written.items() if value is not None or name not in _KNOWN_FIELDS
+    }
     wanted = fields.pop("estimate_mode", False)
     if not isinstance(wanted, bool):
         raise InputError("must be true or false", f"{place}.estimate_mode")

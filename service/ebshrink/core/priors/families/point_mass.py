@@ -12,7 +12,7 @@ def only_the_mode(prior: Prior) -> Parametric:
         components=lambda values, mode: [Model.null(0.0)],
         written=lambda values, mode, weights: prior.replace(mode=mode),
         null=0,
-        point_mass=lambda mode: prior.replace(mode=mode),
+        point_mass=lambda values, mode: prior.replace(mode=mode),
     )
 
 

@@ -107,10 +107,10 @@ class SlabFamily(Family):
                 found[scale.name] = self._flipped(values[0])
             return prior.replace(**found, mode=mode, **{"pi": weights[0]} if pi is None else {})
 
-        def point_mass(mode: float) -> Prior | None:
+        def point_mass(values: Sequence[float], mode: float) -> Prior:
             if "pi" not in prior:
                 return Prior("point_mass", mode=mode)
-            return None if pi else prior.replace(pi=1.0, mode=mode)
+            return written(values, mode, []) if pi else prior.replace(pi=1.0, mode=mode)
 
         def reach(values: Sequence[Floats]) -> Floats:
             assert form.reach

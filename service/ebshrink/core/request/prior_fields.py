@@ -1,0 +1,49 @@
+"""The fields of a written prior, apart from its family's parameters. The checks and the schema both read these."""
+
+from typing import Any, NamedTuple
+
+
+class PriorField(NamedTuple):
+    """`type` is the field's plain JSON type, or the name of the object that it holds."""
+
+    type: Any
+    description: str | None = None
+
+
+# These say which prior of a family is meant.
+FAMILY_FIELDS = {
+    "family": PriorField("Family", "GET /v1/priors lists the families and their parameters."),
+    "mode": PriorField(float, 'The value shrunk towards; 0 if absent. "estimate" fits it.'),
+    "estimate_mode": PriorField(bool, 'The typed spelling of `"mode": "estimate"`.'),
+    "components": PriorField("list[Prior]", "A mixture's parts, one level deep."),
+}
+# These belong to no family.
+COMMON_FIELDS = {
+    "reference": PriorField(float, 'What signs are measured from. "mode" is taken too.'),
+    "noise": PriorField("Noise"),
+    "uncertainty": PriorField(
+        dict[str, Any], "What a fit leaves for intervals and error rates. Send it back as it is."
+    ),
+    "uncertainty_omitted": PriorField(bool, "Set when an answer has very many groups."),
+    "depends_on": PriorField(
+        dict[str, list[str]],
+        'The covariates that move pi, scale and mode, such as {"scale": ["s"]}. One list for all is taken too.',
+    ),
+    "smooth": PriorField(bool, "False makes numeric covariates linear and unpenalised."),
+    "terms": PriorField(dict[str, Any], "How a fitted prior moves with its covariates."),
+}
+# Those of a prior for many conditions, and of each of its components.
+JOINT_FIELDS = {
+    "family": PriorField("JointFamily"),
+    "conditions": PriorField(list[str]),
+    "correlation": PriorField(list[list[float]], "Of the errors."),
+    "components": PriorField("list[JointComponent]"),
+    "null_weight": PriorField(float, "How much a fit favours no effect. Default: 10."),
+    "independent": PriorField(bool, "Whether each condition draws its own component."),
+    "noise": PriorField("list[Noise]", "With `df`, one for each condition."),
+    "uncertainty": PriorField(dict[str, Any], "Send it back as it is."),
+}
+JOINT_COMPONENT_FIELDS = {
+    "weight": PriorField(float, "Fitted if no component has one."),
+    "covariance": PriorField(list[list[float]]),
+}

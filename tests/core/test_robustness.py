@@ -1,0 +1,166 @@
+"""Any mix of features, families, outputs and awkward rows gives an answer or an `InputError`, in bounded memory."""
+
+import multiprocessing
+import os
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import ebshrink
+from ebshrink.core.outputs.registry import OUTPUTS
+from ebshrink.core.priors.families.registry import EFFECT_FAMILIES
+from tests.oracle import simulate
+
+# More seeds make a longer search, outside CI.
+SEEDS = range(*map(int, os.environ.get("EBSHRINK_TEST_SEEDS", "0:150").split(":")))
+MOST_MEGABYTES = 100
+NULL = {"family": "point_mass"}
+LISTS = [
+    [NULL, {"family": "laplace"}],
+    [NULL, {"family": "normal", "sigma": 1}, {"family": "student_t", "nu": 3}],
+    [{"family": "uniform", "lower": -1, "upper": 2}, {"family": "point_normal", "mode": "estimate"}],
+]
+ROWS = {
+    "sparse": lambda rng, n: (rng.laplace(0, 3, n) * (rng.random(n) < 0.3) + rng.normal(size=n), np.ones(n)),
+    "quiet": lambda rng, n: (0.3 * rng.normal(size=n), np.ones(n)),
+    "all 0": lambda rng, n: (np.zeros(n), rng.lognormal(0, 1, n)),
+    "all alike": lambda rng, n: (np.full(n, 7.0), np.ones(n)),
+    "levels": lambda rng, n: (1e6 + rng.normal(0, 3, n), rng.lognormal(0, 0.5, n)),
+    "one far out": lambda rng, n: (np.append(rng.normal(size=n - 1), -1e9), np.ones(n)),
+    "precise": lambda rng, n: (rng.normal(size=n), np.full(n, 1e-9)),
+    "hits over three orders": lambda rng, n: (
+        np.geomspace(1, 1000, n) * rng.uniform(3, 6, n) * rng.choice([-1, 1], n),
+        np.geomspace(1, 1000, n),
+    ),
+    "a hundred orders": lambda rng, n: (
+        rng.normal(size=n) * 10.0 ** rng.integers(-50, 50, n),
+        10.0 ** rng.integers(-50, 50, n),
+    ),
+    "missing and exact": lambda rng, n: (
+        np.where(rng.random(n) < 0.2, np.nan, rng.normal(0, 2, n)),
+        rng.choice([0, 1, 2, np.inf], n),
+    ),
+}
+COUNTS = {
+    "rates": lambda rng, size: rng.binomial(size, rng.beta(2, 8, len(size))),
+    "none": lambda rng, size: 0 * size,
+    "all": lambda rng, size: size,
+    "all or none": lambda rng, size: size * (rng.random(len(size)) < 0.5),
+}
+
+
+def pick(rng, choices):
+    choices = list(choices)
+    return choices[rng.integers(len(choices))]
+
+
+def features(rng, z, s):
+    """Each with its chance of being asked for."""
+    n, least = len(z), np.nanmin(np.abs(z) / np.where(s > 0, s, np.nan), initial=5)
+    return [
+        (0.3, {"df": pick(rng, [4, 0.5, rng.uniform(0.5, 5, n)]), "moderated": bool(rng.random() < 0.5)}),
+        (0.3, {"selected_above": pick(rng, [0.9 * least, "estimate"])}),
+        (0.1, {"inflation": pick(rng, [1.3, "estimate"])}),
+        (0.2, {"mode": pick(rng, ["estimate", 1.0])}),
+        (0.2, {"plain_maximum": True}),
+        (0.15, {"covariates": {"x": rng.normal(size=n), "label": rng.choice(["a", "b"], n), "s": None}}),
+    ]
+
+
+def columns(rng):
+    return {
+        "outputs": rng.choice(list(OUTPUTS), rng.integers(1, 5), replace=False).tolist(),
+        "threshold": 0.5,
+        "quantiles": [0.1] * (rng.random() < 0.2),
+        "parameter_intervals": bool(rng.random() < 0.05),
+    }
+
+
+def request(seed):
+    """A function and its keywords."""
+    rng = np.random.default_rng(seed)
+    n = pick(rng, [1, 2, 5, 12, 40])
+    if rng.random() < 0.15:
+        size, field = rng.choice([0, 1, 20, 10**9], n), pick(rng, ["trials", "exposure"])
+        family = pick(rng, ["{}", "{}_mixture", "auto"]).format("beta" if field == "trials" else "gamma")
+        given = {"events": pick(rng, COUNTS.values())(rng, size), field: size, "prior": family}
+        given |= {
+            "plain_maximum": bool(rng.random() < 0.3),
+            "group": pick(rng, [None, rng.integers(0, 3, n)]),
+        }
+        given |= {"covariates": {"x": rng.normal(size=n)}} if rng.random() < 0.2 else {}
+        return pick(
+            rng,
+            [(ebshrink.estimate_counts, given | columns(rng)), (ebshrink.draws_counts, given | {"count": 2})],
+        )
+    z, s = pick(rng, ROWS.values())(rng, n)
+    given = {"z": z, "s": s}
+    for chance, options in features(rng, z, s):
+        given |= options if rng.random() < chance else {}
+    family = pick(rng, [None, None, "auto", *EFFECT_FAMILIES])
+    prior = {"family": family, "components": pick(rng, LISTS)} if family == "mixture" else family
+    return pick(
+        rng,
+        [
+            *[(ebshrink.estimate, given | columns(rng) | {"prior": prior})] * 3,
+            (
+                ebshrink.estimate_grouped,
+                given | columns(rng) | {"prior": prior, "group": rng.integers(0, 3, n)},
+            ),
+            (ebshrink.draws, given | {"prior": prior, "count": pick(rng, [1, 3])}),
+            (ebshrink.total, given | {"prior": prior}),
+            (ebshrink.compare, given | {"priors": [prior, "point_normal"]}),
+        ],
+    )
+
+
+def peak_megabytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_request_is_answered_or_refused(seed):
+    function, keywords = request(seed)
+
+    def call():
+        with suppress(ebshrink.InputError):
+            function(**keywords).to_dict()
+
+    assert peak_megabytes(call) < MOST_MEGABYTES
+
+
+@pytest.mark.parametrize("family", ["auto", "horseshoe", "student_t", "normal_gamma"])
+@pytest.mark.parametrize("df", [None, 4])
+def test_a_dozen_hits_take_little_memory(family, df):
+    s = np.geomspace(1, 1000, 12)
+    z = s * (3 + np.arange(12) % 4) * (-1) ** np.arange(12)
+    assert (
+        peak_megabytes(lambda: ebshrink.estimate(z, s, df=df, selected_above=2.5, prior=family))
+        < MOST_MEGABYTES
+    )
+
+
+@pytest.mark.parametrize("family", [None, "point_student_t", "auto"])
+def test_draws_under_t_noise_when_none_falls_in_the_slab(family):
+    drawn = ebshrink.draws([0.1, -0.3, 0.2, 0.5, -0.4], 1, df=4, count=1, prior=family).draws
+    assert drawn.shape == (5, 1) and np.isfinite(drawn).all()
+
+
+def log_likelihood(seed):
+    return ebshrink.estimate(*simulate(200_000, seed)).fit.log_likelihood
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="there is no fork here")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_fits_and_exits_after_a_large_fit():
+    wanted = [log_likelihood(seed) for seed in range(2)]
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        assert list(pool.map(log_likelihood, range(2), timeout=60)) == wanted
