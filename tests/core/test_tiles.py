@@ -22,6 +22,6 @@ def test_a_function_with_a_kink_a_jump_and_a_hole_is_tabulated(symmetric, spread
         return np.array([np.sin(rows.t) * rows.s, np.maximum(rows.t, 2.2) + (rows.t > 3.3), hole])
 
     with np.errstate(all="ignore"):
-        found = tabulate(function, NormalRows(z, s), symmetric=symmetric, tolerance=1e-8)
+        found = tabulate(function, NormalRows(z, s), symmetric=symmetric, cost=32, tolerance=1e-8)
     assert sum(seen) < len(z) / 3
     assert_allclose(found, function(NormalRows(np.abs(z) if symmetric else z, s)), rtol=0, atol=1e-8)

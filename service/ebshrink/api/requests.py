@@ -65,7 +65,8 @@ def _schema(
 
 
 if TYPE_CHECKING:
-    Prior = JointPrior = Strict
+    Prior = Strict
+    JointPrior = Strict
 else:
     Noise = _schema(
         "Noise",

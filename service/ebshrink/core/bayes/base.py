@@ -34,6 +34,8 @@ Moments: TypeAlias = tuple[Floats, Floats, Floats, Floats]
 # Newton's last step squares this error in the log of a tail.
 _QUANTILE_TOLERANCE = 1e-6
 _ROUNDING = 1e-15
+# Ordinary estimates are within this of the least s, in logs.
+_ORDINARY_LOG_SPAN = 12.0
 # How many sds a distribution's body reaches.
 _BODY = 3.0
 
@@ -48,8 +50,8 @@ class Rows(Broadcasting, ABC):
 
     z: Array
     s: Array
-    # The factor by which this noise multiplies a component's `cost`.
-    cost = 1
+    # The nodes of this noise's integral for an ordinary row, which is 1 if it needs none.
+    nodes: ClassVar[int] = 1
     # Whether rows lie anywhere in (z, s), so that tiles of that plane can serve them.
     is_continuous = True
 
@@ -82,6 +84,17 @@ class Rows(Broadcasting, ABC):
     @abstractmethod
     def integrated(self, component: "Component") -> "Posterior":
         """The posterior where the component has no closed form for this noise."""
+
+    @lazy
+    def span(self) -> float:
+        """An integral over a log variance needs this many times its ordinary nodes for the worst of these rows."""
+        widest, least = np.max(np.abs(self.z) + self.s, initial=0), np.min(self.s, initial=np.inf)
+        return max(float(np.log(widest / least)) / _ORDINARY_LOG_SPAN, 1.0) if widest else 1.0
+
+    @property
+    def cost(self) -> float:
+        """The factor by which this noise multiplies a component's `cost`."""
+        return self.nodes
 
     @lazy
     def log_null(self) -> Array:
@@ -167,8 +180,12 @@ class Component(Broadcasting, ABC):
 
     @property
     def cost(self) -> float:
-        """About how many values one row needs at once."""
+        """About how many values an ordinary row needs at once, under normal noise."""
         return 1
+
+    def cost_on(self, rows: Rows) -> float:
+        """The same for these rows and their noise. Work is cut into blocks by this."""
+        return self.cost * rows.cost
 
     @property
     def atoms(self) -> Array:
@@ -187,7 +204,7 @@ class Component(Broadcasting, ABC):
     def log_evidences(self, size: int, rows: Rows) -> Array:
         """log L, of shape (size, rows), for a stack of `size` members. Each may have rows of its own."""
         count = rows.z.shape[-1]
-        if (cost := size * self.cost * rows.cost) * count <= BLOCK_VALUES:
+        if (cost := size * self.cost_on(rows)) * count <= BLOCK_VALUES:
             return rows.posterior(self).log_evidence.reshape(-1, count)
         table = np.empty((size, count))
 

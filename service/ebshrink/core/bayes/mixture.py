@@ -34,6 +34,9 @@ class Mixture(Component):
     def cost(self) -> float:
         return sum(stack.cost * len(weights) for stack, weights in self._pairs())
 
+    def cost_on(self, rows: Rows) -> float:
+        return sum(stack.cost_on(rows) * len(weights) for stack, weights in self._pairs())
+
     @property
     def atoms(self) -> Array:
         each = [stack.atoms for stack in self.stacks]

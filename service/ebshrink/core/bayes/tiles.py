@@ -35,16 +35,16 @@ _ROWS_AT_ONCE = 4096
 _BAND_HEIGHT = 1.5
 
 
-def tabulate(function: Answers, rows: Rows, *, symmetric: bool, tolerance: float, cost: float = 32) -> Array:
+def tabulate(function: Answers, rows: Rows, *, symmetric: bool, tolerance: float, cost: float) -> Array:
     """`function(rows)`, of shape (answers, rows), to within an absolute `tolerance`.
 
     The function must have no parameters per row. With `symmetric`, each row gets the answers for |z|.
-    `cost` is about how many values the function needs at once for one row with normal noise.
+    `cost` is about how many values the function needs at once for one row.
     """
 
     def exactly(some: Rows) -> Array:
         order = neighbourly_order(some) if len(some) >= WORTHWHILE_ROWS else np.arange(len(some))
-        blocks = map_blocks(lambda block: function(some[order[block]]), len(some), cost * rows.cost)
+        blocks = map_blocks(lambda block: function(some[order[block]]), len(some), cost)
         answers = np.empty((len(blocks[0]), len(some)))
         answers[:, order] = np.concatenate(blocks, axis=1)
         return answers
@@ -86,7 +86,7 @@ def _axes(rows: Rows, sizes: Array) -> list[_Axis]:
 
 
 def _refined(exactly: Answers, rows: Rows, tolerance: float, sizes: Array, tries: int) -> Array:
-    if len(rows) * rows.cost < WORTHWHILE_ROWS or tries < 0:
+    if len(rows) * rows.nodes < WORTHWHILE_ROWS or tries < 0:
         return exactly(rows)
     axes = _axes(rows, sizes)
     places, nodes = [axis.place for axis in axes], [axis.nodes for axis in axes]

@@ -22,10 +22,8 @@ _BLUR = 0.45
 # In standard errors: effects below the first count as null, and rows beyond the second plainly are not,
 # so a lattice _COARSER times as wide will do for them.
 _SMALLEST, _PLAIN, _COARSER = 0.85, 8.0, 4
-# This many of the smallest p-values also get Benjamini and Hochberg's rates, times a margin.
-_LEADING_ROWS, _MARGIN = 5, 1.02
-# A slight slope on each step of those rates, so that its rows keep their order.
-_TILT = 0.01
+# A saved step's p-value is raised by this, so that its own row stays on it when that is worked out again.
+_ROUNDING = 1e-9
 
 
 def cautious_prior(sample: Sample) -> tuple[Array, float]:
@@ -36,7 +34,7 @@ def cautious_prior(sample: Sample) -> tuple[Array, float]:
     null, *weights = sample.best_weights(np.append(0.0, mean), np.append(0.0, sd), pseudo_counts)
     # A null that explains no row keeps its pseudo-count, for new rows.
     null = max(null, null_count / (sample.count + null_count))
-    odds = tuning.OVERFIT * null / (sum(weights) + tuning.FAR_ROWS / sample.count)
+    odds = null / (sum(weights) + tuning.FAR_ROWS / sample.count)
     return sample.table(np.array(weights), mean, sd), float(rounded(np.array([odds]))[0])
 
 
@@ -69,8 +67,8 @@ def leading_rates(points: Points) -> Array:
     The rates are the slopes of the greatest convex minorant of the smallest p-values.
     """
     p = points.rows.p_value
-    first = np.argsort(p)[: 4 * _LEADING_ROWS]
-    first = first[points.weight[first].cumsum() < _LEADING_ROWS + 0.5]
+    first = np.argsort(p)[: 4 * tuning.LEADING_ROWS]
+    first = first[points.weight[first].cumsum() < tuning.LEADING_ROWS + 0.5]
     if not len(first):
         return np.empty((0, 2))
     p, weight = np.maximum(p[first], 1e-300), points.weight[first]
@@ -78,8 +76,8 @@ def leading_rates(points: Points) -> Array:
     corners, slopes = p[minorant.blocks[1:] - 1], minorant.x[minorant.blocks[:-1]]
     # Among selected rows, a null's p-value is uniform up to its selection probability.
     tests = np.sum(points.weight * np.exp(-points.log_null_selected))
-    steps = np.array([corners * (1 + _TILT), slopes * tests * _MARGIN]).T
-    return rounded(steps[steps[:, 1] < 1].clip(1e-300, 1))
+    steps = np.array([corners * (1 + _ROUNDING), rounded(slopes * tests)]).T
+    return np.asarray(steps[steps[:, 1] < 1].clip(1e-300, 1))
 
 
 def leading_rate(steps: Array, p_value: Array) -> Array:

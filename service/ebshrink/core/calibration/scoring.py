@@ -167,7 +167,7 @@ class Uncertainties:
 
 
 def _is_large(fit: Uncertainty, rows: Rows) -> bool:
-    return bool(fit.rows * math.sqrt(rows.cost) > LARGE_FIT)
+    return bool(fit.rows * math.sqrt(rows.nodes) > LARGE_FIT)
 
 
 def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: Array) -> Array:
@@ -177,7 +177,7 @@ def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: A
         return function(some, prior)
 
     def on_lattice(some: Rows) -> Array:
-        lattice = Lattice(some, unit=fit.unit, step=_STEP if some.cost == 1 else 2 * _STEP, knee=_KNEE)
+        lattice = Lattice(some, unit=fit.unit, step=_STEP if some.nodes == 1 else 2 * _STEP, knee=_KNEE)
         nodes, cost = lattice.nodes, len(table) * some.cost
         return lattice.interpolate(
             np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost))
@@ -187,4 +187,4 @@ def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: A
         return on_lattice(rows)
     if _is_large(fit, rows) and len(rows) and isinstance(rows.form, np.ndarray):
         return between_forms(on_lattice, rows)
-    return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=len(table))
+    return tabulate(answers, rows, symmetric=False, tolerance=_TOLERANCE, cost=len(table) * rows.cost)

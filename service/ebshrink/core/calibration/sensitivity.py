@@ -83,9 +83,8 @@ class TotalPrior:
         z, mass = (mean + np.hypot(sd, unit) * _NODES).ravel(), (weight * _NODE_WEIGHTS).ravel()
         typical = rows.typical(z, np.full(len(z), unit))
         if self.rule:
-            selection = Selection.of(self.rule, typical[:1]).shifted(self._uncertainty.reference)
-            kept = np.flatnonzero(selection.kept)
-            typical, mass = selection.nodes[kept], selection.kept.ravel()[kept]
+            kept = Selection.of(self.rule, typical[:1]).kept
+            typical, mass = kept.nodes.shifted(self._uncertainty.reference), kept.weights.ravel()
         (log_evidence,) = prior.log_evidences(1, typical)
         scores = np.expm1(stack.log_evidences(self._copies.shape[1], typical) - log_evidence)
         # Each weight's prior sd is its unit.

@@ -16,6 +16,8 @@ from ebshrink.core.request.notices import Notice, notice
 from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, FitOptions
 from ebshrink.core.request.prior import Prior
 
+_MOST_ORDERS = 25
+
 
 def with_noise(
     data: Dataset, given: NoiseFields, options: FitOptions, prior: Prior, *, is_fitted: bool
@@ -46,9 +48,20 @@ def with_noise(
     noise = Noise.of({name: value for name, value in fields.items() if edge or name != "selected_above"})
     data = data.changed(noise.applied)
     data.noise = fields
+    if data.has_df and is_fitted:
+        _refuse_wide_span(data)
     if noise.rule:
         data.select(noise.rule)
     return data
+
+
+def _refuse_wide_span(data: Dataset) -> None:
+    """A grid needs widths in each order of magnitude that has rows, and t noise needs nodes across them all."""
+    points = data.survey(0.0)
+    orders = np.unique(np.floor(np.log10(np.append(points.s, np.hypot(points.z, points.s)))))
+    if len(orders) * np.ptp(orders) > _MOST_ORDERS**2:
+        span = f"z and s fill {len(orders)} orders of magnitude, from 1e{orders[0]:.0f} to 1e{orders[-1] + 1:.0f}"
+        raise InputError(f"{span}, and t noise is limited to about {_MOST_ORDERS}. Check their units", "df")
 
 
 def _inflation(data: Dataset, prior: Prior) -> float:

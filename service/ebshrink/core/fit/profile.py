@@ -78,13 +78,9 @@ class Profile:
 
     @lazy
     def _cost(self) -> int:
-        """About how many values one place needs at once."""
-        nodes = len(self.points.selection.nodes) if self.points.selection else 0
-        return (
-            (int(self.points.z.shape[1]) + nodes)
-            * self.points.rows.cost
-            * max(len(self.prior.weights) - 1, 1)
-        )
+        """About how many values the tables of one place hold. Each component blocks its own work."""
+        nodes = len(self.points.selection.kept.nodes) if self.points.selection else 0
+        return max(int(self.points.z.shape[1]), nodes) * max(len(self.prior.weights) - 1, 1)
 
     def _guard_of(self, owners: Indices) -> Penalty | None:
         return self.guard[owners] if self.guard and len(self.points) > 1 else self.guard

@@ -24,6 +24,7 @@ from ebshrink.core.request.prior_fields import JOINT_FIELDS
 
 MOST_COMPONENTS = 5_000
 DEFAULT_NULL_WEIGHT = 10.0
+_UNCERTAINTY = ("unseen_variance", "null_shares", "checked_rates")
 
 
 @dataclass(frozen=True, eq=False)

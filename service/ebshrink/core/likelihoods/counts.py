@@ -31,7 +31,6 @@ class CountRows(Rows):
     # What the caller names the exposure, and the greatest rate.
     field: ClassVar[str]
     greatest: ClassVar[float]
-    cost = 1
     is_continuous = False
 
     @classmethod

@@ -139,7 +139,9 @@ def _in_clusters(
         spreads = spreads + 2 * np.square(np.maximum(means - mean, 0.0))
         return np.log(inverse_chi_square(mean, (shares * spreads).sum(axis=0)))
 
-    df, variance = np.exp(tabulate(logs, errors_only(rows), symmetric=False, tolerance=_TOLERANCE))
+    df, variance = np.exp(
+        tabulate(logs, errors_only(rows), symmetric=False, tolerance=_TOLERANCE, cost=len(weights))
+    )
     return rows.of(rows.z, np.sqrt(variance), np.maximum(df, LEAST_DF))
 
 

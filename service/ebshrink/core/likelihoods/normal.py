@@ -13,7 +13,7 @@ from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats
 class NormalRows(ContinuousRows):
     """The evidence is the marginal density times s√(2π), so that it has no units."""
 
-    cost = 1
+    nodes = 1
 
     def log_likelihood(self, effect: Floats) -> Array:
         return -0.5 * np.square(self.shifted(effect).t)

@@ -25,7 +25,7 @@ _BODY, _LINE = 8.0, 1e4
 class ContinuousRows(Rows):
     """Estimates on the whole line. A likelihood that subclasses this works with every family."""
 
-    cost = 9 * len(_U)
+    nodes = 9 * len(_U)
 
     def integrated(self, component: Component) -> Posterior:
         return QuadraturePosterior(component, self)

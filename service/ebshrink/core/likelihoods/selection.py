@@ -31,6 +31,7 @@ _SAME_S = 1e-9
 _LEAST_NODES, _NODES_PER_UNIT = 6, 1.5
 # Below this, 1 − ∫(1 − w) f has too few digits, and ∫ w f is taken instead.
 _SMALL_PROBABILITY = 1e-3
+_LOG_NOTHING = -1e300
 # Past the last edge, nodes are exp(x − exp(−x)) for even x (Takahasi and Mori 1974), which suits any tail.
 _TAIL_X, _TAIL_STEP = np.linspace(-2.5, 13, 32, retstep=True)
 _TAIL = np.exp(_TAIL_X - np.exp(-_TAIL_X))
@@ -38,17 +39,37 @@ _TAIL_WEIGHTS = _TAIL_STEP * _TAIL * (1 + np.exp(-_TAIL_X))
 
 
 @dataclass(frozen=True, eq=False)
+class Quadrature:
+    """∫ g(z, s) f(z) dz at a few s. `weights`, of shape (s, z), hold g. `nodes` are where f is needed."""
+
+    nodes: Rows
+    weights: Array
+
+    @classmethod
+    def of(cls, like: Rows, z: Array, s: Array, weights: Array) -> Self:
+        """For tables of shape (s, z). A node that no s needs is left out."""
+        z, s, weights = (each[:, weights.any(axis=0) | ~weights.any()] for each in (z, s, weights))
+        return cls(like.typical(z.ravel(), s.ravel()), weights)
+
+    def log_integrals(self, log_evidence: Callable[[Rows], Array]) -> Array:
+        log_f = self.nodes.log_density(log_evidence(self.nodes))
+        terms = log_f.reshape(*log_f.shape[:-1], *self.weights.shape) + np.log(self.weights)
+        peak = terms.max(axis=-1, initial=_LOG_NOTHING)
+        return np.asarray(peak + np.log(np.exp(terms - peak[..., None]).sum(axis=-1)))
+
+
+@dataclass(frozen=True, eq=False)
 class Selection:
-    """A rule, and its quadrature for some rows. `nodes` are where f is needed: a few s, and many z at each."""
+    """A rule, with quadratures of w and of 1 − w for some rows."""
 
     rule: SelectionRule
-    # Where a z of 0 lies, from the centre that rows and nodes are measured from.
+    # Where a z of 0 lies, from the centre that the rows are measured from.
     origin: float
-    nodes: Rows
-    # Of shape (s, z): the quadrature's weights times w, and times 1 − w.
-    kept: Array
-    lost: Array
-    # From log s to the weight of each of the few.
+    # Over both signs of z; and over one, for priors that are symmetric about 0.
+    kept: Quadrature
+    lost: Quadrature
+    one_sign: tuple[Quadrature, Quadrature]
+    # From log s to the weight of each of the few s.
     interpolation: Callable[[Array], Array]
 
     @classmethod
@@ -60,39 +81,45 @@ class Selection:
         count = min(_LEAST_ERRORS + int(span / _LOG_S_STEP), _MOST_ERRORS) if span > _SAME_S else 1
         log_s = rows.log_s.min() + np.linspace(0, span, count)
         s = np.exp(log_s)[:, None]
-        t, weights = _half_line_rule(np.sort(rule.edges(s), axis=0).clip(0, MOST_EDGE))
-        z, weights = np.hstack([t, -t]) * s, np.hstack([weights, weights]) * s
-        s = np.broadcast_to(s, z.shape)
-        w = rule.probability(z, s)
+        t, dt = _half_line_rule(np.sort(rule.edges(s), axis=0).clip(0, MOST_EDGE))
+        z, dz, s = t * s, dt * s, np.broadcast_to(s, t.shape)
+        above, below = rule.probability(z, s), rule.probability(-z, s)
+
+        def both_signs(g_above: Array, g_below: Array) -> Quadrature:
+            return Quadrature.of(
+                rows, np.hstack([z, -z]), np.hstack([s, s]), np.hstack([g_above * dz, g_below * dz])
+            )
+
         return cls(
             rule=rule,
             origin=0.0,
-            nodes=rows.typical(z.ravel(), s.ravel()),
-            kept=w * weights,
-            lost=(1 - w) * weights,
+            kept=both_signs(above, below),
+            lost=both_signs(1 - above, 1 - below),
+            one_sign=(
+                Quadrature.of(rows, z, s, (above + below) * dz),
+                Quadrature.of(rows, z, s, (2 - above - below) * dz),
+            ),
             interpolation=make_interp_spline(log_s, np.eye(count), k=min(_DEGREE, count - 1)),
         )
 
     def shifted(self, centre: float) -> Self:
-        return replace(self, origin=self.origin - centre, nodes=self.nodes.shifted(centre))
+        return replace(self, origin=self.origin - centre)
 
     def folded(self) -> Self:
-        """For priors that are symmetric about the centre. If that is 0, one side's nodes will do."""
-        if self.origin:
-            return self
-        above, _ = np.hsplit(np.arange(len(self.nodes)).reshape(self.kept.shape), 2)
-        kept, lost = (np.add(*np.hsplit(each, 2)) for each in (self.kept, self.lost))
-        return replace(self, nodes=self.nodes[above.ravel()], kept=kept, lost=lost)
+        """For priors that are symmetric about the centre. If that is 0, one sign's nodes will do."""
+        return self if self.origin else replace(self, kept=self.one_sign[0], lost=self.one_sign[1])
 
-    def log_probability(self, log_evidence: Array, rows: Rows) -> Array:
-        """log C for each of these rows, from a prior's log evidence at the nodes."""
-        log_f = self.nodes.log_density(log_evidence).reshape(*log_evidence.shape[:-1], *self.kept.shape)
-        by_difference = 1 - np.vecdot(np.exp(log_f), self.lost)
-        terms = log_f + np.log(self.kept)
-        peak = terms.max(axis=-1)
-        direct = peak + np.log(np.exp(terms - peak[..., None]).sum(axis=-1))
-        at_nodes = np.where(by_difference > _SMALL_PROBABILITY, np.log(by_difference), direct)
-        return np.asarray(at_nodes @ self.interpolation(rows.log_s.ravel()).T)
+    def log_probability(self, log_evidence: Callable[[Rows], Array], rows: Rows) -> Array:
+        """log C for each of these rows, under priors that give this log evidence to any rows."""
+
+        def at_nodes(nodes: Rows) -> Array:
+            return log_evidence(nodes.shifted(-self.origin))
+
+        log_lost = self.lost.log_integrals(at_nodes)
+        log_kept = np.log1p(-np.exp(log_lost))
+        if (is_small := ~(log_kept > math.log(_SMALL_PROBABILITY))).any():
+            log_kept = np.where(is_small, self.kept.log_integrals(at_nodes), log_kept)
+        return np.asarray(log_kept @ self.interpolation(rows.log_s.ravel()).T)
 
     def support(self, rows: Rows) -> Rows:
         """Where the effects behind these rows may lie: anywhere from each z down to 0."""

@@ -39,7 +39,11 @@ class StudentRows(Rows):
     """The evidence is the marginal density over that of pure noise at its peak."""
 
     df: Floats
-    cost = 24
+    nodes = 24
+
+    @property
+    def cost(self) -> float:
+        return self.nodes * self.span
 
     @classmethod
     def of(cls, z: Array, s: Array, df: Floats) -> Self:

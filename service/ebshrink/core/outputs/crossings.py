@@ -56,6 +56,6 @@ def tabulated_crossings(model: Model, rows: Rows) -> Array:
         return np.log(first_crossings(model, some)).clip(-_LOG_BEYOND, _LOG_BEYOND)[None]
 
     centred = rows.at(np.zeros(len(rows)), rows.s)
-    cost = model.slab.cost / _LARGER_BLOCKS
+    cost = model.slab.cost_on(rows) / _LARGER_BLOCKS
     (log_t,) = tabulate(logs, centred, symmetric=False, tolerance=_TILE_TOLERANCE, cost=cost)
     return np.asarray(np.exp(log_t))

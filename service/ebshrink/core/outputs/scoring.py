@@ -138,7 +138,7 @@ class Scoring:
         costly = [each for each in self.outputs if each.needs & needing_cdf]
         ready = {each.name: self._tabulated(each, scorer, rows) for each in costly}
         is_exact = quicker.model.slab is scorer.model.slab or any(each is None for each in ready.values())
-        cost = max(scorer.model.slab.cost * rows.cost if is_exact else 1, len(scorer.components) * rows.cost)
+        cost = max(scorer.model.slab.cost_on(rows) if is_exact else 1, len(scorer.components) * rows.cost)
 
         in_blocks = [each for each in self.outputs if ready.get(each.name) is None]
         for name, column in ready.items():

@@ -66,7 +66,7 @@ def _probability_above(model: Model, rows: Rows, x: Array) -> Array:
             place < 0
         )
 
-    if x.size * model.slab.cost * rows.cost <= 4 * BLOCK_VALUES:
+    if x.size * model.slab.cost_on(rows) <= 4 * BLOCK_VALUES:
         repeated = np.tile(np.arange(len(rows)), len(x))
         return above(model.take(repeated).given(rows[repeated]), x.ravel()).reshape(x.shape)
     posterior = model.given(rows)
@@ -80,11 +80,11 @@ def moments(model: Model, rows: Rows) -> Array:
         posterior = model.take(block).given(rows[block])
         return np.array(np.broadcast_arrays(posterior.mean, posterior.variance))
 
-    return np.hstack(map_blocks(work, len(rows), model.slab.cost * rows.cost))
+    return np.hstack(map_blocks(work, len(rows), model.slab.cost_on(rows)))
 
 
 def sketch_posteriors(model: Model, rows: Rows) -> Sketches:
-    cost = model.slab.cost * rows.cost
+    cost = model.slab.cost * rows.nodes
     mean, variance = moments(model, rows)
     sd = np.maximum(np.sqrt(variance), _CLEARANCE * np.spacing(np.abs(mean) + np.abs(model.mode)))
     least = _THOROUGH if len(rows) <= _ALWAYS_THOROUGH_ROWS else _FEWEST_EDGES
@@ -104,7 +104,7 @@ def sketch_posteriors(model: Model, rows: Rows) -> Sketches:
         tie_edges, tie_above = _spread(atoms + own.mode, with_atom, past_atom, len(atoms))
         return Sketches.of(np.vstack([x + own.mode, tie_edges]), np.vstack([above[: len(x)], tie_above]))
 
-    return Sketches.joined(map_blocks(work, len(rows), max(cost, 4)))
+    return Sketches.joined(map_blocks(work, len(rows), max(model.slab.cost_on(rows), 4)))
 
 
 def sketch_exact(z: Array, model: Model | None) -> Sketches:

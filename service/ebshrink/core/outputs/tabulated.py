@@ -25,6 +25,9 @@ class Tabulated(Affine):
     answers: Array = field(default_factory=lambda: np.empty(0))
     cost = 1
 
+    def cost_on(self, rows: Rows) -> float:
+        return 1
+
     def posterior(self, rows: Rows) -> Posterior:
         return _TabulatedPosterior(self, rows)
 
@@ -49,7 +52,7 @@ class _TabulatedPosterior(SettledPosterior):
 
 
 def is_worthwhile(slab: Component, rows: Rows) -> bool:
-    is_costly = rows.is_continuous and slab.cost * rows.cost >= _WORTHWHILE_COST
+    is_costly = rows.is_continuous and slab.cost * rows.nodes >= _WORTHWHILE_COST
     return is_costly and len(rows) >= WORTHWHILE_ROWS and slab.is_shared
 
 
@@ -80,7 +83,7 @@ def _tabulated_slab(slab: Component, rows: Rows, mode: Floats) -> Component:
         rows.shifted(mode),
         symmetric=slab.symmetric,
         tolerance=_MOMENT_TOLERANCE,
-        cost=quicker.cost,
+        cost=quicker.cost_on(rows),
     )
     return Tabulated(slab, answers=answers)
 
@@ -102,6 +105,6 @@ def tabulated_column(
         rows.shifted(model.mode),
         symmetric=False,
         tolerance=_COLUMN_TOLERANCE,
-        cost=model.slab.cost,
+        cost=model.slab.cost_on(rows),
     )
     return np.asarray(model.mode + np.exp(answers[0]) * answers[1] if is_quantile else np.exp(answers[0]))

@@ -56,7 +56,7 @@ class Model(Broadcasting):
             span, rng = slice(owner[0], owner[-1] + 1), np.random.default_rng([*seed, block.start])
             return self.take(span).given(rows[span]).draw(rng, owner - owner[0]) + self.take(owner).mode
 
-        cost = max(1, self.slab.cost * rows.cost / count)
+        cost = max(1, self.slab.cost_on(rows) / count)
         return np.concatenate(map_blocks(draw, len(rows) * count, cost)).reshape(-1, count)
 
 

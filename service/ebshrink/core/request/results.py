@@ -215,6 +215,8 @@ class CountsFit(ScoredRows):
 
 @dataclass(frozen=True)
 class RankedPrior(Record):
+    """`score` is the log-likelihood, less a penalty for what was fitted."""
+
     prior: Prior
     fit: Fit
     score: float
@@ -312,6 +314,8 @@ class ParameterInfo(Record):
 
 @dataclass(frozen=True)
 class FamilyInfo(Record):
+    """A family of priors, and its parameters."""
+
     family: str
     description: str
     parameters: list[ParameterInfo]

@@ -26,6 +26,9 @@ class Affine(Component):
     def cost(self) -> float:
         return self.inner.cost
 
+    def cost_on(self, rows: Rows) -> float:
+        return self.inner.cost_on(rows)
+
     @property
     def atoms(self) -> Array:
         atoms = self.inner.atoms

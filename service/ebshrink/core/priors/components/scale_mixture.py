@@ -88,6 +88,9 @@ class ScaleMixture(Component):
     @abstractmethod
     def sample_mixing(self, rng: Generator, count: int) -> Array: ...
 
+    def cost_on(self, rows: Rows) -> float:
+        return self.cost * rows.cost * rows.span
+
     @property
     def landmarks(self) -> tuple[Floats, ...]:
         return 0.0, -self.scale, self.scale
@@ -170,23 +173,23 @@ class ScaleMixture(Component):
 
     def log_evidences(self, size: int, rows: Rows) -> Array:
         """Members that see the same rows share their nodes. A row that those cannot serve gets its own."""
-        if not isinstance(rows, NormalRows):
+        if isinstance(rows, self.conjugate_to) and not isinstance(rows, NormalRows):
             return super().log_evidences(size, rows)
         stack = type(self)(*(np.broadcast_to(each, (size, 1)) for each in self.parameters))
         z, s = np.broadcast_arrays(*np.atleast_2d(rows.z, rows.s))
         starts = 1 + np.flatnonzero(((z[1:] != z[:-1]) | (s[1:] != s[:-1])).any(axis=1))
-        table = np.empty((size, z.shape[1]))
+        table, everyone = np.empty((size, z.shape[1])), np.arange(z.shape[1])
         for first, last in pairwise([0, *starts, size]):
             alike = type(self)(*(each[first:last] for each in stack.parameters))
-            table[first:last] = alike._on_shared_nodes(NormalRows(z[first], s[first]))
+            table[first:last] = alike._on_shared_nodes(rows.take(everyone, np.full_like(everyone, first)))
         members, points = np.nonzero(~(table > _LEAST_SHARED_EVIDENCE))
 
         def fill(block: slice) -> None:
             pairs = points[block], members[block]
-            table[pairs[::-1]] = NormalRows(z, s).take(*pairs).posterior(stack.take(*pairs)).log_evidence
+            table[pairs[::-1]] = rows.take(*pairs).posterior(stack.take(*pairs)).log_evidence
 
         if len(members):
-            map_blocks(fill, len(members), self.cost)
+            map_blocks(fill, len(members), self.cost_on(rows))
         return table
 
     def _on_shared_nodes(self, rows: Rows) -> Array:
@@ -207,7 +210,9 @@ class ScaleMixture(Component):
         def sums(block: slice) -> Array:
             return np.asarray(weights @ scaled(rows[block].posterior(normals).log_evidence, 0.0))
 
-        return np.where(needed >= step, np.log(np.hstack(map_blocks(sums, len(rows), used.sum()))), np.nan)
+        return np.where(
+            needed >= step, np.log(np.hstack(map_blocks(sums, len(rows), used.sum() * rows.cost))), np.nan
+        )
 
     def _sharp_rows(self, x: Array) -> Rows:
         """Rows with so little noise that their marginal density is the prior's."""

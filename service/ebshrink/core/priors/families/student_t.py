@@ -30,6 +30,9 @@ class StudentT(ScaleMixture):
     def posterior(self, rows: Rows) -> Posterior:
         return self._under_t_noise(rows) if isinstance(rows, StudentRows) else super().posterior(rows)
 
+    def cost_on(self, rows: Rows) -> float:
+        return 2 * rows.cost if isinstance(rows, StudentRows) else super().cost_on(rows)
+
     def _under_t_noise(self, rows: StudentRows) -> Posterior:
         """One integral, over the log ratio x of the slab's variance to the noise's. Given x, μ is a t."""
         nu, df, square = self.nu, rows.df, np.square(rows.t)
