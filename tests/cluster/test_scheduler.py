@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import ebshrink
 from ebshrink import cluster
+from ebshrink.cluster import partitions
 
 
 @contextmanager
@@ -63,6 +64,40 @@ def test_a_worker_names_a_bad_shard(running, folder, rows, command):
     assert code == 1
     assert "error: parts/1.parquet: row 1, column 'se'" in messages
     assert not Path("out").exists()
+
+
+@pytest.fixture
+def long(folder, rows, monkeypatch):
+    """The arguments for parts that each hold one condition of the same ids."""
+    monkeypatch.setattr(partitions, "PARTITION_ROWS", 2000)
+    for index in range(3):
+        own = rows[2000 * index : 2000 * (index + 1)]
+        own.assign(id=own.id % 2000, tissue=f"t{index}").to_parquet(f"parts/{index}.parquet", index=False)
+    return ["parts", "--id", "id", "--condition", "tissue"]
+
+
+def test_long_files_give_what_they_give_on_one_machine(running, long, command):
+    assert command(*long, "-o", "local/", "--summary", "local.json")[0] == 0
+    assert command(*long, "-o", "out/", "--summary", "out.json", "--scheduler", running[0])[0] == 0
+    assert command(*long, "--outputs=", "--summary", "fit.json", "--scheduler", running[0])[0] == 0
+    assert pd.read_parquet("out").equals(pd.read_parquet("local"))
+    assert Path("out.json").read_text() == Path("fit.json").read_text() == Path("local.json").read_text()
+
+
+def test_a_worker_names_a_repeated_id(running, long, command):
+    pd.read_parquet("parts/0.parquet")[7:8].to_parquet("parts/3.parquet", index=False)
+    Path("fit.json").write_text(json.dumps(ebshrink.estimate_joint([[1, 2, 3]], 1).summary()))
+    for prior in ([], ["--prior", "fit.json"]):
+        code, messages = command(*long, *prior, "-o", "out/", "--scheduler", running[0])
+        assert code == 1 and not Path("out").exists()
+        assert "error: a row of parts/3.parquet repeats the id '7' in the condition 't0'" in messages
+
+
+def test_workers_split_a_long_file_only_in_an_output_folder(running, long, command, monkeypatch):
+    monkeypatch.setattr(partitions, "MOST_ROWS", 1000)
+    assert "needs -o FOLDER/" in command(*long, "--outputs=", "--scheduler", running[0])[1]
+    assert command(*long, "-o", "out/", "--scheduler", running[0])[0] == 0
+    assert pd.read_parquet("out").beta.equals(pd.read_parquet("parts").beta)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import io
 import json
 from pathlib import Path
 
+import dask.config
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ from ebshrink import estimate_joint
 from ebshrink.api.app import create_app
 from ebshrink.api.settings import Settings
 from ebshrink.cli import main
-from ebshrink.cluster import joint
+from ebshrink.cluster import joint, partitions
 from ebshrink.cluster.pieces import Sizes
 
 NAMES = ["liver", "skin-sun", "lung"]
@@ -88,7 +89,7 @@ def test_dask_fits_what_memory_fits(command, expected):
 
 def test_dask_brings_each_ids_rows_together_from_all_the_files(command, monkeypatch, expected):
     monkeypatch.setattr(joint, "SIZES", Sizes(rows=100, blocks_in_a_piece=2))
-    monkeypatch.setattr(joint, "BUCKET_BYTES", 6000)
+    monkeypatch.setattr(partitions, "PARTITION_ROWS", 300)
     Path("fit.json").write_text(json.dumps(expected.summary()))
     options = ["tissues", *LONG, "--contrasts", "skin-sun-lung", "--summary", "new.json", "-o", "out/"]
     assert command(*options, "--prior", "fit.json")[0] == 0
@@ -101,6 +102,44 @@ def test_dask_brings_each_ids_rows_together_from_all_the_files(command, monkeypa
     assert command(*options)[0] == 0
     refitted = json.loads(Path("new.json").read_text())["fit"]
     assert refitted["log_likelihood"] == pytest.approx(expected.fit.log_likelihood, abs=15)
+
+
+@pytest.mark.parametrize("name", ["long.csv.gz", "long.parquet"])
+def test_what_can_only_be_read_in_one_go_is_split(command, monkeypatch, long, expected, name):
+    monkeypatch.setattr(joint, "SIZES", Sizes(rows=50, text=2500))
+    monkeypatch.setattr(partitions, "PARTITION_ROWS", 300)
+    monkeypatch.setattr(partitions, "MOST_ROWS", 600)
+    long = long.assign(note=pd.Categorical(long.gene))
+    long.to_csv("long.csv.gz", index=False)
+    long.to_parquet("long.parquet", index=False)
+    Path("fit.json").write_text(json.dumps(expected.summary()))
+    assert command(name, *LONG, "--contrasts", "skin-sun-lung", "--prior", "fit.json", "-o", "out/")[0] == 0
+    assert max(len(pd.read_parquet(part)) for part in Path("out").glob("part-*")) <= 300
+    scored = pd.read_parquet("out")
+    assert scored.note.tolist() == long.note.tolist()
+    assert_scored(scored, expected, rtol=1e-3)
+    assert not list(Path("out").glob(".*"))
+
+
+def test_the_number_of_threads_changes_nothing(command, monkeypatch):
+    monkeypatch.setattr(partitions, "PARTITION_ROWS", 300)
+    for threads in (1, 4):
+        with dask.config.set(num_workers=threads):
+            assert command("tissues", *LONG, "-o", f"{threads}/", "--summary", f"{threads}.json")[0] == 0
+    assert pd.read_parquet("1").equals(pd.read_parquet("4"))
+    assert Path("1.json").read_text() == Path("4.json").read_text()
+
+
+def test_one_id_in_many_files_leaves_buckets_empty(command, monkeypatch):
+    monkeypatch.setattr(partitions, "PARTITION_ROWS", 1)
+    for index, name in enumerate(NAMES):
+        Path(f"{index}.csv").write_text(f"gene,tissue,beta,se\na,{name},{index + 1},1\n")
+    assert command("0.csv", "1.csv", "2.csv", *LONG, "--df", "30", "-o", "out/")[0] == 0
+    expected = estimate_joint([[1, 2, 3]], 1, df=30).posterior["mean"][0]
+    assert_allclose(pd.read_parquet("out").eb_mean, expected, atol=1e-6)
+    Path("again.csv").write_text(Path("1.csv").read_text())
+    said = command("0.csv", "1.csv", "again.csv", *LONG, "-o", "out/")[1]
+    assert "a row of again.csv repeats the id 'a' in the condition 'skin-sun', from a row of 1.csv" in said
 
 
 def test_an_id_may_have_several_columns(command, long):

@@ -1,11 +1,12 @@
 """Files in, a folder of Parquet parts out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ebshrink.cluster.blocks import ReadBlock
+import pyarrow as pa
+
 from ebshrink.cluster.census import Census, count_shard
 from ebshrink.cluster.folder import part_names, staged_part
 from ebshrink.cluster.job import ShardedEstimate, refuse_ranks
@@ -65,10 +66,11 @@ def shrink_files(
 def write_shard(shard: FileShard, scoring: ShardScoring, part: tuple[Path, int]) -> Totals:
     totals = []
 
-    def posterior(block: ReadBlock) -> dict[str, Column]:
-        columns, total = scoring.posterior(block.table)
-        totals.append(total)
-        return columns
+    def blocks() -> Iterator[tuple[pa.Table, dict[str, Column]]]:
+        for table, block in shard.tables():
+            columns, total = scoring.posterior(block.table)
+            totals.append(total)
+            yield table, columns
 
-    write_part(shard, part, scoring.no_rows(), posterior)
+    write_part(shard, part, scoring.no_rows(), blocks())
     return merge_totals(totals)

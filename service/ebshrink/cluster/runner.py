@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 from uuid import uuid4
 
 import dask.config
@@ -47,6 +47,21 @@ def held(value: object) -> Delayed:
     return node
 
 
+def task(work: Callable[..., object], *arguments: object) -> Delayed:
+    """A call in a graph. Each argument is another task, or else a value."""
+    nodes = (each if isinstance(each, Delayed) else held(each) for each in arguments)
+    call: Delayed = delayed(partial(_perform, work), name=work.__name__, pure=False)(*nodes)
+    return call
+
+
+def merge_tasks(tasks: list[Delayed], merge: Callable[[list[T]], T]) -> Delayed:
+    """Along a fixed tree, so that sums repeat exactly."""
+    node = delayed(partial(_perform, merge), name=merge.__name__, pure=False)
+    while len(tasks) > 1:
+        tasks = [node(tasks[start : start + _FAN_IN]) for start in range(0, len(tasks), _FAN_IN)]
+    return tasks[0]
+
+
 def folded(parts: Iterable[T], merge: Callable[[list[T]], T]) -> T:
     """Merges a stream in order, along a shallow tree, holding few parts at a time."""
     levels: list[list[T]] = []
@@ -65,6 +80,9 @@ def folded(parts: Iterable[T], merge: Callable[[list[T]], T]) -> T:
 class Runner:
     """Runs passes on whichever scheduler Dask is set to use."""
 
+    # Of `dask.dataframe`. None leaves the choice to Dask, which sees only a default client.
+    shuffle_method: ClassVar[str | None] = None
+
     def run(
         self,
         stage: str,
@@ -76,31 +94,19 @@ class Runner:
     ) -> list[T]:
         """`work(shard, shared, own[i])` for the shards i in `own`, or for all, in order.
 
-        With `merge`, the results are merged into one, along a fixed tree so that sums repeat exactly.
+        With `merge`, the results are merged into one.
         """
         chosen = dict.fromkeys(range(len(shards))) if own is None else own
         common = held(shared)
-        tasks = [
-            self._task(work)(_node(shards[index]), common, held(value)) for index, value in chosen.items()
-        ]
-        results = tasks
-        while merge and len(results) > 1:
-            batches = (results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN))
-            results = [self._task(merge)(batch) for batch in batches]
-        return self._compute(stage, [shards[index] for index in chosen], tasks, results)
+        tasks = [task(work, shards[index], common, value) for index, value in chosen.items()]
+        results = [merge_tasks(tasks, merge)] if merge and tasks else tasks
+        return self.compute(stage, [shards[index] for index in chosen], tasks, results)
 
-    def _task(self, work: Callable[..., object]) -> Callable[..., Delayed]:
-        task: Callable[..., Delayed] = delayed(partial(_perform, work), name=work.__name__, pure=False)
-        return task
-
-    def _compute(
-        self, stage: str, shards: list[Any], tasks: list[Delayed], results: list[Delayed]
+    def compute(
+        self, stage: str, shards: Sequence[Any], tasks: list[Delayed], results: list[Delayed]
     ) -> list[Any]:
+        """The values of `results`. `tasks` lead to them, one for each shard, and mark the progress."""
         return list(compute(*results))
-
-
-def _node(shard: object) -> Delayed:
-    return shard if isinstance(shard, Delayed) else held(shard)
 
 
 @computation
@@ -114,9 +120,10 @@ class LocalRunner(Runner):
     """Dask's threads on this machine. They need no port, and NumPy and Arrow release the GIL."""
 
     progress: Progress = no_progress
+    shuffle_method = "disk"
 
-    def _compute(
-        self, stage: str, shards: list[Any], tasks: list[Delayed], results: list[Delayed]
+    def compute(
+        self, stage: str, shards: Sequence[Any], tasks: list[Delayed], results: list[Delayed]
     ) -> list[Any]:
         abandoned = Event()
         with self.progress(stage, sum(shard.size for shard in shards)) as advance:
@@ -141,12 +148,13 @@ class ClusterRunner(Runner):
 
     client: Client
     progress: Progress = no_progress
+    shuffle_method = "p2p"
 
-    def _compute(
-        self, stage: str, shards: list[Any], tasks: list[Delayed], results: list[Delayed]
+    def compute(
+        self, stage: str, shards: Sequence[Any], tasks: list[Delayed], results: list[Delayed]
     ) -> list[Any]:
         # Waiting on the tasks themselves would keep all their results in the workers' memory.
-        marks = [delayed(_finished, pure=False)(task) for task in tasks]
+        marks = [delayed(_finished, pure=False)(each) for each in tasks]
         futures = self.client.compute([*marks, *results], optimize_graph=False)
         sizes = {mark.key: shard.size for mark, shard in zip(futures, shards, strict=False)}
         try:
@@ -156,7 +164,7 @@ class ClusterRunner(Runner):
                 return list(self.client.gather(futures[len(marks) :]))
         except KilledWorker as error:
             killers = [
-                shard.name for shard, task in zip(shards, tasks, strict=True) if task.key == error.task
+                shard.name for shard, each in zip(shards, tasks, strict=True) if each.key == error.task
             ]
             raise EbshrinkError(
                 f"{killers[0] if killers else stage}: its workers died. They may need more memory"

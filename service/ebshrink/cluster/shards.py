@@ -63,10 +63,13 @@ class FileShard:
 
     def tables(self) -> Iterator[tuple[pa.Table, ReadBlock]]:
         """Each block with all of its columns."""
-        for source, block in self._read(None):
-            with self.file.blamed():
-                cells = [self._typed(source, column) for column in range(len(source.names))]
-            yield pa.Table.from_arrays(cells, schema=self.reading.schema), block
+        return ((self.typed(source), block) for source, block in self._read(None))
+
+    def typed(self, source: Source) -> pa.Table:
+        """A block that has all of its columns, with the types of the output."""
+        with self.file.blamed():
+            cells = [self._typed(source, column) for column in range(len(source.names))]
+        return pa.Table.from_arrays(cells, schema=self.reading.schema)
 
     def _typed(self, source: Source, column: int) -> pa.ChunkedArray:
         cells, kind = source.table.column(column), self.reading.schema.field(column).type
@@ -79,11 +82,8 @@ class FileShard:
                 f"column {source.names[column]} does not fit the other files' type: {error}"
             ) from None
 
-    def measurements(self) -> Iterator[tuple[Source, Measurements]]:
-        """Of the same blocks, with only the columns that are needed."""
-        return self._measured(self.reading.needed)
-
-    def _measured(self, names: frozenset[str] | None) -> Iterator[tuple[Source, Measurements]]:
+    def measurements(self, names: frozenset[str] | None) -> Iterator[tuple[Source, Measurements]]:
+        """Of the same blocks, with these columns at least, or with all."""
         reading = self.reading
         with self.file.blamed():
             for source, size in self.piece.sources(names):
@@ -93,7 +93,7 @@ class FileShard:
                 report_read(size)
 
     def _read(self, names: frozenset[str] | None) -> Iterator[tuple[Source, ReadBlock]]:
-        for source, rows in self._measured(names):
+        for source, rows in self.measurements(names):
             with self.file.blamed():
                 try:
                     kind = request.CountColumns if self.reading.columns.counts else request.Columns

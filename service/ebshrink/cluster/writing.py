@@ -1,7 +1,7 @@
 """A shard's rows, with their new columns, as a Parquet part."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -9,7 +9,6 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ebshrink.cluster.blocks import ReadBlock
 from ebshrink.cluster.shards import FileShard
 from ebshrink.core.numerics.arrays import Column
 from ebshrink.tables.errors import TableError
@@ -29,17 +28,20 @@ def write_part(
     shard: FileShard,
     part: tuple[Path, int],
     no_rows: Mapping[str, Column],
-    posterior: Callable[[ReadBlock], Mapping[str, Column]],
+    blocks: Iterable[tuple[pa.Table, Mapping[str, Column]]],
 ) -> None:
-    """`part` is its path and its number of rows. `no_rows` gives the new columns' names and types."""
+    """`part` is its path and its number of rows, and each block is input rows with their new columns.
+
+    `no_rows` gives those columns' names and types.
+    """
     (path, expected), prefix = part, shard.reading.options.prefix
     schema = with_posterior(shard.reading.schema.empty_table(), no_rows, prefix).schema
     # Doubles seldom repeat, and Arrow is slow to find that out.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     rows = 0
     with attempt_at(path) as file, pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
-        for table, block in shard.tables():
-            writer.write_table(with_posterior(table, posterior(block), prefix))
+        for table, posterior in blocks:
+            writer.write_table(with_posterior(table, posterior, prefix))
             rows += table.num_rows
         if rows != expected:
             raise TableError(
