@@ -25,13 +25,11 @@ from ebshrink.core.numerics.arrays import (
     lazy,
     take,
 )
-from ebshrink.core.numerics.roots import Equation, solve_increasing
+from ebshrink.core.numerics.roots import Tail, invert_tail
 
 # The mean, and the second, third and fourth central moments.
 Moments: TypeAlias = tuple[Floats, Floats, Floats, Floats]
 
-# Newton's last step squares this error in the log of a tail.
-_QUANTILE_TOLERANCE = 1e-6
 _ROUNDING = 1e-15
 # How many sds a distribution's body reaches.
 _BODY = 3.0
@@ -277,17 +275,12 @@ class Posterior(ABC):
         on_atom, low, high = self._between_atoms(np.where(sides < 0, level, 1 - level), low, high)
         start = np.clip(self.mean - sides * sd * ndtri(level), low, high)
 
-        def equations(chosen: Indices) -> Equation:
-            posterior, wanted, towards = self.take(chosen), level[chosen], sides[chosen]
-
-            def equation(x: Array) -> tuple[Array, Array]:
-                tail = posterior.tail(x, towards)
-                return towards * np.log(wanted / tail), posterior.density(x) / tail
-
-            return equation
+        def tails(chosen: Indices) -> Tail:
+            posterior, towards = self.take(chosen), sides[chosen]
+            return lambda x: (posterior.tail(x, towards), posterior.density(x))
 
         start[on_atom == on_atom] = np.nan
-        return np.fmin(on_atom, solve_increasing(equations, start, low, high, _QUANTILE_TOLERANCE))
+        return np.fmin(on_atom, invert_tail(tails, level, sides, start, low, high))
 
     def _between_atoms(self, below: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
         """The atom at which the CDF passes `below`, or else NaN and a bracket that holds no atom."""

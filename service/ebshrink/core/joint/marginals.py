@@ -7,10 +7,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ebshrink.core.numerics.arrays import ROOT_TWO_PI, Array, Indices
-from ebshrink.core.numerics.roots import Equation, solve_increasing
+from ebshrink.core.numerics.roots import Tail, invert_tail
 
-# Of a quantile, relative to its tail's probability. One more Newton step follows, which squares it.
-_TAIL_TOLERANCE = 1e-5
 # Past this a density is negligible, and would only slow the arithmetic.
 _LARGEST_SQUARE = 400.0
 _BRACKET_SDS = 9.0
@@ -77,20 +75,17 @@ class Marginals:
         low = np.where(is_below, (means - _BRACKET_SDS * sds).min(axis=0), 0.0)
         high = np.where(is_below, 0.0, (means + _BRACKET_SDS * sds).max(axis=0))
 
-        def equations(cells: Indices) -> Equation:
+        def tails(cells: Indices) -> Tail:
             weight, mean, sd = (each.take(cells, axis=1) for each in (weights, means, sds))
 
-            def excess(x: Array) -> tuple[Array, Array]:
+            def tail_and_density(x: Array) -> tuple[Array, Array]:
                 scores = (x - mean) / sd
-                density = np.exp(-0.5 * np.minimum(np.square(scores), _LARGEST_SQUARE)) / sd
+                densities = np.exp(-0.5 * np.minimum(np.square(scores), _LARGEST_SQUARE)) / sd
                 mass = np.einsum("kn,kn->n", weight, ndtr(scores))
-                slope = np.einsum("kn,kn->n", weight, density) / ROOT_TWO_PI
-                return np.log(mass / goal[cells]), slope / mass
+                return mass, np.einsum("kn,kn->n", weight, densities) / ROOT_TWO_PI
 
-            return excess
+            return tail_and_density
 
         guess = np.clip((self.mean + ndtri(tail) * self.sd).ravel(), low, high)
-        roots = solve_increasing(
-            equations, np.where(is_below | is_above, guess, np.nan), low, high, _TAIL_TOLERANCE
-        )
+        roots = invert_tail(tails, goal, -1, np.where(is_below | is_above, guess, np.nan), low, high)
         return np.where(is_below | is_above, roots, 0.0).reshape(self.mean.shape)

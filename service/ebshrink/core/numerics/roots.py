@@ -9,12 +9,16 @@ import numpy as np
 from ebshrink.core.numerics.arrays import Array, Floats, Indices, take
 
 Equation: TypeAlias = Callable[[Array], tuple[Array, Array]]
+# The probability beyond x, and the density at x.
+Tail: TypeAlias = Callable[[Array], tuple[Array, Floats]]
 
 _MOST_STEPS = 300
 # With more rows than this, those that are done are dropped once they are the greater part.
 _WORTH_PRUNING = 512
 # Towards an infinite end, the bracket grows by this factor.
 _LEAP = 16
+# Newton's last step squares this error in the log of a tail.
+_TAIL_TOLERANCE = 1e-6
 
 
 def solve_increasing(
@@ -58,6 +62,28 @@ def solve_increasing(
             equation = equations(rows)
     roots[rows] = x
     return roots
+
+
+def invert_tail(
+    tails: Callable[[Indices], Tail], level: Array, side: Floats, start: Array, low: Floats, high: Floats
+) -> Array:
+    """The x in (low, high) whose tail T(x) is `level`: the upper tail for a `side` of +1, the lower for −1.
+
+    It solves side · log(level / T(x)) = 0, whose slope is density / T. A tail's logarithm is much straighter
+    than the tail, and keeps its digits however small the level. `tails(rows)` gives those rows' function.
+    A NaN start is skipped.
+    """
+
+    def equations(rows: Indices) -> Equation:
+        tail_and_density, (wanted, towards) = tails(rows), take((level, side), rows)
+
+        def equation(x: Array) -> tuple[Array, Array]:
+            tail, density = tail_and_density(x)
+            return towards * np.log(wanted / tail), density / tail
+
+        return equation
+
+    return solve_increasing(equations, start, low, high, _TAIL_TOLERANCE)
 
 
 def _middle(low: Array, high: Array) -> Array:

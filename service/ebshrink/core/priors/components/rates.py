@@ -13,13 +13,11 @@ from ebshrink.core.bayes.base import Component, Posterior, Rows
 from ebshrink.core.bayes.mixture import Mixture, MixturePosterior
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.numerics.arrays import Array, Floats, Indices, Mask, lazy
-from ebshrink.core.numerics.roots import Equation, solve_increasing
+from ebshrink.core.numerics.roots import Tail, invert_tail
 
 # Below this width SciPy's incomplete beta function grows slow, and its incomplete gamma stops short in the
 # lower tail. The signed root of the deviance is then as good as normal (Temme 1979, SIAM J. Math. Anal. 10).
 _NARROW = 1e-3
-# Newton's last step squares this error in the log of a tail.
-_QUANTILE_TOLERANCE = 3e-5
 # A member of a mixture with less than this share of the tail that is sought is passed over.
 _NEGLIGIBLE = 1e-9
 
@@ -191,25 +189,25 @@ def _quantile(stack: RateDistribution, weights: Array, level: Array, side: Float
     sides, level = np.where(level > 0.5, -side, side), np.minimum(level, 1 - level)
     least, most = stack.reach
 
-    def equations(chosen: Indices) -> Equation:
+    def tails(chosen: Indices) -> Tail:
         wanted, towards = level[chosen], sides[chosen]
         members, rows = np.nonzero(weights[:, chosen] > _NEGLIGIBLE * wanted)
         parts, shares = stack.take(chosen[rows], members), weights[members, chosen[rows]]
         peaks = shares * np.exp(parts.log_peak)
 
-        def equation(location: Array) -> tuple[Array, Array]:
+        def tail_and_density(location: Array) -> tuple[Array, Floats]:
             x = stack.unlink(location.clip(least, most))
             tail = np.bincount(rows, shares * parts.tail(x[rows], towards[rows]), len(x))
             density = np.bincount(rows, peaks * np.exp(parts.log_kernel(x[rows])), len(x))
-            gap = towards * np.log(wanted / tail)
-            is_out_of_reach = np.where(gap > 0, location <= least, location >= most)
-            return np.where(is_out_of_reach, 0.0, gap), density / tail
+            # A quantile that is out of reach counts as found, as no further step would change the rate.
+            is_out_of_reach = np.where(towards * (wanted - tail) > 0, location <= least, location >= most)
+            return np.where(is_out_of_reach, wanted, tail), density
 
-        return equation
+        return tail_and_density
 
     mean = (weights * stack.mean).sum(axis=0)
     sd = np.sqrt((weights * (stack.variance + np.square(stack.mean - mean))).sum(axis=0))
     centre = stack.link(mean).clip(least, most)
     start = centre - sides * ndtri(level) * np.fmin(sd / stack.slope(mean), 1.0)
-    location = solve_increasing(equations, start, 2 * least, 2 * most, _QUANTILE_TOLERANCE)
+    location = invert_tail(tails, level, sides, start, 2 * least, 2 * most)
     return np.where(location <= least, 0.0, stack.unlink(location))
