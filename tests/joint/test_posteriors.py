@@ -1,6 +1,7 @@
 """Outputs under a given prior, against mashr's and against the textbook formulas, row by row."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from ebshrink import estimate_joint
 from ebshrink.core.joint import sparsity
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.likelihood import Precisions
+from ebshrink.core.parallel import one_thread
 from tests.real_tables import reference
 
 MASHR = reference("joint")
@@ -152,3 +154,27 @@ def test_the_closed_form_for_one_stretched_condition(unequal, factor):
             multivariate_normal(cov=f @ f.T + noise).pdf(data.z[row]) for f in (stretched, loadings)
         )
         assert ratios[condition, row] == pytest.approx(after / before, rel=1e-9)
+
+
+def peak_bytes(*arguments, **keywords):
+    tracemalloc.start()
+    try:
+        with one_thread():
+            estimate_joint(*arguments, **keywords)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_contrast_of_independent_conditions_never_pairs_all_the_rows_components_at_once():
+    rows, count = 200, 300
+    components = [{"weight": 1 / count, "covariance": np.eye(2) * (1 + each)} for each in range(count)]
+    prior = {"independent": True, "components": components}
+    # Each pair has a weight, a mean and a variance.
+    assert peak_bytes(np.ones((rows, 2)), 1, prior=prior, contrasts=["0-1"]) < rows * count**2 * 3 * 8 / 2
+
+
+def test_the_blocks_tallies_are_not_all_kept():
+    z = np.zeros((30_000, 100))
+    prior = {"correlation": "none", "components": [{"weight": 1, "covariance": np.zeros((100, 100))}]}
+    assert peak_bytes(z, 1, prior=prior, outputs=[]) < z.nbytes

@@ -72,7 +72,7 @@ def _scored(model: JointModel, cells: Cells) -> Array:
         columns = with_hidden_nulls(model, block, marginals), marginals.null_probability, block.weight
         return np.reshape(np.broadcast_arrays(*columns), (3, -1))
 
-    return np.hstack(map_rows(work, len(cells), stack_of(cells), held=model.variances.size))
+    return np.hstack(map_rows(work, len(cells), stack_of(cells), model.values_held()))
 
 
 def _by_band(rates: Array, values: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from ebshrink.core.joint import correlation
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Scatter, improved, matrix_roots
-from ebshrink.core.joint.likelihood import Precisions, map_cells
+from ebshrink.core.joint.likelihood import Precisions, posterior_values, stack_of, sum_rows
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, loadings_of, with_weights
 from ebshrink.core.joint.stacks import weighted_gram, weighted_sum
 from ebshrink.core.numerics.arrays import Array, Indices
@@ -113,10 +113,14 @@ def em_step(
     cells: Cells, mixture: PatternMixture, *, null_weight: float, with_correlation: bool
 ) -> PatternMixture:
     """The next mixture. Its `log_likelihood` is that of the one that was given."""
-    first, *others = map_cells(
-        lambda block: _expectations(block, mixture.patterns, with_correlation), cells, mixture.correlation
-    )
-    sums = sum(others, first)
+
+    def of_block(rows: slice) -> _Sums:
+        block = Precisions(cells.take(rows), mixture.correlation)
+        return _expectations(block, mixture.patterns, with_correlation)
+
+    is_equal = cells.has_equal_errors
+    values = sum(posterior_values(each.loadings, each.scales, is_equal) for each in mixture.patterns)
+    sums = sum_rows(of_block, len(cells), stack_of(cells), values)
     ends = np.cumsum([len(each.scales) for each in mixture.patterns])
     patterns, counts = [], []
     for pattern, own, (held, squares) in zip(

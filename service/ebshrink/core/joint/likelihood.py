@@ -7,7 +7,7 @@ eigendecomposition of FᵀPF serves every scale ω and every row. Rows are the l
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -25,10 +25,12 @@ LEAST_EIGENVALUE = 1e-8
 _JITTER = 1e-13
 # A sum that is a smaller share of its terms is rounding.
 _CANCELLED = 1e-7
-_STACK_VALUES, _HELD_VALUES = 1 << 18, 1 << 21
+# What a block of rows may hold in the cache, and in memory.
+_STACK_VALUES, _HELD_VALUES = 1 << 18, 1 << 24
 # With equal errors a row has no matrices of its own, only about this many vectors.
 _EQUAL_STACK = 16
 _FEWEST_ROWS, _MOST_ROWS = 128, 2560
+_BLOCKS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,15 +166,29 @@ class _UnequalErrors:
         return Residuals(rows, self.block.score.take(rows, -1) - fitted, explained)
 
 
-def map_rows(work: Callable[[slice], T], count: int, stack: int, held: int = 1) -> list[T]:
+def map_rows(work: Callable[[slice], T], count: int, stack: int, held: int) -> list[T]:
     """`work` on blocks of rows. A row needs `stack` values in the cache, and `held` values in memory."""
     rows = min(max(_STACK_VALUES // stack, _FEWEST_ROWS), _MOST_ROWS, max(_HELD_VALUES // held, 1))
     return map_blocks(work, count, BLOCK_VALUES / rows)
+
+
+def sum_rows(work: Callable[[slice], T], count: int, stack: int, held: int) -> T:
+    """The sum of `map_rows`, in order. A term can be far larger than its rows, so few are kept at a time."""
+    blocks = map_rows(lambda rows: rows, count, stack, held)
+    terms: list[Any] = []
+    while some := blocks[:_BLOCKS_AT_ONCE]:
+        del blocks[:_BLOCKS_AT_ONCE]
+        terms += map_blocks(lambda one: work(some[one.start]), len(some), BLOCK_VALUES)
+        terms = [sum(terms[1:], terms[0])]
+    total: T = terms[0]
+    return total
 
 
 def stack_of(cells: Cells) -> int:
     return cells.conditions * (_EQUAL_STACK if cells.has_equal_errors else cells.conditions)
 
 
-def map_cells(work: Callable[[Precisions], T], cells: Cells, correlation: Array) -> list[T]:
-    return map_rows(lambda rows: work(Precisions(cells.take(rows), correlation)), len(cells), stack_of(cells))
+def posterior_values(loadings: Array, scales: Array, is_equal: bool) -> int:
+    """What `Precisions.under` holds for each row."""
+    conditions, rank = loadings.shape
+    return len(scales) + rank * (1 if is_equal else conditions + len(scales) * (rank + 1))

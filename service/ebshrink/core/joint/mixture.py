@@ -8,7 +8,7 @@ import numpy as np
 from ebshrink.core.fit.weights import best_weights, scaled
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Factors
-from ebshrink.core.joint.likelihood import Precisions, map_cells
+from ebshrink.core.joint.likelihood import Precisions, map_rows, posterior_values, stack_of
 from ebshrink.core.numerics.arrays import Array
 
 # An eigenvalue of a pattern's correlation that is smaller than this is rounding.
@@ -89,11 +89,14 @@ class PatternMixture:
 def log_likelihoods(cells: Cells, patterns: Sequence[Pattern], correlation: Array) -> Array:
     """Of each row under each component, less the optimism of learnt ones, as (components, rows)."""
 
-    def of_block(block: Precisions) -> Array:
+    def of_block(rows: slice) -> Array:
+        block = Precisions(cells.take(rows), correlation)
         table = [block.under(each.loadings, each.scales).log_evidence - each.optimism for each in patterns]
         return np.concatenate(table) + block.log_null
 
-    return np.hstack(map_cells(of_block, cells, correlation))
+    is_equal = cells.has_equal_errors
+    held = max(posterior_values(each.loadings, each.scales, is_equal) for each in patterns)
+    return np.hstack(map_rows(of_block, len(cells), stack_of(cells), held))
 
 
 def fit_weights(

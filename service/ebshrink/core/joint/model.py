@@ -7,7 +7,7 @@ import numpy as np
 
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.joint.cells import LEAST_RELATIVE_ERROR, Cells
-from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
+from ebshrink.core.joint.likelihood import Precisions, stack_of, sum_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.mixture import loadings_of
 from ebshrink.core.joint.student import StudentErrors
@@ -15,6 +15,8 @@ from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array
 
 # A contrast of independent conditions keeps this many of its terms apart, and pools the rest.
 _MOST_TERMS = 128
+# About how many arrays of (components, targets, rows) a block's summaries need at once.
+_ARRAYS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,15 @@ class JointModel:
             variances[: len(values), condition, 0] = values
             weights[: len(values), condition, 0] = np.bincount(places, self.weights)
         return variances, weights
+
+    def values_held(self, terms: int = 1) -> int:
+        """By each row in `given`, for up to as many targets as conditions, with this many terms in each."""
+        if not (self.independent and terms > 1):
+            return _ARRAYS * self.variances.size
+        # A sum of independent conditions pairs the components of one with those of the others.
+        own = len(self._own_priors[0])
+        pairs = own * (own if terms == 2 else max(own, _MOST_TERMS))
+        return _ARRAYS * (max(own, _MOST_TERMS) * len(self.correlation) + pairs)
 
     def given(
         self, cells: Cells, targets: Array, student: StudentErrors | None = None
@@ -120,7 +131,7 @@ class JointModel:
             block = cells.take(rows)
             return float(block.weight @ self.given(block, np.empty((0, cells.conditions)))[1])
 
-        return sum(map_rows(total, len(cells), stack_of(cells)))
+        return sum_rows(total, len(cells), stack_of(cells), self.values_held())
 
 
 def _normalised(log_weights: Array) -> tuple[Array, Array]:

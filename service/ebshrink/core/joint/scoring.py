@@ -11,7 +11,7 @@ from ebshrink.core.bayes.base import Rows
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.joint.calibration import cautious_contrast_lfsr, cautious_lfsr
 from ebshrink.core.joint.cells import Cells, observed
-from ebshrink.core.joint.likelihood import map_rows
+from ebshrink.core.joint.likelihood import sum_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.student import StudentErrors, moderated, widened
@@ -109,8 +109,8 @@ class JointScorer:
 
         if not len(z):
             return columns, CellTally(0.0, 0, 0, 0, 0, *np.zeros((2, conditions, conditions)))
-        first, *others = map_rows(fill, len(z), conditions**2, held=self.model.variances.size)
-        return columns, sum(others, first)
+        terms = int(np.count_nonzero(self.contrasts, axis=1).max(initial=1))
+        return columns, sum_rows(fill, len(z), conditions**2, self.model.values_held(terms))
 
     def _fill(self, columns: dict[str, Array], z: Array, s: Array, df: Array | None) -> CellTally:
         model, conditions, tail = self.model, z.shape[1], (1 - self.level) / 2

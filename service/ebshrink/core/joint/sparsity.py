@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ebshrink.core.joint.cells import Cells
-from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
+from ebshrink.core.joint.likelihood import Precisions, stack_of, sum_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.numerics.arrays import Array
@@ -77,7 +77,7 @@ def fit_null_shares(model: JointModel, cells: Cells) -> Array:
                 total[place, index] = np.log1p(change) @ block.weight
         return total
 
-    total = np.sum(map_rows(gains, len(cells), stack_of(cells)), axis=0)
+    total = sum_rows(gains, len(cells), stack_of(cells), model.values_held())
     # The data cannot tell faint effects from none, so for those the most nulls that they allow are taken.
     is_faint = model.variances < _FAINT * np.square(cells.medians(cells.s))
     is_allowed = total[-1] > total.max(axis=0) - _LEAST_GAIN
