@@ -51,15 +51,16 @@ def fit_checked_rates(model: JointModel, cells: Cells, drawn_rows: int) -> Array
     drawn = _drawn(model, cells, drawn_rows)
     rates, null, weight = _scored(model, cells)
     drawn_rates, drawn_null, drawn_weight = _scored(model, drawn)
-    # The most nulls that the rows allow, over the model's: all of the cells that look most null may be so.
+    # `excess` is Storey's bound on the nulls, over the model's count of them: the cells whose null
+    # probability is at least `cut`, over the nulls that the model expects there.
     nulls = drawn_weight * drawn_null
     excess = 1.0
     if nulls.any():
         cut = np.quantile(drawn_null, 1 - _NULL_LIKE, weights=nulls, method="inverted_cdf") * (1 - _ROUNDING)
         excess = min(weight @ (null >= cut) / (nulls @ (drawn_null >= cut)), weight.sum() / nulls.sum())
     errors = _by_band(drawn_rates, np.maximum(drawn_weight * drawn_rates, excess * nulls))
-    agreeing = _AGREEING_CELLS * RATES
-    factors = (errors + agreeing) / (_by_band(rates, weight * rates) + agreeing)
+    pseudo_errors = _AGREEING_CELLS * RATES
+    factors = (errors + pseudo_errors) / (_by_band(rates, weight * rates) + pseudo_errors)
     return np.maximum.accumulate(np.clip(factors * RATES, RATES, 1.0))
 
 
@@ -89,8 +90,8 @@ def _drawn(model: JointModel, cells: Cells, count: int) -> Cells:
         effects = np.sqrt(np.take_along_axis(model.variances, components, 0)) * generator.normal(size=shape)
         weight = np.ones(count)
     else:
-        chances = np.sqrt(model.weights) / np.sqrt(model.weights).sum()
-        sizes = np.maximum(np.rint(count * chances), 1).astype(np.intp)
+        allocation = np.sqrt(model.weights) / np.sqrt(model.weights).sum()
+        sizes = np.maximum(np.rint(count * allocation), 1).astype(np.intp)
         effects = np.vstack(
             [
                 generator.normal(size=(size, each.shape[1])) @ each.T

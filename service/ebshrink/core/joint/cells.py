@@ -70,8 +70,8 @@ class Cells:
 
     def sample(self, size: int) -> "Cells":
         """Its weights add up to Kish's effective size, so that its log-likelihood has the usual noise."""
-        rows, chance = _drawn(strength_of(self.z, self.s), self.weight, size)
-        weight = self.weight[rows] / chance
+        rows, probability = _drawn(strength_of(self.z, self.s), self.weight, size)
+        weight = self.weight[rows] / probability
         return Cells(self.z[rows], self.s[rows], weight * weight.sum() / np.square(weight).sum())
 
 
@@ -79,8 +79,8 @@ def sample_of(z: Array, s: Array, size: int) -> Cells:
     """About `size` of the rows that have an observed cell, found without copying the table."""
     strength = np.concatenate(map_blocks(lambda rows: strength_of(z[rows], s[rows]), len(z), z.shape[1]))
     usable = np.flatnonzero(strength >= 0)
-    rows, chance = _drawn(strength[usable], np.ones(len(usable)), size)
-    return Cells.of(z[usable[rows]], s[usable[rows]], 1 / chance)
+    rows, probability = _drawn(strength[usable], np.ones(len(usable)), size)
+    return Cells.of(z[usable[rows]], s[usable[rows]], 1 / probability)
 
 
 def strength_of(z: Array, s: Array) -> Array:
@@ -90,7 +90,7 @@ def strength_of(z: Array, s: Array) -> Array:
 
 
 def _drawn(strength: Array, weight: Array, size: int) -> tuple[Indices, Array]:
-    """A seeded systematic sample, and each drawn row's chance, whose inverse is its proper weight.
+    """A seeded systematic sample, and each drawn row's selection probability, whose inverse weighs it.
 
     Half is spread evenly. The rest goes by 1/rank of strength, so the strongest rows are all kept.
     """
@@ -100,7 +100,8 @@ def _drawn(strength: Array, weight: Array, size: int) -> tuple[Indices, Array]:
     weight = weight[order]
     by_rank = weight / weight.cumsum()
     share = _EVEN_SHARE * weight / weight.sum() + (1 - _EVEN_SHARE) * by_rank / by_rank.sum()
-    chance = np.minimum(size * share, 1.0)
-    passed = np.floor(chance.cumsum() + np.random.default_rng(_SEED).random())
+    probability = np.minimum(size * share, 1.0)
+    # A row is drawn where the running total, from a random start, passes a whole number.
+    passed = np.floor(probability.cumsum() + np.random.default_rng(_SEED).random())
     drawn = np.flatnonzero(np.diff(passed, prepend=0.0))
-    return order[drawn], chance[drawn]
+    return order[drawn], probability[drawn]

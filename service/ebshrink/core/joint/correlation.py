@@ -23,10 +23,13 @@ def first_guess(cells: Cells) -> Array:
     seen = (cells.s < np.inf) * np.sqrt(cells.weight / cells.weight.mean())[:, None]
     scores = cells.z / cells.s
     cosines, sines = np.cos(scores) * seen, np.sin(scores) * seen
+    # Σ cos(a ∓ b) = even ± odd
     even, odd = cosines.T @ cosines, sines.T @ sines
-    # Where there are few rows, or few without large effects, this pulls the guess to 0.
-    doubt = np.sqrt(seen.T @ seen) + cells.conditions / 2
-    guess = 0.5 * np.log((np.maximum(even + odd, 0) + doubt) / (np.maximum(even - odd, 0) + doubt))
+    # Where there are few rows, or few without large effects, this pseudo-count shrinks the guess to 0.
+    pseudo_count = np.sqrt(seen.T @ seen) + cells.conditions / 2
+    guess = 0.5 * np.log(
+        (np.maximum(even + odd, 0) + pseudo_count) / (np.maximum(even - odd, 0) + pseudo_count)
+    )
     np.fill_diagonal(guess, 1.0)
     return _as_correlation(guess, _LEAST_GUESSED)
 
@@ -44,15 +47,18 @@ def is_artefact(estimate: Array, guess: Array) -> bool:
 def stepped(correlation: Array, squares: Array, information: Array, rows: float) -> Array:
     """An EM step, from the rows' means of S T⁻¹zzᵀT⁻¹ S and S T⁻¹ S, for T the covariance of z.
 
-    The penalty is one uncorrelated row for each condition. EM is slow by as much as the effects and the
-    missing cells hide the errors, so the step is lengthened by that.
+    The penalty is one uncorrelated pseudo-observation for each condition. EM is slow by as much as the
+    effects and the missing cells hide the errors, so the step is lengthened by that.
     """
     size = len(correlation)
     root = np.linalg.cholesky(correlation)
+    # With C = RRᵀ, EM's step is C ← R(I + D)Rᵀ for D = Rᵀ(squares − information)R. A pseudo-observation
+    # with errors of covariance I adds R⁻¹R⁻ᵀ − I to the sum behind D.
     penalty = (np.linalg.inv(root.T @ root) - np.eye(size)) * size / rows
     changes, directions = np.linalg.eigh(root.T @ (squares - information) @ root + penalty)
-    visible = np.sum(information * correlation) / size
-    acceleration = np.clip(1 / (visible + size / rows), 0.0, _MOST_ACCELERATION)
+    # tr(information · C) / size is 1 if the errors are seen directly.
+    observed_share = np.sum(information * correlation) / size
+    acceleration = np.clip(1 / (observed_share + size / rows), 0.0, _MOST_ACCELERATION)
     factors = np.clip(1 + acceleration * changes, 1 / _MOST_CHANGE, _MOST_CHANGE)
     return _as_correlation(root @ (directions * factors) @ directions.T @ root.T, _LEAST_ESTIMATED)
 
@@ -61,6 +67,7 @@ def _as_correlation(matrix: Array, least_eigenvalue: float) -> Array:
     eigenvalues, vectors = np.linalg.eigh(matrix)
     root = vectors * np.sqrt(np.maximum(eigenvalues, 0.0))
     root /= np.linalg.norm(root, axis=1, keepdims=True)
+    # (1 − lift) C + lift I keeps the diagonal, and raises the least eigenvalue by nearly `lift`.
     lift = max(least_eigenvalue - np.linalg.eigvalsh(root @ root.T)[0], 0.0)
     correlation: Array = (1 - lift) * (root @ root.T)
     np.fill_diagonal(correlation, 1.0)

@@ -74,6 +74,7 @@ def improved(scatter: Scatter, specific: Array) -> Factors:
     common = root @ vectors[:, kept] * np.sqrt(spikes[kept])
 
     loading_variance = np.diag(base) / scatter.rows
+    # A Wald statistic for each condition's loadings, with each factor weighted by its reliability.
     evidence = np.square(common) @ (spikes / (1 + spikes))[kept] / loading_variance
     is_clear = loading_variance < _VAGUE * np.square(common).sum(axis=1).max()
     is_unloaded = is_clear & (evidence < chdtri(max(rank, 1), _LOADING_LEVEL))
@@ -93,6 +94,7 @@ def improved(scatter: Scatter, specific: Array) -> Factors:
         free_variances += free
     common[is_unloaded & (specific == 0)] = 0.0
     loaded = np.count_nonzero(common.any(axis=1))
+    # Loadings are identified only up to a rotation, which takes rank (rank − 1) / 2 parameters.
     parameters = max(rank * loaded - rank * (rank - 1) / 2, loaded) + free_variances
     return Factors(common, specific, parameters, scatter.rows, loading_variance)
 
@@ -104,7 +106,11 @@ def factors_near(covariance: Array, noise: Array, rows: float) -> Factors:
 
 
 def _shrunken_spikes(eigenvalues: Array, ratio: float) -> Array:
-    """The signal to expect along each sample eigenvector, given noise of 1 and `ratio` conditions a row."""
+    """The signal to expect along each sample eigenvector, given noise of 1 and `ratio` conditions a row.
+
+    A spike x gives the sample eigenvalue (1 + x)(1 + ratio / x), which is solved for x. The eigenvector
+    holds the share cos² of it. Eigenvalues below (1 + √ratio)², the edge of the noise's own, show none.
+    """
     middle = eigenvalues - 1 - ratio
     spike = (middle + np.sqrt(np.square(middle) - 4 * ratio)) / 2
     squared_cosine = (1 - ratio / np.square(spike)) / (1 + ratio / spike)
@@ -114,13 +120,14 @@ def _shrunken_spikes(eigenvalues: Array, ratio: float) -> Array:
 def _pooled_variances(raw: Array, variance: Array) -> tuple[Array, float]:
     """Estimates with this sampling `variance`, shrunk towards their mean, and the degrees of freedom left."""
     mean = np.average(raw, weights=1 / variance)
+    # Cochran's Q, less the mean and two sds of a χ² on as many degrees of freedom as there are estimates.
     excess = np.sum(np.square(raw - mean) / variance) - len(raw) - 2 * np.sqrt(2 * len(raw))
     spread = max(excess, 0.0) / np.sum(1 / variance)
-    trust = spread / (spread + variance)
-    shrunken = mean + trust * (raw - mean)
-    error = np.sqrt(trust * variance + np.square(1 - trust) / np.sum(1 / variance))
+    reliability = spread / (spread + variance)
+    shrunken = mean + reliability * (raw - mean)
+    error = np.sqrt(reliability * variance + np.square(1 - reliability) / np.sum(1 / variance))
     is_real = shrunken > np.minimum(_SPECIFIC_ERRORS * error, abs(mean) if spread else np.inf)
-    return np.where(is_real, shrunken, 0.0), float(is_real.any() + trust[is_real].sum())
+    return np.where(is_real, shrunken, 0.0), float(is_real.any() + reliability[is_real].sum())
 
 
 def final_forms(factors: Factors, units: Array) -> list[Factors]:
@@ -133,11 +140,11 @@ def final_forms(factors: Factors, units: Array) -> list[Factors]:
     error = _MISFIT * max(factors.common.shape[1], 1) * factors.loading_variance
     is_vague = (error > _VAGUE * variances.max()) & (error > _THIN * error.min())
     typical = variances[~is_vague].mean()
-    doubt = is_vague * error / (error + typical)
+    shrinkage = is_vague * error / (error + typical)
     factors = replace(
         factors,
-        common=factors.common * (1 - doubt[:, None]),
-        specific=np.maximum(factors.specific, doubt * typical),
+        common=factors.common * (1 - shrinkage[:, None]),
+        specific=np.maximum(factors.specific, shrinkage * typical),
     )
     return [each for each in (factors, _fused(factors, units)) if each]
 

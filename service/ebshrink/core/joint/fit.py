@@ -114,6 +114,7 @@ def _unseen_variance(cells: Cells, units: Array) -> Array:
     spreads = cells.medians(np.square(cells.z / units))
     spreads = np.maximum(np.maximum(spreads, np.median(spreads)) / _MEDIAN_SQUARE - 1, _LEAST_SPREAD)
     precision = 1 / (np.square(cells.s / units) + spreads)
+    # The Fisher information about a variance is Σ precision² / 2. One typical cell keeps it above 0.
     information = np.square(precision).sum(axis=0) + np.square(1 / (1 + spreads))
     variance: Array = _UNSEEN_ERRORS * np.square(units) * np.sqrt(2 / information)
     return variance

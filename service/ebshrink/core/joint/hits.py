@@ -21,5 +21,6 @@ def is_list_of_hits(z: Array, s: Array) -> bool:
     if not (squares >= 0).any():
         return False
     largest = np.minimum(np.sqrt(squares[squares >= 0]), _LARGEST_SIZE)
+    # The |z| whose two-sided p-value is 1 − (1 − p)^conditions.
     sizes = -ndtri(-np.expm1(z.shape[1] * np.log1p(-2 * ndtr(-largest))) / 2)
     return found_edge(ArrayDataset(NormalRows(sizes, np.ones(len(sizes)))), only_if_plain=True) > 0

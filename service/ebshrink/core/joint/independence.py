@@ -30,8 +30,10 @@ def may_be_independent(cells: Cells) -> bool:
     pairs = np.triu_indices(cells.conditions, 1)
     for values in (scores, sizes):
         products = (values.T * cells.weight) @ values
-        chance = (np.square(values).T * np.square(cells.weight)) @ np.square(values)
-        excess = (np.square(products) - 2 * chance) / np.outer(np.diag(products), np.diag(products))
+        # Under independence a product Σ w a b has mean 0 and this variance, so its square is that too large.
+        # Taking off twice as much errs towards trying the fit.
+        variance = (np.square(values).T * np.square(cells.weight)) @ np.square(values)
+        excess = (np.square(products) - 2 * variance) / np.outer(np.diag(products), np.diag(products))
         if np.nan_to_num(excess[pairs]).mean() > _PLAINLY_DEPENDENT**2:
             return False
     return True

@@ -95,13 +95,14 @@ def _expectations(block: Precisions, patterns: list[Pattern], with_errors: bool)
 def _scatter(covariance: Array, sums: Array, count: float, rows: float) -> Scatter:
     """A step of Fisher scoring from `covariance`, for a total weight `count` that is worth `rows` rows."""
     identity = np.eye(len(covariance))
-    # One more row, which agrees with the pattern as it is, keeps an unobserved condition in place.
+    # One pseudo-observation, which agrees with the pattern as it is, keeps an unobserved condition in place.
     anchor = np.linalg.inv(covariance + np.diag(1 + _LEAST_NOISE * np.diag(covariance)))
     squares, precision, products = sums / count
     mean_precision = (precision * rows + anchor) / (rows + 1)
     products = (products * rows + np.outer(np.diag(anchor), np.diag(anchor))) / (rows + 1)
     # The information is E[W ⊗ W], which exceeds E[W] ⊗ E[W] by about this where the rows differ.
     unevenness = np.maximum(products / np.outer(np.diag(mean_precision), np.diag(mean_precision)), 1.0)
+    # With E[W]⁻¹ = RᵀR for the total covariance, the step is E[W]⁻¹ (squares − precision) E[W]⁻¹.
     _, root = matrix_roots(mean_precision)
     step = root @ (squares - precision) @ root.T / unevenness
     noise = root.T @ root - covariance

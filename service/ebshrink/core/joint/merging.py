@@ -52,7 +52,7 @@ def split(cells: Cells, mixture: PatternMixture) -> PatternMixture | None:
 
 
 def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixture:
-    """Tries each learnt pattern with those that it overlaps most, and keeps the merges that pay."""
+    """Tries each learnt pattern with those that it overlaps most, and keeps the merges that fit as well."""
     if not mixture.learnt:
         return mixture
     patterns = mixture.patterns
@@ -63,7 +63,7 @@ def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixtu
     unions = [_union(patterns[a], patterns[b], mixture.correlation, len(cells)).at(scales) for a, b in pairs]
     tables = np.split(scaled(log_likelihoods(cells, unions, mixture.correlation), reference), len(pairs))
 
-    offers = []
+    merges = []
     current = cells.weight @ np.log(parts.sum(axis=0))
     for pair, union, own in zip(pairs, unions, tables, strict=True):
         left = 1 - sum(patterns[each].weights.sum() for each in pair)
@@ -71,10 +71,10 @@ def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixtu
         solved = best_weights(
             np.vstack([others, own]), cells.weight, np.zeros(len(scales) + 1), tolerance=_WEIGHTS_TOLERANCE
         )
-        offers.append((solved.value - current, pair, with_weights([union], solved.weights[1:])))
+        merges.append((solved.value - current, pair, with_weights([union], solved.weights[1:])))
     gone: set[int] = set()
     new = []
-    for gain, pair, replacement in sorted(offers, key=lambda offer: -offer[0]):
+    for gain, pair, replacement in sorted(merges, key=lambda merge: -merge[0]):
         if gain > -_HEAD_START and gone.isdisjoint(pair) and any(each.rank for each in replacement):
             gone.update(pair)
             new += replacement

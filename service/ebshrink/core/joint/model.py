@@ -89,9 +89,9 @@ class JointModel:
         for index, loadings in enumerate(self.loadings):
             own = block
             if student:
-                s, lacking = student.as_normal(cells.s.T, partial(self._moments, cells, loadings))
+                s, correction = student.as_normal(cells.s.T, partial(self._moments, cells, loadings))
                 own = Precisions(replace(cells, s=s.T), self.correlation)
-                joint[index] += lacking.sum(axis=0) + own.log_null - block.log_null
+                joint[index] += correction.sum(axis=0) + own.log_null - block.log_null
             posteriors = own.under(loadings, np.ones(1))
             joint[index] += posteriors.log_evidence[0]
             if len(targets):
@@ -113,12 +113,12 @@ class JointModel:
             variance = variances / (1 + variances / np.square(s))
             return z * variance / np.square(s), variance
 
-        s, lacking = student.as_normal(cells.s.T, moments) if student else (cells.s.T, np.zeros(1))
+        s, correction = student.as_normal(cells.s.T, moments) if student else (cells.s.T, np.zeros(1))
         total = variances + np.square(s)
         log_density = np.where(
             s < np.inf, -0.5 * (np.log(total) + np.square(z) / total) - LOG_ROOT_TWO_PI, 0.0
         )
-        shares, log_total = _normalised(np.log(weights) + log_density + lacking)
+        shares, log_total = _normalised(np.log(weights) + log_density + correction)
         own = np.stack([shares, *moments(s)])
         sums = [_linear_combination(own, target) for target in targets]
         padded = np.zeros((3, max((each.shape[1] for each in sums), default=1), len(targets), len(cells)))
@@ -145,9 +145,11 @@ def _normalised(log_weights: Array) -> tuple[Array, Array]:
 def _linear_combination(own: Array, coefficients: Array) -> Array:
     """Of independent mixtures (weight | mean | variance, components, conditions, rows), as one mixture."""
     first: Array
+    # A coefficient c leaves the weights alone, and multiplies the means by c and the variances by c².
     first, *others = (
-        own[:, :, each] * (coefficients[each] ** np.arange(3))[:, None, None]
-        for each in np.flatnonzero(coefficients)
+        own[:, :, each] * np.array([1.0, by, by * by])[:, None, None]
+        for each, by in enumerate(coefficients)
+        if by
     )
     for other in others:
         pairs = first[:, :, None] + other[:, None]
@@ -160,7 +162,8 @@ def _pooled(terms: Array) -> Array:
     """The heaviest terms and the point mass, and one normal with the moments of all the others."""
     if terms.shape[1] <= _MOST_TERMS:
         return terms
-    order = np.argsort(-(terms[0] + (terms[2] == 0) * (terms[0] > 0)), axis=0)
+    is_point_mass = (terms[2] == 0) & (terms[0] > 0)
+    order = np.argsort(-np.where(is_point_mass, 1 + terms[0], terms[0]), axis=0)
     kept, (weights, means, variances) = np.split(
         np.take_along_axis(terms, order[None], 1), [_MOST_TERMS - 1], 1
     )

@@ -24,7 +24,7 @@ _MOST_SEEDS, _FEWEST_ROWS_A_SEED = 12, 15
 # A row seeds patterns if its p-value is below the first, and without its strongest cell below the second.
 _STRONG_LEVEL, _SHARED_LEVEL = 0.01, 0.1
 _LOOSENING_STEPS = 6
-# It keeps a cluster's centre, and a row's chance to be one, from vanishing.
+# It keeps a cluster's centre, and a row's probability of being one, from vanishing.
 _TRACE = 1e-9
 _CLUSTERING_ROUNDS = 6
 
@@ -45,7 +45,9 @@ def built_in(units: Array, scales: Array) -> list[Pattern]:
     identity = np.eye(len(units))
     own_units = np.exp(np.log(units).mean()) / units
     spread = units.max() / units.min()
-    bases = [own_units] * bool(spread < _OTHER_UNITS) + [np.ones(len(units))] * bool(spread > _SAME_UNITS)
+    bases = [own_units] if spread < _OTHER_UNITS else []
+    if spread > _SAME_UNITS:
+        bases.append(np.ones(len(units)))
     patterns = [Pattern.of(0 * identity)]
     # Fainter effects in one condition would only take the point mass's weight by chance.
     patterns += [
@@ -75,9 +77,9 @@ def seeds(cells: Cells, correlation: Array, attempt: int = 0, most: int = _MOST_
     lengths = np.linalg.norm(effects, axis=1, keepdims=True)
     directions = effects / lengths
     cluster = _clusters(directions, count, np.random.default_rng(attempt))
-    members = [np.flatnonzero(cluster == each) for each in range(count)] + [np.arange(len(strong))] * (
-        count > 1
-    )
+    members = [np.flatnonzero(cluster == each) for each in range(count)]
+    if count > 1:
+        members.append(np.arange(len(strong)))
     found = (
         _seed(directions[rows] * np.median(lengths[rows]), seen[strong[rows]].astype(float), correlation)
         for rows in members

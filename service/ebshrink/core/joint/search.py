@@ -1,7 +1,7 @@
 """Chooses the patterns, their scales and the errors' correlation: first on a pilot sample, then on more rows.
 
-Three moves alternate. EM improves the learnt patterns. Refitting the weights drops those that do not pay
-for their parameters. Merging and splitting make the large changes that EM cannot.
+Three moves alternate. EM improves the learnt patterns. Refitting the weights drops those whose gain is
+less than Akaike's penalty. Merging and splitting make the large changes that EM cannot.
 """
 
 import math
@@ -20,7 +20,7 @@ from ebshrink.core.numerics.arrays import Array
 
 _PILOT_ROWS, _LEARNING_ROWS, _LEARNING_CELLS = 2_500, 30_000, 400_000
 # The most EM steps between one refit of the weights and the next.
-_PILOT_STEPS, _LEARNING_STEPS, _RIVAL_STEPS = (5, 4, 4), (6, 6, 6), 3
+_PILOT_STEPS, _LEARNING_STEPS, _UNCORRELATED_STEPS = (5, 4, 4), (6, 6, 6), 3
 # With few rows and conditions, patterns are hard to tell apart and the seeds matter, so more are tried.
 _FEW_ROWS, _FEW_CONDITIONS, _RESTARTS = 6_000, 16, 2
 # EM stops sooner if a step gains less log-likelihood than this for each cell.
@@ -58,8 +58,9 @@ class PatternSearch:
         mixture = self._seeded(start)
         mixture = self._rounds(self.pilot, mixture, self.built_in, _PILOT_STEPS, is_free)
         is_small = len(self.cells) <= _FEW_ROWS and len(self.units) <= _FEW_CONDITIONS
-        for attempt in range(1, 1 + _RESTARTS * is_small):
-            mixture = self._restarted(mixture, attempt, is_free) if mixture.learnt else mixture
+        for attempt in range(1, 1 + _RESTARTS):
+            if is_small and mixture.learnt:
+                mixture = self._restarted(mixture, attempt, is_free)
         if is_free and (uncorrelated := self._uncorrelated(mixture, start)):
             mixture, is_free = uncorrelated, False
         affordable = _LEARNING_ROWS if self.cells.has_equal_errors else _LEARNING_CELLS // len(self.units)
@@ -136,21 +137,25 @@ class PatternSearch:
         Without null rows, shared errors and shared effects can look the same. This then settles for effects.
         """
         size = len(self.units)
-        rival = self._reweighted(self.pilot, replace(mixture, correlation=np.eye(size)), self.built_in)
-        rival = self._improved(self.pilot, rival, _RIVAL_STEPS, False)
+        restricted = self._reweighted(self.pilot, replace(mixture, correlation=np.eye(size)), self.built_in)
+        restricted = self._improved(self.pilot, restricted, _UNCORRELATED_STEPS, False)
         if is_artefact(mixture.correlation, guess):
-            return rival
-        # The correlation can stand in for a scale that the grid lacks, so the rival gets a finer one.
+            return restricted
+        # The correlation can make up for a scale that the grid lacks, so this fit gets a finer one.
         finer = [
             each.at(np.unique(np.outer(each.scales, _FINER))) if each.rank else each
-            for each in rival.patterns
+            for each in restricted.patterns
         ]
-        best = max(rival.log_likelihood, self._weighted(self.pilot, finer, rival.correlation).log_likelihood)
+        best = max(
+            restricted.log_likelihood,
+            self._weighted(self.pilot, finer, restricted.correlation).log_likelihood,
+        )
+        # Under the restriction, twice the gain is χ² on `pairs` degrees of freedom, with variance 2 · pairs.
         pairs = math.comb(size, 2)
         nulls = sum(each.weights.sum() for each in mixture.patterns if not each.rank)
         margin = (_TEST_SDS if nulls > _FEW_NULLS else _STRICT_SDS) * math.sqrt(2 * pairs)
         is_rejected = 2 * (mixture.log_likelihood - best) > pairs + margin
-        return None if is_rejected else rival
+        return None if is_rejected else restricted
 
     def _finished(self, mixture: PatternMixture) -> PatternMixture:
         """The pilot finds which scales are of use, and all of the rows weigh those and their neighbours."""
@@ -162,10 +167,12 @@ class PatternSearch:
         candidates = [null]
         for pattern in others + learnt:
             scales = [each.scales for each in useful if each.loadings is pattern.loadings]
-            if scales := scales + [np.ones(1)] * bool(pattern.learnt):
+            if pattern.learnt:
+                scales.append(np.ones(1))
+            if scales:
                 candidates.append(pattern.at(np.unique(np.outer(np.concatenate(scales), _NEIGHBOURS))))
         candidates += [copy for each in mixture.patterns for copy in loosened(each, _LEAST_LEARNING_ERROR)]
         reserve = Pattern.of(np.eye(len(self.units))).at(_RESERVE_SCALES)
-        credit = np.full(len(_RESERVE_SCALES), _RESERVE_ROWS / len(_RESERVE_SCALES))
-        counts = np.append(null_counts(candidates, self.null_weight), credit)
+        pseudo_counts = np.full(len(_RESERVE_SCALES), _RESERVE_ROWS / len(_RESERVE_SCALES))
+        counts = np.append(null_counts(candidates, self.null_weight), pseudo_counts)
         return fit_weights(self.cells, [*candidates, reserve], mixture.correlation, counts, _FINE)

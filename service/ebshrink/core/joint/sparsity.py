@@ -41,6 +41,8 @@ def _stretching(block: Precisions, loadings: Array) -> Callable[[Array], Array]:
     gain = np.einsum("kan,kan->an", root, explained)
     learnt = prior_variance - np.einsum("kan,kan->an", root, root)
 
+    # The determinant is that of the 2 × 2 matrix in Woodbury's identity, and the quadratic is the fall in
+    # zᵀT⁻¹z, times the determinant over d.
     def ratio(factor: Array) -> Array:
         d = factor - 1
         half = d * prior_variance / 2
@@ -81,12 +83,10 @@ def fit_null_shares(model: JointModel, cells: Cells) -> Array:
     # The data cannot tell faint effects from none, so for those the most nulls that they allow are taken.
     is_faint = model.variances < _FAINT * np.square(cells.medians(cells.s))
     is_allowed = total[-1] > total.max(axis=0) - _LEAST_GAIN
+    is_tried = np.isin(np.arange(len(model.weights)), tried)[:, None] & (model.variances > 0)
+    # A share of 0 wins unless another gains this much.
     total[0] = _LEAST_GAIN
-    total[-1, tried] = np.where(
-        (is_faint & is_allowed & (model.variances > 0))[tried], np.inf, total[-1, tried]
-    )
-    shares: Array = _SHARES[total.argmax(axis=0)]
-    return shares
+    return np.where(is_tried & is_faint & is_allowed, _SHARES[-1], _SHARES[total.argmax(axis=0)])
 
 
 def with_hidden_nulls(model: JointModel, cells: Cells, marginals: Marginals) -> Array:

@@ -76,20 +76,24 @@ class StudentErrors:
     df: Array
 
     def as_normal(self, start: Array, moments: Callable[[Array], tuple[Array, Array]]) -> tuple[Array, Array]:
-        """Normal errors that stand in for these, and what each cell's log evidence under them lacks.
+        """Normal errors that approximate these, and a correction to each cell's log evidence under them.
 
-        `moments` gives the effects' posterior mean and variance under any normal errors.
+        `moments` gives the effects' posterior mean and variance under any normal errors. The correction is
+        the posterior mean of log t(z − μ) − log N(z − μ), which makes the evidence a variational lower bound.
         """
         s = start
         for _ in range(_STEPS):
             mean, variance = moments(s)
-            # This gives a null its variational error, and a large effect the t's own variance.
+            # s² = (df s₀² + residual²) / (df + 1 − 3k), for k = variance / s². A null has k = 0, and gets its
+            # variational error. A large effect has k = 1, and gets the t's own variance, df s₀² / (df − 2).
             freedom = np.maximum(self.df + 1 - 3 * variance / np.square(s), np.minimum(self.df, 1.0))
             s = np.sqrt((self.df * np.square(self.s) + np.square(self.z - mean)) / freedom)
         mean, variance = moments(s)
-        lacking = np.zeros(np.broadcast_shapes(s.shape, mean.shape))
+        correction = np.zeros(np.broadcast_shapes(s.shape, mean.shape))
         for node, weight in _NODES:
             residual = self.z - mean + node * np.sqrt(variance)
             student, normal = StudentRows(residual, self.s, self.df), NormalRows(residual, s)
-            lacking += weight * (student.log_density(student.log_null) - normal.log_density(normal.log_null))
-        return s, np.where(self.s < np.inf, lacking, 0.0)
+            correction += weight * (
+                student.log_density(student.log_null) - normal.log_density(normal.log_null)
+            )
+        return s, np.where(self.s < np.inf, correction, 0.0)
