@@ -15,8 +15,6 @@ from ebshrink.core.joint.mixture import Pattern, PatternMixture, log_likelihoods
 from ebshrink.core.joint.patterns import seeds
 from ebshrink.core.numerics.arrays import Array
 
-# A merged pattern has had no EM step yet, so it is accepted at this small a loss of log-likelihood.
-_HEAD_START = 3.0
 _WEIGHTS_TOLERANCE = 0.1
 # For a pair that holds all of the weight, or all of a row's likelihood.
 _LEAST_WEIGHT, _LEAST_LIKELIHOOD = 1e-12, 1e-100
@@ -52,7 +50,7 @@ def split(cells: Cells, mixture: PatternMixture) -> PatternMixture | None:
 
 
 def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixture:
-    """Tries each learnt pattern with those that it overlaps most, and keeps the merges that fit as well."""
+    """Tries each learnt pattern with those that it overlaps most, and keeps the merges that fit better."""
     if not mixture.learnt:
         return mixture
     patterns = mixture.patterns
@@ -75,7 +73,7 @@ def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixtu
     gone: set[int] = set()
     new = []
     for gain, pair, replacement in sorted(merges, key=lambda merge: -merge[0]):
-        if gain > -_HEAD_START and gone.isdisjoint(pair) and any(each.rank for each in replacement):
+        if gain > 0 and gone.isdisjoint(pair) and any(each.rank for each in replacement):
             gone.update(pair)
             new += replacement
     return replace(mixture, patterns=[each for index, each in enumerate(patterns) if index not in gone] + new)
