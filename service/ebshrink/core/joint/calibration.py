@@ -12,15 +12,12 @@ from ebshrink.core.joint.likelihood import map_rows, stack_of
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.sparsity import with_hidden_nulls
+from ebshrink.core.joint.tuning import BAND_PSEUDO_COUNT, NULL_LIKE_SHARE
 from ebshrink.core.numerics.arrays import Array
 
 # The model's rates at the middles of the bands. Saved priors hold a checked rate for each.
 RATES = np.array([0.003, 0.01, 0.03, 0.07, 0.13, 0.22, 0.35, 0.5, 0.7])
 _KNOTS = np.concatenate([[0.0], RATES, [1.0]])
-# Each band has this many more cells, which agree with the model.
-_AGREEING_CELLS = 3.0
-# The share of the nulls, from the end that looks most null, that tells how many there could be.
-_NULL_LIKE = 0.3
 _ROUNDING = 1e-9
 _SEED = 0
 
@@ -56,10 +53,12 @@ def fit_checked_rates(model: JointModel, cells: Cells, drawn_rows: int) -> Array
     nulls = drawn_weight * drawn_null
     excess = 1.0
     if nulls.any():
-        cut = np.quantile(drawn_null, 1 - _NULL_LIKE, weights=nulls, method="inverted_cdf") * (1 - _ROUNDING)
+        cut = np.quantile(drawn_null, 1 - NULL_LIKE_SHARE, weights=nulls, method="inverted_cdf") * (
+            1 - _ROUNDING
+        )
         excess = min(weight @ (null >= cut) / (nulls @ (drawn_null >= cut)), weight.sum() / nulls.sum())
     errors = _by_band(drawn_rates, np.maximum(drawn_weight * drawn_rates, excess * nulls))
-    pseudo_errors = _AGREEING_CELLS * RATES
+    pseudo_errors = BAND_PSEUDO_COUNT * RATES
     factors = (errors + pseudo_errors) / (_by_band(rates, weight * rates) + pseudo_errors)
     return np.maximum.accumulate(np.clip(factors * RATES, RATES, 1.0))
 

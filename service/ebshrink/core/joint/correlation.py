@@ -3,13 +3,11 @@
 import numpy as np
 
 from ebshrink.core.joint.cells import Cells
+from ebshrink.core.joint.tuning import GUESS_PSEUDO_COUNT, MOST_ACCELERATION, SLIGHT_CORRELATION
 from ebshrink.core.numerics.arrays import Array
 
 # An estimate's eigenvalues are kept above this, and a first guess's above the second.
 _LEAST_ESTIMATED, _LEAST_GUESSED = 1e-4, 0.05
-_MOST_ACCELERATION = 3.0
-# A larger correlation is never put down to the prior's shape.
-_SLIGHT = 0.25
 # One step changes the variance in no direction by more than this factor.
 _MOST_CHANGE = 3.0
 
@@ -26,7 +24,7 @@ def first_guess(cells: Cells) -> Array:
     # Σ cos(a ∓ b) = even ± odd
     even, odd = cosines.T @ cosines, sines.T @ sines
     # Where there are few rows, or few without large effects, this pseudo-count shrinks the guess to 0.
-    pseudo_count = np.sqrt(seen.T @ seen) + cells.conditions / 2
+    pseudo_count = np.sqrt(seen.T @ seen) + GUESS_PSEUDO_COUNT * cells.conditions
     guess = 0.5 * np.log(
         (np.maximum(even + odd, 0) + pseudo_count) / (np.maximum(even - odd, 0) + pseudo_count)
     )
@@ -41,7 +39,7 @@ def is_artefact(estimate: Array, guess: Array) -> bool:
     """
     pairs = np.triu_indices(len(estimate), 1)
     found, guessed = estimate[pairs], guess[pairs]
-    return bool(np.abs(found).max() < _SLIGHT and guessed @ found < found @ found / 2)
+    return bool(np.abs(found).max() < SLIGHT_CORRELATION and guessed @ found < found @ found / 2)
 
 
 def stepped(correlation: Array, squares: Array, information: Array, rows: float) -> Array:
@@ -58,7 +56,7 @@ def stepped(correlation: Array, squares: Array, information: Array, rows: float)
     changes, directions = np.linalg.eigh(root.T @ (squares - information) @ root + penalty)
     # tr(information · C) / size is 1 if the errors are seen directly.
     observed_share = np.sum(information * correlation) / size
-    acceleration = np.clip(1 / (observed_share + size / rows), 0.0, _MOST_ACCELERATION)
+    acceleration = np.clip(1 / (observed_share + size / rows), 0.0, MOST_ACCELERATION)
     factors = np.clip(1 + acceleration * changes, 1 / _MOST_CHANGE, _MOST_CHANGE)
     return _as_correlation(root @ (directions * factors) @ directions.T @ root.T, _LEAST_ESTIMATED)
 

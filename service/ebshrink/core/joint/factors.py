@@ -11,19 +11,17 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.special import chdtri
 
+from ebshrink.core.joint.tuning import (
+    FUSING_LEVEL,
+    HETEROGENEITY_SDS,
+    LOADING_LEVEL,
+    LOADING_VARIANCE_INFLATION,
+    SPECIFIC_ERRORS,
+    THIN_RATIO,
+    VAGUE_SHARE,
+)
 from ebshrink.core.numerics.arrays import Array
 
-# The p-value at which a condition's loadings count as real.
-_LOADING_LEVEL = 1e-3
-# The same for a difference between two conditions' loadings, of which there are many more.
-_FUSING_LEVEL = 1e-4
-# The standard errors by which a specific variance must exceed 0.
-_SPECIFIC_ERRORS = 2.5
-# Loadings are too vague to be called 0 if their sampling variance is over this share of a typical square.
-_VAGUE = 0.1
-# A condition is thinly observed if its loadings have this many times the least sampling variance. That
-# variance takes the rows' patterns and factors as known, and the true one is larger by about the second.
-_THIN, _MISFIT = 3.0, 4.0
 _LEAST_EIGENVALUE = 1e-14
 
 
@@ -76,8 +74,8 @@ def improved(scatter: Scatter, specific: Array) -> Factors:
     loading_variance = np.diag(base) / scatter.rows
     # A Wald statistic for each condition's loadings, with each factor weighted by its reliability.
     evidence = np.square(common) @ (spikes / (1 + spikes))[kept] / loading_variance
-    is_clear = loading_variance < _VAGUE * np.square(common).sum(axis=1).max()
-    is_unloaded = is_clear & (evidence < chdtri(max(rank, 1), _LOADING_LEVEL))
+    is_clear = loading_variance < VAGUE_SHARE * np.square(common).sum(axis=1).max()
+    is_unloaded = is_clear & (evidence < chdtri(max(rank, 1), LOADING_LEVEL))
 
     directions = inverse_root.T @ vectors
     precision = directions / (1 + spikes) @ directions.T
@@ -120,13 +118,13 @@ def _shrunken_spikes(eigenvalues: Array, ratio: float) -> Array:
 def _pooled_variances(raw: Array, variance: Array) -> tuple[Array, float]:
     """Estimates with this sampling `variance`, shrunk towards their mean, and the degrees of freedom left."""
     mean = np.average(raw, weights=1 / variance)
-    # Cochran's Q, less the mean and two sds of a χ² on as many degrees of freedom as there are estimates.
-    excess = np.sum(np.square(raw - mean) / variance) - len(raw) - 2 * np.sqrt(2 * len(raw))
+    # Cochran's Q, less what a χ² could reach if the true variances were all the same.
+    excess = np.sum(np.square(raw - mean) / variance) - len(raw) - HETEROGENEITY_SDS * np.sqrt(2 * len(raw))
     spread = max(excess, 0.0) / np.sum(1 / variance)
     reliability = spread / (spread + variance)
     shrunken = mean + reliability * (raw - mean)
     error = np.sqrt(reliability * variance + np.square(1 - reliability) / np.sum(1 / variance))
-    is_real = shrunken > np.minimum(_SPECIFIC_ERRORS * error, abs(mean) if spread else np.inf)
+    is_real = shrunken > np.minimum(SPECIFIC_ERRORS * error, abs(mean) if spread else np.inf)
     return np.where(is_real, shrunken, 0.0), float(is_real.any() + reliability[is_real].sum())
 
 
@@ -137,8 +135,8 @@ def final_forms(factors: Factors, units: Array) -> list[Factors]:
     """
     variances = np.diag(factors.covariance)
     # A condition that was hardly observed may have effects as large as the others', in any direction.
-    error = _MISFIT * max(factors.common.shape[1], 1) * factors.loading_variance
-    is_vague = (error > _VAGUE * variances.max()) & (error > _THIN * error.min())
+    error = LOADING_VARIANCE_INFLATION * max(factors.common.shape[1], 1) * factors.loading_variance
+    is_vague = (error > VAGUE_SHARE * variances.max()) & (error > THIN_RATIO * error.min())
     typical = variances[~is_vague].mean()
     shrinkage = is_vague * error / (error + typical)
     factors = replace(
@@ -158,7 +156,7 @@ def _fused(factors: Factors, units: Array) -> Factors | None:
     variance = factors.loading_variance[loaded] * np.square(units[loaded])
     first, second = np.triu_indices(len(loaded), 1)
     gaps = np.square(loadings[first] - loadings[second]).sum(axis=1) / (variance[first] + variance[second])
-    group = fcluster(linkage(gaps, "average"), chdtri(rank, _FUSING_LEVEL), "distance")
+    group = fcluster(linkage(gaps, "average"), chdtri(rank, FUSING_LEVEL), "distance")
     if group.max() == len(loaded):
         return None
     shares = (group == group[:, None]) / variance

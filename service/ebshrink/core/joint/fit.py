@@ -13,6 +13,7 @@ from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.prior import AskedJointPrior
 from ebshrink.core.joint.search import PatternSearch
 from ebshrink.core.joint.sparsity import fit_null_shares
+from ebshrink.core.joint.tuning import LEAST_SPREAD, UNSEEN_ERRORS, WIDEST_PSEUDO_COUNT
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.request.errors import InputError
 
@@ -23,14 +24,8 @@ _SPARSITY_CELLS, _SPARSITY_ROWS = 100_000, 3_000
 _CHECKED_CELLS, _CHECKED_ROWS = 30_000, 800
 # The most likelihoods of given components to hold at once.
 _MOST_LIKELIHOODS = 20_000_000
-# Rows' worth of weight for the widest of the given components, so that evidence can always move a row.
-_RESERVE_ROWS = 1e-3
-# Intervals allow for effects whose variance is this many standard errors from being seen.
-_UNSEEN_ERRORS = 2.0
 # The median of a squared standard normal.
 _MEDIAN_SQUARE = 0.455
-# In squared median errors. It keeps a few very precise cells from speaking for all.
-_LEAST_SPREAD = 0.1
 
 
 def sample_size(conditions: int) -> int:
@@ -86,7 +81,7 @@ def _weights(cells: Cells, covariances: Array, correlation: Array, null_weight: 
     if len(cells) * len(candidates) > _MOST_LIKELIHOODS:
         cells = cells.sample(_MOST_LIKELIHOODS // len(candidates))
     counts = null_counts(candidates, null_weight)
-    counts[np.trace(covariances, axis1=1, axis2=2).argmax()] += _RESERVE_ROWS
+    counts[np.trace(covariances, axis1=1, axis2=2).argmax()] += WIDEST_PSEUDO_COUNT
     table = log_likelihoods(cells, candidates, correlation)
     solved = best_weights(scaled(table, table.max(axis=0)), cells.weight, counts)
     return solved.weights, solved.converged
@@ -112,9 +107,9 @@ def _unseen_variance(cells: Cells, units: Array) -> Array:
     It grows with the effects' own spread, which is taken to be no less than in the median condition.
     """
     spreads = cells.medians(np.square(cells.z / units))
-    spreads = np.maximum(np.maximum(spreads, np.median(spreads)) / _MEDIAN_SQUARE - 1, _LEAST_SPREAD)
+    spreads = np.maximum(np.maximum(spreads, np.median(spreads)) / _MEDIAN_SQUARE - 1, LEAST_SPREAD)
     precision = 1 / (np.square(cells.s / units) + spreads)
     # The Fisher information about a variance is Σ precision² / 2. One typical cell keeps it above 0.
     information = np.square(precision).sum(axis=0) + np.square(1 / (1 + spreads))
-    variance: Array = _UNSEEN_ERRORS * np.square(units) * np.sqrt(2 / information)
+    variance: Array = UNSEEN_ERRORS * np.square(units) * np.sqrt(2 / information)
     return variance

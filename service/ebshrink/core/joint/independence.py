@@ -11,21 +11,16 @@ from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.joint.cells import Cells, observed
 from ebshrink.core.joint.model import JointModel
+from ebshrink.core.joint.tuning import ALONE_PSEUDO_COUNT, ALONE_SCALE, PLAINLY_DEPENDENT, SCORE_CLIP
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.families.registry import FAMILIES
 
-# Conditions whose z-scores, or their sizes, are typically more correlated than this are not worth trying.
-_PLAINLY_DEPENDENT = 0.07
-_CLIPPED_AT = 4.0
-# Rows' worth of weight for wide effects, so that evidence can move a condition that showed none.
-_RESERVE_ROWS, _RESERVE_SCALE = 0.02, 64.0
-
 
 def may_be_independent(cells: Cells) -> bool:
     seen = cells.s < np.inf
-    scores = np.clip(cells.z / cells.s, -_CLIPPED_AT, _CLIPPED_AT)
+    scores = np.clip(cells.z / cells.s, -SCORE_CLIP, SCORE_CLIP)
     sizes = (np.abs(scores) - cells.weight @ np.abs(scores) / (cells.weight @ seen)) * seen
     pairs = np.triu_indices(cells.conditions, 1)
     for values in (scores, sizes):
@@ -34,7 +29,7 @@ def may_be_independent(cells: Cells) -> bool:
         # Taking off twice as much errs towards trying the fit.
         variance = (np.square(values).T * np.square(cells.weight)) @ np.square(values)
         excess = (np.square(products) - 2 * variance) / np.outer(np.diag(products), np.diag(products))
-        if np.nan_to_num(excess[pairs]).mean() > _PLAINLY_DEPENDENT**2:
+        if np.nan_to_num(excess[pairs]).mean() > PLAINLY_DEPENDENT**2:
             return False
     return True
 
@@ -45,7 +40,7 @@ def fit_alone(z: Array, s: Array, units: Array, null_weight: float) -> tuple[Joi
     priors, parameters, converged = [], 0.0, True
     for estimates, errors, unit in zip(z.T, s.T, units, strict=True):
         seen = observed(estimates, errors)
-        components = [(_RESERVE_SCALE * unit**2, _RESERVE_ROWS)]
+        components = [(ALONE_SCALE * unit**2, ALONE_PSEUDO_COUNT)]
         if count := np.count_nonzero(seen):
             fitted = FAMILIES[asked.family].fit(
                 asked, ArrayDataset(NormalRows(estimates[seen], errors[seen]))

@@ -15,6 +15,7 @@ from ebshrink.core.joint.factors import Scatter, improved, matrix_roots
 from ebshrink.core.joint.likelihood import Precisions, posterior_values, stack_of, sum_rows
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, loadings_of, with_weights
 from ebshrink.core.joint.stacks import weighted_gram, weighted_sum
+from ebshrink.core.joint.tuning import FEWEST_HELD, FEWEST_LEARNT_FROM
 from ebshrink.core.numerics.arrays import Array, Indices
 
 # A row that is less likely than this to come from a component is left out of its sums.
@@ -23,8 +24,6 @@ _LEAST_RESPONSIBILITY = 1e-3
 _LEAST_NOISE = 1e-9
 # Smaller exponentials would only slow the arithmetic.
 _LEAST_LOG = -100.0
-# A component that holds fewer rows than this is dropped, and a pattern is not learnt from fewer than that.
-_FEWEST_HELD, _FEWEST_LEARNT_FROM = 0.1, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +129,7 @@ def em_step(
         if pattern.learnt:
             rows = held.sum() ** 2 / squares.sum()
             # A precision is negative only by rounding, under a pattern far too wide for its rows.
-            if not (rows >= _FEWEST_LEARNT_FROM and np.diag(own[1]).min() >= 0):
+            if not (rows >= FEWEST_LEARNT_FROM and np.diag(own[1]).min() >= 0):
                 continue
             scatter = _scatter(pattern.learnt.covariance, own, held.sum(), rows)
             factors = improved(scatter, pattern.learnt.specific)
@@ -140,7 +139,7 @@ def em_step(
         patterns.append(pattern)
         counts.append(held + (null_weight - 1) * (pattern.rank == 0))
     weights = np.concatenate(counts)
-    patterns = with_weights(patterns, weights / weights.sum(), _FEWEST_HELD / weights.sum())
+    patterns = with_weights(patterns, weights / weights.sum(), FEWEST_HELD / weights.sum())
     errors = mixture.correlation
     if with_correlation:
         squares, information = sums.errors / cells.weight.sum()

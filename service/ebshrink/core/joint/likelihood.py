@@ -191,4 +191,4 @@ def stack_of(cells: Cells) -> int:
 def posterior_values(loadings: Array, scales: Array, is_equal: bool) -> int:
     """What `Precisions.under` holds for each row."""
     conditions, rank = loadings.shape
-    return len(scales) + rank * (1 if is_equal else conditions + len(scales) * (rank + 1))
+    return int(len(scales) + rank * (1 if is_equal else conditions + len(scales) * (rank + 1)))

@@ -13,14 +13,13 @@ from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import factors_near
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, log_likelihoods, with_weights
 from ebshrink.core.joint.patterns import seeds
+from ebshrink.core.joint.tuning import MOST_SPLIT_RANK
 from ebshrink.core.numerics.arrays import Array
 
 _WEIGHTS_TOLERANCE = 0.1
 # For a pair that holds all of the weight, or all of a row's likelihood.
 _LEAST_WEIGHT, _LEAST_LIKELIHOOD = 1e-12, 1e-100
 _PARTNERS = 2
-# A pattern of more factors than this is not tried in parts.
-_MOST_SPLIT = 4
 
 
 def _likelihoods(cells: Cells, mixture: PatternMixture) -> tuple[Array, Array]:
@@ -36,14 +35,18 @@ def _likelihoods(cells: Cells, mixture: PatternMixture) -> tuple[Array, Array]:
 def split(cells: Cells, mixture: PatternMixture) -> PatternMixture | None:
     """With each learnt pattern of a few factors replaced by as many seeds from its rows, if there is one."""
     ranks = [each.learnt.common.shape[1] if each.learnt else 0 for each in mixture.patterns]
-    if not any(1 < rank <= _MOST_SPLIT for rank in ranks):
+    if not any(1 < rank <= MOST_SPLIT_RANK for rank in ranks):
         return None
     owner = _likelihoods(cells, mixture)[0].argmax(axis=0)
     patterns = []
     for index, (pattern, rank) in enumerate(zip(mixture.patterns, ranks, strict=True)):
         rows = np.flatnonzero(owner == index)
         # The last seed is for all of the rows, like the pattern itself.
-        new = seeds(cells.take(rows), mixture.correlation, most=rank)[:-1] if 1 < rank <= _MOST_SPLIT else []
+        new = (
+            seeds(cells.take(rows), mixture.correlation, most=rank)[:-1]
+            if 1 < rank <= MOST_SPLIT_RANK
+            else []
+        )
         weights = np.full(1, pattern.weights.sum() / max(len(new), 1))
         patterns += [replace(each, weights=weights) for each in new] or [pattern]
     return replace(mixture, patterns=patterns)

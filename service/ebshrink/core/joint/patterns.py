@@ -9,20 +9,23 @@ from scipy.special import chdtri
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Scatter, factors_near, improved
 from ebshrink.core.joint.mixture import Pattern
+from ebshrink.core.joint.tuning import (
+    EQUAL_CORRELATIONS,
+    MOST_SEEDS,
+    OTHER_UNITS,
+    ROWS_A_SEED,
+    SAME_UNITS,
+    SHARED_ROW_LEVEL,
+    STRONG_ROW_LEVEL,
+)
 from ebshrink.core.numerics.arrays import Array, Indices
 
 # The ratio of neighbouring variances on the first grid.
 GRID_STEP = 4.0
 # The grid starts below this quantile of the errors.
 _PRECISE = 0.1
-_EQUAL_CORRELATIONS = (0.0, 0.5, 0.9)
-# Conditions share a unit if their errors are within the first ratio, and do not if beyond the second.
-_SAME_UNITS, _OTHER_UNITS = 1.25, 100.0
 # Beyond this signal-to-noise ratio, rounding swamps any pattern but a diagonal one.
 _WIDEST_SHARED = 1e11
-_MOST_SEEDS, _FEWEST_ROWS_A_SEED = 12, 15
-# A row seeds patterns if its p-value is below the first, and without its strongest cell below the second.
-_STRONG_LEVEL, _SHARED_LEVEL = 0.01, 0.1
 _LOOSENING_STEPS = 6
 # It keeps a cluster's centre, and a row's probability of being one, from vanishing.
 _TRACE = 1e-9
@@ -45,8 +48,8 @@ def built_in(units: Array, scales: Array) -> list[Pattern]:
     identity = np.eye(len(units))
     own_units = np.exp(np.log(units).mean()) / units
     spread = units.max() / units.min()
-    bases = [own_units] if spread < _OTHER_UNITS else []
-    if spread > _SAME_UNITS:
+    bases = [own_units] if spread < OTHER_UNITS else []
+    if spread > SAME_UNITS:
         bases.append(np.ones(len(units)))
     patterns = [Pattern.of(0 * identity)]
     # Fainter effects in one condition would only take the point mass's weight by chance.
@@ -54,23 +57,23 @@ def built_in(units: Array, scales: Array) -> list[Pattern]:
         Pattern.of(np.diag(column)).at(scales[scales >= GRID_STEP**2 * scales[0]]) for column in identity
     ]
     for base in bases:
-        for correlation in (*_EQUAL_CORRELATIONS, 1.0):
+        for correlation in (*EQUAL_CORRELATIONS, 1.0):
             covariance = np.outer(base, base) * (correlation + (1 - correlation) * identity)
             patterns.append(Pattern.of(covariance).at(scales[(scales < _WIDEST_SHARED) | (correlation == 0)]))
     return patterns
 
 
-def seeds(cells: Cells, correlation: Array, attempt: int = 0, most: int = _MOST_SEEDS) -> list[Pattern]:
+def seeds(cells: Cells, correlation: Array, attempt: int = 0, most: int = MOST_SEEDS) -> list[Pattern]:
     """A pattern for all the strong rows, and one for each of at `most` clusters of their directions."""
     seen = cells.s < np.inf
     scores = cells.z / cells.s
     squares = np.square(scores)
     # A row that is strong in only one condition has a built-in pattern.
     others = squares.sum(axis=1) - squares.max(axis=1)
-    is_strong = others > chdtri(np.maximum(seen.sum(axis=1) - 1, 1), _SHARED_LEVEL)
-    is_strong &= squares.sum(axis=1) > chdtri(seen.sum(axis=1), _STRONG_LEVEL)
+    is_strong = others > chdtri(np.maximum(seen.sum(axis=1) - 1, 1), SHARED_ROW_LEVEL)
+    is_strong &= squares.sum(axis=1) > chdtri(seen.sum(axis=1), STRONG_ROW_LEVEL)
     strong = np.flatnonzero(is_strong & (squares.max(axis=1) < _WIDEST_SHARED))
-    count = min(len(strong) // _FEWEST_ROWS_A_SEED, most, 2 * cells.conditions)
+    count = min(len(strong) // ROWS_A_SEED, most, 2 * cells.conditions)
     if not count:
         return []
     effects = cells.z[strong] / np.maximum(cells.s[strong], 1.0)
@@ -83,7 +86,7 @@ def seeds(cells: Cells, correlation: Array, attempt: int = 0, most: int = _MOST_
     found = (
         _seed(directions[rows] * np.median(lengths[rows]), seen[strong[rows]].astype(float), correlation)
         for rows in members
-        if len(rows) >= _FEWEST_ROWS_A_SEED / 2
+        if len(rows) >= ROWS_A_SEED / 2
     )
     return [each for each in found if each.rank]
 
@@ -122,7 +125,7 @@ def loosened(pattern: Pattern, least_error: float) -> list[Pattern]:
 def freed(pattern: Pattern, noise: Array, count: int) -> Pattern:
     """A built-in pattern of rank 2 or more as one to learn, if it holds enough of `count` rows."""
     rows = count * pattern.weights.sum()
-    if pattern.learnt or pattern.rank < 2 or rows < _FEWEST_ROWS_A_SEED:
+    if pattern.learnt or pattern.rank < 2 or rows < ROWS_A_SEED:
         return pattern
     middle = float(np.exp(np.average(np.log(pattern.scales), weights=pattern.weights)))
     learnt = Pattern.learnt_as(factors_near(pattern.loadings @ pattern.loadings.T * middle, noise, rows))

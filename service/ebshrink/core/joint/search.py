@@ -16,28 +16,30 @@ from ebshrink.core.joint.learning import em_step
 from ebshrink.core.joint.merging import merged, split
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, fit_weights, null_counts
 from ebshrink.core.joint.patterns import GRID_STEP, built_in, freed, grid, loosened, seeds
+from ebshrink.core.joint.tuning import (
+    COPY_SCALE,
+    CORRELATION_TEST_SDS,
+    FEW_NULLS,
+    FINER_SCALES,
+    RESERVE_PSEUDO_COUNT,
+    RESERVE_SCALES,
+    RESTART_CONDITIONS,
+    RESTART_ROWS,
+    RESTARTS,
+    STRICT_TEST_SDS,
+)
 from ebshrink.core.numerics.arrays import Array
 
 _PILOT_ROWS, _LEARNING_ROWS, _LEARNING_CELLS = 2_500, 30_000, 400_000
 # The most EM steps between one refit of the weights and the next.
 _PILOT_STEPS, _LEARNING_STEPS, _UNCORRELATED_STEPS = (5, 4, 4), (6, 6, 6), 3
-# With few rows and conditions, patterns are hard to tell apart and the seeds matter, so more are tried.
-_FEW_ROWS, _FEW_CONDITIONS, _RESTARTS = 6_000, 16, 2
 # EM stops sooner if a step gains less log-likelihood than this for each cell.
 _STEP_GAIN = 5e-5
 # EM takes differences of precisions, which rounding would swamp if errors were a smaller share of effects.
 _LEAST_LEARNING_ERROR = 1e-4
-# A pattern is learnt at three scales, so that its rows may differ in size. Far larger rows get a copy of it.
-_LEARNING_SCALES, _COPY_SCALE = GRID_STEP ** np.arange(-1.0, 2.0), GRID_STEP**3
+# A pattern is learnt at three scales, so that its rows may differ in size.
+_LEARNING_SCALES = GRID_STEP ** np.arange(-1.0, 2.0)
 _FINAL_SCALES, _NEIGHBOURS = GRID_STEP ** np.arange(-2.0, 5.0), np.array([0.5, 1.0, 2.0])
-# Factors on the scales in use, for a fit with uncorrelated errors.
-_FINER = GRID_STEP ** np.array([-0.5, -0.25, 0.0, 0.25, 0.5])
-# The margin of the test for correlation. It is stricter for a fit that leaves few nulls, as a chance gain
-# could then turn all that the effects share into errors.
-_TEST_SDS, _STRICT_SDS, _FEW_NULLS = 2.0, 6.0, 0.1
-# Independent effects of these variances share half a row's credit. Then evidence can move any row, in any
-# direction, whatever the fitted rows were like.
-_RESERVE_SCALES, _RESERVE_ROWS = np.array([1.0, 16.0, 256.0]), 0.5
 # In log-likelihood, how far from the best the weights may be while patterns are chosen, and at the end.
 _ROUGH, _FINE = 0.5, 1e-2
 
@@ -57,8 +59,9 @@ class PatternSearch:
         start = first_guess(self.pilot) if correlation is None else correlation
         mixture = self._seeded(start)
         mixture = self._rounds(self.pilot, mixture, self.built_in, _PILOT_STEPS, is_free)
-        is_small = len(self.cells) <= _FEW_ROWS and len(self.units) <= _FEW_CONDITIONS
-        for attempt in range(1, 1 + _RESTARTS):
+        # With few rows and conditions, patterns are hard to tell apart and the seeds matter.
+        is_small = len(self.cells) <= RESTART_ROWS and len(self.units) <= RESTART_CONDITIONS
+        for attempt in range(1, 1 + RESTARTS):
             if is_small and mixture.learnt:
                 mixture = self._restarted(mixture, attempt, is_free)
         if is_free and (uncorrelated := self._uncorrelated(mixture, start)):
@@ -117,8 +120,8 @@ class PatternSearch:
 
     def _reweighted(self, cells: Cells, mixture: PatternMixture, known: list[Pattern]) -> PatternMixture:
         learnt = mixture.learnt
-        room = self.scales[-1] * GRID_STEP / _COPY_SCALE
-        learnt += [each.times(_COPY_SCALE) for each in learnt if np.trace(each.covariance) < room]
+        room = self.scales[-1] * GRID_STEP / COPY_SCALE
+        learnt += [each.times(COPY_SCALE) for each in learnt if np.trace(each.covariance) < room]
         candidates = [Pattern.learnt_as(each).at(_LEARNING_SCALES) for each in learnt]
         return self._weighted(cells, known + candidates, mixture.correlation)
 
@@ -143,7 +146,7 @@ class PatternSearch:
             return restricted
         # The correlation can make up for a scale that the grid lacks, so this fit gets a finer one.
         finer = [
-            each.at(np.unique(np.outer(each.scales, _FINER))) if each.rank else each
+            each.at(np.unique(np.outer(each.scales, FINER_SCALES))) if each.rank else each
             for each in restricted.patterns
         ]
         best = max(
@@ -152,8 +155,9 @@ class PatternSearch:
         )
         # Under the restriction, twice the gain is χ² on `pairs` degrees of freedom, with variance 2 · pairs.
         pairs = math.comb(size, 2)
+        # With few nulls, a chance gain could turn all that the effects share into errors.
         nulls = sum(each.weights.sum() for each in mixture.patterns if not each.rank)
-        margin = (_TEST_SDS if nulls > _FEW_NULLS else _STRICT_SDS) * math.sqrt(2 * pairs)
+        margin = (CORRELATION_TEST_SDS if nulls > FEW_NULLS else STRICT_TEST_SDS) * math.sqrt(2 * pairs)
         is_rejected = 2 * (mixture.log_likelihood - best) > pairs + margin
         return None if is_rejected else restricted
 
@@ -172,7 +176,7 @@ class PatternSearch:
             if scales:
                 candidates.append(pattern.at(np.unique(np.outer(np.concatenate(scales), _NEIGHBOURS))))
         candidates += [copy for each in mixture.patterns for copy in loosened(each, _LEAST_LEARNING_ERROR)]
-        reserve = Pattern.of(np.eye(len(self.units))).at(_RESERVE_SCALES)
-        pseudo_counts = np.full(len(_RESERVE_SCALES), _RESERVE_ROWS / len(_RESERVE_SCALES))
+        reserve = Pattern.of(np.eye(len(self.units))).at(np.array(RESERVE_SCALES))
+        pseudo_counts = np.full(len(RESERVE_SCALES), RESERVE_PSEUDO_COUNT / len(RESERVE_SCALES))
         counts = np.append(null_counts(candidates, self.null_weight), pseudo_counts)
         return fit_weights(self.cells, [*candidates, reserve], mixture.correlation, counts, _FINE)

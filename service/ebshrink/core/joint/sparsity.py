@@ -13,13 +13,10 @@ from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.likelihood import Precisions, stack_of, sum_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
+from ebshrink.core.joint.tuning import FAINT_VARIANCE, NULL_SHARE_GAIN, NULL_SHARE_ROWS
 from ebshrink.core.numerics.arrays import Array
 
 _SHARES = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9])
-# The log-likelihood that a share above 0 must gain, and the fewest rows that could give it.
-_LEAST_GAIN, _FEWEST_ROWS = 1.5, 10.0
-# Effects are faint if their variance is under this share of the errors'.
-_FAINT = 0.5
 _LEAST_DETERMINANT = 1e-16
 _LARGEST_LOG_RATIO = 50.0
 
@@ -64,7 +61,7 @@ def _with_effect(ratio: Callable[[Array], Array], share: Array) -> Array:
 
 def fit_null_shares(model: JointModel, cells: Cells) -> Array:
     """As (components, conditions)."""
-    is_large = model.weights * len(cells) >= _FEWEST_ROWS
+    is_large = model.weights * len(cells) >= NULL_SHARE_ROWS
     tried = np.flatnonzero(is_large & (np.count_nonzero(model.variances, axis=1) > 1))
 
     def gains(rows: slice) -> Array:
@@ -81,12 +78,13 @@ def fit_null_shares(model: JointModel, cells: Cells) -> Array:
 
     total = sum_rows(gains, len(cells), stack_of(cells), model.values_held())
     # The data cannot tell faint effects from none, so for those the most nulls that they allow are taken.
-    is_faint = model.variances < _FAINT * np.square(cells.medians(cells.s))
-    is_allowed = total[-1] > total.max(axis=0) - _LEAST_GAIN
+    is_faint = model.variances < FAINT_VARIANCE * np.square(cells.medians(cells.s))
+    is_allowed = total[-1] > total.max(axis=0) - NULL_SHARE_GAIN
     is_tried = np.isin(np.arange(len(model.weights)), tried)[:, None] & (model.variances > 0)
     # A share of 0 wins unless another gains this much.
-    total[0] = _LEAST_GAIN
-    return np.where(is_tried & is_faint & is_allowed, _SHARES[-1], _SHARES[total.argmax(axis=0)])
+    total[0] = NULL_SHARE_GAIN
+    shares: Array = np.where(is_tried & is_faint & is_allowed, _SHARES[-1], _SHARES[total.argmax(axis=0)])
+    return shares
 
 
 def with_hidden_nulls(model: JointModel, cells: Cells, marginals: Marginals) -> Array:

@@ -201,7 +201,7 @@ def _quantile(stack: RateDistribution, weights: Array, level: Array, side: Float
             density = np.bincount(rows, peaks * np.exp(parts.log_kernel(x[rows])), len(x))
             # A quantile that is out of reach counts as found, as no further step would change the rate.
             is_out_of_reach = np.where(towards * (wanted - tail) > 0, location <= least, location >= most)
-            return np.where(is_out_of_reach, wanted, tail), density
+            return np.where(is_out_of_reach, wanted, tail), np.asarray(density, float)
 
         return tail_and_density
 
