@@ -95,8 +95,8 @@ class Plan:
 
         `owner` serves to name the first row of an unknown label.
         """
-        _, usable, _, telling = counts.T
-        if not (telling if self.saved is None and self.asked.needs_fit else usable).any():
+        _, usable, _, informative = counts.T
+        if not (informative if self.saved is None and self.asked.needs_fit else usable).any():
             kind = self.asked.counts
             needed = f"events, and {kind.field} above 0" if kind else "z, and a finite s above 0"
             raise InputError(f"no usable row: a row needs a number for {needed}", "events" if kind else "z")
@@ -114,7 +114,7 @@ class Plan:
         return {
             index: each
             for index, each in enumerate(priors)
-            if each and (telling[index] or (usable[index] and not each.needs_fit))
+            if each and (informative[index] or (usable[index] and not each.needs_fit))
         }
 
     def scoring(self, models: Iterable[FittedModel | None]) -> Scoring:
@@ -257,14 +257,18 @@ def summarise(
 ) -> tuple[list[GroupFit], list[Notice]]:
     """Each group's summary, and the warnings about them all. `counts` are those of `Table`."""
     groups = []
-    for label, model, (count, usable, exact, telling), total in zip(
+    for label, model, (count, usable, exact, informative), total in zip(
         labels, models, counts.tolist(), log_likelihoods, strict=True
     ):
-        warnings = row_notices(count - usable - exact, exact, usable - telling) if telling < count else []
+        warnings = (
+            row_notices(count - usable - exact, exact, usable - informative) if informative < count else []
+        )
         if model:
             total -= model.log_selected
             log_likelihood, fit = None if math.isnan(total) else total, model.fit
-            record = Fit(log_likelihood, fit.converged, fit.fitted, count, telling, fit.parameter_intervals)
+            record = Fit(
+                log_likelihood, fit.converged, fit.fitted, count, informative, fit.parameter_intervals
+            )
             groups.append(GroupFit(label, model.prior, record, warnings + model.warnings))
         else:
             asked = plan.saved[label] if plan.saved else None
@@ -272,7 +276,7 @@ def summarise(
             groups.append(
                 GroupFit(label, kept, Fit(None, False, [], count, 0), [*warnings, notice("empty_group")])
             )
-    count, usable, exact, telling = counts.sum(axis=0).tolist()
-    return groups, row_notices(count - usable - exact, exact, usable - telling) + overall_notices(
+    count, usable, exact, informative = counts.sum(axis=0).tolist()
+    return groups, row_notices(count - usable - exact, exact, usable - informative) + overall_notices(
         [each.warnings for each in groups]
     )

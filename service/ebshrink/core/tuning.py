@@ -1,19 +1,217 @@
-"""The statistical constants."""
+"""The statistical constants: those that shape an answer, and that no mathematics fixes.
 
+They were set by simulation, and confirmed on other seeds. Each has its equation, and where it was tried,
+what the named benchmark gives without it, as "with → without". "False" is the share of false discoveries at
+a nominal 10%. Numerical tolerances stand beside their code.
+"""
+
+# ── The guard: fit/penalty.py has the equation. Benchmarks: guard, selection and counts ──
+
+# The null, effect, spread and shrinkage counts at full strength. The last two outweigh the effect count, so
+# that on noise the slab comes out wide and rare. docs/method.md has what they buy and cost.
 GUARD_COUNTS = 1.25, 0.1, 0.3, 0.3
+# The scale that those two favour, over the geometric mean of s.
 FAVOURED_SCALE = 2.0
+# The guard fades linearly between these gains in log-likelihood on the point mass.
 GAIN_FADE = 3.0, 6.0
+# Where effects are clear but π is not, a null count grows in between these slacks in π.
+# 30% at ±3, 30 rows: fits with no nulls 0 → 46%.
 RIDGE_COUNT, SLACK_FADE = 0.3, (0.2, 0.4)
+# The four counts for selected rows. They lean away from the null, which can explain any excess of hits near
+# the edge. 30 hits from N(0, 0.7²): size over the truth's 0.97, and 0.83 under the ordinary guard.
 SELECTED_COUNTS = 0.05, 0.2, 0.6, 0.6
+# In log-likelihood. point_exponential, 10 rows: largest cost 1.2 → 2.4.
 MOST_GUARD_COST = 1.2
+# Noise passes this gain on the point mass about once in 400 tables.
 CLEAR_GAIN = 4.0
-RATE_SPREAD_COUNT, RATE_GAIN_FADE = 0.6, (0.0, 4.0)
+# Rows' worth of weight that a grid of atoms or uniforms always keeps far out. unimodal: a new z of 25 gets a
+# mean of 25 → 6.9.
+LEAST_TAIL_COUNT = 0.02
+# The same just past the noise, where each side is fitted apart. Saved from 30 rows: squared error 0.38 → 0.42.
+SIDE_COUNT = 0.7
+# The spread count for rates: just over the 1/2 with which one dominant row favours no spread.
+# Equal rare rates, 5 rows: collapsed priors 0 → 88%.
+RATE_SPREAD_COUNT = 0.6
+# Of an event or a failure where there is none, as in Jeffreys's prior. Rare rates, 5 rows: collapsed 0 → 61%.
 JEFFREYS_COUNT = 0.5
+# The effect count of a mixture of rates. Heavy tails, 30 rows: new rows' squared error 0.2 → 2.
 RATE_COMPONENTS_COUNT = 0.5
+# The penalty on its members, for each unit of log(unshrunken width / shrunken width). After 6,000 rows with
+# no event, 5,000 in 10,000 would otherwise get a mean of 0.016.
 RATE_NARROWNESS_PENALTY = 1.0
-LEAST_TAIL_COUNT, SIDE_COUNT = 0.02, 0.7
-SMYTH_COUNT, CLUSTER_GAIN, CLUSTER_GAIN_PER_DF = 10.0, 8.0, 0.0125
-HITS_GRID_PENALTY, HUMPS_PENALTY = 2.5, 0.1
+
+# ── The choice of model: choice/candidate.py has the equation. Benchmark: selection ──
+
+# What a grid must gain on the slabs, for selected rows. A z of 8 among 2,000 weak hits gets a mean of 7.5,
+# and 4.6 under the ordinary penalty.
+HITS_GRID_PENALTY = 2.5
+# What a power of s must gain, at two sds of log s: errors far apart seldom share one unit. 30 hits: a power
+# is wrongly taken in 3 → 52%.
 POWER_PENALTY_BY_SPREAD = (0.3, 1.0), (2.0, 0.0)
-STRETCH, WIDTH_REWARD, BROAD_COUNT, SELECTED_NARROW_COUNT, MOST_TRUSTED_ROWS = 1.1, 10.5, 1.0, 0.6, 3000
-NULL_COUNT_POWER, OVERFIT, FAR_ROWS = 0.4, 1.04, 0.15
+# With df, the default's null_weight is min(1 + rows / the second, the first). ashr's 10 would outweigh a few rows.
+USUAL_NULL_WEIGHT, ROWS_PER_NULL_WEIGHT = 10, 10
+
+# ── Finding an edge: fit/edge.py. Benchmark: selection ──
+
+# The log-likelihood ratio that claims an edge is the first + the second / rows + the third × rows. Without the
+# third, the most false edges 1.2 → 1.4%.
+EDGE_RATIO, EDGE_RATIO_OVER_ROWS, EDGE_RATIO_PER_ROW = 5.8, 32, 0.005
+# The odds on an edge grow by a factor at each round p-value.
+ROUND_P_ODDS = (
+    {0.05: 40} | dict.fromkeys((0.01, 1e-3, 5e-8), 20) | dict.fromkeys((0.1, 5e-3, 1e-4, 1e-5, 1e-6, 1e-8), 8)
+)
+# And by this where the rows have both signs. Edges found in 15 hits 53 → 43%.
+BOTH_SIGNS_ODDS = 2.0
+# What a blurred edge must gain on a sharp one. False edges under 1 → 1.4%.
+BLUR_PENALTY = 3.5
+# The same for a curve that rises past its edge. Effects of ±4, 100 rows: false edges 0.5 → 7%.
+RISING_PENALTY = 3.0
+
+# ── The noise: fit/variances.py and fit/inflation.py. Benchmarks: noise and selection ──
+
+# The spread of the true log variances is raised by this × its sampling spread / rows, for the error in their
+# mean and spread. 30 rows with df 2: false 13 → 18%.
+VARIANCE_DOUBT_ROWS = 2
+# Smyth's prior keeps this pseudo-count beside any clusters, for variances unlike any that were seen.
+SMYTH_COUNT = 10.0
+# Clusters must gain the first + the second × Σ df on it: a mild misfit matters little where df is large.
+CLUSTER_GAIN, CLUSTER_GAIN_PER_DF = 8.0, 0.0125
+# The pseudo-count of pure noise, when inflation is estimated. 30 rows: false 10.8 → 14.2%.
+INFLATION_NULL_COUNT = 3.0
+# The scale of a Cauchy prior on its logarithm. 30 rows: error in that 0.10 → 0.21.
+INFLATION_LOG_SCALE = 0.25
+
+# ── Intervals and error rates: calibration/. Benchmarks: coverage, selection, counts and decisions ──
+
+# The broad prior's objective gains this × the mean of interval width / unshrunken width.
+# N(0, 0.4²), 300 rows: coverage 93.0 → 84.8%.
+WIDTH_REWARD = 10.5
+# A pseudo-count that is spread over its widths. 20% at ±1, 3,000 rows: coverage 87.4 → 86.7%.
+BROAD_COUNT = 1.0
+# More for the narrowest among selected rows, a few of which cannot show how many are nulls that passed.
+# 30 hits: coverage at 95% 94.0 → 89.4%.
+SELECTED_NARROW_COUNT = 0.6
+# Every width is then multiplied by this, as small effects may have a shape that is covered less well.
+# 20% at ±1, 3,000 rows: coverage 87.4 → 85.5%.
+STRETCH = 1.1
+# The narrowest width falls as min(rows, this)^(−1/4). More rows could tell narrower ones apart only if each s
+# were right to half a percent. N(0, 0.1²), 200,000 rows: coverage 92 → 76%.
+MOST_TRUSTED_ROWS = 3000
+# The cautious prior's null has a pseudo-count of rows^this. 80% at ±2, 3,000 rows: false 8.4%, and 14.0% at 1.
+NULL_COUNT_POWER = 0.4
+# In scoring, odds that favour the null are raised to this power, as the fit gives the largest nulls small
+# effects of their own. 0.2% at ±6, 30,000 rows: false 9.9 → 11.3%, and 11.2 → 12.1% on another seed.
+NULL_ODDS_POWER = 2.0
+# So many of the smallest p-values also get Benjamini and Hochberg's rates. 10% N(0, 1), 30 rows: discoveries
+# over theirs 0.98 → 0.46.
+LEADING_ROWS = 5
+# Rows' worth of weight for effects unlike any that the fit saw. A new effect of 45: coverage 94 → 74%.
+FAR_ROWS = 0.15
+# For counts, the penalty on narrow members of the broad prior. Two rare rates, 3,000 rows: coverage 92 → 85%.
+RATE_WIDTH_REWARD = 6.0
+# In scoring, upper limits suppose this / (rows + 1) more events, as a few rows take a count of 0 at its word.
+# Saved from 3 rows: coverage 89.4 → 86.5%.
+UNSEEN_EVENTS = 1.0
+# Rows' worth of a vague component that any new count outweighs. The upper limit of 300,000 events:
+# 301,100 → 294,300.
+VAGUE_ROWS = 1e-3
+# For a total, the saved weights count as this many rows in a second fit. 30 rows: coverage 92 → 86%.
+TOTAL_SAVED_COUNT = 30.0
+# And a weight's prior variance is this × that weight. At 0, coverage 95 → 73%.
+TOTAL_WEIGHT_VARIANCE = 1.5
+
+# ── Many conditions: the starting patterns ──
+# Benchmark: joint, with sizes as rows × conditions. "Wrong" is the share of wrong signs at an s-value of 0.05.
+# Most of these figures rest on a few seeds.
+
+# The built-in covariances ρ11ᵀ + (1 − ρ)I, beside ρ = 1.
+EQUAL_CORRELATIONS = 0.0, 0.5, 0.9
+# Built-in patterns are in the data's own units if the conditions' median errors are within the second ratio,
+# and in units of those errors if they differ by more than the first.
+SAME_UNITS, OTHER_UNITS = 1.25, 100.0
+# A row seeds patterns if the χ² p-value of Σ(z/s)² is below the first, and without its largest term below the
+# second. Without the second, the RMSE on subsets, 3,000 × 6, is 1.1% higher.
+STRONG_ROW_LEVEL, SHARED_ROW_LEVEL = 0.01, 0.1
+# Clusters of seeds = min(strong rows / the second, the first, 2 × conditions).
+MOST_SEEDS, ROWS_A_SEED = 12, 15
+# Further searches from new seeds, for tables within these rows and conditions. Without them, the RMSE on
+# subsets, 3,000 × 6, is 1.1% higher.
+RESTARTS, RESTART_ROWS, RESTART_CONDITIONS = 2, 6_000, 16
+
+# ── Many conditions: learning patterns ──
+
+# A component is dropped if Σ responsibility is under the first, and a learnt pattern if Kish's effective
+# number of its rows is under the second.
+FEWEST_HELD, FEWEST_LEARNT_FROM = 0.1, 3.0
+# A learnt pattern also competes at this multiple of its covariance. Without that, on blocks with a tenth of
+# the rows' effects 100 times larger, one fit in four has 2.9 times the RMSE.
+COPY_SCALE = 64.0
+# A pattern of up to this rank is also tried in parts. Without that, on subsets, 5,000 × 30, seed 2 has
+# 7.2% wrong for 4.4%, though 16 other seeds are unchanged.
+MOST_SPLIT_RANK = 4
+# A condition's loadings are 0 unless their χ² p-value is below this. Without it, subsets, 3,000 × 24, has
+# 5.3% wrong for 3.7%.
+LOADING_LEVEL = 1e-3
+# The same for a difference between two conditions' loadings. Without it, the RMSE there is 1.1% higher.
+FUSING_LEVEL = 1e-4
+# A specific variance is 0 unless it exceeds this many standard errors. Without it, 5.1% are wrong there.
+SPECIFIC_ERRORS = 2.5
+# The n specific variances are pooled unless Cochran's Q > n + this × √(2n).
+HETEROGENEITY_SDS = 2.0
+# Loadings are vague, and never set to 0, if their sampling variance is over this × the largest variance.
+VAGUE_SHARE = 0.1
+# Vague loadings are shrunk only if their sampling variance is over this × the least, so never all of them.
+THIN_RATIO = 3.0
+# That shrinkage takes this × the sampling variance under known factors. With 1, on factors, 2,000 × 5 with 10
+# cells in one condition, the worst condition's 90% intervals cover 91.7% for 92.5%.
+LOADING_VARIANCE_INFLATION = 4.0
+
+# ── Many conditions: the errors' correlation ──
+
+# First guess = ½ log[(Σ cos(a − b) + c) / (Σ cos(a + b) + c)], with c = √rows + this × conditions.
+GUESS_PSEUDO_COUNT = 0.5
+# EM's step is lengthened by up to this factor. With plain steps, on built_in, 3,000 × 5 with a correlation of
+# −0.2, one fit in six has an RMSE 14% higher.
+MOST_ACCELERATION = 3.0
+# A correlation under this must show in the first guess too. Without that, shared effects of ±3 in 30% of
+# 3,000 × 4 have 6.5% wrong for 3.1%.
+SLIGHT_CORRELATION = 0.25
+# Errors are correlated if 2 × gain > pairs + this × √(2 × pairs).
+CORRELATION_TEST_SDS = 2.0
+# The same for a fit with under the second share of null rows. Without it, on normal effects in every row,
+# 2 of 86 fits have a higher RMSE, by up to 41%.
+STRICT_TEST_SDS, FEW_NULLS = 6.0, 0.1
+# In that test, the uncorrelated fit also gets these multiples of its scales. Without them, the RMSE of those
+# 86 fits is 7.7% higher on average.
+FINER_SCALES = 0.5, 0.5**0.5, 1.0, 2.0**0.5, 2.0
+# Conditions are not fitted alone if the z-scores, clipped at the second, or their sizes, have a root mean
+# square correlation over the first.
+PLAINLY_DEPENDENT, SCORE_CLIP = 0.07, 4.0
+
+# ── Many conditions: pseudo-counts on wide components, so that evidence can move any row ──
+
+# Shared by N(0, scale × I), in units of the median errors.
+RESERVE_PSEUDO_COUNT, RESERVE_SCALES = 0.5, (1.0, 16.0, 256.0)
+# For N(0, scale), in each condition that is fitted alone.
+ALONE_PSEUDO_COUNT, ALONE_SCALE = 0.02, 64.0
+# For the widest of the components that a caller gives.
+WIDEST_PSEUDO_COUNT = 1e-3
+
+# ── Many conditions: intervals and s-values ──
+
+# Intervals add effects of variance this × √(2 / Σ (s² + spread)⁻²). Without them, on factors, 200 × 5, the
+# worst condition's 90% intervals cover 85% for 94%.
+UNSEEN_ERRORS = 2.0
+# The least such spread of the effects, in squared median errors.
+LEAST_SPREAD = 0.1
+# A share of hidden nulls must gain this log-likelihood. Without it, there are 2% fewer discoveries.
+NULL_SHARE_GAIN = 1.5
+# It is fitted only for components with weight × rows of at least this.
+NULL_SHARE_ROWS = 10.0
+# Effects of a variance under this × s² get the largest share that the rows allow. Without that, on subsets,
+# 5,000 × 30, seed 0 has 8.0% wrong for 5.1%, though 16 other seeds hardly change.
+FAINT_VARIANCE = 0.5
+# A band's rate r is multiplied by (expected errors + this × r) / (Σ rates + this × r).
+BAND_PSEUDO_COUNT = 3.0
+# Storey's 1 − λ: the share of the nulls, from the end that looks most null, that bounds their number.
+NULL_LIKE_SHARE = 0.3

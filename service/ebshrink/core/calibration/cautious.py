@@ -22,8 +22,9 @@ _BLUR = 0.45
 # In standard errors: effects below the first count as null, and rows beyond the second plainly are not,
 # so a lattice _COARSER times as wide will do for them.
 _SMALLEST, _PLAIN, _COARSER = 0.85, 8.0, 4
-# A saved step's p-value is raised by this, so that its own row stays on it when that is worked out again.
-_ROUNDING = 1e-9
+# Each step of the leading rates rises by this part, so that its rows keep their order, and ends as much
+# further on, so that rounding loses none of them. Saved priors rest on the number.
+_TILT = 0.01
 
 
 def cautious_prior(sample: Sample) -> tuple[Array, float]:
@@ -76,8 +77,8 @@ def leading_rates(points: Points) -> Array:
     corners, slopes = p[minorant.blocks[1:] - 1], minorant.x[minorant.blocks[:-1]]
     # Among selected rows, a null's p-value is uniform up to its selection probability.
     tests = np.sum(points.weight * np.exp(-points.log_null_selected))
-    steps = np.array([corners * (1 + _ROUNDING), rounded(slopes * tests)]).T
-    return np.asarray(steps[steps[:, 1] < 1].clip(1e-300, 1))
+    steps = np.array([corners * (1 + _TILT), slopes * tests]).T
+    return rounded(steps[steps[:, 1] < 1].clip(1e-300, 1))
 
 
 def leading_rate(steps: Array, p_value: Array) -> Array:

@@ -13,7 +13,7 @@ from ebshrink.core.numerics.arrays import lazy
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one fit saw: signed stand-ins for its usable rows, measured from `mode`.
+    """What one fit saw: signed pseudo-observations for its usable rows, measured from `mode`.
 
     Where each row has a mode of its own, `referenced` has the same rows measured from the reference.
     """

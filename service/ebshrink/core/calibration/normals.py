@@ -21,7 +21,7 @@ _DIGITS = 3
 _TOLERANCE = 1e-3
 # A normal that has less than this share of every point's posterior is left out of a table.
 _NEGLIGIBLE = 0.01
-# More stand-ins than this are summarised again, in cells of this size.
+# More pseudo-observations than this are summarised again, in cells of this size.
 _MOST_POINTS, _COARSE_STEP = 3000, 0.5
 # How far out the normals lie that are kept for effects unlike any that the fit saw.
 _FAR_UNITS = 30.0
@@ -30,7 +30,7 @@ _FAR_REACHES = (30.0, 1e8)
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Stand-ins for `count` rows whose typical standard error is `unit`."""
+    """Pseudo-observations for `count` rows whose typical standard error is `unit`."""
 
     points: Points
     count: int

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.bayes.lattice import Lattice
 from ebshrink.core.calibration.normals import rounded
@@ -23,18 +24,12 @@ from ebshrink.core.priors.model import Model
 from ebshrink.core.priors.rate_grid import RateGrid, rate_grid
 from ebshrink.core.request.inputs import number_in, whole_number_in
 
-# The broad prior's grid, its rows of credit for the widest members, and the price of narrow ones.
-_LEAST_SUPPORT, _CREDIT, _PRICE = 5.0, 1.0, 6.0
-# Rates may have any shape, and some shapes are covered less well than a beta or a gamma.
-_STRETCH = 1.2
-# The cautious prior's null has count ** _NULL_POWER rows of credit, and its odds are raised by _OVERFIT.
-_NULL_POWER, _OVERFIT = 0.4, 1.2
+# A narrow member must be as well measured as by so many exact rows.
+_LEAST_SUPPORT = 5.0
 # A rate that gives a typical row fewer events than this cannot be told from 0.
 _UNSEEN = 0.5
-# A few rows take a count of 0 at its word. Upper limits suppose this many more events, over rows + 1.
-_DOUBT = 1.0
-# The vague component's weight in rows, its width, and how far a gamma's lies beyond all the others.
-_VAGUE_ROWS, _VAGUE_WIDTH, _VAGUE_BEYOND = 1e-3, 2.0, 10.0
+# The vague component's width, and how far a gamma's lies beyond all the others.
+_VAGUE_WIDTH, _VAGUE_BEYOND = 2.0, 10.0
 # The lattice's step in log odds, in widths of the narrowest component, and where it starts to grow.
 _STEP, _KNEE = 1 / 8, 16.0
 _TINY = 1e-300
@@ -71,7 +66,7 @@ class RateUncertainty:
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
         assert isinstance(rows, CountRows)
-        kind, broad, doubt = self.kind, self._with_vague(self.broad), _DOUBT / (self.rows + 1)
+        kind, broad, doubt = self.kind, self._with_vague(self.broad), tuning.UNSEEN_EVENTS / (self.rows + 1)
         priors = {
             -1: self._mixture(broad, failures=doubt if rows.greatest == 1 else 0.0),
             1: self._mixture(broad, events=doubt),
@@ -137,7 +132,7 @@ class RateUncertainty:
         offset = -self.centre
         if self.kind.counts.greatest > 1:
             offset = max(table[:, 1].max(), np.log(self.unseen) - self.centre) + _VAGUE_BEYOND
-        return np.vstack([table, [_VAGUE_ROWS / self.rows, offset, _VAGUE_WIDTH]])
+        return np.vstack([table, [tuning.VAGUE_ROWS / self.rows, offset, _VAGUE_WIDTH]])
 
     def _mixture(self, table: Array, events: float = 0.0, failures: float = 0.0) -> RateMixture:
         """Tilted, about as these further events and failures would tilt it."""
@@ -160,15 +155,15 @@ def fit_rate_uncertainty(
 
 def _fit(kind: type[RateDistribution], points: CountPoints, reference: float) -> RateUncertainty:
     grid = rate_grid(kind, points, _LEAST_SUPPORT)
-    pseudo_counts = _CREDIT * grid.is_widest / grid.is_widest.sum()
-    broad = _weights(grid.penalised(_PRICE), points, pseudo_counts)
+    pseudo_counts = tuning.BROAD_COUNT * grid.is_widest / grid.is_widest.sum()
+    broad = _weights(grid.penalised(tuning.RATE_WIDTH_REWARD), points, pseudo_counts)
     with_null = np.vstack([points.rows.log_likelihood(reference), grid.log_evidence])
-    cautious = _weights(with_null, points, np.append(points.count**_NULL_POWER, pseudo_counts))
+    cautious = _weights(with_null, points, np.append(points.count**tuning.NULL_COUNT_POWER, pseudo_counts))
     null_odds, unseen = (
-        _OVERFIT * cautious[0] / cautious[1:].sum(),
+        cautious[0] / cautious[1:].sum(),
         _UNSEEN * math.exp(2 * points.log_typical_s),
     )
-    tables = _table(grid, broad, _STRETCH), _table(grid, cautious[1:], 1.0)
+    tables = _table(grid, broad, tuning.STRETCH), _table(grid, cautious[1:], 1.0)
     return RateUncertainty(
         kind, round(points.count), grid.centre, reference, unseen, *tables, float(null_odds)
     )

@@ -25,9 +25,6 @@ TABLES = {"broad": _NORMALS, "cautious": _NORMALS, "leading": ("p_value", "rate"
 # For limits, in standard errors, and for the logarithms of rates.
 _TOLERANCE = 1e-6
 _LOG_TINY = -746.0
-# Odds that favour the null are raised to this power. The fit gives the largest nulls small effects of their
-# own, and they would then pad a list of sure discoveries.
-_DOUBT = 2.0
 # Where it must be a normal, the null is this much narrower than any other.
 _NULL_WIDTH = 1e-3
 # A fit to more rows than this is scored on the lattice, however many rows it is then asked about.
@@ -125,7 +122,7 @@ class Uncertainties:
         rows = rows.shifted(self._for_rows([each.reference for each in self.members]))
         log_ratio, *log_signs = self._answers(logs, rows, [each.cautious for each in self.members])
         log_odds = np.log(self._for_rows([each.null_odds for each in self.members])) - log_ratio
-        null = expit(np.maximum(log_odds, _DOUBT * log_odds))
+        null = expit(np.maximum(log_odds, tuning.NULL_ODDS_POWER * log_odds))
         below, above = (np.minimum(null + (1 - null) * np.exp(each), 1.0) for each in log_signs)
         return below, above, self._with_leading_rates(null, rows)
 

@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.calibration.normals import Sample, normal_mixture
 from ebshrink.core.calibration.scoring import Uncertainty
@@ -23,10 +24,6 @@ from ebshrink.core.priors.model import Model
 
 # The copies: (a shift in sds, a factor on the sd).
 _COPIES = np.array([(0.0, 1.0), (-1.0, 0.7), (1.0, 0.7), (0.0, 0.5)])
-# Before any row is seen, a copy's weight has this times its normal's weight as its variance.
-_PRIOR_VARIANCE = 1.5
-# In a second fit, the saved weights count as this many rows.
-_CREDIT = 30.0
 # What single rows could spare adds up to a bias in a total.
 _NEGLIGIBLE_SHARE = 1e-4
 # More rows than this are summarised, in cells of this size.
@@ -58,7 +55,7 @@ class TotalPrior:
         centre, reference = self._uncertainty.centre, self._uncertainty.reference
         sample = Sample.of(ArrayDataset(usable).survey(centre)).shifted(reference - centre)
         weight, mean, sd = self._copies[..., 0]
-        pseudo_counts = _CREDIT * weight / weight.sum()
+        pseudo_counts = tuning.TOTAL_SAVED_COUNT * weight / weight.sum()
         return sample.best_weights(
             mean / sample.unit, sd / sample.unit, pseudo_counts, negligible=_NEGLIGIBLE_SHARE
         )
@@ -88,7 +85,7 @@ class TotalPrior:
         (log_evidence,) = prior.log_evidences(1, typical)
         scores = np.expm1(stack.log_evidences(self._copies.shape[1], typical) - log_evidence)
         # Each weight's prior sd is its unit.
-        scale = np.sqrt(_PRIOR_VARIANCE * self._copies[0])
+        scale = np.sqrt(tuning.TOTAL_WEIGHT_VARIANCE * self._copies[0])
         if self.rule:
             # Selected rows show the prior's shape where they lie, but not how much of it lies there.
             mass = mass * np.exp(log_evidence - log_evidence.max())
@@ -96,7 +93,9 @@ class TotalPrior:
             scores -= excess
             # A copy's variance is then that of its share of those rows.
             selected = np.maximum(1 + excess, _LEAST_SELECTED)
-            scale = np.sqrt(_PRIOR_VARIANCE * np.minimum(self._copies[0] * selected, 1)) / selected
+            scale = (
+                np.sqrt(tuning.TOTAL_WEIGHT_VARIANCE * np.minimum(self._copies[0] * selected, 1)) / selected
+            )
         counts = self._uncertainty.rows * mass / mass.sum()
         scores *= scale
         slope = scale[:, 0] * sum(map_blocks(gradient, len(rows), len(scale) * rows.cost))

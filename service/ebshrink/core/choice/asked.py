@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from ebshrink.core import tuning
 from ebshrink.core.calibration.rates import RateUncertainty, parse_rate_uncertainty
 from ebshrink.core.calibration.saved import parse_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
@@ -34,9 +35,6 @@ from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Deferred, Prior
 from ebshrink.core.request.prior_fields import COMMON_FIELDS
 from ebshrink.core.request.results import GroupFit
-
-# The family's usual null_weight would outweigh a few rows, and shrink them worse than not at all.
-_USUAL_NULL_WEIGHT, _ROWS_PER_NULL_WEIGHT = 10, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +87,7 @@ class AskedPrior:
         """With the default family for these rows, if none was named."""
         if not (self.is_family_open and data.has_df):
             return self
-        null_weight = min(1 + data.count / _ROWS_PER_NULL_WEIGHT, _USUAL_NULL_WEIGHT)
+        null_weight = min(1 + data.count / tuning.ROWS_PER_NULL_WEIGHT, tuning.USUAL_NULL_WEIGHT)
         return self.with_prior({"family": DEFAULT_FAMILY_WITH_DF, "null_weight": null_weight})
 
     def with_prior(self, fields: Mapping[str, object]) -> "AskedPrior":

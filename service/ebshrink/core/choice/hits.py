@@ -81,9 +81,7 @@ def _in_humps(asked: AskedPrior, data: Dataset) -> Candidate:
     listed = [{"family": "point_mass", "weight": pi}, *(hump | {"mode": mode + at} for at in (-scale, scale))]
     asked = asked.with_prior({"family": "mixture", "components": listed})
     candidate = Candidate(asked, data, replace(fitted, prior=asked.prior), ["components"])
-    return replace(
-        candidate, extra_penalty=2 * candidate.parameter_penalty + tuning.HUMPS_PENALTY - candidate.penalty
-    )
+    return replace(candidate, extra_penalty=2 * candidate.parameter_penalty - candidate.penalty)
 
 
 def with_power_of_s(asked: AskedPrior, plain: Candidate) -> list[Candidate]:

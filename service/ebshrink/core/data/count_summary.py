@@ -1,4 +1,4 @@
-"""Counts as a fit sees them: the rows that have any exposure, or stand-ins for them if they are many."""
+"""Counts as a fit sees them: the rows that have any exposure, or pseudo-observations for them if they are many."""
 
 import math
 from dataclasses import dataclass
@@ -38,27 +38,27 @@ def count_points(data: Dataset) -> CountPoints:
 
 def _count_points(data: Dataset) -> CountPoints:
     if data.is_small:
-        rows = _telling(data.sample.rows)
+        rows = _informative(data.sample.rows)
         pairs, ties = np.unique(rows.events + 1j * rows.exposure, return_counts=True)
         return CountPoints(rows=rows.of(pairs.real.copy(), pairs.imag.copy()), weight=ties.astype(float))
     count, total, squares = data.total(_log_odds_moments)
     sd = math.sqrt(max(squares / count - (total / count) ** 2, 0.0))
     # Rounded, so that the order of those sums does not matter.
     cell = min(2.0 ** round(math.log2(max(sd / _CELLS_PER_SD, _NARROWEST_CELL))), _WIDEST_CELL)
-    plane = Plane(type(_telling(data.sample.rows)), centre=0.0, unit=cell / _STEP)
+    plane = Plane(type(_informative(data.sample.rows)), centre=0.0, unit=cell / _STEP)
     (summary,) = data.reduce(partial(_summaries, plane), _merged)
     points = summary.points()
     return CountPoints(rows=plane.rows(points.rows), weight=points.weight, cell=cell)
 
 
-def _telling(rows: Rows) -> CountRows:
+def _informative(rows: Rows) -> CountRows:
     assert isinstance(rows, CountRows)
     return rows if rows.exposure.all() else rows[rows.exposure > 0]
 
 
 def _log_odds_moments(rows: Rows) -> Array:
     def moments(block: slice) -> Array:
-        log_odds = _telling(rows[block]).log_odds
+        log_odds = _informative(rows[block]).log_odds
         return np.array([len(log_odds), log_odds.sum(), log_odds @ log_odds])
 
     return reduce(np.add, map_blocks(moments, len(rows)))
@@ -68,7 +68,7 @@ def _summaries(plane: Plane, rows: Rows) -> list[Summary]:
     """One, or none where no row has any exposure."""
 
     def summaries(block: slice) -> list[Summary]:
-        points = plane.points(_telling(rows[block]))
+        points = plane.points(_informative(rows[block]))
         return [summarise(Layout(0.0, _STEP, knee=np.inf), points)] if len(points) else []
 
     return _merged(map_blocks(summaries, len(rows)))

@@ -26,7 +26,7 @@ class CountTable(Table):
     def rows(self, places: Indices | slice) -> Rows:
         return self.kind.of(self.z[places], self.s[places])
 
-    def telling(self) -> Indices | None:
+    def informative(self) -> Indices | None:
         if self.usable is None and self.s.all():
             return None
         return np.flatnonzero((self.s > 0) & (self.z == self.z))

@@ -94,7 +94,7 @@ class Dataset(ABC):
         return float(0.3 * (self.count / 1e4) ** -0.13)
 
     def points(self, layout: Layout) -> Points:
-        """Stand-ins for the rows, measured from the layout's centre."""
+        """Pseudo-observations for the rows, measured from the layout's centre."""
         if self.is_small:
             return self.sample.shifted(layout.centre)
         if layout not in self._points:
@@ -109,7 +109,7 @@ class Dataset(ABC):
         return self._points[layout]
 
     def survey(self, centre: float) -> Points:
-        """Signed stand-ins about this centre, from a pass already made if one was near enough.
+        """Signed pseudo-observations about this centre, from a pass already made if one was near enough.
 
         They share no memory with the rows, so they may be kept.
         """
@@ -122,7 +122,7 @@ class Dataset(ABC):
         return self.points(Layout(centre, self.step))
 
     def any_points(self, centre: float) -> Points:
-        """Stand-ins that keep each row's |t| about this centre, from a pass already made if possible."""
+        """Pseudo-observations that keep each row's |t| about this centre, from a pass already made if possible."""
         if self.is_small:
             return self.sample.shifted(centre)
         for layout, points in self._points.items():
@@ -209,7 +209,7 @@ def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
 
 
 def coarsened(points: Points, layout: Layout, step: float) -> Points:
-    """Fewer stand-ins for points that are measured from the layout's centre, for a first search."""
+    """Fewer pseudo-observations for points that are measured from the layout's centre, for a first search."""
     if len(points) < _WORTH_COARSENING or step < _LEAST_COARSENING * layout.step:
         return points
     return summarised(points, replace(layout, centre=0.0, step=step))

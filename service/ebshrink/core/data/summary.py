@@ -1,4 +1,4 @@
-"""Stand-ins for many rows: a few thousand weighted points with nearly the same likelihood.
+"""Pseudo-observations for many rows: a few thousand weighted points with nearly the same likelihood.
 
 Rows fall into cells by log s and by their distance from a centre. A cell keeps its count and a few
 moments, and up to four points that match them stand in for it. Summaries of shards add up.
@@ -16,7 +16,7 @@ from ebshrink.core.likelihoods.selection import Selection
 from ebshrink.core.data.points import Points
 from ebshrink.core.parallel import map_blocks
 
-# The sides of a cell's four stand-ins: across it, and up it.
+# The sides of a cell's four pseudo-observations: across it, and up it.
 _SIDEWAYS, _UPWARDS = np.array([[-1.0], [-1.0], [1.0], [1.0]]), np.array([[-1.0], [1.0], [-1.0], [1.0]])
 # With the count.
 _MOMENTS = 7
@@ -45,7 +45,7 @@ class Layout:
     def nearest_edges(self, log_distance: Array) -> Array:
         """Past the knee, cells are wider than s and share their edges, whatever their s.
 
-        A component that ends inside such a cell would fit the stand-ins better than it fits the rows.
+        A component that ends inside such a cell would fit the pseudo-observations better than it fits the rows.
         """
         if np.isinf(self.knee):
             return log_distance

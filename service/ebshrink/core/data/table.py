@@ -87,10 +87,10 @@ class Table:
 
     @lazy
     def counts(self) -> Indices:
-        """For each label, the numbers of all, usable, exact and telling rows."""
-        return np.array([self._tally(places) for places in (None, self.usable, self.exact, self.telling())]).T
+        """For each label, the numbers of all, usable, exact and informative rows."""
+        return np.array([self._tally(places) for places in (None, self.usable, self.exact, self.informative())]).T
 
-    def telling(self) -> Indices | None:
+    def informative(self) -> Indices | None:
         """The usable rows that a fit can learn from."""
         return self.usable
 

@@ -12,6 +12,7 @@ from functools import cache, partial
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, stdtrit
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.numerics.arrays import Array, Floats
@@ -21,18 +22,7 @@ _USUAL_EDGES = 1.44, 8.5
 _LEAST_ROWS = 10
 # Even where an edge is asked for, sizes that start below this are a complete table.
 _LEAST_EDGE = 1.0
-# The log-likelihood ratio that claims an edge, and what is added to it over and times the number of rows.
-# benchmarks/selection.py gives its error rates.
-_PLAIN_RATIO, _FEW_ROWS_RATIO, _RATIO_PER_ROW = 5.8, 32, 0.005
-# The odds on an edge grow by a factor at each round p-value, and by another where the rows have both signs.
-_ROUND_P, _ROUND_ODDS = np.transpose(
-    [
-        (0.05, 40),
-        *((p, 20) for p in (0.01, 1e-3, 5e-8)),
-        *((p, 8) for p in (0.1, 5e-3, 1e-4, 1e-5, 1e-6, 1e-8)),
-    ]
-)
-_BOTH_SIGNS_ODDS = 2.0
+_ROUND_P, _ROUND_ODDS = np.transpose(list(tuning.ROUND_P_ODDS.items()))
 # A row's printed digits may move its size by this much.
 _ROUNDING = 0.01
 # Sizes are counted in so many bins of this width, above the least.
@@ -50,8 +40,6 @@ _PEAK_PLACES = np.arange(0.5, 4, 0.25)
 _STRAY_PART, _STRAY_GAP = 0.005, 0.3
 # Rounding, or a p-value from another test, blurs an edge by about this, and puts it this far above the least.
 _BLUR, _BLURRED_EDGES = 0.12, np.arange(0.1, 0.65, 0.05)
-# What a blurred edge must gain on a sharp one, and a curve that rises past its edge on one that falls.
-_BLUR_COST, _RISING_COST = 3.5, 3.0
 
 
 def least_size(data: Dataset) -> float:
@@ -82,14 +70,18 @@ def found_edge(data: Dataset, *, only_if_plain: bool) -> float:
     count = counts.sum()
     counts *= min(1, _MOST_ROWS / count)
     complete, cut = _curves()
-    fits = cut @ counts - _RISING_COST * (cut[0, :, 1:].argmax(axis=1) > 0)
+    fits = cut @ counts - tuning.RISING_PENALTY * (cut[0, :, 1:].argmax(axis=1) > 0)
     # A sharp edge leaves about one row's room below the least size.
     room = _BIN_WIDTH / (count * math.exp(cut[0, fits[0].argmax(), 1]))
     edges, log_odds = _rounded_edges(data, least, room)
     ratios = fits.max(axis=1) + log_odds - (complete @ counts).max()
-    ratios[1:] -= _BLUR_COST
-    ratios += math.log(_BOTH_SIGNS_ODDS) * (data.sample.z.min() < 0 < data.sample.z.max())
-    needed = _PLAIN_RATIO + _FEW_ROWS_RATIO / counts.sum() + _RATIO_PER_ROW * counts.sum()
+    ratios[1:] -= tuning.BLUR_PENALTY
+    ratios += math.log(tuning.BOTH_SIGNS_ODDS) * (data.sample.z.min() < 0 < data.sample.z.max())
+    needed = (
+        tuning.EDGE_RATIO
+        + tuning.EDGE_RATIO_OVER_ROWS / counts.sum()
+        + tuning.EDGE_RATIO_PER_ROW * counts.sum()
+    )
     if only_if_plain and ratios.max() < needed:
         return 0.0
     return float(edges[ratios.argmax()])

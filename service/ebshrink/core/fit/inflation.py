@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from ebshrink.core import tuning
 from ebshrink.core.data.points import Points
 from ebshrink.core.fit.search import scalar_maximum
 from ebshrink.core.fit.weights import best_weights
@@ -19,10 +20,6 @@ _WIDTH, _POWER, _ROUNDS = 2.8, 8, 3
 _MOST_CHANGE = np.array([0.7, 1.4])
 # The background is a sum of these powers of t.
 _BACKGROUND_POWERS = (0, 2)
-# So many rows are added as known to be noise.
-_NULL_ROWS = 3.0
-# A Cauchy prior of this width on the log of the factor keeps a few rows from claiming much.
-_LOG_DOUBT = 0.25
 _MEDIAN_NOISE, _TOLERANCE = 0.6745, 1e-4
 # In widths, to where the window has closed.
 _NODES = np.linspace(-1.6, 1.6, 81)
@@ -42,7 +39,7 @@ def _best_in_window(points: Points, width: float) -> float:
     weight, node_weights = points.weight * np.exp(-(size**_POWER)), np.exp(-(_NODES**_POWER))
     nodes = points.rows.typical(_NODES * width, np.ones(len(_NODES)))
     backgrounds = [size**power / (node_weights @ _NODES**power) for power in _BACKGROUND_POWERS]
-    counts = np.append(_NULL_ROWS, np.zeros(len(backgrounds)))
+    counts = np.append(tuning.INFLATION_NULL_COUNT, np.zeros(len(backgrounds)))
 
     def objective(log_factor: float) -> float:
         null, at_nodes = (
@@ -50,7 +47,9 @@ def _best_in_window(points: Points, width: float) -> float:
         )
         best = best_weights(np.array([null / (node_weights @ at_nodes), *backgrounds]), weight, counts)
         return (
-            best.value + _NULL_ROWS * math.log(best.weights[0]) - math.log1p((log_factor / _LOG_DOUBT) ** 2)
+            best.value
+            + tuning.INFLATION_NULL_COUNT * math.log(best.weights[0])
+            - math.log1p((log_factor / tuning.INFLATION_LOG_SCALE) ** 2)
         )
 
     low, high = np.log(np.clip(width / _WIDTH * _MOST_CHANGE, *INFLATION_LIMITS))

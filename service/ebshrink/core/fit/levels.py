@@ -28,9 +28,9 @@ def are_levels(data: Dataset) -> bool:
     z = points.z if positive > 0.5 else -points.z
     first, median, third = points.quantiles([0.25, 0.5, 0.75], of=z)
     # A row with a large error lands anywhere, whatever its level.
-    telling = points.weight * (2 * points.s <= median)
-    if telling.sum() < max(_LEAST_LEVEL_ROWS, data.count / 2):
+    informative = points.weight * (2 * points.s <= median)
+    if informative.sum() < max(_LEAST_LEVEL_ROWS, data.count / 2):
         return False
-    allowed = _STRAY_SHARE * telling.sum()
-    is_apart = first > third - first and telling @ (z <= 0) <= allowed
-    return bool(is_apart or telling @ (z < _CLEAR * points.s) <= allowed)
+    allowed = _STRAY_SHARE * informative.sum()
+    is_apart = first > third - first and informative @ (z <= 0) <= allowed
+    return bool(is_apart or informative @ (z < _CLEAR * points.s) <= allowed)

@@ -85,7 +85,7 @@ def guard(points: Points, gain: Array, pi_slack: Array) -> Penalty:
     if isinstance(rows := points.rows, CountRows):
         has_events = rows.events > 0
         effect += tuning.RATE_COMPONENTS_COUNT
-        spread += np.interp(gain, tuning.RATE_GAIN_FADE, (tuning.RATE_SPREAD_COUNT, 0.0))
+        spread += np.interp(gain, tuning.GAIN_FADE, (tuning.RATE_SPREAD_COUNT, 0.0))
         # Rows that each have no event or no failure are fitted best by rates of 0 and 1.
         shrinkage += tuning.JEFFREYS_COUNT * ~(has_events & rows.has_failures).any(axis=-1)
         event += tuning.JEFFREYS_COUNT * ~has_events.any(axis=-1)

@@ -34,8 +34,6 @@ _BIN_WIDTH = 4.0
 _ROUNDING_BINS = math.ceil(-math.log(_ROUNDING) / _BIN_WIDTH)
 _BINS = 2 * math.ceil(2 * math.log(LARGEST) / _BIN_WIDTH)
 _LEAST_ROWS = 4
-# The spread of the true variances is raised by this many rows' worth, for the error in their mean and spread.
-_DOUBT_ROWS = 2
 # The sample variance of n values of log χ² is at worst as steady as a χ² on (n − 1)/3 degrees of freedom.
 _ROWS_PER_DF = 3
 # Errors are left as they are if they have under this part of the spread that sampling alone gives, and
@@ -74,7 +72,7 @@ def _smyths_prior(sums: Array) -> NoiseFields:
     # Such errors are t statistics given with s = 1, or have been pooled or moderated already.
     if spread < _TOO_ALIKE * expected and chdtr(freedom, freedom * spread / expected) < _CHANCE:
         return {"variance_df": 0.0}
-    excess = max(spread - expected, 0.0) + max(spread, expected) * _DOUBT_ROWS / count
+    excess = max(spread - expected, 0.0) + max(spread, expected) * tuning.VARIANCE_DOUBT_ROWS / count
     # A mean that came out too low makes every row too sure at once, so it is raised by its own variance.
     mean += max(spread, expected) / count
     df, scale = np.ravel(inverse_chi_square(np.array([mean]), np.array([excess]))).tolist()

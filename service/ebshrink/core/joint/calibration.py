@@ -13,14 +13,11 @@ from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.joint.sparsity import with_hidden_nulls
 from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.tuning import BAND_PSEUDO_COUNT, NULL_LIKE_SHARE
 
 # The model's rates at the middles of the bands. Saved priors hold a checked rate for each.
 RATES = np.array([0.003, 0.01, 0.03, 0.07, 0.13, 0.22, 0.35, 0.5, 0.7])
 _KNOTS = np.concatenate([[0.0], RATES, [1.0]])
-# Each band has this many more cells, which agree with the model.
-_AGREEING_CELLS = 3.0
-# The share of the nulls, from the end that looks most null, that tells how many there could be.
-_NULL_LIKE = 0.3
 _ROUNDING = 1e-9
 _SEED = 0
 
@@ -51,15 +48,18 @@ def fit_checked_rates(model: JointModel, cells: Cells, drawn_rows: int) -> Array
     drawn = _drawn(model, cells, drawn_rows)
     rates, null, weight = _scored(model, cells)
     drawn_rates, drawn_null, drawn_weight = _scored(model, drawn)
-    # The most nulls that the rows allow, over the model's: all of the cells that look most null may be so.
+    # `excess` is Storey's bound on the nulls, over the model's count of them: the cells whose null
+    # probability is at least `cut`, over the nulls that the model expects there.
     nulls = drawn_weight * drawn_null
     excess = 1.0
     if nulls.any():
-        cut = np.quantile(drawn_null, 1 - _NULL_LIKE, weights=nulls, method="inverted_cdf") * (1 - _ROUNDING)
+        cut = np.quantile(drawn_null, 1 - NULL_LIKE_SHARE, weights=nulls, method="inverted_cdf") * (
+            1 - _ROUNDING
+        )
         excess = min(weight @ (null >= cut) / (nulls @ (drawn_null >= cut)), weight.sum() / nulls.sum())
     errors = _by_band(drawn_rates, np.maximum(drawn_weight * drawn_rates, excess * nulls))
-    agreeing = _AGREEING_CELLS * RATES
-    factors = (errors + agreeing) / (_by_band(rates, weight * rates) + agreeing)
+    pseudo_errors = BAND_PSEUDO_COUNT * RATES
+    factors = (errors + pseudo_errors) / (_by_band(rates, weight * rates) + pseudo_errors)
     return np.maximum.accumulate(np.clip(factors * RATES, RATES, 1.0))
 
 
@@ -72,7 +72,7 @@ def _scored(model: JointModel, cells: Cells) -> Array:
         columns = with_hidden_nulls(model, block, marginals), marginals.null_probability, block.weight
         return np.reshape(np.broadcast_arrays(*columns), (3, -1))
 
-    return np.hstack(map_rows(work, len(cells), stack_of(cells), held=model.variances.size))
+    return np.hstack(map_rows(work, len(cells), stack_of(cells), model.values_held()))
 
 
 def _by_band(rates: Array, values: Array) -> Array:
@@ -89,8 +89,8 @@ def _drawn(model: JointModel, cells: Cells, count: int) -> Cells:
         effects = np.sqrt(np.take_along_axis(model.variances, components, 0)) * generator.normal(size=shape)
         weight = np.ones(count)
     else:
-        chances = np.sqrt(model.weights) / np.sqrt(model.weights).sum()
-        sizes = np.maximum(np.rint(count * chances), 1).astype(np.intp)
+        allocation = np.sqrt(model.weights) / np.sqrt(model.weights).sum()
+        sizes = np.maximum(np.rint(count * allocation), 1).astype(np.intp)
         effects = np.vstack(
             [
                 generator.normal(size=(size, each.shape[1])) @ each.T

@@ -12,10 +12,11 @@ import numpy as np
 from ebshrink.core.joint import correlation
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.factors import Scatter, improved, matrix_roots
-from ebshrink.core.joint.likelihood import Precisions, map_cells
+from ebshrink.core.joint.likelihood import Precisions, posterior_values, stack_of, sum_rows
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, loadings_of, with_weights
 from ebshrink.core.joint.stacks import weighted_gram, weighted_sum
 from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.tuning import FEWEST_HELD, FEWEST_LEARNT_FROM
 
 # A row that is less likely than this to come from a component is left out of its sums.
 _LEAST_RESPONSIBILITY = 1e-3
@@ -23,8 +24,6 @@ _LEAST_RESPONSIBILITY = 1e-3
 _LEAST_NOISE = 1e-9
 # Smaller exponentials would only slow the arithmetic.
 _LEAST_LOG = -100.0
-# A component that holds fewer rows than this is dropped, and a pattern is not learnt from fewer than that.
-_FEWEST_HELD, _FEWEST_LEARNT_FROM = 0.1, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +94,14 @@ def _expectations(block: Precisions, patterns: list[Pattern], with_errors: bool)
 def _scatter(covariance: Array, sums: Array, count: float, rows: float) -> Scatter:
     """A step of Fisher scoring from `covariance`, for a total weight `count` that is worth `rows` rows."""
     identity = np.eye(len(covariance))
-    # One more row, which agrees with the pattern as it is, keeps an unobserved condition in place.
+    # One pseudo-observation, which agrees with the pattern as it is, keeps an unobserved condition in place.
     anchor = np.linalg.inv(covariance + np.diag(1 + _LEAST_NOISE * np.diag(covariance)))
     squares, precision, products = sums / count
     mean_precision = (precision * rows + anchor) / (rows + 1)
     products = (products * rows + np.outer(np.diag(anchor), np.diag(anchor))) / (rows + 1)
     # The information is E[W ⊗ W], which exceeds E[W] ⊗ E[W] by about this where the rows differ.
     unevenness = np.maximum(products / np.outer(np.diag(mean_precision), np.diag(mean_precision)), 1.0)
+    # With E[W]⁻¹ = RᵀR for the total covariance, the step is E[W]⁻¹ (squares − precision) E[W]⁻¹.
     _, root = matrix_roots(mean_precision)
     step = root @ (squares - precision) @ root.T / unevenness
     noise = root.T @ root - covariance
@@ -113,10 +113,14 @@ def em_step(
     cells: Cells, mixture: PatternMixture, *, null_weight: float, with_correlation: bool
 ) -> PatternMixture:
     """The next mixture. Its `log_likelihood` is that of the one that was given."""
-    first, *others = map_cells(
-        lambda block: _expectations(block, mixture.patterns, with_correlation), cells, mixture.correlation
-    )
-    sums = sum(others, first)
+
+    def of_block(rows: slice) -> _Sums:
+        block = Precisions(cells.take(rows), mixture.correlation)
+        return _expectations(block, mixture.patterns, with_correlation)
+
+    is_equal = cells.has_equal_errors
+    values = sum(posterior_values(each.loadings, each.scales, is_equal) for each in mixture.patterns)
+    sums = sum_rows(of_block, len(cells), stack_of(cells), values)
     ends = np.cumsum([len(each.scales) for each in mixture.patterns])
     patterns, counts = [], []
     for pattern, own, (held, squares) in zip(
@@ -125,7 +129,7 @@ def em_step(
         if pattern.learnt:
             rows = held.sum() ** 2 / squares.sum()
             # A precision is negative only by rounding, under a pattern far too wide for its rows.
-            if not (rows >= _FEWEST_LEARNT_FROM and np.diag(own[1]).min() >= 0):
+            if not (rows >= FEWEST_LEARNT_FROM and np.diag(own[1]).min() >= 0):
                 continue
             scatter = _scatter(pattern.learnt.covariance, own, held.sum(), rows)
             factors = improved(scatter, pattern.learnt.specific)
@@ -135,7 +139,7 @@ def em_step(
         patterns.append(pattern)
         counts.append(held + (null_weight - 1) * (pattern.rank == 0))
     weights = np.concatenate(counts)
-    patterns = with_weights(patterns, weights / weights.sum(), _FEWEST_HELD / weights.sum())
+    patterns = with_weights(patterns, weights / weights.sum(), FEWEST_HELD / weights.sum())
     errors = mixture.correlation
     if with_correlation:
         squares, information = sums.errors / cells.weight.sum()

@@ -14,15 +14,12 @@ from ebshrink.core.joint.factors import factors_near
 from ebshrink.core.joint.mixture import Pattern, PatternMixture, log_likelihoods, with_weights
 from ebshrink.core.joint.patterns import seeds
 from ebshrink.core.numerics.arrays import Array, scaled
+from ebshrink.core.tuning import MOST_SPLIT_RANK
 
-# A merged pattern has had no EM step yet, so it is accepted at this small a loss of log-likelihood.
-_HEAD_START = 3.0
 _WEIGHTS_TOLERANCE = 0.1
 # For a pair that holds all of the weight, or all of a row's likelihood.
 _LEAST_WEIGHT, _LEAST_LIKELIHOOD = 1e-12, 1e-100
 _PARTNERS = 2
-# A pattern of more factors than this is not tried in parts.
-_MOST_SPLIT = 4
 
 
 def _likelihoods(cells: Cells, mixture: PatternMixture) -> tuple[Array, Array]:
@@ -38,21 +35,25 @@ def _likelihoods(cells: Cells, mixture: PatternMixture) -> tuple[Array, Array]:
 def split(cells: Cells, mixture: PatternMixture) -> PatternMixture | None:
     """With each learnt pattern of a few factors replaced by as many seeds from its rows, if there is one."""
     ranks = [each.learnt.common.shape[1] if each.learnt else 0 for each in mixture.patterns]
-    if not any(1 < rank <= _MOST_SPLIT for rank in ranks):
+    if not any(1 < rank <= MOST_SPLIT_RANK for rank in ranks):
         return None
     owner = _likelihoods(cells, mixture)[0].argmax(axis=0)
     patterns = []
     for index, (pattern, rank) in enumerate(zip(mixture.patterns, ranks, strict=True)):
         rows = np.flatnonzero(owner == index)
         # The last seed is for all of the rows, like the pattern itself.
-        new = seeds(cells.take(rows), mixture.correlation, most=rank)[:-1] if 1 < rank <= _MOST_SPLIT else []
+        new = (
+            seeds(cells.take(rows), mixture.correlation, most=rank)[:-1]
+            if 1 < rank <= MOST_SPLIT_RANK
+            else []
+        )
         weights = np.full(1, pattern.weights.sum() / max(len(new), 1))
         patterns += [replace(each, weights=weights) for each in new] or [pattern]
     return replace(mixture, patterns=patterns)
 
 
 def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixture:
-    """Tries each learnt pattern with those that it overlaps most, and keeps the merges that pay."""
+    """Tries each learnt pattern with those that it overlaps most, and keeps the merges that fit better."""
     if not mixture.learnt:
         return mixture
     patterns = mixture.patterns
@@ -63,7 +64,7 @@ def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixtu
     unions = [_union(patterns[a], patterns[b], mixture.correlation, len(cells)).at(scales) for a, b in pairs]
     tables = np.split(scaled(log_likelihoods(cells, unions, mixture.correlation), reference), len(pairs))
 
-    offers = []
+    merges = []
     current = cells.weight @ np.log(parts.sum(axis=0))
     for pair, union, own in zip(pairs, unions, tables, strict=True):
         left = 1 - sum(patterns[each].weights.sum() for each in pair)
@@ -71,11 +72,11 @@ def merged(cells: Cells, mixture: PatternMixture, scales: Array) -> PatternMixtu
         solved = best_weights(
             np.vstack([others, own]), cells.weight, np.zeros(len(scales) + 1), tolerance=_WEIGHTS_TOLERANCE
         )
-        offers.append((solved.value - current, pair, with_weights([union], solved.weights[1:])))
+        merges.append((solved.value - current, pair, with_weights([union], solved.weights[1:])))
     gone: set[int] = set()
     new = []
-    for gain, pair, replacement in sorted(offers, key=lambda offer: -offer[0]):
-        if gain > -_HEAD_START and gone.isdisjoint(pair) and any(each.rank for each in replacement):
+    for gain, pair, replacement in sorted(merges, key=lambda merge: -merge[0]):
+        if gain > 0 and gone.isdisjoint(pair) and any(each.rank for each in replacement):
             gone.update(pair)
             new += replacement
     return replace(mixture, patterns=[each for index, each in enumerate(patterns) if index not in gone] + new)

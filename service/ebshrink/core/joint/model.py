@@ -7,7 +7,7 @@ import numpy as np
 
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.joint.cells import LEAST_RELATIVE_ERROR, Cells
-from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
+from ebshrink.core.joint.likelihood import Precisions, stack_of, sum_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.mixture import loadings_of
 from ebshrink.core.joint.student import StudentErrors
@@ -15,6 +15,8 @@ from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array
 
 # A contrast of independent conditions keeps this many of its terms apart, and pools the rest.
 _MOST_TERMS = 128
+# About how many arrays of (components, targets, rows) a block's summaries need at once.
+_ARRAYS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,15 @@ class JointModel:
             weights[: len(values), condition, 0] = np.bincount(places, self.weights)
         return variances, weights
 
+    def values_held(self, terms: int = 1) -> int:
+        """By each row in `given`, for up to as many targets as conditions, with this many terms in each."""
+        if not (self.independent and terms > 1):
+            return _ARRAYS * self.variances.size
+        # A sum of independent conditions pairs the components of one with those of the others.
+        own = len(self._own_priors[0])
+        pairs = own * (own if terms == 2 else max(own, _MOST_TERMS))
+        return _ARRAYS * (max(own, _MOST_TERMS) * len(self.correlation) + pairs)
+
     def given(
         self, cells: Cells, targets: Array, student: StudentErrors | None = None
     ) -> tuple[Marginals, Array]:
@@ -78,9 +89,9 @@ class JointModel:
         for index, loadings in enumerate(self.loadings):
             own = block
             if student:
-                s, lacking = student.as_normal(cells.s.T, partial(self._moments, cells, loadings))
+                s, correction = student.as_normal(cells.s.T, partial(self._moments, cells, loadings))
                 own = Precisions(replace(cells, s=s.T), self.correlation)
-                joint[index] += lacking.sum(axis=0) + own.log_null - block.log_null
+                joint[index] += correction.sum(axis=0) + own.log_null - block.log_null
             posteriors = own.under(loadings, np.ones(1))
             joint[index] += posteriors.log_evidence[0]
             if len(targets):
@@ -102,12 +113,12 @@ class JointModel:
             variance = variances / (1 + variances / np.square(s))
             return z * variance / np.square(s), variance
 
-        s, lacking = student.as_normal(cells.s.T, moments) if student else (cells.s.T, np.zeros(1))
+        s, correction = student.as_normal(cells.s.T, moments) if student else (cells.s.T, np.zeros(1))
         total = variances + np.square(s)
         log_density = np.where(
             s < np.inf, -0.5 * (np.log(total) + np.square(z) / total) - LOG_ROOT_TWO_PI, 0.0
         )
-        shares, log_total = _normalised(np.log(weights) + log_density + lacking)
+        shares, log_total = _normalised(np.log(weights) + log_density + correction)
         own = np.stack([shares, *moments(s)])
         sums = [_linear_combination(own, target) for target in targets]
         padded = np.zeros((3, max((each.shape[1] for each in sums), default=1), len(targets), len(cells)))
@@ -120,7 +131,7 @@ class JointModel:
             block = cells.take(rows)
             return float(block.weight @ self.given(block, np.empty((0, cells.conditions)))[1])
 
-        return sum(map_rows(total, len(cells), stack_of(cells)))
+        return sum_rows(total, len(cells), stack_of(cells), self.values_held())
 
 
 def _normalised(log_weights: Array) -> tuple[Array, Array]:
@@ -134,9 +145,11 @@ def _normalised(log_weights: Array) -> tuple[Array, Array]:
 def _linear_combination(own: Array, coefficients: Array) -> Array:
     """Of independent mixtures (weight | mean | variance, components, conditions, rows), as one mixture."""
     first: Array
+    # A coefficient c leaves the weights alone, and multiplies the means by c and the variances by c².
     first, *others = (
-        own[:, :, each] * (coefficients[each] ** np.arange(3))[:, None, None]
-        for each in np.flatnonzero(coefficients)
+        own[:, :, each] * np.array([1.0, by, by * by])[:, None, None]
+        for each, by in enumerate(coefficients)
+        if by
     )
     for other in others:
         pairs = first[:, :, None] + other[:, None]
@@ -149,7 +162,8 @@ def _pooled(terms: Array) -> Array:
     """The heaviest terms and the point mass, and one normal with the moments of all the others."""
     if terms.shape[1] <= _MOST_TERMS:
         return terms
-    order = np.argsort(-(terms[0] + (terms[2] == 0) * (terms[0] > 0)), axis=0)
+    is_point_mass = (terms[2] == 0) & (terms[0] > 0)
+    order = np.argsort(-np.where(is_point_mass, 1 + terms[0], terms[0]), axis=0)
     kept, (weights, means, variances) = np.split(
         np.take_along_axis(terms, order[None], 1), [_MOST_TERMS - 1], 1
     )

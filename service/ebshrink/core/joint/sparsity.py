@@ -10,16 +10,13 @@ from collections.abc import Callable
 import numpy as np
 
 from ebshrink.core.joint.cells import Cells
-from ebshrink.core.joint.likelihood import Precisions, map_rows, stack_of
+from ebshrink.core.joint.likelihood import Precisions, stack_of, sum_rows
 from ebshrink.core.joint.marginals import Marginals
 from ebshrink.core.joint.model import JointModel
 from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.tuning import FAINT_VARIANCE, NULL_SHARE_GAIN, NULL_SHARE_ROWS
 
 _SHARES = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9])
-# The log-likelihood that a share above 0 must gain, and the fewest rows that could give it.
-_LEAST_GAIN, _FEWEST_ROWS = 1.5, 10.0
-# Effects are faint if their variance is under this share of the errors'.
-_FAINT = 0.5
 _LEAST_DETERMINANT = 1e-16
 _LARGEST_LOG_RATIO = 50.0
 
@@ -41,6 +38,8 @@ def _stretching(block: Precisions, loadings: Array) -> Callable[[Array], Array]:
     gain = np.einsum("kan,kan->an", root, explained)
     learnt = prior_variance - np.einsum("kan,kan->an", root, root)
 
+    # The determinant is that of the 2 × 2 matrix in Woodbury's identity, and the quadratic is the fall in
+    # zᵀT⁻¹z, times the determinant over d.
     def ratio(factor: Array) -> Array:
         d = factor - 1
         half = d * prior_variance / 2
@@ -62,7 +61,7 @@ def _with_effect(ratio: Callable[[Array], Array], share: Array) -> Array:
 
 def fit_null_shares(model: JointModel, cells: Cells) -> Array:
     """As (components, conditions)."""
-    is_large = model.weights * len(cells) >= _FEWEST_ROWS
+    is_large = model.weights * len(cells) >= NULL_SHARE_ROWS
     tried = np.flatnonzero(is_large & (np.count_nonzero(model.variances, axis=1) > 1))
 
     def gains(rows: slice) -> Array:
@@ -77,15 +76,14 @@ def fit_null_shares(model: JointModel, cells: Cells) -> Array:
                 total[place, index] = np.log1p(change) @ block.weight
         return total
 
-    total = np.sum(map_rows(gains, len(cells), stack_of(cells)), axis=0)
+    total = sum_rows(gains, len(cells), stack_of(cells), model.values_held())
     # The data cannot tell faint effects from none, so for those the most nulls that they allow are taken.
-    is_faint = model.variances < _FAINT * np.square(cells.medians(cells.s))
-    is_allowed = total[-1] > total.max(axis=0) - _LEAST_GAIN
-    total[0] = _LEAST_GAIN
-    total[-1, tried] = np.where(
-        (is_faint & is_allowed & (model.variances > 0))[tried], np.inf, total[-1, tried]
-    )
-    shares: Array = _SHARES[total.argmax(axis=0)]
+    is_faint = model.variances < FAINT_VARIANCE * np.square(cells.medians(cells.s))
+    is_allowed = total[-1] > total.max(axis=0) - NULL_SHARE_GAIN
+    is_tried = np.isin(np.arange(len(model.weights)), tried)[:, None] & (model.variances > 0)
+    # A share of 0 wins unless another gains this much.
+    total[0] = NULL_SHARE_GAIN
+    shares: Array = np.where(is_tried & is_faint & is_allowed, _SHARES[-1], _SHARES[total.argmax(axis=0)])
     return shares
 
 
