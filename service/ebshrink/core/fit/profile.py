@@ -15,6 +15,9 @@ from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.families.family import Parametric
 from ebshrink.core.priors.model import Model
 
+# A slab that is integrated numerically has weights for about so many nodes, however few the points.
+_COSTLY_WIDTH = 100
+
 
 @dataclass(frozen=True, eq=False)
 class Profile:
@@ -79,8 +82,10 @@ class Profile:
     @lazy
     def _cost(self) -> int:
         """About how many values the tables of one place hold. Each component blocks its own work."""
-        nodes = len(self.points.selection.kept.nodes) if self.points.selection else 0
-        return max(int(self.points.z.shape[1]), nodes) * max(len(self.prior.weights) - 1, 1)
+        width = max(int(self.points.z.shape[1]), _COSTLY_WIDTH * self.prior.is_costly)
+        if self.points.selection:
+            width = max(width, len(self.points.selection.kept.nodes))
+        return width * max(len(self.prior.weights) - 1, 1)
 
     def _guard_of(self, owners: Indices) -> Penalty | None:
         return self.guard[owners] if self.guard and len(self.points) > 1 else self.guard

@@ -66,7 +66,7 @@ def _probability_above(model: Model, rows: Rows, x: Array) -> Array:
             place < 0
         )
 
-    if x.size * model.slab.cost_on(rows) <= 4 * BLOCK_VALUES:
+    if x.size * model.slab.cost_on(rows) <= BLOCK_VALUES:
         repeated = np.tile(np.arange(len(rows)), len(x))
         return above(model.take(repeated).given(rows[repeated]), x.ravel()).reshape(x.shape)
     posterior = model.given(rows)

@@ -1,0 +1,1 @@
+"""The caller's rows, checked, and the summaries of them that a fit sees."""
