@@ -19,7 +19,6 @@ from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
 
 # Expected information is scaled to the squares of the observed slopes, but by no less than this.
 _LEAST_CALIBRATION = 0.5
-_INFORMING_ROWS = 60_000
 
 
 class _Priors(NamedTuple):
@@ -103,9 +102,8 @@ class Objective:
 
         return expand
 
-    def on_dataset(self, data: Dataset, *, has_rare_entries: bool) -> Expand:
-        """The information is smooth, so a sample gives it, unless that would miss some knots or labels."""
-        size = data.count if has_rare_entries else _INFORMING_ROWS
+    def on_dataset(self, data: Dataset, size: int) -> Expand:
+        """The information is smooth, so a sample of this size gives it."""
         return lambda *tables: data.scan(partial(self._of_batch, data.count, size, *tables), added)
 
     def _of_batch(

@@ -25,14 +25,14 @@ from ebshrink.core.priors.families.registry import FAMILIES, model_of
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
 
-# The log-likelihood that a last step may still gain: on a sample, under penalties, and for a plain maximum.
+# The log-likelihood that a last step may still gain: in the search, under penalties, and for a plain maximum.
 _ROUGH, _TOLERANCE, _PLAIN_TOLERANCE = 0.5, 0.05, 1e-8
-# Beyond the sample, the last two grow with the rows.
+# The last two grow by their own size with each so many rows beyond the sample, as passes grow dear.
 _ROWS_PER_TOLERANCE = 1500
 # What a block must add to the log marginal likelihood: the more covariates are tried, the more.
 _CHARGE, _CHARGE_PER_LOG = 1.0, 1.4
-# In the sample.
-_RARE_ROWS = 20
+# The information is summed over at least this many rows, and enough to hold this many of each label.
+_INFORMING_ROWS, _ROWS_PER_LABEL = 60_000, 60
 # A normal slab must gain this much, as it is the less forgiving of effects unlike those seen.
 _SLAB_MARGIN = 1.0
 # A search for π starts no lower, as a fit to all the rows may find no nulls where some rows have many.
@@ -58,7 +58,10 @@ def fit_terms(
     guarded: bool,
     is_family_open: bool,
 ) -> FittedTerms | None:
-    """`overall` is the fit of `asked` to all the rows alike. None if no covariate earns a term."""
+    """`overall` is the fit of `asked` to all the rows alike. None if no covariate earns a term.
+
+    At every size, a search on the sample settles the base, and a fit to all the rows then chooses the terms.
+    """
     if not census.axes:
         return None
     search, base, found = _Search(asked, overall, data, census, dependence, guarded), overall, None
@@ -71,8 +74,7 @@ def fit_terms(
     base = found.terms.base
     if search.has_shape and found.terms.moves[[SCALE, MODE], 1:].any():
         base = search.refitted(asked, found.terms, data) or base
-    if base is not found.terms.base or not search.sees_all:
-        found = search.fit(base, found, on_all_rows=True)
+    found = search.fit(base, found, on_all_rows=True)
     if found and _needs_last_fit(found.terms, census):
         found = search.fit(base, found, on_all_rows=True, is_last=True)
         # Strata are drawn on the sample, which may hold none of a very few rows.
@@ -109,7 +111,6 @@ class _Search:
         self.wanted, self.smooth = dependence.under(asked), dependence.smooth
         self.family = FAMILIES[asked.family]
         self.working = rows = link_of(model_of(overall)).working(census.pilot.rows, np.empty(0))
-        self.sees_all = len(rows) == data.count
         self.free = set(free_parameters(asked))
         if MODE in self.wanted and not (self.family.can_estimate_mode or self.family.counts):
             # A family with no mode of its own is stretched about the centre of the rows.
@@ -131,12 +132,7 @@ class _Search:
         centre = float(np.median(rows.z)) if MODE in self.free else overall.mode
         scale = float(np.abs(rows.z - centre).mean() + np.median(rows.s) / 2)
         base = Prior("laplace", lambda_=1 / scale, mode=centre)
-        found = self._run(base, {MODE: self.wanted[MODE]}, {SCALE, *self.free} - {PI}, None)
-        if found is None:
-            return None
-        # So rough a fit is no ground for leaving a term out.
-        sds = [sd or block.sd for sd, block in zip(found.estimates.sds, found.design.blocks, strict=True)]
-        return replace(found, estimates=replace(found.estimates, sds=np.array(sds)))
+        return self._run(base, {MODE: self.wanted[MODE]}, {SCALE, *self.free} - {PI}, None)
 
     def refitted(self, asked: Prior, terms: Terms, data: Dataset) -> Prior | None:
         """The family's own fit, guard included, to the rows as a typical row's prior sees them."""
@@ -196,20 +192,19 @@ class _Search:
             null_credit=(self.asked.get("null_weight", 1) - 1) / self.data.count,
         )
         is_plain = not self.guarded and all(each.widest is None for each in design.blocks)
-        tolerance = _PLAIN_TOLERANCE if is_plain else _TOLERANCE
-        regression = Regression(design, objective.on_batch(pilot), tolerance, self.charge, is_plain)
-        if self.sees_all:
-            estimates = regression.fit(start)
-        else:
-            # A sample is no ground for leaving a term out.
-            is_warm = earlier and earlier.terms.base is base
-            estimates = start if is_warm else replace(regression, charge=None, tolerance=_ROUGH).fit(start)
-            if on_all_rows:
-                tolerance *= 1 + self.data.count / _ROWS_PER_TOLERANCE
-                expand = objective.on_dataset(self.data, has_rare_entries=_has_rare_entries(axes, mass))
-                regression = replace(regression, expand=expand, tolerance=tolerance)
-                variances = estimates.variances * len(pilot) / self.data.count
-                estimates = regression.fit(replace(estimates, variances=variances))
+        # A sample is no ground for leaving a term out, so the search has no penalty.
+        regression = Regression(design, objective.on_batch(pilot), _ROUGH, None, is_plain)
+        estimates = start if earlier and earlier.terms.base is base else regression.fit(start)
+        if on_all_rows:
+            count = self.data.count
+            tolerance = _PLAIN_TOLERANCE if is_plain else _TOLERANCE
+            tolerance *= 1 + (count - len(pilot)) / _ROWS_PER_TOLERANCE
+            # The same sums either way, but the sample's rows are already placed.
+            expand = regression.expand
+            if count > len(pilot):
+                expand = objective.on_dataset(self.data, _informing_rows(axes, mass, count))
+            regression = replace(regression, expand=expand, tolerance=tolerance, charge=self.charge)
+            estimates = regression.fit(replace(estimates, variances=estimates.variances * len(pilot) / count))
         moves = _moves(design, estimates, axes)
         tables = np.where(moves[:, :1], objective.tables(design.tables(estimates.coefficients)), 0.0)
         # As they will be read back from their saved sds.
@@ -217,12 +212,15 @@ class _Search:
         return FittedTerms(terms, design, estimates) if terms.axes else None
 
 
-def _has_rare_entries(axes: Sequence[Axis], mass: Array) -> bool:
-    """The far knots of a skewed covariate do not count, as its curve ties them to their neighbours."""
+def _informing_rows(axes: Sequence[Axis], mass: Array, count: int) -> int:
+    """How many rows give the information. `mass` has the sample's rows at each entry, the first being all.
+
+    The far knots of a skewed covariate are not rare, as its curve ties them to their neighbours.
+    """
     pairs = zip(axes, spans(axes), strict=True)
-    return any(
-        mass[span].min() < _RARE_ROWS for axis, span in pairs if isinstance(axis, LabelSet) or len(axis) == 2
-    )
+    apart = [mass[span].min() for axis, span in pairs if isinstance(axis, LabelSet) or len(axis) == 2]
+    rarest = min(apart, default=mass[0]) / mass[0]
+    return max(_INFORMING_ROWS, int(_ROWS_PER_LABEL / rarest)) if rarest else count
 
 
 def _start(design: Design, earlier: FittedTerms | None, base: Prior, logit_pi: float) -> Estimates:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -202,15 +202,31 @@ def _of_changed(measure: Callable[[Batch], T], change: Callable[[Rows], Rows], b
     return measure(replace(batch, rows=change(batch.rows)))
 
 
-@cache
-def _spread(size: int) -> Array:
-    """One place in each equal stretch of the input, jittered so that no period in the rows can bias it."""
-    return (np.arange(size) + np.random.default_rng(0).random(size)) / size
-
-
 def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
-    """Which of `count` rows make a sample of at most this size."""
-    return np.arange(count) if count <= size else (_spread(size) * count).astype(np.intp)
+    """Which of `count` rows make a sample of at most this size: one from each of so many stretches.
+
+    One more row changes at most one place, so nothing that rests on the sample jumps with the count.
+    For that, rows meet in a fixed knock-out: each stretch of 2ᵏ is won by the winner of one of its halves.
+    """
+    if count <= size:
+        return np.arange(count)
+    golden = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+
+    def winning_half(stretch: Indices, level: int) -> Indices:
+        """By a hash of the stretch's middle, so that no period in the rows can bias the sample."""
+        mixed = ((2 * stretch + 1) << level).astype(np.uint64) * golden
+        return 2 * stretch + ((mixed ^ (mixed >> 32)) * golden >> 63).astype(np.intp)
+
+    # There are from `size` to twice as many stretches of 2 ** levels rows.
+    levels = int(count // size).bit_length() - 1
+    places = stretches = np.arange(((count - 1) >> levels) + 1)
+    for level in reversed(range(levels)):
+        places = winning_half(places, level)
+    places, stretches = places[places < count], stretches[places < count]
+    # The surplus are losers of the next round, which multiples of the golden ratio spread evenly.
+    losers = np.flatnonzero(winning_half(stretches // 2, levels) != stretches)
+    order = np.argsort((stretches[losers] // 2).astype(np.uint64) * golden)
+    return np.delete(places, losers[order[: len(places) - size]])
 
 
 def coarsened(points: Points, layout: Layout, step: float) -> Points:
