@@ -5,7 +5,7 @@ and a row's sum of terms is a sparse weighted sum of its entries.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -88,12 +88,16 @@ def spans(axes: Sequence[Axis]) -> list[slice]:
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Row i takes `shares[i]` of the table's `entries[i]`. `is_known` is of shape (axes, rows)."""
+    """Row i takes `shares[i]` of the table's `entries[i]`. `is_known` is of shape (axes, rows).
+
+    The intercept and then each axis has `lengths` entries in the table, of which a row takes `widths`.
+    """
 
     entries: Indices
     shares: Array
     is_known: Mask
-    size: int
+    lengths: Indices
+    widths: Indices
 
     @classmethod
     def of(cls, axes: Sequence[Axis], batch: Batch) -> "Placement":
@@ -108,11 +112,45 @@ class Placement:
             if isinstance(axis, Knots):
                 entries.append(entries[-1] + 1)
                 shares.append(place - before)
-        size = 1 + sum(map(len, axes))
-        return cls(np.stack(entries, axis=1), np.stack(shares, axis=1), np.array(is_known), size)
+        lengths = np.array([1, *map(len, axes)])
+        widths = np.array([1, *(1 + isinstance(each, Knots) for each in axes)])
+        return cls(np.stack(entries, axis=1), np.stack(shares, axis=1), np.array(is_known), lengths, widths)
+
+    @staticmethod
+    def joined(parts: Sequence["Placement"]) -> "Placement":
+        if len(parts) == 1:
+            return parts[0]
+        return replace(
+            parts[0],
+            entries=np.vstack([each.entries for each in parts]),
+            shares=np.vstack([each.shares for each in parts]),
+            is_known=np.hstack([each.is_known for each in parts]),
+        )
 
     def __getitem__(self, rows: Indices | slice) -> "Placement":
-        return Placement(self.entries[rows], self.shares[rows], self.is_known[:, rows], self.size)
+        return replace(
+            self, entries=self.entries[rows], shares=self.shares[rows], is_known=self.is_known[:, rows]
+        )
+
+    def up_to(self, size: int) -> "Placement":
+        """Along the axes that make up the first so many entries."""
+        count = np.count_nonzero(self.lengths.cumsum() <= size)
+        lengths, widths = self.lengths[:count], self.widths[:count]
+        columns = np.s_[:, : widths.sum()]
+        return Placement(
+            self.entries[columns], self.shares[columns], self.is_known[: count - 1], lengths, widths
+        )
+
+    @lazy
+    def size(self) -> int:
+        return int(self.lengths.sum())
+
+    @property
+    def most_cells(self) -> int:
+        """A bound on the cells of `gram` that pair one axis with another."""
+        reached = len(self.shares) * np.outer(self.widths, self.widths)
+        cells = np.minimum(reached, np.outer(self.lengths, self.lengths))
+        return int(cells.sum() - cells.trace())
 
     def is_placed(self, needed: Mask) -> Mask:
         """Whether each row is known along some axis, and along all those that are needed."""

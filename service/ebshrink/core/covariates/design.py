@@ -71,6 +71,10 @@ class Design:
         # From the coefficients to the three tables, end to end.
         self.matrix = csr_array(coo_array((values, (row, column)), shape=(3 * size, self.sizes.sum())))
         self.transpose = csr_array(self.matrix.T)
+        # Numbers come before labels in a table, so the dense coefficients move only its first entries.
+        self.dense_entries = max((each.entries.stop for each in blocks if each.basis is not None), default=1)
+        first = (size * np.arange(3)[:, None] + np.arange(self.dense_entries)).ravel()
+        self.dense_transpose = self.transpose[: self.dense][:, first]
 
     def tables(self, coefficients: Array) -> Array:
         tables: Array = (self.matrix @ coefficients).reshape(3, -1)

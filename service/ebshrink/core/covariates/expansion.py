@@ -1,20 +1,20 @@
 """One pass over the rows: the log-likelihood to second order in the entries of the tables."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.covariates.axes import Axis, Placement
 from ebshrink.core.covariates.fisher import Fisher
+from ebshrink.core.covariates.information import Information
 from ebshrink.core.covariates.link import MODE, PI, SCALE, Link
 from ebshrink.core.data.dataset import Dataset, sample_places
 from ebshrink.core.data.table import Batch
-from ebshrink.core.numerics.arrays import Array, Floats, Mask
+from ebshrink.core.numerics.arrays import Array, Floats, Mask, lazy
 from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
 
 # Expected information is scaled to the squares of the observed slopes, but by no less than this.
@@ -30,24 +30,16 @@ class _Priors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """Sums over `count` rows. `information` has a matrix for each pair of predictors that has any."""
+    """Sums over `count` rows."""
 
     count: int = 0
     log_likelihood: float = 0.0
     credit: float = 0.0
     gradient: Array = field(default_factory=lambda: np.zeros((3, 1)))
-    information: dict[tuple[int, int], csr_array] = field(default_factory=dict)
+    information: Information = field(default_factory=Information)
     # For each predictor, the sum of its squared slopes, and what the information expects of that.
     observed: Floats = 0.0
     expected: Floats = 0.0
-
-    def __add__(self, other: "Expansion") -> "Expansion":
-        sums = {
-            name: value + vars(other)[name] for name, value in vars(self).items() if name != "information"
-        }
-        both = self.information.keys() & other.information.keys()
-        shared = {pair: self.information[pair] + other.information[pair] for pair in both}
-        return Expansion(**sums, information=self.information | other.information | shared)
 
     @property
     def value(self) -> float:
@@ -55,10 +47,11 @@ class Expansion:
 
     def leverage(self, mode_variances: Array) -> float:
         """The sum over the rows, if the mode's entries had these variances."""
-        information = self.information.get((MODE, MODE))
-        return 0.0 if information is None else float((information @ mode_variances).sum())
+        tables = np.zeros((3, len(mode_variances)))
+        tables[MODE] = mode_variances
+        return float(self.information.times(tables)[MODE].sum()) if mode_variances.any() else 0.0
 
-    @property
+    @lazy
     def calibration(self) -> Array:
         """Factors on the information, so that rows which the family fits badly do not pass for a trend."""
         return np.asarray(np.maximum((self.observed + 1) / (self.expected + 1), _LEAST_CALIBRATION))
@@ -69,7 +62,9 @@ Expand: TypeAlias = Callable[[Array, Array], Expansion]
 
 
 def added(parts: Sequence[Expansion]) -> Expansion:
-    return sum(parts, Expansion())
+    names = (each.name for each in fields(Expansion) if each.name != "information")
+    sums: dict[str, Any] = {name: sum(getattr(each, name) for each in parts) for name in names}
+    return Expansion(**sums, information=Information.added([each.information for each in parts]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +90,7 @@ class Objective:
 
         def expand(changes: Array, mode_variances: Array) -> Expansion:
             def work(some: slice) -> Expansion:
-                priors = [self._at(*each, changes, mode_variances) for each in blocks[some]]
-                return added([self._slopes(each) + self._information(each) for each in priors])
+                return added([self._both(self._at(*each, changes, mode_variances)) for each in blocks[some]])
 
             return added(map_blocks(work, len(blocks), BLOCK_VALUES))
 
@@ -116,9 +110,11 @@ class Objective:
             return added(map_blocks(work, len(some), self._cost(some))) if len(some) else Expansion()
 
         if count <= size:
-            return over(batch, lambda each: self._slopes(each) + self._information(each))
+            return over(batch, self._both)
         sample = batch.among(sample_places(count, size))
-        return over(batch, self._slopes) + over(sample, partial(self._information, weight=count / size))
+        return added(
+            [over(batch, self._slopes), over(sample, partial(self._information, weight=count / size))]
+        )
 
     def _cost(self, batch: Batch) -> float:
         return max(2, self.link.base.slab.cost * batch.rows.cost)
@@ -133,6 +129,10 @@ class Objective:
     def _at(self, rows: Rows, placement: Placement, changes: Array, mode_variances: Array) -> _Priors:
         sums = placement.sums(np.vstack([self.tables(changes), mode_variances]))
         return _Priors(rows, placement, sums[:3], sums[3])
+
+    def _both(self, priors: _Priors) -> Expansion:
+        second = self._information(priors)
+        return replace(self._slopes(priors), information=second.information, expected=second.expected)
 
     def _slopes(self, priors: _Priors) -> Expansion:
         link, (rows, placement, predictors, mode_variance) = self.link, priors
@@ -161,5 +161,5 @@ class Objective:
             by_pair[MODE, MODE] = link.mode_information(rows, predictors, mode_variance)
             # Less what the fit has taken out of each row.
             expected[MODE] = np.maximum(1 - by_pair[MODE, MODE] * mode_variance, 0.0).sum()
-        information = {pair: placement.gram(weight * each) for pair, each in by_pair.items()}
+        information = Information.of(placement, {pair: weight * each for pair, each in by_pair.items()})
         return Expansion(information=information, expected=weight * expected)

@@ -6,7 +6,6 @@ that work grows in step with the number of labels.
 """
 
 import numpy as np
-from scipy.sparse import block_array, csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ebshrink.core.covariates.design import Design
@@ -45,10 +44,22 @@ class Quadratic:
         self.least_sds = np.where(is_rough | self.is_large, sds / _TRUSTED_CHANGE, 0.0)
         self.most_sds = np.minimum(np.where(is_rough, sds * _TRUSTED_CHANGE, np.inf), widest)
         self.gradient: Array = design.transpose @ expansion.gradient.ravel()
-        self.information = _projected(design, expansion)
-        self.diagonal: Array = self.information.diagonal()
-        corner = self.information[: design.dense, : design.dense]
-        self.dense: Array = corner if isinstance(corner, np.ndarray) else corner.toarray()
+        self._information, self._factors = expansion.information, np.sqrt(expansion.calibration)[:, None]
+        # The information among the dense coefficients, and on each coefficient alone.
+        factors = self._factors.repeat(design.dense_entries)
+        corner = self._information.corner(design.dense_entries).reshape(len(factors), -1)
+        corner *= np.outer(factors, factors)
+        self.dense: Array = design.dense_transpose @ (design.dense_transpose @ corner).T
+        diagonal = self._information.diagonal(expansion.gradient.shape[1]) * np.square(self._factors)
+        self.diagonal: Array = design.transpose @ diagonal.ravel()
+        self.diagonal[: design.dense] = self.dense.diagonal()
+
+    def times(self, coefficients: Array) -> Array:
+        """The information times these."""
+        if self.design.dense == len(coefficients):
+            return self.dense @ coefficients
+        tables = self._factors * self._information.times(self._factors * self.design.tables(coefficients))
+        return np.asarray(self.design.transpose @ tables.ravel())
 
     def settled(self, sds: Array) -> "Gaussian":
         """Under the best prior sds near these, which are one for each block."""
@@ -70,19 +81,6 @@ class Quadratic:
                 is_dropped[np.argmin(gains)] = True
             posterior = self.settled(np.where(is_dropped, 0.0, posterior.sds))
         return posterior
-
-
-def _projected(design: Design, expansion: Expansion) -> Array | csr_array:
-    """Dense unless there are labels."""
-    size, has_labels = expansion.gradient.shape[1], design.dense < len(design.parameters)
-    empty = csr_array((size, size)) if has_labels else np.zeros((size, size))
-    grid = [[empty] * 3 for _ in range(3)]
-    for (one, other), matrix in expansion.information.items():
-        factor = np.sqrt(expansion.calibration[one] * expansion.calibration[other])
-        grid[one][other] = grid[other][one] = factor * (matrix if has_labels else matrix.toarray())
-    if has_labels:
-        return csr_array(design.transpose @ block_array(grid, format="csr") @ design.matrix)
-    return np.asarray(design.transpose @ (design.transpose @ np.block(grid)).T)
 
 
 class Gaussian:
@@ -108,14 +106,12 @@ class Gaussian:
     def mean(self) -> Array:
         quadratic = self.quadratic
         start = np.where(self.scales > 0, quadratic.origin, 0.0)
-        slope = (
-            quadratic.gradient + quadratic.information @ (quadratic.origin - start) - self.precisions * start
-        )
+        slope = quadratic.gradient + quadratic.times(quadratic.origin - start) - self.precisions * start
         return start + self.solve(slope)
 
     def solve(self, slope: Array) -> Array:
         """The covariance times this. Unless it is known in full, that takes conjugate gradients."""
-        scales, information = self.scales, self.quadratic.information
+        scales, times = self.scales, self.quadratic.times
 
         def rough(vector: Array) -> Array:
             solved = vector * self._variances
@@ -125,7 +121,7 @@ class Gaussian:
         if np.count_nonzero(scales) == len(self._live):
             return scales * rough(scales * slope)
         shape = len(slope), len(slope)
-        precision = LinearOperator(shape, lambda x: x + scales * (information @ (scales * x)), dtype=float)
+        precision = LinearOperator(shape, lambda x: x + scales * times(scales * x), dtype=float)
         guide = LinearOperator(shape, rough, dtype=float)
         solved, _ = cg(precision, scales * slope, rtol=_SOLVE_TOLERANCE, maxiter=_MOST_SOLVE_STEPS, M=guide)
         return np.asarray(scales * solved)

@@ -80,7 +80,7 @@ class Regression:
                 posterior = quadratic.pruned(posterior, self.charge)
                 if posterior.sds is not sds:
                     step, sds, history = posterior.mean - place, posterior.sds, []
-                    left = float(step @ (quadratic.information @ step)) / 2
+                    left = float(step @ quadratic.times(step)) / 2
                     if left > self.tolerance:
                         place = posterior.mean
                         here = self._at(place, variances)
