@@ -149,8 +149,8 @@ class _Search:
         normal = in_family(self.asked, "point_normal")
         base = self.refitted(normal, found.terms, ArrayDataset.of(self.census.pilot))
         rival = self.fit(base, found) if base else None
-        is_better = rival and rival.estimates.log_evidence > found.estimates.log_evidence + _SLAB_MARGIN
-        return rival if rival and is_better else found
+        least = found.estimates.score(self.charge) + _SLAB_MARGIN
+        return rival if rival and rival.estimates.score(self.charge) > least else found
 
     def fit(
         self, base: Prior, earlier: FittedTerms | None, *, on_all_rows: bool = False, is_last: bool = False

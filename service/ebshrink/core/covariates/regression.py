@@ -1,7 +1,7 @@
 """Climbs to the best coefficients and penalties, by scoring steps with quasi-Newton corrections."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -34,8 +34,14 @@ class Estimates:
     dimension: float = 0.0
     cost: float = 0.0
     converged: bool = False
+    # What each block with a learnt sd adds to `log_evidence`.
+    gains: Mapping[int, float] = field(default_factory=dict)
     # The large blocks that seem not to earn their charge, the weakest first.
     doubtful: Sequence[int] = ()
+
+    def score(self, penalty: float) -> float:
+        """The log evidence once each block has paid the penalty, or has been dropped if that costs less."""
+        return self.log_evidence - sum(min(gain, penalty) for gain in self.gains.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +104,9 @@ class Regression:
             if is_stale:
                 variances = latest
                 here = self._at(place, variances)
-        large = np.flatnonzero(quadratic.is_large & quadratic.is_learnt & (sds > 0)).tolist()
-        gains = {block: posterior.gain(block) for block in large}
+        learnt = np.flatnonzero(quadratic.is_learnt & (sds > 0)).tolist()
+        gains = {block: posterior.gain(block) for block in learnt}
+        large = (block for block in learnt if quadratic.is_large[block])
         is_term = np.array([each.name is not None for each in self.design.blocks])
         complexity = posterior.complexity(quadratic.origin)
         charges = (self.charge or 0) * np.count_nonzero(sds * is_term)
@@ -111,6 +118,7 @@ class Regression:
             dimension=float(posterior.freedom @ is_term),
             cost=complexity - posterior.complexity_of_intercepts() + charges,
             converged=count + 1 < _MOST_STEPS,
+            gains=gains,
             doubtful=sorted(
                 (each for each in large if gains[each] < (self.charge or 0)), key=gains.__getitem__
             ),
