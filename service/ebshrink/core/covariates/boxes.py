@@ -14,6 +14,7 @@ _WHOLE = np.array([[-2.0, 2.0]] * 2)
 # every box of pure noise may make a false discovery of its own.
 _LEAST_SPREAD, _LEAST_EFFECTS = (0.02, 0.04), (8.0, 120.0)
 _LEAST_ROWS = 40
+_CROSSING_PENALTY = 4.0
 # Traits that agree to this many decimals are tied.
 _DECIMALS = 6
 
@@ -27,28 +28,41 @@ def _is_inside(traits: Array, box: Array) -> Mask:
 
 
 def boxes_for(fitted: Array, traits: Array, effects: Array) -> Array:
-    """Rows go by their `traits`. Cuts fall between the `fitted` ones, so that no label is cut in two."""
+    """Rows go by their `traits`. Cuts fall between the `fitted` ones, which a label's rows share."""
     boxes = [_WHOLE]
     for spread, least in zip(_LEAST_SPREAD, _LEAST_EFFECTS, strict=True):
         parted: list[Array] = []
         for box in boxes:
-            own = fitted[:, is_own] if (is_own := _is_inside(fitted, box)).any() else fitted
-            is_due = own.std(axis=1).max() > spread and effects[is_own].sum() > least
-            parted += _parted(box, own, traits) if is_due else [box]
+            is_own = _is_inside(fitted, box)
+            is_due = effects[is_own].sum() > least and fitted[:, is_own].std(axis=1).max() > spread
+            parted += _parted(box, fitted, traits) if is_due else [box]
         boxes = parted
     return np.array(boxes)
 
 
 def _parted(box: Array, fitted: Array, traits: Array) -> list[Array]:
-    """In equal shares along the more varied trait, or in fewer if some would have too few rows."""
-    along = int(fitted.std(axis=1).argmax())
-    values, counts = np.unique(fitted[along].round(_DECIMALS), return_counts=True)
-    before = counts.cumsum()[:-1] / counts.sum()
+    """In about equal shares along the more varied trait, or in fewer if some would have too few rows."""
+    is_own = _is_inside(fitted, box)
+    along = int(fitted[:, is_own].std(axis=1).argmax())
+    cuts, before, crossing = _cuts(fitted[along, is_own], traits[along, is_own])
     for count in range(_PARTS, 1, -1):
-        gaps = np.unique([np.abs(before - part / count).argmin() for part in range(1, count)])
-        ends = [box[along, 0], *((values[gaps] + values[gaps + 1]) / 2).round(_DECIMALS + 1), box[along, 1]]
+        costs = (np.abs(before - part / count) + _CROSSING_PENALTY * crossing for part in range(1, count))
+        ends = [box[along, 0], *np.unique([cuts[each.argmin()] for each in costs]), box[along, 1]]
         parts = np.repeat(box[None], len(ends) - 1, axis=0)
         parts[:, along] = np.transpose([ends[:-1], ends[1:]])
         if all(np.count_nonzero(_is_inside(traits, each)) >= _LEAST_ROWS for each in parts):
             return list(parts)
     return [box]
+
+
+def _cuts(fitted: Array, trait: Array) -> tuple[Array, Array, Array]:
+    """The places between fitted values, and the shares of the rows that lie before each, and across it.
+
+    A row lies across a cut that parts its own trait from its fitted one. Where many do, the cut runs
+    through a label, whose rows would change sides together at the least change in the fit.
+    """
+    values, counts = np.unique(fitted.round(_DECIMALS), return_counts=True)
+    cuts = ((values[:-1] + values[1:]) / 2).round(_DECIMALS + 1)
+    low, high = np.sort(np.minimum(fitted, trait)), np.sort(np.maximum(fitted, trait))
+    crossing = low.searchsorted(cuts) - high.searchsorted(cuts)
+    return cuts, counts.cumsum()[:-1] / len(fitted), crossing / len(fitted)

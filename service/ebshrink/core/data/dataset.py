@@ -215,7 +215,9 @@ def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
     def winning_half(stretch: Indices, level: int) -> Indices:
         """By a hash of the stretch's middle, so that no period in the rows can bias the sample."""
         mixed = ((2 * stretch + 1) << level).astype(np.uint64) * golden
-        return 2 * stretch + ((mixed ^ (mixed >> 32)) * golden >> 63).astype(np.intp)
+        for _ in range(2):
+            mixed = (mixed ^ (mixed >> 32)) * golden
+        return 2 * stretch + (mixed >> 63).astype(np.intp)
 
     # There are from `size` to twice as many stretches of 2 ** levels rows.
     levels = int(count // size).bit_length() - 1
