@@ -3,6 +3,9 @@
 If they do not, a row with noise added up to a common level is distributed alike whatever its own s. The
 density of such a row at the centre has an unbiased estimate, and so has its slope. Both are tested for a
 trend in log s.
+
+A row z ~ N(μ, s²), blurred by a further variance a = v − s², is N(μ, v) whatever its s. So its density at the
+centre is estimated by φ(z / √a) / √a, and the slope there by z / a times that.
 """
 
 import numpy as np
@@ -30,32 +33,40 @@ def depends_on_s(data: Dataset, mode: float) -> bool:
         return False
     first, centre, third = (float(z[int(len(z) * level)]) for level in (0.25, 0.5, 0.75))
     points = sample.shifted(centre) if data.is_small else data.survey(mode).shifted(centre - mode)
-    # The tests lie along the first axis.
-    most = s[[int(len(s) * level) for level in _SHARES], None]
-    weight = points.weight * (points.s <= most * (1 + _LEAST_SPREAD))
-    density, slope, sensitivity = _at_centre(points.rows, most, third - first)
-    columns = np.array([np.broadcast_to(points.rows.log_s, weight.shape), density, slope])
-    columns -= (np.vecdot(columns, weight) / weight.sum(axis=1))[..., None]
-    products, spreads = columns[0] * columns[1:], np.sqrt(np.vecdot(np.square(columns), weight))
-    trend = np.abs(np.vecdot(products, weight))
+    # The tests lie along the first axis, and the rows along the last.
+    rows, most = points.rows, s[[int(len(s) * level) for level in _SHARES], None]
+    weight = points.weight * (rows.s <= most * (1 + _LEAST_SPREAD))
+    count = weight.sum(axis=1)
+    # All is in units of a kernel's width, and v = 1 + most².
+    width = np.hypot(most, (third - first) / 2)
+    noise, place = _blur(rows, width), rows.z / width
+    inverse = 1 / np.maximum(1 + np.square(most / width) - noise, 0.25)
+    columns = np.empty((3, *weight.shape))
+    columns[0] = rows.log_s
+    columns[1] = density = np.exp(-0.5 * place * place * inverse) * np.sqrt(inverse)
+    columns[2] = density * place * inverse
+    columns -= (np.vecdot(columns, weight) / count)[..., None]
+    squares = np.square(columns)
+    spreads = np.sqrt(np.vecdot(squares, weight))
+    trend = np.abs(np.vecdot(columns[1:], columns[0] * weight))
     is_large = trend > _LEAST_CORRELATION * spreads[0] * spreads[1:]
-    if isinstance(points.rows, StudentRows):
-        misjudged = _MISJUDGED / np.sqrt(2 * points.rows.df)
-        trend[0] -= np.vecdot(np.abs(columns[0]) * sensitivity * misjudged, weight)
-    is_clear = trend > _CLEAR * np.sqrt(np.vecdot(np.square(products), weight))
-    is_spread = spreads[0] > _LEAST_SPREAD * np.sqrt(weight.sum(axis=1))
+    if not is_large.any():
+        return False
+    if isinstance(rows, StudentRows):
+        # How fast the density would fall with log s, times the sd of the log of an estimated s.
+        bias = density * noise / (noise + 1 / inverse) * _MISJUDGED / np.sqrt(2 * rows.df)
+        trend[0] -= np.vecdot(np.abs(columns[0]) * bias, weight)
+    is_clear = trend > _CLEAR * np.sqrt(np.vecdot(squares[1:], squares[0] * weight))
+    is_spread = spreads[0] > _LEAST_SPREAD * np.sqrt(count)
     return bool((is_large & is_clear & is_spread).any())
 
 
-def _at_centre(rows: Rows, most: Array, spread: float) -> tuple[Array, Array, Array]:
-    """Each row's estimates of the density and its slope, with its noise made up to about `most`.
+def _blur(rows: Rows, width: Array) -> Array:
+    """The variance, over width², of normal noise that would blur a kernel as much as each row's own does.
 
-    Then how fast the density would fall with log s, were s misjudged.
+    Such noise leaves the kernel a height of 1 / √(2π (width² + variance)).
     """
-    width = np.hypot(most, spread / 2)
-    # The variance of the normal noise that would blur as much as each row's own does.
-    blurred = rows.at(0 * rows.s, rows.s).posterior(Normal(width)).log_evidence
-    noise = np.exp(-2 * rows.log_density(blurred)) / (2 * np.pi) - width**2
-    added = np.maximum(width**2 + most**2 - noise, width**2 / 4)
-    density = np.exp(-0.5 * np.square(rows.z) / added) * width / np.sqrt(added)
-    return density, density * rows.z * width / added, density * noise / (noise + added)
+    if not isinstance(rows, StudentRows):
+        return np.square(rows.s / width)
+    log_height = rows.log_density(rows.at(0 * rows.s, rows.s).posterior(Normal(width)).log_evidence)
+    return np.asarray(np.exp(-2 * log_height) / (2 * np.pi * width**2) - 1)
