@@ -73,8 +73,12 @@ class Design:
         self.transpose = csr_array(self.matrix.T)
         # Numbers come before labels in a table, so the dense coefficients move only its first entries.
         self.dense_entries = max((each.entries.stop for each in blocks if each.basis is not None), default=1)
-        first = (size * np.arange(3)[:, None] + np.arange(self.dense_entries)).ravel()
-        self.dense_transpose = self.transpose[: self.dense][:, first]
+        # For each parameter, its dense coefficients, and the matrix from those entries to them.
+        self.dense_columns = [np.flatnonzero(self.parameters[: self.dense] == each) for each in range(3)]
+        self.dense_bases = [
+            self.transpose[columns][:, each * size : each * size + self.dense_entries]
+            for each, columns in enumerate(self.dense_columns)
+        ]
 
     def tables(self, coefficients: Array) -> Array:
         tables: Array = (self.matrix @ coefficients).reshape(3, -1)

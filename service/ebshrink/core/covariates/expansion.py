@@ -34,7 +34,7 @@ class Expansion:
 
     count: int = 0
     log_likelihood: float = 0.0
-    credit: float = 0.0
+    pseudo_log_likelihood: float = 0.0
     gradient: Array = field(default_factory=lambda: np.zeros((3, 1)))
     information: Information = field(default_factory=Information)
     # For each predictor, the sum of its squared slopes, and what the information expects of that.
@@ -43,7 +43,7 @@ class Expansion:
 
     @property
     def value(self) -> float:
-        return self.log_likelihood + self.credit
+        return self.log_likelihood + self.pseudo_log_likelihood
 
     def leverage(self, mode_variances: Array) -> float:
         """The sum over the rows, if the mode's entries had these variances."""
@@ -71,7 +71,8 @@ def added(parts: Sequence[Expansion]) -> Expansion:
 class Objective:
     """Tables are measured from the intercepts in `origin`.
 
-    Rows count only if they are known along the `needed` axes. Each adds `null_credit` times log π.
+    Rows count only if they are known along the `needed` axes. Each adds its share of the null's
+    pseudo-count, `null_pseudo_count`, times log π.
     """
 
     link: Link
@@ -79,7 +80,7 @@ class Objective:
     axes: Sequence[Axis]
     origin: Array
     needed: Mask
-    null_credit: float
+    null_pseudo_count: float
 
     def tables(self, changes: Array) -> Array:
         return np.hstack([changes[:, :1] + np.nan_to_num(self.origin)[:, None], changes[:, 1:]])
@@ -137,16 +138,20 @@ class Objective:
     def _slopes(self, priors: _Priors) -> Expansion:
         link, (rows, placement, predictors, mode_variance) = self.link, priors
         values, gradient = link.slopes(rows, predictors, mode_variance)
-        observed, credit = np.vecdot(gradient, gradient), 0.0
+        observed, pseudo_log_likelihood = np.vecdot(gradient, gradient), 0.0
         if link.is_moved[MODE]:
             information = link.mode_information(rows, predictors, mode_variance)
             observed[MODE] = gradient[MODE] @ (gradient[MODE] / information)
-        if self.null_credit and link.is_moved[PI]:
+        if self.null_pseudo_count and link.is_moved[PI]:
             pi = link.pi(predictors)
-            credit = self.null_credit * float(np.log(pi).sum())
-            gradient[PI] += self.null_credit * (1 - pi)
+            pseudo_log_likelihood = self.null_pseudo_count * float(np.log(pi).sum())
+            gradient[PI] += self.null_pseudo_count * (1 - pi)
         return Expansion(
-            len(rows), float(values.sum()), credit, placement.totals(gradient), observed=observed
+            len(rows),
+            float(values.sum()),
+            pseudo_log_likelihood,
+            placement.totals(gradient),
+            observed=observed,
         )
 
     def _information(self, priors: _Priors, weight: float = 1.0) -> Expansion:

@@ -1,5 +1,8 @@
 """A row's expected information on logit π and the log stretch, for any slab and noise, from a small table.
 
+The marginal density is f = π f₀ + (1 − π) f₁. Its slope in logit π is π (1 − π) (f₀ − f₁), and in the log
+stretch (1 − π) f₁′. The information on two predictors is the integral over z of their slopes' product over f.
+
 The rows' own curvatures would do for a large table, but within a label they swing with every step.
 """
 

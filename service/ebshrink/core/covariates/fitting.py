@@ -30,7 +30,7 @@ _ROUGH, _TOLERANCE, _PLAIN_TOLERANCE = 0.5, 0.05, 1e-8
 # The last two grow by their own size with each so many rows beyond the sample, as passes grow dear.
 _ROWS_PER_TOLERANCE = 1500
 # What a block must add to the log marginal likelihood: the more covariates are tried, the more.
-_CHARGE, _CHARGE_PER_LOG = 1.0, 1.4
+_PENALTY, _PENALTY_PER_LOG = 1.0, 1.4
 # The information is summed over at least this many rows, and enough to hold this many of each label.
 _INFORMING_ROWS, _ROWS_PER_LABEL = 60_000, 60
 # A normal slab must gain this much, as it is the less forgiving of effects unlike those seen.
@@ -118,7 +118,7 @@ class _Search:
         # The noisiest rows would hide how far the effects spread.
         self.precise = rows[rows.s <= np.median(rows.s)]
         self.unit = math.hypot(self.precise.z.std(), self.precise.s.max())
-        self.charge = _CHARGE + _CHARGE_PER_LOG * math.log(len(census.axes))
+        self.penalty = _PENALTY + _PENALTY_PER_LOG * math.log(len(census.axes))
 
     @property
     def has_shape(self) -> bool:
@@ -149,8 +149,8 @@ class _Search:
         normal = in_family(self.asked, "point_normal")
         base = self.refitted(normal, found.terms, ArrayDataset.of(self.census.pilot))
         rival = self.fit(base, found) if base else None
-        least = found.estimates.score(self.charge) + _SLAB_MARGIN
-        return rival if rival and rival.estimates.score(self.charge) > least else found
+        least = found.estimates.score(self.penalty) + _SLAB_MARGIN
+        return rival if rival and rival.estimates.score(self.penalty) > least else found
 
     def fit(
         self, base: Prior, earlier: FittedTerms | None, *, on_all_rows: bool = False, is_last: bool = False
@@ -189,7 +189,7 @@ class _Search:
             axes,
             origin=np.array([logit_pi, 0.0, link.centre]),
             needed=kept.moves[MODE, 1:] if kept else np.zeros(len(axes), bool),
-            null_credit=(self.asked.get("null_weight", 1) - 1) / self.data.count,
+            null_pseudo_count=(self.asked.get("null_weight", 1) - 1) / self.data.count,
         )
         is_plain = not self.guarded and all(each.widest is None for each in design.blocks)
         # A sample is no ground for leaving a term out, so the search has no penalty.
@@ -203,7 +203,7 @@ class _Search:
             expand = regression.expand
             if count > len(pilot):
                 expand = objective.on_dataset(self.data, _informing_rows(axes, mass, count))
-            regression = replace(regression, expand=expand, tolerance=tolerance, charge=self.charge)
+            regression = replace(regression, expand=expand, tolerance=tolerance, penalty=self.penalty)
             estimates = regression.fit(replace(estimates, variances=estimates.variances * len(pilot) / count))
         moves = _moves(design, estimates, axes)
         tables = np.where(moves[:, :1], objective.tables(design.tables(estimates.coefficients)), 0.0)

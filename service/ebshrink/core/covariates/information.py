@@ -73,14 +73,11 @@ class Information:
                 line += self.placement.totals(self.weights[pair][None])[0]
         return found
 
-    def corner(self, size: int) -> Array:
-        """Among the first so many entries, in full: of shape (predictors, size, predictors, size)."""
-        found = np.zeros((3, size, 3, size))
-        parts = [(pair, each[:size, :size]) for pair, each in self.products.items()]
+    def corner(self, size: int) -> dict[Pair, Array]:
+        """Among the first so many entries, in full."""
+        found = {pair: each[:size, :size].toarray() for pair, each in self.products.items()}
         if self.placement:
             first = self.placement.up_to(size)
-            parts += [(pair, first.gram(each)) for pair, each in self.weights.items()]
-        for (one, other), matrix in parts:
-            found[one, :, other] += matrix.toarray()
-            found[other, :, one] = found[one, :, other]
+            for pair, weight in self.weights.items():
+                found[pair] = found.get(pair, 0.0) + first.gram(weight).toarray()
         return found

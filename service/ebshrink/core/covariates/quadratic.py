@@ -1,4 +1,4 @@
-"""The normal model that stands in for the likelihood near some coefficients, and its penalties.
+"""The normal approximation to the likelihood near some coefficients, and their priors.
 
 Each block's prior variance maximises the marginal likelihood, by the update of MacKay (1992, Neural
 Computation 4). The dense coefficients have a full covariance, and each label only its own variance, so
@@ -24,7 +24,7 @@ _TRUSTED_CHANGE = 1.4
 _SETTLED, _MOST_UPDATES = 0.02, 12
 # Among so many dense coefficients, those with less of a degree of freedom are treated as labels are.
 _MANY_COEFFICIENTS, _FAINT_COEFFICIENT = 200, 0.02
-# Blocks with fewer degrees of freedom can go together, as none of them stands in for another.
+# Blocks with fewer degrees of freedom can go together, as none of them does another's work.
 _NEGLIGIBLE = 0.05
 
 
@@ -46,10 +46,12 @@ class Quadratic:
         self.gradient: Array = design.transpose @ expansion.gradient.ravel()
         self._information, self._factors = expansion.information, np.sqrt(expansion.calibration)[:, None]
         # The information among the dense coefficients, and on each coefficient alone.
-        factors = self._factors.repeat(design.dense_entries)
-        corner = self._information.corner(design.dense_entries).reshape(len(factors), -1)
-        corner *= np.outer(factors, factors)
-        self.dense: Array = design.dense_transpose @ (design.dense_transpose @ corner).T
+        self.dense = np.zeros((design.dense, design.dense))
+        for (one, other), corner in self._information.corner(design.dense_entries).items():
+            part = design.dense_bases[one] @ (design.dense_bases[other] @ corner).T
+            part *= self._factors[one] * self._factors[other]
+            rows, columns = design.dense_columns[one], design.dense_columns[other]
+            self.dense[np.ix_(rows, columns)], self.dense[np.ix_(columns, rows)] = part, part.T
         diagonal = self._information.diagonal(expansion.gradient.shape[1]) * np.square(self._factors)
         self.diagonal: Array = design.transpose @ diagonal.ravel()
         self.diagonal[: design.dense] = self.dense.diagonal()
@@ -70,13 +72,13 @@ class Quadratic:
                 break
         return posterior
 
-    def pruned(self, posterior: "Gaussian", charge: float) -> "Gaussian":
-        """Without the blocks that add less than `charge` to the log marginal likelihood, large ones aside."""
+    def pruned(self, posterior: "Gaussian", penalty: float) -> "Gaussian":
+        """Without the blocks that add less than `penalty` to the log evidence, large ones aside."""
         while (is_open := self.is_learnt & ~self.is_large & (posterior.sds > 0)).any():
             is_dropped = is_open & (posterior.freedom < _NEGLIGIBLE)
             if not is_dropped.any():
                 gains = [posterior.gain(block) if each else np.inf for block, each in enumerate(is_open)]
-                if min(gains) >= charge:
+                if min(gains) >= penalty:
                     break
                 is_dropped[np.argmin(gains)] = True
             posterior = self.settled(np.where(is_dropped, 0.0, posterior.sds))
@@ -127,6 +129,7 @@ class Gaussian:
         return np.asarray(scales * solved)
 
     def better_sds(self) -> Array:
+        """MacKay's update, sd² ← Σ mean² / degrees of freedom, within the changes that are trusted."""
         squares = self.design.totals(np.square(self.mean) * self.precisions)
         factor = np.sqrt(squares / self.freedom.clip(1e-12)).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
         factor[(self.freedom < _FAINTEST) & (factor < 1)] = 1.0
@@ -152,7 +155,10 @@ class Gaussian:
         return part
 
     def gain(self, block: int) -> float:
-        """What the log marginal likelihood would lose without this block: the Savage-Dickey ratio."""
+        """What the log marginal likelihood would lose without this block: the Savage-Dickey ratio.
+
+        That is log prior(0) − log posterior(0) = Σ (mean² / variance + log variance) / 2, on its own axes.
+        """
         span = self.design.spans[block]
         mean, variances = self.mean[span] / self.scales[span], self._variances[span]
         if span.start < self.design.dense:

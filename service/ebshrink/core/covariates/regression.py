@@ -1,4 +1,4 @@
-"""Climbs to the best coefficients and penalties, by scoring steps with quasi-Newton corrections."""
+"""Local maximisation of the coefficients and their prior sds, by scoring and quasi-Newton steps."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from ebshrink.core.covariates.quadratic import Gaussian, Quadratic
 from ebshrink.core.numerics.arrays import Array
 
 _MOST_STEPS, _MOST_HALVINGS, _MEMORY = 150, 12, 5
-# After so many steps the penalties move ever less, as they may be swinging with the coefficients.
+# After so many steps the prior sds move ever less, as they may be swinging with the coefficients.
 _UNDAMPED_STEPS = 12
 # The root mean square change of logit π or the log stretch in one step.
 _LONGEST_STEP = 1.5
@@ -36,7 +36,7 @@ class Estimates:
     converged: bool = False
     # What each block with a learnt sd adds to `log_evidence`.
     gains: Mapping[int, float] = field(default_factory=dict)
-    # The large blocks that seem not to earn their charge, the weakest first.
+    # The large blocks that seem not to be worth their penalty, the weakest first.
     doubtful: Sequence[int] = ()
 
     def score(self, penalty: float) -> float:
@@ -46,30 +46,30 @@ class Estimates:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A block must earn `charge`, if there is one.
+    """A block must add `penalty` to the log marginal likelihood, if there is one.
 
-    With `is_plain` the likelihood itself is climbed, with no allowance for the mode's uncertainty.
+    With `is_plain` the likelihood itself is maximised, with no allowance for the mode's uncertainty.
     """
 
     design: Design
     expand: Expand
     tolerance: float
-    charge: float | None
+    penalty: float | None
     is_plain: bool
 
     def fit(self, start: Estimates) -> Estimates:
-        """A large block that may not earn its charge is judged by a fit without it."""
-        best, tried = self._climb(start), set[int]()
-        while self.charge and (doubtful := [each for each in best.doubtful if each not in tried]):
+        """A large block that may not be worth its penalty is judged by a fit without it."""
+        best, tried = self._local_maximum(start), set[int]()
+        while self.penalty and (doubtful := [each for each in best.doubtful if each not in tried]):
             tried.add(block := doubtful[0])
             is_kept = np.arange(len(best.sds)) != block
             coefficients = best.coefficients * is_kept.repeat(self.design.sizes)
-            rival = self._climb(replace(best, coefficients=coefficients, sds=best.sds * is_kept))
+            rival = self._local_maximum(replace(best, coefficients=coefficients, sds=best.sds * is_kept))
             fewer = np.count_nonzero(best.sds) - np.count_nonzero(rival.sds)
-            best = rival if rival.log_evidence + fewer * self.charge > best.log_evidence else best
+            best = rival if rival.log_evidence + fewer * self.penalty > best.log_evidence else best
         return best
 
-    def _climb(self, start: Estimates) -> Estimates:
+    def _local_maximum(self, start: Estimates) -> Estimates:
         place, sds, variances = start.coefficients, start.sds, start.variances[MODE] * (not self.is_plain)
         here = self._at(place, variances)
         history: list[tuple[Array, Array]] = []
@@ -82,8 +82,8 @@ class Regression:
             slope = quadratic.gradient - posterior.precisions * place
             step = _corrected(posterior, slope, history)
             left, sds = float(slope @ step) / 2, posterior.sds
-            if self.charge is not None and left < max(self.tolerance, _NEAR):
-                posterior = quadratic.pruned(posterior, self.charge)
+            if self.penalty is not None and left < max(self.tolerance, _NEAR):
+                posterior = quadratic.pruned(posterior, self.penalty)
                 if posterior.sds is not sds:
                     step, sds, history = posterior.mean - place, posterior.sds, []
                     left = float(step @ quadratic.times(step)) / 2
@@ -109,18 +109,18 @@ class Regression:
         large = (block for block in learnt if quadratic.is_large[block])
         is_term = np.array([each.name is not None for each in self.design.blocks])
         complexity = posterior.complexity(quadratic.origin)
-        charges = (self.charge or 0) * np.count_nonzero(sds * is_term)
+        penalties = (self.penalty or 0) * np.count_nonzero(sds * is_term)
         return Estimates(
             coefficients=place,
             sds=sds,
             variances=posterior.entry_variances(),
             log_evidence=here.value - complexity,
             dimension=float(posterior.freedom @ is_term),
-            cost=complexity - posterior.complexity_of_intercepts() + charges,
+            cost=complexity - posterior.complexity_of_intercepts() + penalties,
             converged=count + 1 < _MOST_STEPS,
             gains=gains,
             doubtful=sorted(
-                (each for each in large if gains[each] < (self.charge or 0)), key=gains.__getitem__
+                (each for each in large if gains[each] < (self.penalty or 0)), key=gains.__getitem__
             ),
         )
 

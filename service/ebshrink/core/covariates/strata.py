@@ -2,6 +2,20 @@
 
 Each stratum has its own `Uncertainty`, and ranks its own rows. So the statements hold whether or not the
 terms are right, and rows with rich priors do not pay for false discoveries among those with poor ones.
+
+A row's prior has a null share π, a slab of sd about τ, and a mode at a distance d from the reference. With u
+a typical row's standard error,
+
+    signal = (1 − π) τ² / (τ² + u²)           the share of the row's variance that is effect
+    lean   = d / √(d² + (1 − π) τ² + u²)      which way its prior leans, from −1 to 1
+    share  = max(signal, lean²)               its share of effects
+
+Strata are boxes in (signal ** SIGNAL_POWER, lean / 2). A stratum's error rates are those of its average row,
+and the prior odds of an effect go about as the share. So by Bayes' rule a poorer row has
+
+    odds of error = the stratum's odds × (the stratum's share / the row's share)
+
+A richer row keeps the stratum's odds, which do not rest on the terms.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -39,7 +53,7 @@ _LEAST_SHARE = 0.5
 # A stratum's rows are ranked apart in these bands of that share, or its sure rows would pay for the others.
 _BANDS = (0.06, 0.25)
 # A row's own pull on its log stretch is taken back up to this. Labels with less variance feel none.
-_LONGEST_PULL, _FAINT_PULL = 1.5, 0.01
+_LONGEST_INFLUENCE, _FAINT_INFLUENCE = 1.5, 0.01
 
 
 class HeldOut:
@@ -52,10 +66,9 @@ class HeldOut:
         self, own: RowPriors, reference: float | None, unit: float, *, is_apart: bool = True
     ) -> None:
         self.reference, link = reference, own.link
-        apart = own.predictors - _pulls(own) if is_apart else own.predictors
+        apart = own.predictors - _influences(own) if is_apart else own.predictors
         self.priors = replace(own, predictors=np.vstack([apart[:MODE], own.predictors[MODE]]))
         size, share = link.size * link.stretch(apart), 1 - link.pi(apart)
-        # How much of a row's variance is signal, and which way its prior leans from the reference.
         self.signal = share * size**2 / (size**2 + unit**2) + np.zeros(len(own.rows))
         gap = 0.0 if reference is None else link.mode(apart) - link.to_scale(reference)
         self.lean = gap / np.sqrt(gap**2 + share * size**2 + unit**2) + np.zeros(len(own.rows))
@@ -74,22 +87,25 @@ class HeldOut:
         return replace(self.priors, rows=blurred).standardised()
 
 
-def _pulls(own: RowPriors) -> Array:
-    """How far each row has drawn its own labels. A curve moves for its neighbours too, and is left."""
-    link, pulls = own.link, np.zeros_like(own.predictors)
-    if (own.terms.label_variances.max(axis=1) <= _FAINT_PULL * np.array([1, 1, link.size**2])).all():
-        return pulls
+def _influences(own: RowPriors) -> Array:
+    """How far each row has drawn its own labels. A curve moves for its neighbours too, and is left.
+
+    One Newton step from the fit takes row i out: η₋ᵢ = η − Var(η) ∂ℓᵢ/∂η, for each predictor η.
+    """
+    link, influences = own.link, np.zeros_like(own.predictors)
+    if (own.terms.label_variances.max(axis=1) <= _FAINT_INFLUENCE * np.array([1, 1, link.size**2])).all():
+        return influences
     variances = own.placement.sums(own.terms.label_variances)
 
     def work(block: slice) -> None:
-        _, pulls[:, block] = link.slopes(
+        _, influences[:, block] = link.slopes(
             own.rows[block], own.predictors[:, block], own.variances[MODE, block]
         )
 
     map_blocks(work, len(own.rows), link.base.slab.cost * own.rows.cost)
-    pulls *= variances
-    pulls[SCALE] = pulls[SCALE].clip(-_LONGEST_PULL, _LONGEST_PULL)
-    return pulls
+    influences *= variances
+    influences[SCALE] = influences[SCALE].clip(-_LONGEST_INFLUENCE, _LONGEST_INFLUENCE)
+    return influences
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +158,11 @@ class StratifiedRows:
         return ((member, own) for member, own in zip(self._members, places, strict=True) if len(own))
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
-        """Widened for the uncertainty of the mode, as far as a row leans on it (Kass and Steffey 1989)."""
+        """Widened for the uncertainty of the mode, as far as a row leans on it (Kass and Steffey 1989).
+
+        Under a normal prior, the posterior mean puts a weight B = 1 − (posterior sd / s)² on the mode, and
+        the interval reaches q posterior sds. So its reach becomes √(reach² + q² B² Var(mode)).
+        """
         link, predictors, ends = self.priors.link, self.priors.predictors, np.empty((2, len(rows)))
         standardised, quantile = self.priors.standardised(), ndtri((1 + level) / 2)
         for member, own in self.parts():
@@ -161,6 +181,7 @@ class StratifiedRows:
         factor = np.fmin(np.fmax(shortfall, 1.0), _MOST_SHORTFALL) * (
             _CAUTION if len(self._members) > 1 else 1.0
         )
+        # Multiplies the odds p / (1 − p) by the factor.
         tails *= factor / (1 + (factor - 1) * tails)
         return tails[0], tails[1], tails[2]
 

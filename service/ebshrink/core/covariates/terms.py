@@ -180,7 +180,10 @@ class Terms:
 
 
 def _widened(link: Link, rows: Rows, predictors: Array, variance: Array) -> Array:
-    """With so much more variance. The point mass fades as the doubt on its place outgrows the noise."""
+    """With so much more variance. The point mass fades as the doubt on its place outgrows the noise.
+
+    π′ = π s² / (s² + variance), and the stretch c′ solves (1 − π′) (c′ size)² = (1 − π) (c size)² + variance.
+    """
     pi, noise = link.pi(predictors), np.square(link.working(rows, predictors).s)
     left = pi * noise / (noise + variance) if link.is_moved[PI] else pi
     stretch = np.sqrt(((1 - pi) * np.square(link.stretch(predictors)) + variance / link.size**2) / (1 - left))
