@@ -1,11 +1,14 @@
 """What covariates gain, whether intervals and error rates hold in each third, and what it all costs.
 
 python -m benchmarks.covariates [accuracy] [thirds] [tables] [speed] [--python PYTHON_WITH_CEBMF]
+                                [--first-seed SEED] [--set NAME=VALUE ...]
 
-The real tables are read from the folder in EBSHRINK_TEST_DATA.
+`--set` changes a setting of `core/covariates/tuning.py`. The real tables are read from the folder in
+EBSHRINK_TEST_DATA.
 """
 
 import argparse
+import ast
 import os
 import shutil
 import subprocess
@@ -19,6 +22,7 @@ import numpy as np
 
 import ebshrink
 from benchmarks.peers import HERE, timed
+from ebshrink.core.covariates import tuning
 from tests.covariates.simulations import GROUPS, best_for_groups, held_out, real_tables, simulate, statements
 
 ACCURACY = [
@@ -46,14 +50,18 @@ THIRDS = [
 ]
 
 
-def accuracy(_):
+def simulations(truth, count, runs, arguments):
+    return [simulate(truth, count, arguments.first_seed + run) for run in range(runs)]
+
+
+def accuracy(arguments):
     print(
         "| Truth | Rows | One prior | With covariates | True priors | Share of the gain, or cost | At most |"
     )
     print("|---" * 7 + "|")
     for truth, count, runs in ACCURACY:
         errors = []
-        for data in (simulate(truth, count, seed) for seed in range(runs)):
+        for data in simulations(truth, count, runs, arguments):
             fits = (ebshrink.estimate(**data.keywords | change) for change in ({"covariates": None}, {}))
             errors.append(
                 [
@@ -71,12 +79,12 @@ def accuracy(_):
         print(f"| {truth} | {count:,} | {one:.4f} | {own:.4f} {last} |")
 
 
-def thirds(_):
+def thirds(arguments):
     print("At 90% and 10%, for each third and then for all the rows.\n")
     print("| Truth | Rows | Covered | False at q_value | Wrong at s_value | Found, over Benjamini-Hochberg |")
     print("|---" * 6 + "|")
     for truth, count, runs in THIRDS:
-        *shares, found = statements([simulate(truth, count, seed) for seed in range(runs)])
+        *shares, found = statements(simulations(truth, count, runs, arguments))
         cells = (" ".join(f"{share:.0%}" for share in each) for each in shares)
         print(f"| {truth} | {count:,} | {' | '.join(cells)} | {found:.2f} |")
 
@@ -90,11 +98,11 @@ def tables(_):
         print(f"| {name} | {held_out(z, s, None):,.1f} | {held_out(z, s, {'depends_on': ['s']}):,.1f} |")
 
 
-def speed(python):
+def speed(arguments):
     data = simulate("trial", 10_000)
     seconds, result = timed(lambda: ebshrink.estimate(**data.keywords))
     print(f"10,000 rows: RMSE {data.squared_error(result.posterior['mean']) ** 0.5:.4f} in {seconds:.3f} s.")
-    if peer := cash(python, data):
+    if peer := cash(arguments.python, data):
         error, theirs = peer
         print(f"cebmf_torch's cash: RMSE {error:.4f} in {theirs:.1f} s, {theirs / seconds:.0f} times ours.")
     for count in (10**5, 10**6):
@@ -127,7 +135,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--python", default=sys.executable)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     arguments = parser.parse_args()
+    for name, value in (each.split("=") for each in arguments.set):
+        if not hasattr(tuning, name):
+            parser.error(f"there is no setting {name}")
+        setattr(tuning, name, ast.literal_eval(value))
     for part in arguments.parts:
-        parts[part](arguments.python)
+        parts[part](arguments)
         print()

@@ -5,16 +5,12 @@ Traits are of shape (2, rows), and lie between −1 and 1. A box has a low and a
 
 import numpy as np
 
+from ebshrink.core.covariates import tuning
 from ebshrink.core.numerics.arrays import Array, Indices, Mask
 
 _PARTS, _DEPTH = 3, 2
 MOST_BOXES = _PARTS**_DEPTH
 _WHOLE = np.array([[-2.0, 2.0]] * 2)
-# At each depth, a box is parted if a trait has this sd in it, and if it expects this many real effects:
-# every box of pure noise may make a false discovery of its own.
-_LEAST_SPREAD, _LEAST_EFFECTS = (0.02, 0.04), (8.0, 120.0)
-_LEAST_ROWS = 40
-_CROSSING_PENALTY = 4.0
 # Traits that agree to this many decimals are tied.
 _DECIMALS = 6
 
@@ -30,7 +26,7 @@ def _is_inside(traits: Array, box: Array) -> Mask:
 def boxes_for(fitted: Array, traits: Array, effects: Array) -> Array:
     """Rows go by their `traits`. Cuts fall between the `fitted` ones, which a label's rows share."""
     boxes = [_WHOLE]
-    for spread, least in zip(_LEAST_SPREAD, _LEAST_EFFECTS, strict=True):
+    for spread, least in zip(tuning.LEAST_BOX_SPREAD, tuning.LEAST_BOX_EFFECTS, strict=True):
         parted: list[Array] = []
         for box in boxes:
             is_own = _is_inside(fitted, box)
@@ -46,11 +42,13 @@ def _parted(box: Array, fitted: Array, traits: Array) -> list[Array]:
     along = int(fitted[:, is_own].std(axis=1).argmax())
     cuts, before, crossing = _cuts(fitted[along, is_own], traits[along, is_own])
     for count in range(_PARTS, 1, -1):
-        costs = (np.abs(before - part / count) + _CROSSING_PENALTY * crossing for part in range(1, count))
+        costs = (
+            np.abs(before - part / count) + tuning.CROSSING_PENALTY * crossing for part in range(1, count)
+        )
         ends = [box[along, 0], *np.unique([cuts[each.argmin()] for each in costs]), box[along, 1]]
         parts = np.repeat(box[None], len(ends) - 1, axis=0)
         parts[:, along] = np.transpose([ends[:-1], ends[1:]])
-        if all(np.count_nonzero(_is_inside(traits, each)) >= _LEAST_ROWS for each in parts):
+        if all(np.count_nonzero(_is_inside(traits, each)) >= tuning.LEAST_BOX_ROWS for each in parts):
             return list(parts)
     return [box]
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.axes import Axis, Knots, LabelSet
 from ebshrink.core.covariates.leakage import is_leaking
 from ebshrink.core.data.dataset import Dataset, sample_places
@@ -17,9 +18,6 @@ from ebshrink.core.request.errors import InputError
 
 PILOT_ROWS = 20_000
 MOST_LABELS = 10_000
-# Knots lie at even quantiles, with about this many rows between them, and at two more in the tails.
-_ROWS_PER_KNOT, _LEAST_KNOTS, _MOST_KNOTS = 12, 5, 22
-_TAIL, _LEAST_TAIL_ROWS = 0.01, 5
 # Values that differ by less than this share of their size are one value, but for rounding.
 _ROUNDING = 1e-12
 
@@ -99,12 +97,9 @@ def _merged(parts: list[_Tally]) -> _Tally:
 
 def _knots(name: str, pilot: Batch, ends: Array) -> Knots:
     values = np.append(np.asarray(_column(pilot, name)), ends)
-    values = np.sort(values[np.isfinite(values)])
     # Ties would otherwise take the knots that the other values need.
-    distinct = np.unique(values)
-    tail = _TAIL * (_TAIL * len(distinct) >= _LEAST_TAIL_ROWS)
-    count = int(np.clip(len(values) // _ROWS_PER_KNOT, _LEAST_KNOTS, _MOST_KNOTS))
-    levels = np.append(np.linspace(0, 1, count), [tail, 1 - tail])
+    distinct = np.unique(values[np.isfinite(values)])
+    levels = np.append(np.linspace(0, 1, tuning.KNOTS), [tuning.TAIL_KNOT, 1 - tuning.TAIL_KNOT])
     knots = np.unique(distinct[np.rint(levels * (len(distinct) - 1)).astype(np.intp)])
     is_apart = np.diff(knots, prepend=-np.inf) > _ROUNDING * np.abs(knots)
     return Knots(name, knots[is_apart], name not in pilot.covariates)

@@ -7,21 +7,17 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.special import ndtri
 
+from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.axes import Axis, Knots, spans
 from ebshrink.core.covariates.link import MODE
 from ebshrink.core.numerics.arrays import Array, Indices
 
-# A curve's k-th cosine has a prior sd of k to this power: between a random walk and a cubic spline.
-_DECAY = -1.5
 # Normal scores that are this closely correlated with the values themselves add nothing.
 _SAME_LINE = 0.99
 # A root mean square over the knots or labels.
 _LARGE = 0.5
-# Prior sds for logit π, the log stretch, and the mode in spreads of z.
-_FIRST_SD = (0.5, 0.3, 0.3)
-_WIDEST_LABELS, _WIDEST_CURVE = (3.0, 2.0, 100.0), (50.0, 30.0, 100.0)
-# Under the guard, intercepts stay near the family's own guarded fit where the data do not move them.
-_GUARDED_INTERCEPT, _GUARDED_LINE, _UNPENALISED = (1.5, 1.0, 100.0), (5.0, 3.0, 100.0), (100.0, 100.0, 100.0)
+# Prior sds so wide that they only keep the equations solvable.
+_UNPENALISED = (100.0, 100.0, 100.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +97,7 @@ def design_of(
 ) -> Design:
     """`mass` is how many rows lie at each entry of the table, and `unit` the spread of z."""
     units = [unit if each == MODE else 1.0 for each in range(3)]
-    held = _GUARDED_INTERCEPT if guarded else _UNPENALISED
+    held = tuning.GUARDED_INTERCEPT if guarded else _UNPENALISED
     blocks = [
         TermBlock(each, None, "intercept", slice(0, 1), np.full((1, 1), units[each]), held[each])
         for each in intercepts
@@ -110,16 +106,16 @@ def design_of(
         bases = _bases(axis, mass[span], smooth) if isinstance(axis, Knots) else {"labels": None}
         for parameter in (each for each, names in depends_on.items() if axis.name in names):
             for kind, basis in bases.items():
-                sd, widest = _FIRST_SD[parameter], _WIDEST_CURVE[parameter]
+                sd, widest = tuning.FIRST_SD[parameter], tuning.WIDEST_CURVE[parameter]
                 if basis is None:
-                    sd, widest = sd * units[parameter], _WIDEST_LABELS[parameter] * units[parameter]
+                    sd, widest = sd * units[parameter], tuning.WIDEST_LABELS[parameter] * units[parameter]
                     blocks.append(TermBlock(parameter, axis.name, kind, span, None, sd, widest))
                 elif smooth:
                     blocks.append(
                         TermBlock(parameter, axis.name, kind, span, basis * units[parameter], sd, widest)
                     )
                 else:
-                    sd = (_GUARDED_LINE if guarded else _UNPENALISED)[parameter]
+                    sd = (tuning.GUARDED_LINE if guarded else _UNPENALISED)[parameter]
                     blocks.append(TermBlock(parameter, axis.name, kind, span, basis * units[parameter], sd))
     return Design(blocks, len(mass))
 
@@ -143,6 +139,6 @@ def _bases(axis: Knots, mass: Array, smooth: bool) -> dict[str, Array | None]:
         order = np.arange(1, len(axis))
         # Half of the place is the knot's own number, so that values with few rows can differ too.
         place = (rank + (np.arange(len(axis)) + 0.5) / len(axis)) / 2
-        curves = np.cos(np.pi * np.outer(place, order)) * order**_DECAY
+        curves = np.cos(np.pi * np.outer(place, order)) * order**tuning.COSINE_DECAY
         bases["curve"] = curves - share @ curves
     return bases

@@ -17,9 +17,6 @@ from ebshrink.core.data.table import Batch
 from ebshrink.core.numerics.arrays import Array, Floats, Mask, lazy
 from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
 
-# Expected information is scaled to the squares of the observed slopes, but by no less than this.
-_LEAST_CALIBRATION = 0.5
-
 
 class _Priors(NamedTuple):
     rows: Rows
@@ -53,8 +50,11 @@ class Expansion:
 
     @lazy
     def calibration(self) -> Array:
-        """Factors on the information, so that rows which the family fits badly do not pass for a trend."""
-        return np.asarray(np.maximum((self.observed + 1) / (self.expected + 1), _LEAST_CALIBRATION))
+        """Factors on the information, so that rows which the family fits badly do not pass for a trend.
+
+        Under the right family, the squared slopes add up to the information. One row on each side averts 0/0.
+        """
+        return np.asarray((self.observed + 1) / (self.expected + 1))
 
 
 # A pass over the rows, for these changes to the tables and these variances of the mode's entries.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
+from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.axes import Axis, LabelSet, Placement, spans
 from ebshrink.core.covariates.census import CovariateCensus
 from ebshrink.core.covariates.dependence import Dependence, free_parameters
@@ -29,16 +30,8 @@ from ebshrink.core.request.prior import Prior
 _ROUGH, _TOLERANCE, _PLAIN_TOLERANCE = 0.5, 0.05, 1e-8
 # The last two grow by their own size with each so many rows beyond the sample, as passes grow dear.
 _ROWS_PER_TOLERANCE = 1500
-# What a block must add to the log marginal likelihood: the more covariates are tried, the more.
-_PENALTY, _PENALTY_PER_LOG = 1.0, 1.4
 # The information is summed over at least this many rows, and enough to hold this many of each label.
 _INFORMING_ROWS, _ROWS_PER_LABEL = 60_000, 60
-# A normal slab must gain this much, as it is the less forgiving of effects unlike those seen.
-_SLAB_MARGIN = 1.0
-# A search for π starts no lower, as a fit to all the rows may find no nulls where some rows have many.
-_LEAST_PI = 0.05
-# The share of the rows with every covariate of the mode that a last fit needs.
-_LEAST_COMPLETE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +85,7 @@ def _needs_last_fit(terms: Terms, census: CovariateCensus) -> bool:
     if not census.incomplete & {each.name for each in terms.axes}:
         return False
     omitted = terms.at(census.pilot).omitted
-    return bool(np.count_nonzero(omitted == 0) >= _LEAST_COMPLETE * len(omitted))
+    return bool(np.count_nonzero(omitted == 0) >= tuning.LEAST_COMPLETE * len(omitted))
 
 
 class _Search:
@@ -118,7 +111,7 @@ class _Search:
         # The noisiest rows would hide how far the effects spread.
         self.precise = rows[rows.s <= np.median(rows.s)]
         self.unit = math.hypot(self.precise.z.std(), self.precise.s.max())
-        self.penalty = _PENALTY + _PENALTY_PER_LOG * math.log(len(census.axes))
+        self.penalty = tuning.PENALTY + tuning.PENALTY_PER_LOG * math.log(len(census.axes))
 
     @property
     def has_shape(self) -> bool:
@@ -149,7 +142,7 @@ class _Search:
         normal = in_family(self.asked, "point_normal")
         base = self.refitted(normal, found.terms, ArrayDataset.of(self.census.pilot))
         rival = self.fit(base, found) if base else None
-        least = found.estimates.score(self.penalty) + _SLAB_MARGIN
+        least = found.estimates.score(self.penalty)
         return rival if rival and rival.estimates.score(self.penalty) > least else found
 
     def fit(
@@ -178,7 +171,7 @@ class _Search:
         mass = Placement.of(axes, pilot).totals(np.ones((1, len(pilot))))[0]
         options = {"smooth": self.smooth, "guarded": self.guarded}
         design = design_of(axes, wanted, intercepts=sorted(free), mass=mass, unit=self.unit, **options)
-        logit_pi = float(logit(max(model.pi, _LEAST_PI) if PI in free else model.pi))
+        logit_pi = float(logit(max(model.pi, tuning.LEAST_STARTING_PI) if PI in free else model.pi))
         start = _start(design, earlier, base, logit_pi)
         if not (moves := _moves(design, start, axes))[:, 1:].any():
             return None

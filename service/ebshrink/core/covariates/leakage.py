@@ -6,11 +6,8 @@ Rows that are neighbours along a sound covariate still differ by their noise. Al
 import numpy as np
 
 from ebshrink.core.bayes.base import Rows
+from ebshrink.core.covariates import tuning
 from ebshrink.core.numerics.arrays import Array
-
-# Most gaps are below this share both of the noise and of the gaps between rows that are not neighbours.
-_MOST, _SHARE = 0.75, 0.1
-_LEAST_PAIRS = 30
 
 
 def is_leaking(column: Array, rows: Rows) -> bool:
@@ -21,11 +18,14 @@ def is_leaking(column: Array, rows: Rows) -> bool:
     for values, noise in ((score, np.ones(len(rows))), (size, rows.s)):
         # Estimates that are equal, as many zeros may be, have no noise to show.
         one, other = pairs[:, values[pairs[0]] != values[pairs[1]]]
-        if len(one) >= _LEAST_PAIRS:
+        if len(one) >= tuning.LEAST_LEAK_PAIRS:
             near, far = (
-                np.quantile(np.abs(values[one] - values[each]) / np.maximum(noise[one], noise[each]), _MOST)
+                np.quantile(
+                    np.abs(values[one] - values[each]) / np.maximum(noise[one], noise[each]),
+                    tuning.LEAK_QUANTILE,
+                )
                 for each in (other, np.roll(other, len(other) // 3))
             )
-            if near < _SHARE * min(far, 1.0):
+            if near < tuning.LEAK_SHARE * min(far, 1.0):
                 return True
     return False

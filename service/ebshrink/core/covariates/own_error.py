@@ -11,19 +11,14 @@ centre is estimated by φ(z / √a) / √a, and the slope there by z / a times t
 import numpy as np
 
 from ebshrink.core.bayes.base import Rows
+from ebshrink.core.covariates import tuning
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.components.gaussian import Normal
 
-# A trend counts from this many of its standard errors, and from this correlation.
-_CLEAR, _LEAST_CORRELATION = 4.0, 0.06
-# Each test takes the rows up to one of these quantiles of s, as the noisiest would blur all the others.
-_SHARES = (0.5, 0.92)
 # Errors that differ by less than this share are one error.
 _LEAST_SPREAD = 0.01
-# Moderation may leave the log of an estimated s out by this many of its sds.
-_MISJUDGED = 1.0
 
 
 def depends_on_s(data: Dataset, mode: float) -> bool:
@@ -34,7 +29,7 @@ def depends_on_s(data: Dataset, mode: float) -> bool:
     first, centre, third = (float(z[int(len(z) * level)]) for level in (0.25, 0.5, 0.75))
     points = sample.shifted(centre) if data.is_small else data.survey(mode).shifted(centre - mode)
     # The tests lie along the first axis, and the rows along the last.
-    rows, most = points.rows, s[[int(len(s) * level) for level in _SHARES], None]
+    rows, most = points.rows, s[[int(len(s) * level) for level in tuning.TREND_QUANTILES], None]
     weight = points.weight * (rows.s <= most * (1 + _LEAST_SPREAD))
     count = weight.sum(axis=1)
     # All is in units of a kernel's width, and v = 1 + most².
@@ -49,14 +44,14 @@ def depends_on_s(data: Dataset, mode: float) -> bool:
     squares = np.square(columns)
     spreads = np.sqrt(np.vecdot(squares, weight))
     trend = np.abs(np.vecdot(columns[1:], columns[0] * weight))
-    is_large = trend > _LEAST_CORRELATION * spreads[0] * spreads[1:]
+    is_large = trend > tuning.LEAST_TREND_CORRELATION * spreads[0] * spreads[1:]
     if not is_large.any():
         return False
     if isinstance(rows, StudentRows):
-        # How fast the density would fall with log s, times the sd of the log of an estimated s.
-        bias = density * noise / (noise + 1 / inverse) * _MISJUDGED / np.sqrt(2 * rows.df)
+        # How fast the density would fall with log s, times one sd of the log of an estimated s.
+        bias = density * noise / (noise + 1 / inverse) / np.sqrt(2 * rows.df)
         trend[0] -= np.vecdot(np.abs(columns[0]) * bias, weight)
-    is_clear = trend > _CLEAR * np.sqrt(np.vecdot(squares[1:], squares[0] * weight))
+    is_clear = trend > tuning.CLEAR_TREND * np.sqrt(np.vecdot(squares[1:], squares[0] * weight))
     is_spread = spreads[0] > _LEAST_SPREAD * np.sqrt(count)
     return bool((is_large & is_clear & is_spread).any())
 

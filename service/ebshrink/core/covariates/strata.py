@@ -28,6 +28,7 @@ from scipy.special import ndtri
 
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.boxes import MOST_BOXES, box_of, boxes_for
 from ebshrink.core.covariates.link import MODE, SCALE
 from ebshrink.core.covariates.links import RateLink
@@ -41,19 +42,6 @@ from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.inputs import number_in
-
-# This power of the signal spreads rare effects out. Rows below this share of its mean are all alike.
-_SIGNAL_POWER, _FAINT_SIGNAL = 0.25, 0.035
-# A factor on the odds of error, as the rows have had a say in their own strata.
-_CAUTION = 1.3
-# A row's odds of error also rise by as much as its share of effects is below its stratum's, up to this.
-_MOST_SHORTFALL = 50.0
-# A stratum's counts as at least this part of the table's, as each empty one has its own chance to err.
-_LEAST_SHARE = 0.5
-# A stratum's rows are ranked apart in these bands of that share, or its sure rows would pay for the others.
-_BANDS = (0.06, 0.25)
-# A row's own pull on its log stretch is taken back up to this. Labels with less variance feel none.
-_LONGEST_INFLUENCE, _FAINT_INFLUENCE = 1.5, 0.01
 
 
 class HeldOut:
@@ -76,7 +64,7 @@ class HeldOut:
         # A prior that narrows with `s` is not a poor one. Otherwise a precise row's is as poor as any.
         noise = link.working(own.rows, apart).s if own.terms.scale_follows_s else unit
         self.own_share = np.maximum(self.effect_share, share * size**2 / (size**2 + noise**2))
-        self.traits = np.array([self.signal**_SIGNAL_POWER, self.lean / 2])
+        self.traits = np.array([self.signal**tuning.SIGNAL_POWER, self.lean / 2])
 
     def for_rates(self) -> Rows:
         """A row's own mode is known only so well, which blurs its distance from it."""
@@ -93,7 +81,10 @@ def _influences(own: RowPriors) -> Array:
     One Newton step from the fit takes row i out: η₋ᵢ = η − Var(η) ∂ℓᵢ/∂η, for each predictor η.
     """
     link, influences = own.link, np.zeros_like(own.predictors)
-    if (own.terms.label_variances.max(axis=1) <= _FAINT_INFLUENCE * np.array([1, 1, link.size**2])).all():
+    if (
+        own.terms.label_variances.max(axis=1)
+        <= tuning.NEGLIGIBLE_LABEL_VARIANCE * np.array([1, 1, link.size**2])
+    ).all():
         return influences
     variances = own.placement.sums(own.terms.label_variances)
 
@@ -104,7 +95,7 @@ def _influences(own: RowPriors) -> Array:
 
     map_blocks(work, len(own.rows), link.base.slab.cost * own.rows.cost)
     influences *= variances
-    influences[SCALE] = influences[SCALE].clip(-_LONGEST_INFLUENCE, _LONGEST_INFLUENCE)
+    influences[SCALE] = influences[SCALE].clip(-tuning.MOST_INFLUENCE, tuning.MOST_INFLUENCE)
     return influences
 
 
@@ -150,7 +141,7 @@ class StratifiedRows:
     @property
     def ranked_lists(self) -> Indices:
         """A number for each row, which it shares with those that its error rates are ranked among."""
-        return np.asarray(self.strata + MOST_BOXES * np.digitize(self._held_out.own_share, _BANDS))
+        return np.asarray(self.strata + MOST_BOXES * np.digitize(self._held_out.own_share, tuning.BANDS))
 
     def parts(self) -> Iterator[tuple[Member, Indices]]:
         """Each stratum that has rows, and their places."""
@@ -178,8 +169,8 @@ class StratifiedRows:
         for member, own in self.parts():
             tails[:, own] = member.tails(held_out[own])
         shortfall = self._effect_shares[self.strata] / self._held_out.own_share
-        factor = np.fmin(np.fmax(shortfall, 1.0), _MOST_SHORTFALL) * (
-            _CAUTION if len(self._members) > 1 else 1.0
+        factor = np.fmin(np.fmax(shortfall, 1.0), tuning.MOST_SHORTFALL) * (
+            tuning.CAUTION if len(self._members) > 1 else 1.0
         )
         # Multiplies the odds p / (1 − p) by the factor.
         tails *= factor / (1 + (factor - 1) * tails)
@@ -209,11 +200,10 @@ def _later(terms: Terms, data: Dataset, pilot: Batch, reference: float | None) -
     own, link = terms.at(pilot), terms.link
     unit = float(np.median(link.working(own.rows, own.predictors).s))
     held_out, fitted = HeldOut(own, reference, unit), HeldOut(own, reference, unit, is_apart=False)
-    fitted.traits[0] = fitted.traits[0].clip((_FAINT_SIGNAL * fitted.signal.mean()) ** _SIGNAL_POWER)
     boxes = boxes_for(fitted.traits, held_out.traits, held_out.effect_share * (data.count / len(pilot)))
     strata = box_of(held_out.traits, boxes)
     shares = np.bincount(strata, held_out.effect_share) / np.bincount(strata)
-    shares = np.maximum(shares, _LEAST_SHARE * held_out.effect_share.mean())
+    shares = np.maximum(shares, tuning.LEAST_STRATUM_SHARE * held_out.effect_share.mean())
     views = partial(_views, terms, reference, unit, boxes)
     members = members_later(link, views, data, pilot, link.centre if reference is None else reference)
     return partial(_strata, unit, boxes, shares, members)

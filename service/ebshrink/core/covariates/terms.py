@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logit
 
 from ebshrink.core.bayes.base import Rows
+from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.axes import Axis, Knots, Placement, spans
 from ebshrink.core.covariates.link import MODE, PARAMETERS, PI, SCALE, Link
 from ebshrink.core.covariates.links import link_of
@@ -17,9 +18,6 @@ from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.families.registry import model_of
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.prior import Prior
-
-# A row is taken to have drawn its own mode at most this share of the way to itself.
-_MOST_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +65,7 @@ class RowPriors:
             return 0.0
         variance = self.variances[MODE]
         information = self.link.mode_information(self.rows, self.predictors, variance)
-        return np.asarray(np.minimum(variance * information, _MOST_LEVERAGE))
+        return np.asarray(np.minimum(variance * information, tuning.MOST_LEVERAGE))
 
     def standardised(self, *, about: float | None = None, were_fitted: bool = False) -> Rows:
         """As `Link.standardised`, by default about the base's centre."""
