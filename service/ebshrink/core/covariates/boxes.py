@@ -42,15 +42,19 @@ def _parted(box: Array, fitted: Array, traits: Array) -> list[Array]:
     along = int(fitted[:, is_own].std(axis=1).argmax())
     cuts, before, crossing = _cuts(fitted[along, is_own], traits[along, is_own])
     for count in range(_PARTS, 1, -1):
-        costs = (
-            np.abs(before - part / count) + tuning.CROSSING_PENALTY * crossing for part in range(1, count)
-        )
-        ends = [box[along, 0], *np.unique([cuts[each.argmin()] for each in costs]), box[along, 1]]
+        chosen = [cuts[_best_cut(np.abs(before - part / count), crossing)] for part in range(1, count)]
+        ends = [box[along, 0], *np.unique(chosen), box[along, 1]]
         parts = np.repeat(box[None], len(ends) - 1, axis=0)
         parts[:, along] = np.transpose([ends[:-1], ends[1:]])
         if all(np.count_nonzero(_is_inside(traits, each)) >= tuning.LEAST_BOX_ROWS for each in parts):
             return list(parts)
     return [box]
+
+
+def _best_cut(distance: Array, crossing: Array) -> int:
+    """Of the three nearest to the aim. Among small labels every cut is crossed, and the least at the ends."""
+    near = np.argsort(distance, kind="stable")[:3]
+    return int(near[np.argmin(distance[near] + tuning.CROSSING_PENALTY * crossing[near])])
 
 
 def _cuts(fitted: Array, trait: Array) -> tuple[Array, Array, Array]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ebshrink.core.bayes.base import Rows
+from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.axes import Axis, Placement
 from ebshrink.core.covariates.fisher import Fisher
 from ebshrink.core.covariates.information import Information
@@ -54,7 +55,7 @@ class Expansion:
 
         Under the right family, the squared slopes add up to the information. One row on each side averts 0/0.
         """
-        return np.asarray((self.observed + 1) / (self.expected + 1))
+        return np.asarray(np.maximum((self.observed + 1) / (self.expected + 1), tuning.LEAST_CALIBRATION))
 
 
 # A pass over the rows, for these changes to the tables and these variances of the mode's entries.

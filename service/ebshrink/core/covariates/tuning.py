@@ -10,6 +10,9 @@ scores rows, so to change one is to change that prior's columns.
 # A block must add PENALTY + PENALTY_PER_LOG · log(covariates) to the log marginal likelihood. With five
 # useless covariates on 100 rows, RMSE is 1.0% higher without the first, and 1.7% without the second.
 PENALTY, PENALTY_PER_LOG = 1.0, 1.4
+# The information is scaled by max(Σ slope² / Σ information, this). With no floor, RMSE is 0.8% higher at 300
+# rows of "one rich corner", and 6.9% of discoveries are false for 5.2% at 3,000.
+LEAST_CALIBRATION = 0.5
 # The search starts from logit max(π, this), as a fit of one prior may find π = 0. It hardly moves the answer.
 LEAST_STARTING_PI = 0.05
 # A last fit to the rows that have every covariate of the mode is made if they are this share of all.
