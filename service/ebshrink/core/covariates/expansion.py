@@ -1,25 +1,22 @@
 """One pass over the rows: the log-likelihood to second order in the entries of the tables."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ebshrink.core.bayes.base import Rows
+from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.axes import Axis, Placement
 from ebshrink.core.covariates.fisher import Fisher
+from ebshrink.core.covariates.information import Information
 from ebshrink.core.covariates.link import MODE, PI, SCALE, Link
 from ebshrink.core.data.dataset import Dataset, sample_places
 from ebshrink.core.data.table import Batch
-from ebshrink.core.numerics.arrays import Array, Floats, Mask
+from ebshrink.core.numerics.arrays import Array, Floats, Mask, lazy
 from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
-
-# Expected information is scaled to the squares of the observed slopes, but by no less than this.
-_LEAST_CALIBRATION = 0.5
-_INFORMING_ROWS = 60_000
 
 
 class _Priors(NamedTuple):
@@ -31,38 +28,34 @@ class _Priors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """Sums over `count` rows. `information` has a matrix for each pair of predictors that has any."""
+    """Sums over `count` rows."""
 
     count: int = 0
     log_likelihood: float = 0.0
-    credit: float = 0.0
+    pseudo_log_likelihood: float = 0.0
     gradient: Array = field(default_factory=lambda: np.zeros((3, 1)))
-    information: dict[tuple[int, int], csr_array] = field(default_factory=dict)
+    information: Information = field(default_factory=Information)
     # For each predictor, the sum of its squared slopes, and what the information expects of that.
     observed: Floats = 0.0
     expected: Floats = 0.0
 
-    def __add__(self, other: "Expansion") -> "Expansion":
-        sums = {
-            name: value + vars(other)[name] for name, value in vars(self).items() if name != "information"
-        }
-        both = self.information.keys() & other.information.keys()
-        shared = {pair: self.information[pair] + other.information[pair] for pair in both}
-        return Expansion(**sums, information=self.information | other.information | shared)
-
     @property
     def value(self) -> float:
-        return self.log_likelihood + self.credit
+        return self.log_likelihood + self.pseudo_log_likelihood
 
     def leverage(self, mode_variances: Array) -> float:
         """The sum over the rows, if the mode's entries had these variances."""
-        information = self.information.get((MODE, MODE))
-        return 0.0 if information is None else float((information @ mode_variances).sum())
+        tables = np.zeros((3, len(mode_variances)))
+        tables[MODE] = mode_variances
+        return float(self.information.times(tables)[MODE].sum()) if mode_variances.any() else 0.0
 
-    @property
+    @lazy
     def calibration(self) -> Array:
-        """Factors on the information, so that rows which the family fits badly do not pass for a trend."""
-        return np.asarray(np.maximum((self.observed + 1) / (self.expected + 1), _LEAST_CALIBRATION))
+        """Factors on the information, so that rows which the family fits badly do not pass for a trend.
+
+        Under the right family, the squared slopes add up to the information. One row on each side averts 0/0.
+        """
+        return np.asarray(np.maximum((self.observed + 1) / (self.expected + 1), tuning.LEAST_CALIBRATION))
 
 
 # A pass over the rows, for these changes to the tables and these variances of the mode's entries.
@@ -70,14 +63,17 @@ Expand: TypeAlias = Callable[[Array, Array], Expansion]
 
 
 def added(parts: Sequence[Expansion]) -> Expansion:
-    return sum(parts, Expansion())
+    names = (each.name for each in fields(Expansion) if each.name != "information")
+    sums: dict[str, Any] = {name: sum(getattr(each, name) for each in parts) for name in names}
+    return Expansion(**sums, information=Information.added([each.information for each in parts]))
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
     """Tables are measured from the intercepts in `origin`.
 
-    Rows count only if they are known along the `needed` axes. Each adds `null_credit` times log π.
+    Rows count only if they are known along the `needed` axes. Each adds its share of the null's
+    pseudo-count, `null_pseudo_count`, times log π.
     """
 
     link: Link
@@ -85,7 +81,7 @@ class Objective:
     axes: Sequence[Axis]
     origin: Array
     needed: Mask
-    null_credit: float
+    null_pseudo_count: float
 
     def tables(self, changes: Array) -> Array:
         return np.hstack([changes[:, :1] + np.nan_to_num(self.origin)[:, None], changes[:, 1:]])
@@ -96,16 +92,14 @@ class Objective:
 
         def expand(changes: Array, mode_variances: Array) -> Expansion:
             def work(some: slice) -> Expansion:
-                priors = [self._at(*each, changes, mode_variances) for each in blocks[some]]
-                return added([self._slopes(each) + self._information(each) for each in priors])
+                return added([self._both(self._at(*each, changes, mode_variances)) for each in blocks[some]])
 
             return added(map_blocks(work, len(blocks), BLOCK_VALUES))
 
         return expand
 
-    def on_dataset(self, data: Dataset, *, has_rare_entries: bool) -> Expand:
-        """The information is smooth, so a sample gives it, unless that would miss some knots or labels."""
-        size = data.count if has_rare_entries else _INFORMING_ROWS
+    def on_dataset(self, data: Dataset, size: int) -> Expand:
+        """The information is smooth, so a sample of this size gives it."""
         return lambda *tables: data.scan(partial(self._of_batch, data.count, size, *tables), added)
 
     def _of_batch(
@@ -118,9 +112,11 @@ class Objective:
             return added(map_blocks(work, len(some), self._cost(some))) if len(some) else Expansion()
 
         if count <= size:
-            return over(batch, lambda each: self._slopes(each) + self._information(each))
+            return over(batch, self._both)
         sample = batch.among(sample_places(count, size))
-        return over(batch, self._slopes) + over(sample, partial(self._information, weight=count / size))
+        return added(
+            [over(batch, self._slopes), over(sample, partial(self._information, weight=count / size))]
+        )
 
     def _cost(self, batch: Batch) -> float:
         return max(2, self.link.base.slab.cost * batch.rows.cost)
@@ -136,19 +132,27 @@ class Objective:
         sums = placement.sums(np.vstack([self.tables(changes), mode_variances]))
         return _Priors(rows, placement, sums[:3], sums[3])
 
+    def _both(self, priors: _Priors) -> Expansion:
+        second = self._information(priors)
+        return replace(self._slopes(priors), information=second.information, expected=second.expected)
+
     def _slopes(self, priors: _Priors) -> Expansion:
         link, (rows, placement, predictors, mode_variance) = self.link, priors
         values, gradient = link.slopes(rows, predictors, mode_variance)
-        observed, credit = np.vecdot(gradient, gradient), 0.0
+        observed, pseudo_log_likelihood = np.vecdot(gradient, gradient), 0.0
         if link.is_moved[MODE]:
             information = link.mode_information(rows, predictors, mode_variance)
             observed[MODE] = gradient[MODE] @ (gradient[MODE] / information)
-        if self.null_credit and link.is_moved[PI]:
+        if self.null_pseudo_count and link.is_moved[PI]:
             pi = link.pi(predictors)
-            credit = self.null_credit * float(np.log(pi).sum())
-            gradient[PI] += self.null_credit * (1 - pi)
+            pseudo_log_likelihood = self.null_pseudo_count * float(np.log(pi).sum())
+            gradient[PI] += self.null_pseudo_count * (1 - pi)
         return Expansion(
-            len(rows), float(values.sum()), credit, placement.totals(gradient), observed=observed
+            len(rows),
+            float(values.sum()),
+            pseudo_log_likelihood,
+            placement.totals(gradient),
+            observed=observed,
         )
 
     def _information(self, priors: _Priors, weight: float = 1.0) -> Expansion:
@@ -163,5 +167,5 @@ class Objective:
             by_pair[MODE, MODE] = link.mode_information(rows, predictors, mode_variance)
             # Less what the fit has taken out of each row.
             expected[MODE] = np.maximum(1 - by_pair[MODE, MODE] * mode_variance, 0.0).sum()
-        information = {pair: placement.gram(weight * each) for pair, each in by_pair.items()}
+        information = Information.of(placement, {pair: weight * each for pair, each in by_pair.items()})
         return Expansion(information=information, expected=weight * expected)

@@ -1,4 +1,4 @@
-"""The normal model that stands in for the likelihood near some coefficients, and its penalties.
+"""The normal approximation to the likelihood near some coefficients, and their priors.
 
 Each block's prior variance maximises the marginal likelihood, by the update of MacKay (1992, Neural
 Computation 4). The dense coefficients have a full covariance, and each label only its own variance, so
@@ -6,7 +6,6 @@ that work grows in step with the number of labels.
 """
 
 import numpy as np
-from scipy.sparse import block_array, csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ebshrink.core.covariates.design import Design
@@ -25,7 +24,7 @@ _TRUSTED_CHANGE = 1.4
 _SETTLED, _MOST_UPDATES = 0.02, 12
 # Among so many dense coefficients, those with less of a degree of freedom are treated as labels are.
 _MANY_COEFFICIENTS, _FAINT_COEFFICIENT = 200, 0.02
-# Blocks with fewer degrees of freedom can go together, as none of them stands in for another.
+# Blocks with fewer degrees of freedom can go together, as none of them does another's work.
 _NEGLIGIBLE = 0.05
 
 
@@ -45,10 +44,24 @@ class Quadratic:
         self.least_sds = np.where(is_rough | self.is_large, sds / _TRUSTED_CHANGE, 0.0)
         self.most_sds = np.minimum(np.where(is_rough, sds * _TRUSTED_CHANGE, np.inf), widest)
         self.gradient: Array = design.transpose @ expansion.gradient.ravel()
-        self.information = _projected(design, expansion)
-        self.diagonal: Array = self.information.diagonal()
-        corner = self.information[: design.dense, : design.dense]
-        self.dense: Array = corner if isinstance(corner, np.ndarray) else corner.toarray()
+        self._information, self._factors = expansion.information, np.sqrt(expansion.calibration)[:, None]
+        # The information among the dense coefficients, and on each coefficient alone.
+        self.dense = np.zeros((design.dense, design.dense))
+        for (one, other), corner in self._information.corner(design.dense_entries).items():
+            part = design.dense_bases[one] @ (design.dense_bases[other] @ corner).T
+            part *= self._factors[one] * self._factors[other]
+            rows, columns = design.dense_columns[one], design.dense_columns[other]
+            self.dense[np.ix_(rows, columns)], self.dense[np.ix_(columns, rows)] = part, part.T
+        diagonal = self._information.diagonal(expansion.gradient.shape[1]) * np.square(self._factors)
+        self.diagonal: Array = design.transpose @ diagonal.ravel()
+        self.diagonal[: design.dense] = self.dense.diagonal()
+
+    def times(self, coefficients: Array) -> Array:
+        """The information times these."""
+        if self.design.dense == len(coefficients):
+            return self.dense @ coefficients
+        tables = self._factors * self._information.times(self._factors * self.design.tables(coefficients))
+        return np.asarray(self.design.transpose @ tables.ravel())
 
     def settled(self, sds: Array) -> "Gaussian":
         """Under the best prior sds near these, which are one for each block."""
@@ -59,30 +72,17 @@ class Quadratic:
                 break
         return posterior
 
-    def pruned(self, posterior: "Gaussian", charge: float) -> "Gaussian":
-        """Without the blocks that add less than `charge` to the log marginal likelihood, large ones aside."""
+    def pruned(self, posterior: "Gaussian", penalty: float) -> "Gaussian":
+        """Without the blocks that add less than `penalty` to the log evidence, large ones aside."""
         while (is_open := self.is_learnt & ~self.is_large & (posterior.sds > 0)).any():
             is_dropped = is_open & (posterior.freedom < _NEGLIGIBLE)
             if not is_dropped.any():
                 gains = [posterior.gain(block) if each else np.inf for block, each in enumerate(is_open)]
-                if min(gains) >= charge:
+                if min(gains) >= penalty:
                     break
                 is_dropped[np.argmin(gains)] = True
             posterior = self.settled(np.where(is_dropped, 0.0, posterior.sds))
         return posterior
-
-
-def _projected(design: Design, expansion: Expansion) -> Array | csr_array:
-    """Dense unless there are labels."""
-    size, has_labels = expansion.gradient.shape[1], design.dense < len(design.parameters)
-    empty = csr_array((size, size)) if has_labels else np.zeros((size, size))
-    grid = [[empty] * 3 for _ in range(3)]
-    for (one, other), matrix in expansion.information.items():
-        factor = np.sqrt(expansion.calibration[one] * expansion.calibration[other])
-        grid[one][other] = grid[other][one] = factor * (matrix if has_labels else matrix.toarray())
-    if has_labels:
-        return csr_array(design.transpose @ block_array(grid, format="csr") @ design.matrix)
-    return np.asarray(design.transpose @ (design.transpose @ np.block(grid)).T)
 
 
 class Gaussian:
@@ -108,14 +108,12 @@ class Gaussian:
     def mean(self) -> Array:
         quadratic = self.quadratic
         start = np.where(self.scales > 0, quadratic.origin, 0.0)
-        slope = (
-            quadratic.gradient + quadratic.information @ (quadratic.origin - start) - self.precisions * start
-        )
+        slope = quadratic.gradient + quadratic.times(quadratic.origin - start) - self.precisions * start
         return start + self.solve(slope)
 
     def solve(self, slope: Array) -> Array:
         """The covariance times this. Unless it is known in full, that takes conjugate gradients."""
-        scales, information = self.scales, self.quadratic.information
+        scales, times = self.scales, self.quadratic.times
 
         def rough(vector: Array) -> Array:
             solved = vector * self._variances
@@ -125,12 +123,13 @@ class Gaussian:
         if np.count_nonzero(scales) == len(self._live):
             return scales * rough(scales * slope)
         shape = len(slope), len(slope)
-        precision = LinearOperator(shape, lambda x: x + scales * (information @ (scales * x)), dtype=float)
+        precision = LinearOperator(shape, lambda x: x + scales * times(scales * x), dtype=float)
         guide = LinearOperator(shape, rough, dtype=float)
         solved, _ = cg(precision, scales * slope, rtol=_SOLVE_TOLERANCE, maxiter=_MOST_SOLVE_STEPS, M=guide)
         return np.asarray(scales * solved)
 
     def better_sds(self) -> Array:
+        """MacKay's update, sd² ← Σ mean² / degrees of freedom, within the changes that are trusted."""
         squares = self.design.totals(np.square(self.mean) * self.precisions)
         factor = np.sqrt(squares / self.freedom.clip(1e-12)).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
         factor[(self.freedom < _FAINTEST) & (factor < 1)] = 1.0
@@ -156,7 +155,10 @@ class Gaussian:
         return part
 
     def gain(self, block: int) -> float:
-        """What the log marginal likelihood would lose without this block: the Savage-Dickey ratio."""
+        """What the log marginal likelihood would lose without this block: the Savage-Dickey ratio.
+
+        That is log prior(0) − log posterior(0) = Σ (mean² / variance + log variance) / 2, on its own axes.
+        """
         span = self.design.spans[block]
         mean, variances = self.mean[span] / self.scales[span], self._variances[span]
         if span.start < self.design.dense:
