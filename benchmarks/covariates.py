@@ -3,7 +3,7 @@
 python -m benchmarks.covariates [accuracy] [thirds] [tables] [speed] [--python PYTHON_WITH_CEBMF]
                                 [--first-seed SEED] [--set NAME=VALUE ...]
 
-`--set` changes a setting of `core/covariates/tuning.py`. The real tables are read from the folder in
+`--set` changes a setting of `core/tuning.py`. The real tables are read from the folder in
 EBSHRINK_TEST_DATA.
 """
 
@@ -22,7 +22,7 @@ import numpy as np
 
 import ebshrink
 from benchmarks.peers import HERE, timed
-from ebshrink.core.covariates import tuning
+from ebshrink.core import tuning
 from tests.covariates.simulations import GROUPS, best_for_groups, held_out, real_tables, simulate, statements
 
 ACCURACY = [

@@ -5,7 +5,7 @@ Traits are of shape (2, rows), and lie between −1 and 1. A box has a low and a
 
 import numpy as np
 
-from ebshrink.core.covariates import tuning
+from ebshrink.core import tuning
 from ebshrink.core.numerics.arrays import Array, Indices, Mask
 
 _PARTS, _DEPTH = 3, 2

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ebshrink.core.covariates import tuning
+from ebshrink.core import tuning
 from ebshrink.core.covariates.axes import Axis, Knots, LabelSet
 from ebshrink.core.covariates.leakage import is_leaking
 from ebshrink.core.data.dataset import Dataset, sample_places

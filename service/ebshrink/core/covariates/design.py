@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.special import ndtri
 
-from ebshrink.core.covariates import tuning
+from ebshrink.core import tuning
 from ebshrink.core.covariates.axes import Axis, Knots, spans
 from ebshrink.core.covariates.link import MODE
 from ebshrink.core.numerics.arrays import Array, Indices

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
-from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.axes import Axis, Placement
 from ebshrink.core.covariates.fisher import Fisher
 from ebshrink.core.covariates.information import Information

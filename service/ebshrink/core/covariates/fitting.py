@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from ebshrink.core.covariates import tuning
+from ebshrink.core import tuning
 from ebshrink.core.covariates.axes import Axis, LabelSet, Placement, spans
 from ebshrink.core.covariates.census import CovariateCensus
 from ebshrink.core.covariates.dependence import Dependence, free_parameters
@@ -112,7 +112,7 @@ class _Search:
         # The noisiest rows would hide how far the effects spread.
         self.precise = rows[rows.s <= np.median(rows.s)]
         self.unit = math.hypot(self.precise.z.std(), self.precise.s.max())
-        self.penalty = tuning.PENALTY + tuning.PENALTY_PER_LOG * math.log(len(census.axes))
+        self.penalty = tuning.TERM_PENALTY + tuning.TERM_PENALTY_PER_LOG * math.log(len(census.axes))
 
     @property
     def has_shape(self) -> bool:

@@ -5,8 +5,8 @@ Rows that are neighbours along a sound covariate still differ by their noise. Al
 
 import numpy as np
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
-from ebshrink.core.covariates import tuning
 from ebshrink.core.numerics.arrays import Array
 
 

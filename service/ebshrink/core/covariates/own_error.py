@@ -10,8 +10,8 @@ centre is estimated by φ(z / √a) / √a, and the slope there by z / a times t
 
 import numpy as np
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
-from ebshrink.core.covariates import tuning
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.numerics.arrays import Array

@@ -26,9 +26,9 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.calibration.scoring import Uncertainty
-from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.boxes import MOST_BOXES, box_of, boxes_for
 from ebshrink.core.covariates.link import MODE, SCALE
 from ebshrink.core.covariates.links import RateLink

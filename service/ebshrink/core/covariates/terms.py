@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
+from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
-from ebshrink.core.covariates import tuning
 from ebshrink.core.covariates.axes import Axis, Knots, Placement, spans
 from ebshrink.core.covariates.link import MODE, PARAMETERS, PI, SCALE, Link
 from ebshrink.core.covariates.links import link_of

@@ -6,12 +6,12 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ebshrink.core.numerics.arrays import Array, lazy
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.data.points import Points
 from ebshrink.core.data.summary import Layout, Summary, combine, summarise
-from ebshrink.core.bayes.base import Rows
 from ebshrink.core.likelihoods.counts import CountRows, Plane
+from ebshrink.core.numerics.arrays import Array, lazy
 from ebshrink.core.parallel import map_blocks
 
 # A cell's size in log exposure, and its greatest size in log odds. Together they keep counts of 0 apart.

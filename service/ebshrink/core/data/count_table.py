@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ebshrink.core.bayes.base import Rows
+from ebshrink.core.data.table import EVERYONE, Table, read_rows
+from ebshrink.core.likelihoods.counts import BinomialRows, CountRows, PoissonRows
 from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.core.request.covariate_columns import read_covariates
 from ebshrink.core.request.declaration import LARGEST, SMALLEST
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.inputs import numbers, read_labels, refuse_first
-from ebshrink.core.bayes.base import Rows
-from ebshrink.core.likelihoods.counts import BinomialRows, CountRows, PoissonRows
 from ebshrink.core.request.options import MOST_COUNT, Columns, CountColumns
-from ebshrink.core.data.table import EVERYONE, Table, read_rows
 
 _WHOLE = f"must be a whole number from 0 to {MOST_COUNT:g}, or else missing"
 

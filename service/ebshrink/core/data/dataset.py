@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ebshrink.core.numerics.arrays import Array, Indices, lazy
-from ebshrink.core.request.covariate_columns import Covariates
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.points import FRINGE, Points
 from ebshrink.core.data.summary import Layout, Summary, combine, summarise, summarised
-from ebshrink.core.bayes.base import Rows
+from ebshrink.core.data.table import Batch
+from ebshrink.core.likelihoods.base import NoiseFields, SelectionRule
 from ebshrink.core.likelihoods.selection import Selection
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
-from ebshrink.core.likelihoods.base import NoiseFields, SelectionRule
-from ebshrink.core.data.table import Batch
+from ebshrink.core.numerics.arrays import Array, Indices, lazy
+from ebshrink.core.request.covariate_columns import Covariates
 
 T = TypeVar("T")
 

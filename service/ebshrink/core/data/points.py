@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from ebshrink.core.bayes.base import Component, Rows, concatenate
+from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.likelihoods.base import SelectionRule
 from ebshrink.core.likelihoods.selection import Selection
 from ebshrink.core.numerics.arrays import Array, Floats, Indices, lazy
@@ -54,7 +53,9 @@ class Points:
     def shifted(self, centre: float) -> "Points":
         if not centre:
             return self
-        return Points(self.rows.shifted(centre), self.weight, self.selection and self.selection.shifted(centre))
+        return Points(
+            self.rows.shifted(centre), self.weight, self.selection and self.selection.shifted(centre)
+        )
 
     def selected_by(self, rule: SelectionRule, centre: float = 0.0) -> "Points":
         """As the rows that this rule kept. They are measured from `centre`."""
@@ -68,17 +69,23 @@ class Points:
 
     def log_marginals(self, prior: Priors) -> Array:
         """Each point's term in the log-likelihood."""
-        return np.asarray(self.rows.log_density(prior.log_evidences(1, self.rows) - self.log_selected(prior))[0])
+        return np.asarray(
+            self.rows.log_density(prior.log_evidences(1, self.rows) - self.log_selected(prior))[0]
+        )
 
     @lazy
     def log_null_selected(self) -> Floats:
         """log C under a point mass at the centre."""
-        return self.selection.log_probability(lambda nodes: nodes.log_null, self.rows) if self.selection else 0.0
+        return (
+            self.selection.log_probability(lambda nodes: nodes.log_null, self.rows) if self.selection else 0.0
+        )
 
     @lazy
     def null_log_likelihood(self) -> Array:
         """Of each table, under a point mass at the centre."""
-        return np.asarray(np.vecdot(self.rows.log_density(self.rows.log_null - self.log_null_selected), self.weight))
+        return np.asarray(
+            np.vecdot(self.rows.log_density(self.rows.log_null - self.log_null_selected), self.weight)
+        )
 
     @lazy
     def log_typical_s(self) -> Array:

@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ebshrink.core.numerics.arrays import Array, Floats, is_just
-from ebshrink.core.bayes.base import Rows, concatenate
-from ebshrink.core.likelihoods.selection import Selection
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.points import Points
+from ebshrink.core.numerics.arrays import Array, Floats, is_just
 from ebshrink.core.parallel import map_blocks
 
 # The sides of a cell's four pseudo-observations: across it, and up it.

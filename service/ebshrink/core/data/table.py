@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ebshrink.core.bayes.base import Rows, concatenate
+from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.student import LEAST_DF, MOST_DF, StudentRows
 from ebshrink.core.numerics.arrays import Array, Indices, lazy
 from ebshrink.core.request.covariate_columns import Covariates, joined, read_covariates
 from ebshrink.core.request.declaration import LARGEST, SMALLEST
 from ebshrink.core.request.inputs import numbers, read_labels, refuse_first
-from ebshrink.core.bayes.base import Rows, concatenate
-from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.likelihoods.student import LEAST_DF, MOST_DF, StudentRows
 from ebshrink.core.request.options import Columns
 
 # The one label of rows that are not grouped.
@@ -88,7 +88,9 @@ class Table:
     @lazy
     def counts(self) -> Indices:
         """For each label, the numbers of all, usable, exact and informative rows."""
-        return np.array([self._tally(places) for places in (None, self.usable, self.exact, self.informative())]).T
+        return np.array(
+            [self._tally(places) for places in (None, self.usable, self.exact, self.informative())]
+        ).T
 
     def informative(self) -> Indices | None:
         """The usable rows that a fit can learn from."""

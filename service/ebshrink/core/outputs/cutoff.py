@@ -9,7 +9,7 @@ import numpy as np
 
 from ebshrink.core.bayes.base import Component, Rows
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.numerics.arrays import Array, Floats, Indices, take
+from ebshrink.core.numerics.arrays import TINY, Array, Floats, Indices, take
 from ebshrink.core.numerics.roots import Equation, solve_increasing
 from ebshrink.core.outputs.crossings import first_crossings, tabulated_crossings
 from ebshrink.core.priors.components.affine import Affine
@@ -56,7 +56,7 @@ def squared_cutoffs(model: Model, rows: Rows) -> Array:
     for _ in range(_USUAL_STEPS):
         value, slope = _log_odds_and_slope(model.slab, rows, log_odds, squares)
         step = value / slope
-        squares = squares - step
+        squares = np.fmin(np.fmax(squares - step, TINY), _LARGEST_SQUARE)
     is_done = (np.abs(value) < _TOLERANCE) & (np.abs(step) < _TOLERANCE * squares)
     if not is_done.all():
         rest = (~is_done).nonzero()[0]
