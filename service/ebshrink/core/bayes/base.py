@@ -128,7 +128,7 @@ class Rows(Broadcasting, ABC):
 
     def shifted(self, centre: Floats) -> Self:
         """The same rows, measured from this centre."""
-        return self if is_just(centre, 0) else replace(self, z=self.z - centre)
+        return self if is_just(centre, 0) else type(self)(self.z - centre, *self.parameters[1:])
 
     @property
     def form(self) -> Floats | None:
@@ -137,7 +137,7 @@ class Rows(Broadcasting, ABC):
 
     def at(self, z: Array, s: Array, form: Array | None = None) -> Self:
         """Rows with the same kind of noise, at other places. Without `form`, each keeps its own."""
-        return replace(self, z=z, s=s)
+        return type(self)(z, s, *self.parameters[2:])
 
     def typical(self, z: Array, s: Array) -> Self:
         """Any number of rows whose noise has these rows' average form."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ebshrink.core import tuning
@@ -106,6 +106,8 @@ def parse_asked(
     covariates: Sequence[str] = (),
 ) -> AskedPrior:
     """`mode` is the option of that name, which takes the place of the prior's own. `covariates` are names."""
+    if given is None and mode is None and not covariates:
+        return _default(counts)
     written = given_fields(given, place)
     fields = _for_rows(written, counts, place)
     if mode is not None and mode != fields.get("mode"):
@@ -138,6 +140,11 @@ def parse_asked(
     terms = parse_terms(fields["terms"], f"{place}.terms")
     _for_rows({"family": terms.base.family}, counts, f"{place}.terms.base")
     return replace(asked, terms=terms)
+
+
+@cache
+def _default(counts: type[CountRows] | None) -> AskedPrior:
+    return parse_asked({}, counts=counts)
 
 
 def _depending(asked: AskedPrior, dependence: Dependence | None) -> AskedPrior:

@@ -41,7 +41,7 @@ class Fisher:
         nodes = rows[np.full(s.size, len(rows) // 2)].at((np.sinh(angle) * s).ravel(), s.ravel())
         stretched = (Affine(shape, stretch=np.exp(each)) for each in (-STEP, STEP))
         logs = np.reshape(
-            [nodes.log_null, *(nodes.posterior(each).log_evidence for each in stretched)], (3, *s.shape)
+            [nodes.log_null, *(each.log_evidences(1, nodes)[0] for each in stretched)], (3, *s.shape)
         )
         masses = np.exp(logs - logs.max(axis=2, keepdims=True)) * np.cosh(angle)
         null, narrower, wider = masses / masses.sum(axis=2, keepdims=True)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -205,6 +205,15 @@ def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
     """
     if count <= size:
         return np.arange(count)
+    # There are from `size` to twice as many stretches of 2 ** levels rows.
+    places, priority = _knock_out(size, int(count // size).bit_length() - 1)
+    present = priority[: places.searchsorted(count)]
+    return places[np.flatnonzero(present >= np.partition(present, -size)[-size])]
+
+
+@cache
+def _knock_out(size: int, levels: int) -> tuple[Indices, Indices]:
+    """The winner of each stretch, and the order in which they leave a sample that has too many."""
     golden = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
     def winning_half(stretch: Indices, level: int) -> Indices:
@@ -214,16 +223,17 @@ def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
             mixed = (mixed ^ (mixed >> 32)) * golden
         return 2 * stretch + (mixed >> 63).astype(np.intp)
 
-    # There are from `size` to twice as many stretches of 2 ** levels rows.
-    levels = int(count // size).bit_length() - 1
-    places = stretches = np.arange(((count - 1) >> levels) + 1)
+    places = stretches = np.arange(2 * size)
     for level in reversed(range(levels)):
         places = winning_half(places, level)
-    places, stretches = places[places < count], stretches[places < count]
-    # The surplus are losers of the next round, which multiples of the golden ratio spread evenly.
-    losers = np.flatnonzero(winning_half(stretches // 2, levels) != stretches)
-    order = np.argsort((stretches[losers] // 2).astype(np.uint64) * golden)
-    return np.delete(places, losers[order[: len(places) - size]])
+    # The first to leave are losers of the next round, which multiples of the golden ratio spread evenly.
+    wins_again = winning_half(stretches // 2, levels) == stretches
+    order = np.argsort(
+        (stretches // 2).astype(np.uint64) * golden // 2 + (wins_again.astype(np.uint64) << 63)
+    )
+    priority = np.empty_like(order)
+    priority[order] = stretches
+    return places, priority
 
 
 def coarsened(points: Points, layout: Layout, step: float) -> Points:

@@ -10,7 +10,7 @@ import math
 from functools import cache, partial
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, stdtrit
+from scipy.special import log_ndtr, log_softmax, logsumexp, stdtrit
 
 from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
@@ -119,7 +119,7 @@ def _counts(least: float, rows: Rows) -> Array:
 
 @cache
 def _curves() -> tuple[Array, Array]:
-    """Log chances of the counts: (curves, bins) for a complete table, (edges, curves, bins) for a list."""
+    """Log probabilities of the counts: (curves, bins) for a complete table, (edges, curves, bins) for a list."""
     # The first half lies below the least size, where a complete table could have had rows.
     x = _BIN_WIDTH * (np.arange(-_BINS, _BINS) + 0.5)
     gap, rate = x - _ONSETS[:, None, None], _RATES[:, None]
@@ -127,9 +127,9 @@ def _curves() -> tuple[Array, Array]:
     peaks = -0.5 * np.square(x / _NARROW_PEAKS[:, None, None] - _PEAK_PLACES[:, None])
     complete = np.vstack([tails, peaks.reshape(-1, len(x))])
     edges = np.vstack([np.where(x > 0, 0.0, -np.inf), log_ndtr((x - _BLURRED_EDGES[:, None]) / _BLUR)])
-    complete, cut = (
-        each - logsumexp(each, axis=-1, keepdims=True) for each in (complete, tails + edges[:, None])
-    )
-    complete[..., _BINS - 1] = logsumexp(complete[..., :_BINS], axis=-1)
-    cut[..., _BINS - 1] = math.log(_STRAY_PART)
-    return complete[..., _BINS - 1 :].copy(), cut[..., _BINS - 1 :].copy()
+    complete -= logsumexp(complete, axis=-1, keepdims=True)
+    complete[:, _BINS - 1] = logsumexp(complete[:, :_BINS], axis=-1)
+    # One edge at a time, to spare memory.
+    cut = np.array([log_softmax(tails + edge, axis=-1)[:, _BINS - 1 :].copy() for edge in edges])
+    cut[..., 0] = math.log(_STRAY_PART)
+    return complete[:, _BINS - 1 :].copy(), cut

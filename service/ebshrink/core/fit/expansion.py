@@ -56,7 +56,8 @@ def expansion(
     values, weights = values.reshape(count, -1), weights.reshape(count, len(stencil), -1)
     is_finite = np.isfinite(values.sum(axis=1))
     rise = np.where(is_finite[:, None], values - values[:, :1], 0.0)
-    curvatures, axes = np.linalg.eigh((rise @ to_curvature).reshape(count, size, size))
+    hessian = (rise @ to_curvature).reshape(count, size, size)
+    curvatures, axes = np.linalg.eigh(hessian) if size > 1 else (hessian[:, 0], np.ones((count, 1, 1)))
     slopes = np.vecmat(rise @ to_slope, axes)
     # Uphill, even where the objective is convex.
     lengths = slopes / (np.maximum(np.abs(curvatures), np.abs(slopes) * (1 / _FURTHEST)) + TINY)

@@ -102,12 +102,12 @@ def _finished(
     """`null` is each table's log-likelihood under the point mass."""
     gain, pi_slack = np.array([each.log_likelihood for each in plain]) - null, problem.pi_slack(view, plain)
     penalty = guard(view.points, gain, pi_slack)
-    solutions = _guarded(problem, view, plain, penalty) if guarded else plain
+    solutions = _guarded(problem, view, plain, penalty) if guarded and penalty else plain
     if guarded and isinstance(problem, GridProblem):
         solutions = [problem.with_tails(view, solutions[0], gain)]
     fits = []
     for table, (first, last) in enumerate(zip(plain, solutions, strict=True)):
-        if problem.family.counts:
+        if penalty and problem.family.counts:
             notices = _rate_notices(problem, penalty[np.array([table])], gain[table])
         elif first.is_null:
             # A prior that is returned as null gets its warning elsewhere.

@@ -15,7 +15,7 @@ from ebshrink.core.fit.axes import LOG_SCALE_LIMIT, Axis, lattice, rate_lattice
 from ebshrink.core.fit.expansion import DIFFERENCE_IN_ERRORS
 from ebshrink.core.fit.modes import best_place, least_spread, local_maxima_of, nearby_modes
 from ebshrink.core.fit.penalty import Penalty
-from ebshrink.core.fit.pi_slack import pi_slack
+from ebshrink.core.fit.pi_slack import most_nulls, pi_slack
 from ebshrink.core.fit.problem import Problem, Solution, View
 from ebshrink.core.fit.profile import Profile
 from ebshrink.core.fit.search import (
@@ -118,10 +118,13 @@ class ParametricProblem(Problem):
         if list(self.prior.weights) != [None, None] or self.prior.null != 0 or view.points.selection:
             return super().pi_slack(view, plain)
         pi = np.array([each.weights[0] for each in plain])
-        if pi.min() >= 1 - tuning.SLACK_FADE[0]:
-            return super().pi_slack(view, plain)
+        room = most_nulls(view.points) - pi
+        if room.max() <= tuning.SLACK_FADE[0]:
+            return np.zeros(len(plain))
         profile = self._profile(view.points, view.mode)
-        return pi_slack(profile, self._places(profile, plain), pi, self.has_scale)
+        return np.clip(
+            pi_slack(profile, self._places(profile, plain), pi, self.has_scale), 0, np.maximum(room, 0)
+        )
 
     # The search at one mode.
 

@@ -78,8 +78,11 @@ def faded_counts(gain: Array) -> Array:
     return np.outer(tuning.GUARD_COUNTS, np.interp(gain, tuning.GAIN_FADE, (1.0, 0.0)))
 
 
-def guard(points: Points, gain: Array, pi_slack: Array) -> Penalty:
+def guard(points: Points, gain: Array, pi_slack: Array) -> Penalty | None:
     """For tables whose plain maximum gains so much on the point mass, and whose π could be so much larger."""
+    is_determined = gain.min() >= tuning.GAIN_FADE[1] and pi_slack.max() <= tuning.SLACK_FADE[0]
+    if is_determined and not (points.selection or isinstance(points.rows, CountRows)):
+        return None
     log_unit, counts = np.atleast_1d(points.log_typical_s), np.zeros((6, len(gain)))
     null, effect, spread, shrinkage, event, failure = counts
     if isinstance(rows := points.rows, CountRows):

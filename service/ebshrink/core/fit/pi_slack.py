@@ -1,7 +1,10 @@
 """How well the data determine the π of a null and a slab."""
 
+import math
+
 import numpy as np
 
+from ebshrink.core.data.points import Points
 from ebshrink.core.fit.penalty import ALLOWED_DROP
 from ebshrink.core.fit.profile import Profile
 from ebshrink.core.fit.two_weights import LOG_CAP
@@ -12,6 +15,17 @@ from ebshrink.core.parallel import map_blocks
 _DIFFERENCE = 1e-4
 # Information on the log scale that is granted to any table, as one or two rows have none to spare.
 _LEAST_INFORMATION = 0.1
+_SAMPLING_ERRORS = 3
+
+
+def most_nulls(points: Points) -> Array:
+    """The largest π that each table allows under any slab (after Storey 2002).
+
+    For a null, √3 exp(−t²) has a mean of 1 and an sd of 0.58, and real effects only add to its sum.
+    """
+    count = points.weight.sum(axis=-1)
+    share = math.sqrt(3) * np.vecdot(np.exp(-np.square(points.rows.score)), points.weight) / count
+    return np.asarray(np.minimum(share + _SAMPLING_ERRORS * 0.58 / np.sqrt(count), 1.0))
 
 
 def pi_slack(profile: Profile, places: Array, pi: Array, has_scale: bool) -> Array:
@@ -39,4 +53,4 @@ def pi_slack(profile: Profile, places: Array, pi: Array, has_scale: bool) -> Arr
         return np.asarray(2 * ALLOWED_DROP / (slope + np.sqrt(slope**2 + 2 * ALLOWED_DROP * information)))
 
     found = np.concatenate(map_blocks(slack, len(pi), profile.points.z.shape[1] * profile.points.rows.cost))
-    return np.asarray(np.minimum(np.fmax(found, 0), 1 - pi))
+    return np.nan_to_num(found)

@@ -25,9 +25,13 @@ _QUARTIC = np.vander(np.linspace(-1, 1, 401), 5) @ np.linalg.inv(np.vander(_WIND
 # Rounding can stall a search. It has converged if at most this many tolerances are left to gain.
 _STALL_TOLERANCES = 100
 _SWEEPS, _MOST_NEWTON_STEPS = 2, 25
-# A Newton step of length δ leaves an error of about δ². It is taken on trust if it is this short and promises
-# this little. On a ridge that never ends, the steps stop once they promise less than the last of these.
-_TRUSTED_STEP, _TRUSTED_GAIN, _NO_GAIN = 0.01, 0.02, 1e-8
+# A Newton step of length δ that promises a gain g leaves about δ² in θ and g δ² to gain. It is taken on trust
+# if it is this short and leaves this little.
+_TRUSTED_STEP, _TRUSTED_REMAINDER = 0.01, 2e-6
+# The objective bends where a weight leaves 0, so from there a step must promise less than this.
+_TRUSTED_AT_BOUND = 1e-4
+# On a ridge that never ends, the steps stop once they promise less than this.
+_NO_GAIN = 1e-8
 # The size of the gradient says little about what is left to gain, so SciPy's own test is off.
 _TRUST_REGION = {"gtol": TINY, "maxiter": 200, "initial_trust_radius": 0.5, "max_trust_radius": 50}
 _SIMPLEX_DIFFERENCES = 5
@@ -147,8 +151,9 @@ def _newton_steps(objective: Objective, peaks: Peaks, basis: Array, tolerance: f
             break
         here = _expanded(objective, trial, peaks.owner[moving], peaks.weights[moving], basis[moving])
         length = np.sqrt(np.vecdot(here.step, here.step))
-        is_trusted = (length < _TRUSTED_STEP) & (here.gain < _TRUSTED_GAIN)
-        is_trusted &= here.weights_ahead.min(axis=1, initial=0) >= 0
+        least = here.weights_ahead.min(axis=1)
+        is_smooth = (least > 0) | ((least == 0) & (here.gain < _TRUSTED_AT_BOUND))
+        is_trusted = is_smooth & (length < _TRUSTED_STEP) & (here.gain * length**2 < _TRUSTED_REMAINDER)
         is_uphill = here.value > peaks.value[moving]
         # A trusted step is the last, and is recorded as if it had been checked.
         better, taken = moving[is_uphill], is_trusted[:, None]

@@ -40,6 +40,8 @@ def choose(mask: Mask, if_true: Floats, if_false: Floats) -> Array:
 
 def flushed_exp(x: Array, floor: float = _LEAST_EXPONENT) -> Array:
     """`np.exp`, but 0 below the floor. NumPy takes ten times as long where its result underflows."""
+    if np.minimum.reduce(x, axis=None, initial=0.0) >= floor:
+        return np.exp(x)
     values: Array = np.exp(np.maximum(x, floor)) * (x >= floor)
     return values
 
@@ -114,10 +116,10 @@ else:
         """`functools.cached_property` without its lock, which on Python 3.11 makes threads take turns."""
 
         def __init__(self, compute):
-            self.compute = compute
+            self.compute, self.name = compute, compute.__name__
 
         def __get__(self, instance, owner=None):
             if instance is None:
                 return self
-            value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+            value = instance.__dict__[self.name] = self.compute(instance)
             return value

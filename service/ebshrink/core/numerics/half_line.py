@@ -66,6 +66,8 @@ class HalfLine(NamedTuple):
     start: Array
     mass: Array
     depth: Array
+    # 1 where start < 0, and otherwise 0.
+    is_inside: Array
     # depth²/2, and the exponential of minus that.
     log_lift: Array
     damping: Array
@@ -75,19 +77,31 @@ class HalfLine(NamedTuple):
 
 
 def half_line(start: Array) -> HalfLine:
-    mills, excess, fraction = outer_half(np.abs(start))
-    depth = np.maximum(-start, 0.0)
-    log_lift = 0.5 * np.square(depth)
+    size = np.abs(start)
+    mills, excess, fraction = outer_half(size)
+    depth = size - start
+    depth *= 0.5
+    log_lift = np.square(depth)
+    log_lift *= 0.5
     damping = flushed_exp(-log_lift)
-    mass = np.abs(ROOT_TWO_PI * (start < 0) - mills * damping)
-    return HalfLine(start, mass, depth, log_lift, damping, excess, fraction)
+    # Where start < 0, the mass is the whole line's less its mirror image's.
+    is_inside = (start < 0).astype(float)
+    mills *= damping
+    mills -= ROOT_TWO_PI * is_inside
+    return HalfLine(start, np.abs(mills), depth, is_inside, log_lift, damping, excess, fraction)
 
 
 def moments(line: HalfLine) -> tuple[Array, Array]:
-    """E[X] − max(start, 0), and the variance."""
-    inside = 1.0 * (line.start < 0)
-    hazard, outer = inside * line.damping / line.mass, (1 - inside) * line.outer_excess
-    return hazard + outer, inside - hazard * (line.depth + hazard) + outer * (line.fraction - outer)
+    """E[X] − max(start, 0), and the variance.
+
+    With the hazard h, they are h and 1 − h (depth + h) where start < 0, and otherwise those of `outer_half`.
+    """
+    hazard, outer = line.is_inside * line.damping, (1.0 - line.is_inside) * line.outer_excess
+    hazard /= line.mass
+    variance = (line.fraction - outer) * outer
+    variance += line.is_inside
+    variance -= (line.depth + hazard) * hazard
+    return hazard + outer, variance
 
 
 def survival(start: Array, mass: Array, distance: Floats) -> Array:

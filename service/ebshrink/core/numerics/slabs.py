@@ -36,23 +36,28 @@ def laplace_halves(steepness: Array, size: Array) -> LaplaceHalves:
     far_mass, far_excess, far_fraction = outer_half(far_start)
     far_part = far_mass * near.damping
     mass = near.mass + far_part
-    log_height = np.log(0.5 * steepness * mass)
-    return LaplaceHalves(near, far_start, far_mass, far_excess, far_fraction, far_part / mass, log_height)
+    far_part /= mass
+    mass *= 0.5 * steepness
+    return LaplaceHalves(near, far_start, far_mass, far_excess, far_fraction, far_part, np.log(mass))
 
 
 def laplace_moments(halves: LaplaceHalves) -> tuple[Array, Array]:
-    """The mean, towards z, and the variance."""
-    near_excess, near_variance = moments(halves.near)
-    near_mean, far = halves.near.depth + near_excess, halves.far_probability
-    gap = near_mean + halves.far_excess
-    far_variance = halves.far_excess * (halves.far_fraction - halves.far_excess)
-    return near_mean - far * gap, (1 - far) * (near_variance + far * np.square(gap)) + far * far_variance
+    """The mean, towards z, and the variance: those of a mixture of the two halves, whose means are `gap` apart."""
+    mean, variance = moments(halves.near)
+    mean += halves.near.depth
+    far, gap = halves.far_probability, mean + halves.far_excess
+    shift = far * gap
+    mean -= shift
+    variance += shift * gap
+    variance *= 1.0 - far
+    variance += far * halves.far_excess * (halves.far_fraction - halves.far_excess)
+    return mean, variance
 
 
 def probabilities(log_odds: Array) -> tuple[Array, Array]:
     """Of the null and of the slab, from the log odds of the slab."""
     odds = np.exp(log_odds)
-    null = 1 / (1 + odds)
+    null = 1.0 / (1.0 + odds)
     # Infinite odds give NaN, which `fmin` passes over.
     return null, np.fmin(odds * null, 1.0)
 

@@ -64,7 +64,6 @@ class Scorer:
 class Prepared(Broadcasting):
     """For each row, what is quicker to work out apart from its posterior."""
 
-    cutoff: Array | None = None
     interval: Sequence[Array] | None = None
     tails: Sequence[Array] | None = None
 
@@ -72,8 +71,11 @@ class Prepared(Broadcasting):
 class Block:
     """`posterior` is measured from the mode. All else here is in the caller's units."""
 
-    def __init__(self, scorer: Scorer, options: Options, rows: Rows, prepared: Prepared) -> None:
+    def __init__(
+        self, scorer: Scorer, options: Options, rows: Rows, prepared: Prepared, cutoff: Array | None = None
+    ) -> None:
         self.scorer, self.options, self.rows, self._prepared = scorer, options, rows, prepared
+        self._cutoff = cutoff
         self.model, self.reference = scorer.model, scorer.reference
         self.posterior: Shrinkage = self.model.given(rows)
 
@@ -110,15 +112,15 @@ class Block:
     @lazy
     def lfsr(self) -> Array:
         posterior = self.posterior
-        if not np.any(self.reference - self.model.mode):
+        if not np.count_nonzero(self.reference - self.model.mode):
             wrong = posterior.null_probability + posterior.slab_probability * posterior.slab.wrong_sign
         else:
             wrong = self.at_reference + np.minimum(*(self.beyond(self.reference, side) for side in (-1, 1)))
         return np.minimum(wrong, 1.0)
 
     def cutoff(self) -> Floats:
-        assert self._prepared.cutoff is not None
-        return self._prepared.cutoff
+        assert self._cutoff is not None
+        return self._cutoff
 
     def interval_end(self, side: int) -> Floats:
         if self._prepared.interval is None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,8 +23,8 @@ _FOURTH_DIFFERENCE = np.array([1.0, -4.0, 6.0, -4.0, 1.0])
 _CUBIC_ERROR, _CUBIC_TOLERANCE = 1 / 40, 2e-7
 # Halley's last step cubes this error in the log odds.
 _TOLERANCE = 1e-2
-# Most cutoffs are so many of those steps from this square.
-_USUAL_STEPS, _USUAL_SQUARE = 2, 6.0
+# Most cutoffs are within so many of those steps from this square.
+_USUAL_STEPS, _USUAL_SQUARE = 3, 6.0
 # Making and reading a table takes about as long as solving so many rows.
 _TABLE_COST = 1000
 _NO_EVIDENCE, _LARGEST_SQUARE = 1e-8, 1e250
@@ -39,12 +38,15 @@ def _is_linear(slab: Component) -> bool:
 def _log_odds_and_slope(
     slab: Component, rows: Rows, prior_log_odds: Floats, square: Array
 ) -> tuple[Array, Array]:
+    """At these (z/s)². The slope has Halley's correction, so that a Newton step with it is Halley's.
+
+    By Tweedie's formulas, the log Bayes factor's derivatives in z/s are mean/s and variance/s².
+    """
     at = rows.at(np.sqrt(square) * rows.s, rows.s)
     posterior = at.posterior(slab)
-    value, slope = posterior.log_ratio + prior_log_odds, posterior.mean / (2 * at.z)
-    # Halley's correction to the slope, as the variance gives the second derivative.
-    bend = (posterior.variance / (np.square(rows.s) * slope) - 2) / (8 * square)
-    return value, slope * np.maximum(1 - value * bend / slope, 0.5)
+    value, slope = posterior.log_ratio + prior_log_odds, posterior.mean / (2.0 * at.z)
+    bend = (posterior.variance / (np.square(rows.s) * slope) - 2.0) / (8.0 * square)
+    return value, slope * np.maximum(1.0 - value * bend / slope, 0.5)
 
 
 def squared_cutoffs(model: Model, rows: Rows) -> Array:
@@ -52,15 +54,15 @@ def squared_cutoffs(model: Model, rows: Rows) -> Array:
     log_odds = np.log1p(-model.pi) - np.log(model.pi)
     if _is_linear(model.slab):
         return _solved(model.slab, rows, log_odds)
-    squares = np.full(len(rows), _USUAL_SQUARE)
-    for _ in range(_USUAL_STEPS):
+    squares: Array = np.full(len(rows), _USUAL_SQUARE)
+    for count in range(_USUAL_STEPS):
         value, slope = _log_odds_and_slope(model.slab, rows, log_odds, squares)
         step = value / slope
         squares = np.fmin(np.fmax(squares - step, TINY), _LARGEST_SQUARE)
-    is_done = (np.abs(value) < _TOLERANCE) & (np.abs(step) < _TOLERANCE * squares)
-    if not is_done.all():
-        rest = (~is_done).nonzero()[0]
-        squares[rest] = _solved(*take((model.slab, rows, log_odds), rest))
+        if count and (is_done := np.maximum(np.abs(value), np.abs(step) / squares) < _TOLERANCE).all():
+            return squares
+    rest = (~is_done).nonzero()[0]
+    squares[rest] = _solved(*take((model.slab, rows, log_odds), rest))
     return squares
 
 
@@ -87,11 +89,12 @@ class Cutoffs:
     """z* for any s in a range. It is interpolated in log s wherever that is good to 1e-7."""
 
     def __init__(self, model: Model, rows: Rows) -> None:
-        self.model, s = replace(model, mode=0.0), rows.s
+        self.model, s = Model(model.pi, model.slab), rows.s
+        self._is_shared = self.model.is_shared
         self.constant: float | None = None
         self.cubics: list[Array] | None = None
         self.known: Array | None = None
-        if not self.model.is_shared:
+        if not self._is_shared:
             return
         if model.pi in (0, 1):
             self.constant = math.inf if model.pi else 0.0
@@ -114,26 +117,33 @@ class Cutoffs:
             )
             self.cubics = list(np.where(is_smooth, _CUBIC @ windows, np.nan))
 
+    def _model_of(self, span: slice) -> Model:
+        return self.model if self._is_shared else self.model.take(span)
+
     def __call__(self, span: slice, rows: Rows) -> Array:
         """For `rows`, which are this span of all the rows."""
         if self.constant is not None:
             return self.constant * rows.s
         if not isinstance(rows, NormalRows):
             return rows.s * (
-                first_crossings(self.model.take(span), rows) if self.known is None else self.known[span]
+                first_crossings(self._model_of(span), rows) if self.known is None else self.known[span]
             )
         if self.cubics is None:
-            return np.sqrt(squared_cutoffs(self.model.take(span), rows)) * rows.s
-        cutoffs = _interpolated(rows.s, self.origin, self.cubics)
+            return np.sqrt(squared_cutoffs(self._model_of(span), rows)) * rows.s
+        cutoffs = _interpolated(rows, self.origin, self.cubics)
         if np.isnan(cutoffs.max()):
             rough = np.flatnonzero(np.isnan(cutoffs))
             cutoffs[rough] = np.sqrt(squared_cutoffs(self.model, rows[rough])) * rows.s[rough]
         return cutoffs
 
 
-def _interpolated(s: Array, origin: float, cubics: Sequence[Array]) -> Array:
-    place = np.maximum(np.log(s) * (1 / _STEP) - origin, 0.0)
+def _interpolated(rows: Rows, origin: float, cubics: Sequence[Array]) -> Array:
+    place = rows.log_s * (1 / _STEP)
+    place -= origin
     cell = place.astype(np.intp)
-    cube, square, linear, constant = (each.take(cell, mode="clip") for each in cubics)
-    place = place - cell
-    return np.sqrt(((cube * place + square) * place + linear) * place + constant) * s
+    place -= cell
+    squares = cubics[0].take(cell, mode="clip")
+    for coefficients in cubics[1:]:
+        squares *= place
+        squares += coefficients.take(cell, mode="clip")
+    return np.sqrt(squares) * rows.s

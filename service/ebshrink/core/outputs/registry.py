@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
+from functools import lru_cache, reduce
+from operator import or_
 
 import numpy as np
 
@@ -30,7 +32,7 @@ class Need(Flag):
     RANK_INTERVAL = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Output:
     """`formula` gives it for usable rows, and `exact` for rows without noise.
 
@@ -47,6 +49,12 @@ class Output:
     is_rate: bool = False
     holds: Callable[[Array, Options], Mask] | None = None
     ranked: Callable[[Ranks, Options], Array] | None = None
+
+
+@lru_cache(64)
+def all_needs(outputs: tuple[Output, ...]) -> Need:
+    """Remembered, as arithmetic on flags is slow."""
+    return reduce(or_, (each.needs for each in outputs), Need.NOTHING)
 
 
 def _itself(rows: ExactRows) -> Array:

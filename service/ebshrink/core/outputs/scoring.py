@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +15,7 @@ from ebshrink.core.numerics.arrays import Array, Column, Floats, Indices
 from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
 from ebshrink.core.outputs.cutoff import Cutoffs
 from ebshrink.core.outputs.ranks import Ranked, Ranks
-from ebshrink.core.outputs.registry import Need, Output
+from ebshrink.core.outputs.registry import Need, Output, all_needs
 from ebshrink.core.outputs.stacking import stacked
 from ebshrink.core.outputs.tabulated import is_worthwhile, tabulated, tabulated_column
 from ebshrink.core.parallel import map_blocks
@@ -126,16 +124,15 @@ class Scoring:
     ) -> list[Array]:
         """Scores these usable rows, and returns what `keep` makes of each block's log marginals."""
         rows = scorer.noise.applied(table.rows(places))
-        needs = reduce(or_, (each.needs for each in self.outputs), Need.NOTHING)
+        needs = all_needs(tuple(self.outputs))
         cutoffs = Cutoffs(scorer.model, rows) if Need.CUTOFF in needs else None
         prepared = self._prepared(scorer, rows, needs)
-        quicker = replace(
-            scorer, model=tabulated(scorer.model, rows), uncertainty=None, varied=None, strata=None
-        )
+        model = tabulated(scorer.model, rows)
+        quicker = scorer if model is scorer.model else replace(scorer, model=model)
         if scorer.strata is not None:
             columns.setdefault(_STRATUM, np.full(len(table), float(_NO_STRATUM)))[places] = scorer.strata
         needing_cdf = _needing_cdf(scorer)
-        costly = [each for each in self.outputs if each.needs & needing_cdf]
+        costly = [each for each in self.outputs if each.needs & needing_cdf] if needs & needing_cdf else []
         ready = {each.name: self._tabulated(each, scorer, rows) for each in costly}
         is_exact = quicker.model.slab is scorer.model.slab or any(each is None for each in ready.values())
         cost = max(scorer.model.slab.cost_on(rows) if is_exact else 1, len(scorer.components) * rows.cost)
@@ -146,9 +143,11 @@ class Scoring:
                 columns[name][places] = column
 
         def fill(span: slice) -> Array:
-            some = rows[span]
-            own = replace(prepared.take(span), cutoff=cutoffs(span, some) if cutoffs else None)
-            block = Block(quicker.take(span), self.options, some, own)
+            is_all = span.stop - span.start == len(rows)
+            some, own, apart = (
+                (rows, quicker, prepared) if is_all else (rows[span], quicker.take(span), prepared.take(span))
+            )
+            block = Block(own, self.options, some, apart, cutoffs(span, some) if cutoffs else None)
             target = span if isinstance(places, slice) else places[span]
             for output in in_blocks:
                 columns[output.name][target] = output.formula(block)

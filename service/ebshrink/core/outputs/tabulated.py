@@ -58,7 +58,8 @@ def is_worthwhile(slab: Component, rows: Rows) -> bool:
 
 def tabulated(model: Model, rows: Rows) -> Model:
     """The model, or one that gives the same moments and signs for these rows sooner."""
-    return replace(model, slab=_tabulated_slab(model.slab, rows, model.mode))
+    slab = _tabulated_slab(model.slab, rows, model.mode)
+    return model if slab is model.slab else replace(model, slab=slab)
 
 
 def _tabulated_slab(slab: Component, rows: Rows, mode: Floats) -> Component:

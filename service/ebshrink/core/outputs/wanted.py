@@ -9,6 +9,7 @@ from ebshrink.core.outputs.registry import (
     OUTPUTS,
     Need,
     Output,
+    all_needs,
     component_probability,
     quantile,
 )
@@ -33,9 +34,10 @@ class OutputChoice:
 
     @classmethod
     def of(cls, options: Options, for_counts: bool = False) -> "OutputChoice":
+        if options.outputs is None and not options.quantiles:
+            return _DEFAULTS[for_counts]
         defaults = DefaultOutputs(COUNT_OUTPUTS if for_counts else DEFAULT_OUTPUTS)
         names = defaults if options.outputs is None else options.outputs
-        needs = Need.NOTHING
         for row, name in enumerate(names):
             if not isinstance(name, str) or name not in OUTPUTS:
                 reason = f"{quoted(name)} is not an output; {suggestion(name, OUTPUTS)}"
@@ -45,7 +47,6 @@ class OutputChoice:
                 raise InputError(f"{reason}; use mean, probability_above or s_value", "outputs", row)
             if Need.SIZE in OUTPUTS[name].needs and (options.threshold is None or options.threshold < 0):
                 raise InputError(f"the output {name} needs a threshold of at least 0", "threshold")
-            needs |= OUTPUTS[name].needs
         levels = options.quantiles or ()
         if len(levels) > MOST_QUANTILES:
             raise InputError(f"at most {MOST_QUANTILES} quantiles can be asked for", "quantiles")
@@ -54,7 +55,7 @@ class OutputChoice:
                 reason = f"must lie between 0 and 1, and at least {_EXTREME_LEVEL:g} from both"
                 raise InputError(reason, "quantiles", row)
         named = tuple(OUTPUTS[name] for name in dict.fromkeys(names))
-        return cls(named, isinstance(names, DefaultOutputs), tuple(dict.fromkeys(levels)), needs)
+        return cls(named, isinstance(names, DefaultOutputs), tuple(dict.fromkeys(levels)), all_needs(named))
 
     def needs(self, any_of: Need) -> bool:
         return bool(self.all_needs._value_ & any_of._value_)  # `&` on flags is slow
@@ -81,5 +82,10 @@ class OutputChoice:
         unavailable = (
             Need.COMPONENTS if is_symmetric or not self.are_defaults else Need.COMPONENTS | Need.CUTOFF
         )
-        plain = [each for each in self.named if not each.needs & unavailable]
+        plain = [each for each in self.named if not (self.needs(unavailable) and each.needs & unavailable)]
         return [*plain, *map(quantile, self.quantiles), *map(component_probability, range(components))]
+
+
+_DEFAULTS = [
+    OutputChoice.of(Options(outputs=DefaultOutputs(each))) for each in (DEFAULT_OUTPUTS, COUNT_OUTPUTS)
+]

@@ -12,6 +12,8 @@ from ebshrink.core.numerics.slabs import mixed_moments, probabilities
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.components.gaussian import PointMass
 
+_LEAST_PROBABILITY = 1e-30
+
 
 @dataclass(frozen=True, eq=False)
 class Model(Broadcasting):
@@ -78,9 +80,11 @@ class Shrinkage:
     def log_marginal(self) -> Array:
         if self._slab_only:
             return self.rows.log_density(self.slab.log_evidence)
-        null, slab = self.rows.log_null + self._log_weights[0], self.slab.log_evidence + self._log_weights[1]
-        likelier = np.maximum(self.null_probability, self.slab_probability)
-        return self.rows.log_density(np.maximum(null, slab) - np.log(likelier))
+        # Either part's joint density over its probability gives the marginal, unless that has underflowed.
+        slab = self.slab.log_evidence + self._log_weights[1]
+        if self.slab_probability.min(initial=1) > _LEAST_PROBABILITY:
+            return self.rows.log_density(slab - np.log(self.slab_probability))
+        return self.rows.log_density(np.logaddexp(self.rows.log_null + self._log_weights[0], slab))
 
     @lazy
     def _moments(self) -> tuple[Array, Array]:

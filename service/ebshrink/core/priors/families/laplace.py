@@ -41,8 +41,11 @@ class LaplacePosterior(Posterior):
         super().__init__(component, rows)
         self.steepness = component.rate * rows.s
         self.halves = laplace_halves(self.steepness, rows.size)
-        self.log_ratio = self.halves.log_height + self.halves.near.log_lift
         self.wrong_sign = self.halves.far_probability
+
+    @lazy
+    def log_ratio(self) -> Array:
+        return self.halves.log_height + self.halves.near.log_lift
 
     @lazy
     def log_evidence(self) -> Array:
