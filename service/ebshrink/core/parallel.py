@@ -21,6 +21,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 BLOCK_VALUES = 32_768
+# NumPy is slow along short lines, so a block of costly rows grows towards this many, by up to this factor.
+_GOOD_ROWS, _MOST_GROWTH = 1000, 3
 
 # Arrays of this many values are large enough for the allocator's habits to matter.
 _LARGE_VALUES = 4096
@@ -79,7 +81,8 @@ def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list
     """`work` on consecutive slices of `count` rows, each of which costs about `width` values."""
     if count * width > _LARGE_VALUES:
         keep_freed_memory()
-    parts = min(math.ceil(count * width / BLOCK_VALUES), count)
+    values = min(max(BLOCK_VALUES, _GOOD_ROWS * width), _MOST_GROWTH * BLOCK_VALUES)
+    parts = min(math.ceil(count * width / values), count)
     if parts <= 1:
         return [work(slice(0, count))]
     # An even number of equal blocks keeps two cores busy to the end.

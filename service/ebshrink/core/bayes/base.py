@@ -229,6 +229,8 @@ class Component(Broadcasting, ABC):
 class Posterior(ABC):
     """A component's posterior for some rows. A fit needs only the evidence, so the rest waits until asked."""
 
+    is_log_concave = False
+
     def __init__(self, component: Component, rows: Rows) -> None:
         self.component = component
         self.rows = rows
@@ -273,10 +275,15 @@ class Posterior(ABC):
     @lazy
     def signs(self) -> tuple[Floats, Floats]:
         """P(μ < 0) and P(μ > 0). Under a symmetric prior, z's own sign is the likelier."""
-        if not self.component.symmetric:
+        if self.component.symmetric:
+            wrong, is_negative = self.wrong_sign, self.rows.z < 0
+        elif self.is_log_concave:
+            # The mean's own side has a probability of at least 1/e, so it loses no digits as the complement.
+            is_negative = np.less(self.mean, 0)
+            wrong = self.tail(0.0, 2.0 * is_negative - 1)
+        else:
             return self.tail(0.0, -1), self.tail(0.0, 1)
-        wrong, right, is_negative = self.wrong_sign, 1 - self.wrong_sign, self.rows.z < 0
-        return choose(is_negative, right, wrong), choose(is_negative, wrong, right)
+        return choose(is_negative, 1 - wrong, wrong), choose(is_negative, wrong, 1 - wrong)
 
     @lazy
     def wrong_sign(self) -> Array:

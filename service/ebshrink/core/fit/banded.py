@@ -45,6 +45,11 @@ class Banded:
         spans = [slice(points * part // parts, points * (part + 1) // parts) for part in range(parts)]
         return cls(0, [_Block(each, np.arange(0), np.empty((0, each.stop - each.start))) for each in spans])
 
+    @property
+    def _table(self) -> Array | None:
+        """All of it, if it is not cut."""
+        return self.blocks[0].values if len(self.blocks) == 1 else None
+
     def _each(self, work: Callable[[_Block], T], cost: float = _PRODUCT_COST) -> list[T]:
         if len(self.blocks) == 1:
             return [work(self.blocks[0])]
@@ -66,6 +71,8 @@ class Banded:
 
     def __getitem__(self, chosen: Indices) -> "Banded":
         """Only these components, which are in rising order."""
+        if (table := self._table) is not None:
+            return Banded.whole(table[chosen])
         place = np.full(self.size, -1)
         place[chosen] = np.arange(len(chosen))
 
@@ -84,10 +91,14 @@ class Banded:
 
     def mixed(self, weights: Array) -> Array:
         """For each point, the weighted sum over the components."""
+        if (table := self._table) is not None:
+            return weights @ table
         return np.concatenate(self._each(lambda block: weights[block.members] @ block.values))
 
     def summed(self, weights: Array) -> Array:
         """For each component, the weighted sum over the points."""
+        if (table := self._table) is not None:
+            return table @ weights
         total, sums = np.zeros(self.size), self._each(lambda block: block.values @ weights[block.points])
         for block, each in zip(self.blocks, sums, strict=True):
             total[block.members] += each
@@ -104,6 +115,8 @@ class Banded:
             scaled = block.values * scale[block.points]
             return scaled @ scaled.T
 
+        if self._table is not None:
+            return product(self.blocks[0])
         total = np.zeros((self.size, self.size))
         for block, each in zip(self.blocks, self._each(product, cost=1), strict=True):
             total[... if len(each) == self.size else np.ix_(block.members, block.members)] += each

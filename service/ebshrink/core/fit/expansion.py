@@ -12,7 +12,6 @@ import numpy as np
 
 from ebshrink.core.numerics.arrays import TINY, Array, Indices
 
-LONGEST_STEP = 1.0
 # A difference is about this many standard errors long, within these limits.
 DIFFERENCE_IN_ERRORS, _DIFFERENCE_LIMITS = 0.05, (1e-13, 0.02)
 # Where there is no curvature, a slope is taken to last for so many differences.

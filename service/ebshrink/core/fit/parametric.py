@@ -39,6 +39,7 @@ from ebshrink.core.request.prior import Prior
 _LEAST_GAIN = 1e-7
 # The lines of a scan, those at each candidate for the mode, and the peaks of several lines that are climbed.
 _LINES, _LINES_AT_A_MODE, _STARTS = 7, 4, 3
+_PEAK_SLACK, _VANISHED_GAIN = 5.0, 1e-4
 # Cell sizes, over the dataset's own: a sharp slab needs finer cells, and a costly one is smooth.
 _SHARP_CELLS, _COSTLY_CELLS = 0.6, 1.6
 # The cells that a scan uses; how far it can then be off, in all and for each row; and its tolerance.
@@ -168,8 +169,13 @@ class ParametricProblem(Problem):
         choices, places = self._lattice(profile, widest, _LINES)
         if len(choices) == 1:
             return scan(profile, places, margin=margin, floor=floor)
-        # Between the lines, any peak may rise.
         peaks = scan(profile, places, margin=np.inf)
+        # Between the lines a peak may rise by much, but not double its gain, and a vanished slab cannot rise.
+        gain = peaks.value - (profile.points.null_log_likelihood - profile.constant)
+        peaks.is_final[:] = (
+            (np.abs(gain) < _VANISHED_GAIN) & bool(self.prior.point_mass) & (not profile.guard)
+        )
+        peaks = peaks[peaks.value >= peaks.value.max() - max(gain.max(), 0) / 2 - _PEAK_SLACK]
         if places.shape[1] == math.prod(each.size for each in choices[1:]):
             return _apart(peaks, places).best(_STARTS)
         return swept(profile, peaks.best(_LINES), [each[0] for each in choices]).best(_STARTS + 1)

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 import scipy
 
-from ebshrink.core.fit.expansion import LONGEST_STEP, Expansion, expansion
+from ebshrink.core.fit.expansion import Expansion, expansion
 from ebshrink.core.numerics.arrays import TINY, Array, Floats, Indices, Mask
 
 # What may be left to gain: in the weights of a scan, in those of a derivative, and at a maximum.
@@ -24,7 +24,8 @@ _WINDOW = np.arange(-2, 3)
 _QUARTIC = np.vander(np.linspace(-1, 1, 401), 5) @ np.linalg.inv(np.vander(_WINDOW))
 # Rounding can stall a search. It has converged if at most this many tolerances are left to gain.
 _STALL_TOLERANCES = 100
-_SWEEPS, _MOST_NEWTON_STEPS = 2, 25
+_SWEEPS = 2
+_MOST_NEWTON_STEPS, _LONGEST_STEP, _SHORTENING = 25, 1.0, 0.3
 # A Newton step of length δ that promises a gain g leaves about δ² in θ and g δ² to gain. It is taken on trust
 # if it is this short and leaves this little.
 _TRUSTED_STEP, _TRUSTED_REMAINDER = 0.01, 2e-6
@@ -122,8 +123,8 @@ def local_maxima(
 ) -> Peaks:
     """From each start that is not final. Those that converge become so.
 
-    SciPy takes one start at a time. With `is_batched`, all first take Newton's steps together for as long as
-    those go uphill, which usually leaves SciPy none.
+    SciPy takes one start at a time. With `is_batched`, all first take a few plain Newton steps together,
+    which leaves SciPy only the awkward ones.
     """
     peaks = Peaks(*(each.copy() for each in vars(starts).values()))
     basis = np.eye(peaks.place.shape[1]) * (differences + np.zeros_like(peaks.place))[:, None]
@@ -143,15 +144,15 @@ def _expanded(objective: Objective, place: Array, owner: Indices, weights: Array
 
 
 def _newton_steps(objective: Objective, peaks: Peaks, basis: Array, tolerance: float) -> None:
-    """Moves the peaks in place."""
+    """Moves the peaks in place. A step that goes downhill is tried again shorter."""
     moving = (~peaks.is_final).nonzero()[0]
-    trial, peaks.value[moving] = peaks.place[moving], -np.inf
+    peaks.value[moving], step = -np.inf, np.zeros_like(peaks.place)
     for _ in range(_MOST_NEWTON_STEPS):
         if not len(moving):
             break
+        trial = peaks.place[moving] + step[moving]
         here = _expanded(objective, trial, peaks.owner[moving], peaks.weights[moving], basis[moving])
-        length = np.sqrt(np.vecdot(here.step, here.step))
-        least = here.weights_ahead.min(axis=1)
+        length, least = np.sqrt(np.vecdot(here.step, here.step)), here.weights_ahead.min(axis=1)
         is_smooth = (least > 0) | ((least == 0) & (here.gain < _TRUSTED_AT_BOUND))
         is_trusted = is_smooth & (length < _TRUSTED_STEP) & (here.gain * length**2 < _TRUSTED_REMAINDER)
         is_uphill = here.value > peaks.value[moving]
@@ -161,12 +162,13 @@ def _newton_steps(objective: Objective, peaks: Peaks, basis: Array, tolerance: f
         peaks.value[better] = (here.value + is_trusted * here.gain)[is_uphill]
         peaks.weights[better] = np.where(taken, here.weights_ahead, here.weights)[is_uphill]
         peaks.is_final[better] = (is_trusted | (here.gain < tolerance))[is_uphill]
-        is_left = is_uphill & ~is_trusted & (here.gain > _NO_GAIN)
+        is_left = np.where(is_uphill, ~is_trusted & (here.gain > _NO_GAIN), ~peaks.is_final[moving])
         if not is_left.any():
             break
-        trial = (trial + here.step / np.maximum(length / LONGEST_STEP, 1)[:, None])[is_left]
+        step[moving] *= _SHORTENING
+        step[better] = (here.step / np.maximum(length / _LONGEST_STEP, 1)[:, None])[is_uphill]
+        basis[better] = here.next_basis()[is_uphill]
         moving = moving[is_left]
-        basis[moving] = here.next_basis()[is_left]
 
 
 def _by_scipy(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from ebshrink.core.numerics.arrays import TINY, Array, Floats, Indices
+from ebshrink.core.numerics.arrays import Array, Floats, Indices
 from ebshrink.core.numerics.roots import Equation, solve_increasing
 
 # The largest log Bayes factor whose square is still finite, with room for sums.
@@ -20,6 +20,8 @@ _FIRST_WEIGHT, _START_LIMITS = 0.3, (1e-9, 0.99)
 _MOST_STEPS = 200
 # Problems that are done are dropped once they are the greater part of more than this many.
 _WORTH_PRUNING = 32
+# A Bayes factor this near 1 may differ from it by the error of a quadrature alone.
+_ROUNDING = 1e-6
 # The logits that are scanned. Below the first, 1 − w would have too few digits.
 _LOGITS, _LOGIT_STEP = np.linspace(-28, 16, 23, retstep=True)
 
@@ -79,7 +81,7 @@ def best_second_weight(factor: Array, weight: Array, w: Array, tolerance: float)
         w[moving], is_open = x, slope * slope > tolerance * curvature
     gain = _gain(factor, weight, w[:, None])
     if is_zero.any():
-        gain -= is_zero * np.square(slope_at_zero) / (2 * np.vecdot(np.square(excess), weight) + TINY)
+        gain -= is_zero * np.square(slope_at_zero) / (2 * np.vecdot(np.square(excess) + _ROUNDING**2, weight))
     return gain, w
 
 

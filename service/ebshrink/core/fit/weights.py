@@ -200,10 +200,14 @@ def _newton_target(hessian: Array, gain: Array, current: Array) -> Array:
     """The non-negative maximum of the quadratic model."""
     unit = 1 / np.sqrt(np.diag(hessian) + _LEAST_CURVATURE)
     # Neighbouring components are nearly alike. A little damping keeps the system solvable.
-    factor = np.linalg.cholesky(hessian * unit * unit[:, None] + _ROUNDING * np.eye(len(unit)))
-    newton = scipy.linalg.solve_triangular(factor, gain * unit, lower=True, check_finite=False)
-    target = newton + factor.T @ (current / unit)
-    best: Array = scipy.optimize.nnls(factor.T, target, maxiter=_NNLS_STEPS_PER_WEIGHT * len(unit))[0]
+    scaled_hessian = hessian * unit * unit[:, None]
+    scaled_hessian.flat[:: len(unit) + 1] += _ROUNDING
+    # With H = RᵀR, the model is −|R x − target|² / 2. LAPACK is called directly, as small problems abound.
+    root, _ = scipy.linalg.lapack.dpotrf(scaled_hessian)
+    newton, _ = scipy.linalg.lapack.dtrtrs(root, gain * unit, trans=1)
+    best: Array = scipy.optimize.nnls(
+        root, newton + root @ (current / unit), maxiter=_NNLS_STEPS_PER_WEIGHT * len(unit)
+    )[0]
     return best * unit
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ebshrink.core.numerics import half_line as line
-from ebshrink.core.numerics.arrays import Array, flushed_exp
+from ebshrink.core.numerics.arrays import Array, Mask, flushed_exp
 
 # Where more of the half-line is lost, the subtraction cancels, and a short series takes over.
 _NARROW = 0.95
@@ -46,6 +46,8 @@ class Interval(NamedTuple):
     far_density: Array
     # The part of `near` that lies beyond the far end.
     lost: Array
+    # The series, for just the intervals that need it.
+    is_narrow: Mask
     narrow: _Narrow
     # The mean density over the interval, as a fraction of its greatest.
     height: Array
@@ -55,22 +57,27 @@ def interval(near_start: Array, far_start: Array, width: Array) -> Interval:
     near, run = line.half_line(near_start), np.minimum(width, far_start)
     far_mass, far_excess, far_fraction = line.outer_half(far_start)
     far_density = flushed_exp(-0.5 * run * (far_start + np.maximum(near_start, 0.0)))
-    lost, narrow = far_mass / near.mass * far_density, _Narrow(near_start, width)
-    height = np.where(
-        lost > _NARROW, np.sqrt(near.damping * far_density) * narrow.mass, near.mass * (1 - lost) / width
-    )
-    return Interval(near, width, run, far_excess, far_fraction, far_density, lost, narrow, height)
+    lost = far_mass / near.mass * far_density
+    height = near.mass * (1 - lost) / width
+    is_narrow = lost > _NARROW
+    narrow = _Narrow(near_start[is_narrow], np.broadcast_to(width, lost.shape)[is_narrow])
+    height[is_narrow] = np.sqrt(near.damping[is_narrow] * far_density[is_narrow]) * narrow.mass
+    return Interval(near, width, run, far_excess, far_fraction, far_density, lost, is_narrow, narrow, height)
 
 
 def moments(cut: Interval) -> tuple[Array, Array]:
-    """The mean, inwards from the likeliest value, and the variance."""
-    near, _, run, far_excess, far_fraction, _, lost, narrow, _ = cut
-    near_excess, near_variance = line.moments(near)
-    kept, lost_mean, lost_variance = 1 - lost, run + far_excess, far_excess * (far_fraction - far_excess)
+    """The mean, inwards from the likeliest value, and the variance.
+
+    The half-line is a mixture of the interval and of what is lost, which is solved for the former.
+    """
+    near_excess, near_variance = line.moments(cut.near)
+    lost, kept, lost_mean = cut.lost, 1 - cut.lost, cut.run + cut.far_excess
+    lost_variance = cut.far_excess * (cut.far_fraction - cut.far_excess)
     mean = (near_excess - lost * lost_mean) / kept
     variance = (near_variance - lost * lost_variance) / kept - lost * np.square(lost_mean - mean)
-    is_narrow, (distance, narrow_variance) = lost > _NARROW, narrow.moments()
-    return np.where(is_narrow, distance - near.depth, mean), np.where(is_narrow, narrow_variance, variance)
+    distance, variance[cut.is_narrow] = cut.narrow.moments()
+    mean[cut.is_narrow] = distance - cut.near.depth[cut.is_narrow]
+    return mean, variance
 
 
 def survival(cut: Interval, distance: Array) -> Array:
@@ -79,5 +86,5 @@ def survival(cut: Interval, distance: Array) -> Array:
     wide = (line.survival(start, cut.near.mass, distance) - cut.lost) / (1 - cut.lost)
     rest, ends = cut.width - distance, line.density(start, 1.0, distance) * cut.far_density
     narrow = rest * np.sqrt(ends) * _Narrow(start + distance, rest).mass / (cut.width * cut.height)
-    further = np.where(cut.lost > _NARROW, narrow, wide)
+    further = np.where(cut.is_narrow, narrow, wide)
     return np.where(rest > 0, np.minimum(np.maximum(further, 0.0), 1.0), 0.0)

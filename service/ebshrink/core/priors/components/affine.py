@@ -65,7 +65,7 @@ class AffinePosterior(Posterior):
         super().__init__(component, rows)
         self.shift, self.stretch, self.stretched = component.shift, component.stretch, component.stretched
         self.inner = component.inner_rows(rows).posterior(component.inner)
-        self.log_evidence = self.inner.log_evidence
+        self.log_evidence, self.is_log_concave = self.inner.log_evidence, self.inner.is_log_concave
 
     @lazy
     def log_ratio(self) -> Array:

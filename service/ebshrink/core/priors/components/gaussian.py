@@ -45,6 +45,8 @@ class Normal(Component):
 class NormalPosterior(Posterior):
     """Under a centred normal whose variance is `ratio` times the noise's."""
 
+    is_log_concave = True
+
     def __init__(self, component: Component, rows: Rows, ratio: Array) -> None:
         super().__init__(component, rows)
         self._ratio, self._total, self._log_spread = ratio, 1 + ratio, 0.5 * np.log1p(ratio)

@@ -19,7 +19,6 @@ class Uniform(Component):
     lower: Floats
     upper: Floats
     conjugate_to = (NormalRows,)
-    cost = 2
 
     @lazy
     def symmetric(self) -> bool:
@@ -54,6 +53,7 @@ class Uniform(Component):
 
 class UniformPosterior(Posterior):
     component: Uniform
+    is_log_concave = True
 
     def __init__(self, component: Uniform, rows: Rows) -> None:
         super().__init__(component, rows)
