@@ -11,6 +11,7 @@ from scipy import stats
 import ebshrink
 from ebshrink.core.bayes.mixture import Mixture
 from ebshrink.core.data.table import Table
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.outputs.block import Scorer
 from ebshrink.core.outputs.registry import OUTPUTS
 from ebshrink.core.outputs.scoring import Scoring
@@ -62,7 +63,7 @@ def member(name):
     if family.takes_components:
         # A spline's knots move with the data's range, so only a gentle shape is a member on every grid.
         rows = (
-            simulate(300, 1, 0, lambda rng, n: rng.normal(0, 2, n))
+            simulate(300, 1, 0, lambda rng, n: rng.normal(0, 2, n), spread=0)
             if name == "deconvolver"
             else simulate(300, 1, 0.5)
         )
@@ -113,6 +114,19 @@ def test_density_integrates_to_one_and_gives_the_cdf_and_moments(name):
         assert found.variance == (pytest.approx(second, rel=1e-6) if second < 1e6 else np.inf)
         if 0 < fourth < 1e6:
             assert found.excess_kurtosis == pytest.approx(fourth / second**2 - 3, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", PROPER)
+def test_a_posterior_has_no_mass_beyond_infinity(name):
+    """A quantile past a mixture's last atom is bracketed there."""
+
+    @computation
+    def tails():
+        rows = NormalRows(np.array([-2.0, 0.0, 3.0]), np.ones(3))
+        posterior = rows.posterior(model_of(parse_prior(member(name))).slab)
+        return [posterior.tail(np.full(3, x), 1) + np.zeros(3) for x in (np.inf, -np.inf)]
+
+    assert_allclose(tails(), [[0] * 3, [1] * 3], atol=1e-12)
 
 
 @pytest.mark.parametrize("name", PROPER)

@@ -164,3 +164,24 @@ def test_a_forked_child_fits_and_exits_after_a_large_fit():
     wanted = [log_likelihood(seed) for seed in range(2)]
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         assert list(pool.map(log_likelihood, range(2), timeout=60)) == wanted
+
+
+def test_t_noise_over_too_many_orders_is_refused():
+    s = np.geomspace(1e-40, 1e40, 200)
+    with pytest.raises(ebshrink.InputError, match="orders of magnitude"):
+        ebshrink.estimate(s * np.random.default_rng(0).standard_t(4, 200), s, df=4)
+
+
+@pytest.mark.parametrize("count", [1000, 1500, 3000, 5000])
+@pytest.mark.parametrize("options", [{}, {"df": 6}, {"mode": "estimate"}, {"prior": "unimodal"}])
+def test_no_answer_jumps_with_the_number_of_rows(count, options):
+    """In standard errors. A limit that is about to leap over a gap in a posterior can move further."""
+    z, s = simulate(count, seed=count)
+    outputs = ["mean", "lower", "upper", "s_value"]
+    before, after = (
+        ebshrink.estimate(*rows, outputs=outputs, **options).posterior
+        for rows in [(z, s), (np.append(z, 0.3), np.append(s, 1))]
+    )
+    mean, lower, upper, s_value = (np.abs(after[name][:-1] - before[name]) for name in outputs)
+    assert np.max(mean / s) < 0.05 and np.max(s_value) < 0.05
+    assert np.quantile([lower / s, upper / s], 0.99) < 0.05

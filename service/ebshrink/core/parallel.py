@@ -4,7 +4,7 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -19,10 +19,11 @@ from ebshrink.core.numerics.arrays import quietly
 
 P = ParamSpec("P")
 T = TypeVar("T")
+B = TypeVar("B")
 
 BLOCK_VALUES = 32_768
 # NumPy is slow along short lines, so a block of costly rows grows towards this many, by up to this factor.
-_GOOD_ROWS, _MOST_GROWTH = 1000, 3
+_GOOD_ROWS, _MOST_GROWTH = 1000, 2
 
 # Arrays of this many values are large enough for the allocator's habits to matter.
 _LARGE_VALUES = 4096
@@ -82,12 +83,22 @@ def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list
     if count * width > _LARGE_VALUES:
         keep_freed_memory()
     values = min(max(BLOCK_VALUES, _GOOD_ROWS * width), _MOST_GROWTH * BLOCK_VALUES)
-    parts = min(math.ceil(count * width / values), count)
-    if parts <= 1:
+    if count * width <= values:
         return [work(slice(0, count))]
-    # An even number of equal blocks keeps two cores busy to the end.
-    parts = min(parts + parts % 2, count)
-    blocks = [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+    return map_each(work, blocks_of(count, values / width))
+
+
+def blocks_of(count: int, rows: float) -> list[slice]:
+    """Equal slices of about so many rows at most. An even number of them keeps two cores busy to the end."""
+    parts = math.ceil(count / rows)
+    parts = min(parts + parts % 2, count) if parts > 1 else 1
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def map_each(work: Callable[[B], T], blocks: Sequence[B]) -> list[T]:
+    """`work` on each block, in threads."""
+    if len(blocks) <= 1:
+        return [work(block) for block in blocks]
     threads = 1 if _serial.get() else _threads or usable_cores()
     if threads == 1:
         return [work(block) for block in blocks]
@@ -104,12 +115,12 @@ def map_blocks(work: Callable[[slice], T], count: int, width: float = 1) -> list
             waiting.clear()
 
     # The caller works as well, and does not wait for a helper that has yet to start.
-    helpers = [_pool(threads - 1, os.getpid()).submit(drain) for _ in range(min(threads, parts) - 1)]
+    helpers = [_pool(threads - 1, os.getpid()).submit(drain) for _ in range(min(threads, len(blocks)) - 1)]
     drain()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return [results[index] for index in range(parts)]
+    return [results[index] for index in range(len(blocks))]
 
 
 def _next_of(waiting: deque[T]) -> T | None:

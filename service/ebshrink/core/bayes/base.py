@@ -33,7 +33,7 @@ Moments: TypeAlias = tuple[Floats, Floats, Floats, Floats]
 
 _ROUNDING = 1e-15
 # Ordinary estimates are within this of the least s, in logs.
-_ORDINARY_LOG_SPAN = 12.0
+_ORDINARY_LOG_SPAN = 6.0
 # How many sds a distribution's body reaches.
 _BODY = 3.0
 

@@ -17,8 +17,8 @@ from ebshrink.core.priors.components.gaussian import Normal
 
 # A fit's own noise is far larger than this rounding, which keeps a saved prior short.
 _DIGITS = 3
-# In log-likelihood: what may be left to gain, and what a last Newton step may promise.
-_TOLERANCE, _LAST_GAIN = 1e-3, 0.02
+# In log-likelihood. Neighbouring normals fit almost alike but give other limits, so this must be small.
+_TOLERANCE = 1e-3
 # A normal that has less than this share of every point's posterior is left out of a table.
 _NEGLIGIBLE = 0.01
 # More pseudo-observations than this are summarised again, in cells of this size.
@@ -74,7 +74,6 @@ class Sample:
             points.weight,
             pseudo_counts,
             tolerance=_TOLERANCE,
-            last_gain=_LAST_GAIN,
             selected=selected,
         )
         x = solved.weights / factor

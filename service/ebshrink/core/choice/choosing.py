@@ -70,6 +70,9 @@ class Contest:
         return winners
 
     def candidates(self, datasets: Sequence[Dataset]) -> list[list[Candidate]]:
+        if self.asked.dependence and len(datasets) > 1:
+            # Terms are sought from the first fit, which must then not depend on its batch.
+            return [self.candidates([data])[0] for data in datasets]
         batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
         for data in datasets:
             batches[self._plainest(data)].append(data)

@@ -73,7 +73,10 @@ def noted(winner: Candidate, asked: AskedPrior) -> Candidate:
     if asked.dependence and winner.data.selection:
         return winner.led_by(notice("covariates_unused", "Hits get no terms but a power of s; try groups."))
     if asked.dependence and not winner.asked.terms:
-        return winner.led_by(notice("covariates_unused"))
+        leaking = [each for each in winner.fitted.notices if each.code == "leaking_covariates"]
+        others = [each for each in winner.fitted.notices if each not in leaking]
+        notices = [*leaking, notice("covariates_unused"), *others]
+        return replace(winner, fitted=replace(winner.fitted, notices=notices))
     return _with_unknown_counted(winner, asked.terms) if asked.terms else winner
 
 

@@ -99,7 +99,8 @@ def _knots(name: str, pilot: Batch, ends: Array) -> Knots:
     values = np.append(np.asarray(_column(pilot, name)), ends)
     # Ties would otherwise take the knots that the other values need.
     distinct = np.unique(values[np.isfinite(values)])
-    levels = np.append(np.linspace(0, 1, tuning.KNOTS), [tuning.TAIL_KNOT, 1 - tuning.TAIL_KNOT])
+    count = int(np.clip(len(values) // tuning.ROWS_PER_KNOT, *tuning.KNOTS))
+    levels = np.append(np.linspace(0, 1, count), [tuning.TAIL_KNOT, 1 - tuning.TAIL_KNOT])
     knots = np.unique(distinct[np.rint(levels * (len(distinct) - 1)).astype(np.intp)])
     is_apart = np.diff(knots, prepend=-np.inf) > _ROUNDING * np.abs(knots)
     return Knots(name, knots[is_apart], name not in pilot.covariates)

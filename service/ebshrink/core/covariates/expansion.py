@@ -16,7 +16,7 @@ from ebshrink.core.covariates.link import MODE, PI, SCALE, Link
 from ebshrink.core.data.dataset import Dataset, sample_places
 from ebshrink.core.data.table import Batch
 from ebshrink.core.numerics.arrays import Array, Floats, Mask, lazy
-from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
+from ebshrink.core.parallel import map_blocks, map_each
 
 
 class _Priors(NamedTuple):
@@ -91,10 +91,7 @@ class Objective:
         blocks = map_blocks(lambda block: self._placed(batch[block]), len(batch), self._cost(batch))
 
         def expand(changes: Array, mode_variances: Array) -> Expansion:
-            def work(some: slice) -> Expansion:
-                return added([self._both(self._at(*each, changes, mode_variances)) for each in blocks[some]])
-
-            return added(map_blocks(work, len(blocks), BLOCK_VALUES))
+            return added(map_each(lambda each: self._both(self._at(*each, changes, mode_variances)), blocks))
 
         return expand
 

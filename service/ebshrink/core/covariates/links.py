@@ -89,7 +89,9 @@ class RateLink(Link):
     def standardised(self, rows: Rows, predictors: Array, *, about: float, leverage: Floats = 0.0) -> Rows:
         """Exact for Poisson rows. Binomial ones keep their distance in log odds, and their information."""
         assert isinstance(rows, CountRows)
-        own, common = self.from_scale(self.mode(predictors)), self.from_scale(about)
+        own, common = (
+            self.from_scale(np.clip(each, *self.kind.reach)) for each in (self.mode(predictors), about)
+        )
         if not isinstance(rows, BinomialRows):
             return rows.of(rows.events / (1 - leverage), rows.exposure * own / common / (1 - leverage))
         events = rows.events * (1 - own) / (1 - common) / (1 - leverage)

@@ -13,7 +13,7 @@ import numpy as np
 from ebshrink.core.numerics.arrays import TINY, Array, Indices
 
 # A difference is about this many standard errors long, within these limits.
-DIFFERENCE_IN_ERRORS, _DIFFERENCE_LIMITS = 0.05, (1e-13, 0.02)
+DIFFERENCE_IN_ERRORS, _SHORTEST_DIFFERENCE, _LONGEST_DIFFERENCE = 0.05, 1e-13, 0.02
 # Where there is no curvature, a slope is taken to last for so many differences.
 _FURTHEST = 500
 
@@ -38,9 +38,9 @@ class Expansion:
         inverse = np.linalg.inv(self.axes)
         return np.matvec(inverse.mT, self.slopes), -(inverse.mT * self.curvatures[:, None]) @ inverse
 
-    def next_basis(self) -> Array:
+    def next_basis(self, longest: float = _LONGEST_DIFFERENCE) -> Array:
         curvatures, axes = np.linalg.eigh(self.derivatives()[1])
-        lengths = np.clip(DIFFERENCE_IN_ERRORS / np.sqrt(np.abs(curvatures)), *_DIFFERENCE_LIMITS)
+        lengths = np.clip(DIFFERENCE_IN_ERRORS / np.sqrt(np.abs(curvatures)), _SHORTEST_DIFFERENCE, longest)
         return np.asarray(axes * lengths[:, None])
 
 

@@ -29,8 +29,9 @@ _MOST_NEWTON_STEPS, _LONGEST_STEP, _SHORTENING = 25, 1.0, 0.3
 # A Newton step of length δ that promises a gain g leaves about δ² in θ and g δ² to gain. It is taken on trust
 # if it is this short and leaves this little.
 _TRUSTED_STEP, _TRUSTED_REMAINDER = 0.01, 2e-6
-# The objective bends where a weight leaves 0, so from there a step must promise less than this.
-_TRUSTED_AT_BOUND = 1e-4
+# The objective bends where a weight meets 0. So none may move by more than this share of itself, and from 0
+# the step must promise less than this.
+_TRUSTED_SHARE, _TRUSTED_AT_BOUND = 0.1, 1e-4
 # On a ridge that never ends, the steps stop once they promise less than this.
 _NO_GAIN = 1e-8
 # The size of the gradient says little about what is left to gain, so SciPy's own test is off.
@@ -152,8 +153,9 @@ def _newton_steps(objective: Objective, peaks: Peaks, basis: Array, tolerance: f
             break
         trial = peaks.place[moving] + step[moving]
         here = _expanded(objective, trial, peaks.owner[moving], peaks.weights[moving], basis[moving])
-        length, least = np.sqrt(np.vecdot(here.step, here.step)), here.weights_ahead.min(axis=1)
-        is_smooth = (least > 0) | ((least == 0) & (here.gain < _TRUSTED_AT_BOUND))
+        length = np.sqrt(np.vecdot(here.step, here.step))
+        is_smooth = (np.abs(here.weights_ahead - here.weights) <= _TRUSTED_SHARE * here.weights).all(axis=1)
+        is_smooth &= here.weights.all(axis=1) | (here.gain < _TRUSTED_AT_BOUND)
         is_trusted = is_smooth & (length < _TRUSTED_STEP) & (here.gain * length**2 < _TRUSTED_REMAINDER)
         is_uphill = here.value > peaks.value[moving]
         # A trusted step is the last, and is recorded as if it had been checked.
@@ -167,7 +169,8 @@ def _newton_steps(objective: Objective, peaks: Peaks, basis: Array, tolerance: f
             break
         step[moving] *= _SHORTENING
         step[better] = (here.step / np.maximum(length / _LONGEST_STEP, 1)[:, None])[is_uphill]
-        basis[better] = here.next_basis()[is_uphill]
+        # Long differences would straddle the bend where a weight meets 0.
+        basis[better] = here.next_basis(FIRST_DIFFERENCE)[is_uphill]
         moving = moving[is_left]
 
 

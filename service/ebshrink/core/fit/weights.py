@@ -22,7 +22,7 @@ _TOLERANCE = 1e-5
 # The relative error of a sum over the points.
 _ROUNDING = 1e-11
 _LEAST_CURVATURE = 1e-30
-_EM_STEPS, _MOST_STEPS, _NNLS_STEPS_PER_WEIGHT = 3, 300, 50
+_EM_STEPS, _MOST_STEPS, _NNLS_STEPS_PER_WEIGHT = 8, 300, 50
 # Rounding can stall the search. It has converged if at most this many tolerances are left to gain.
 _STALL_TOLERANCES = 100
 # A step must gain this part of what its slope promises (Armijo's rule).

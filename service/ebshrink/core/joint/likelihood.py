@@ -14,7 +14,7 @@ import numpy as np
 from ebshrink.core.joint.cells import Cells
 from ebshrink.core.joint.stacks import cholesky, log_determinants, solve_lower
 from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Indices
-from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
+from ebshrink.core.parallel import blocks_of, keep_freed_memory, map_each
 
 T = TypeVar("T")
 
@@ -169,7 +169,8 @@ class _UnequalErrors:
 def map_rows(work: Callable[[slice], T], count: int, stack: int, held: int) -> list[T]:
     """`work` on blocks of rows. A row needs `stack` values in the cache, and `held` values in memory."""
     rows = min(max(_STACK_VALUES // stack, _FEWEST_ROWS), _MOST_ROWS, max(_HELD_VALUES // held, 1))
-    return map_blocks(work, count, BLOCK_VALUES / rows)
+    keep_freed_memory()
+    return map_each(work, blocks_of(count, rows))
 
 
 def sum_rows(work: Callable[[slice], T], count: int, stack: int, held: int) -> T:
@@ -178,7 +179,7 @@ def sum_rows(work: Callable[[slice], T], count: int, stack: int, held: int) -> T
     terms: list[Any] = []
     while some := blocks[:_BLOCKS_AT_ONCE]:
         del blocks[:_BLOCKS_AT_ONCE]
-        terms += map_blocks(lambda one: work(some[one.start]), len(some), BLOCK_VALUES)
+        terms += map_each(work, some)
         terms = [sum(terms[1:], terms[0])]
     total: T = terms[0]
     return total

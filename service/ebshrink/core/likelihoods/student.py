@@ -30,6 +30,8 @@ _LEFT_DEPTH = 22.0
 _LONGEST_STRETCH, _PROBES, _PROBE_DEPTH = 40, 17, 30.0
 # Probing goes on while it leaves at most this part of the stretch.
 _WORTH_PROBING = 0.7
+# Noise with no variance needs nodes out to the prior's widest part, which takes about this many times more.
+_NO_VARIANCE_COST = 3
 # From here Stirling's series is exact, while the difference of its large terms is not.
 _STIRLING_FROM = 1e3
 
@@ -43,7 +45,7 @@ class StudentRows(Rows):
 
     @property
     def cost(self) -> float:
-        return self.nodes * self.span
+        return self.nodes * self.span * (_NO_VARIANCE_COST if np.min(self.df, initial=MOST_DF) <= 2 else 1)
 
     @classmethod
     def of(cls, z: Array, s: Array, df: Floats) -> Self:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erfcx, ndtri
 
-from ebshrink.core.numerics.arrays import ROOT_TWO_PI, Array, Floats, flushed_exp
+from ebshrink.core.numerics.arrays import ROOT_TWO_PI, WIDEST, Array, Floats, flushed_exp
 
 _CELLS, _KNEE = 4096, 3.0
 # From this x on, so many terms of the fraction give every digit.
@@ -108,7 +108,7 @@ def survival(start: Array, mass: Array, distance: Floats) -> Array:
     """P(X > start + distance | X > start), for distance ≥ 0."""
     end = start + distance
     drop = np.minimum(distance, np.maximum(end, 0.0)) * (np.maximum(start, 0.0) + np.maximum(end, 0.0))
-    return np.minimum(half_line(end).mass / mass * flushed_exp(-0.5 * drop), 1.0)
+    return np.minimum(half_line(np.minimum(end, WIDEST)).mass / mass * flushed_exp(-0.5 * drop), 1.0)
 
 
 def overshoot(start: Array, mass: Array, distance: Floats) -> Array:
