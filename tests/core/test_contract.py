@@ -63,7 +63,7 @@ def member(name):
     if family.takes_components:
         # A spline's knots move with the data's range, so only a gentle shape is a member on every grid.
         rows = (
-            simulate(300, 1, 0, lambda rng, n: rng.normal(0, 2, n), spread=0)
+            simulate(300, 1, 0, lambda rng, n: rng.normal(0, 2, n))
             if name == "deconvolver"
             else simulate(300, 1, 0.5)
         )

@@ -1,4 +1,4 @@
-"""Any mix of features, families, outputs and awkward rows gives an answer or an `InputError`, in bounded memory."""
+"""Any mix of features, families, outputs and awkward rows is answered or refused, in bounded memory."""
 
 import multiprocessing
 import os

@@ -27,7 +27,7 @@ CLEAR_GAIN = 4.0
 # Rows' worth of weight that a grid of atoms or uniforms always keeps far out. unimodal: a new z of 25 gets a
 # mean of 25 → 6.9.
 LEAST_TAIL_COUNT = 0.02
-# The same just past the noise, where each side is fitted apart. Saved from 30 rows: squared error 0.38 → 0.42.
+# The same just past the noise, where the sides are fitted apart. 30 rows, saved: squared error 0.38 → 0.42.
 SIDE_COUNT = 0.7
 # The spread count for rates: just over the 1/2 with which one dominant row favours no spread.
 # Equal rare rates, 5 rows: collapsed priors 0 → 88%.
@@ -48,13 +48,13 @@ HITS_GRID_PENALTY = 2.5
 # What a power of s must gain, at two sds of log s: errors far apart seldom share one unit. 30 hits: a power
 # is wrongly taken in 3 → 52%.
 POWER_PENALTY_BY_SPREAD = (0.3, 1.0), (2.0, 0.0)
-# With df, the default's null_weight is min(1 + rows / the second, the first). ashr's 10 would outweigh a few rows.
+# With df, the default's null_weight is min(1 + rows / the second, the first), as ashr's 10 outweighs a few.
 USUAL_NULL_WEIGHT, ROWS_PER_NULL_WEIGHT = 10, 10
 
 # ── Finding an edge: fit/edge.py. Benchmark: selection ──
 
-# The log-likelihood ratio that claims an edge is the first + the second / rows + the third × rows. Without the
-# third, the most false edges 1.2 → 1.4%.
+# The log-likelihood ratio that claims an edge is the first + the second / rows + the third × rows. Without
+# the third, the most false edges 1.2 → 1.4%.
 EDGE_RATIO, EDGE_RATIO_OVER_ROWS, EDGE_RATIO_PER_ROW = 5.8, 32, 0.005
 # The odds on an edge grow by a factor at each round p-value.
 ROUND_P_ODDS = (
@@ -97,7 +97,8 @@ STRETCH = 1.1
 # The narrowest width falls as min(rows, this)^(−1/4). More rows could tell narrower ones apart only if each s
 # were right to half a percent. N(0, 0.1²), 200,000 rows: coverage 92 → 76%.
 MOST_TRUSTED_ROWS = 3000
-# The cautious prior's null has a pseudo-count of rows^this. 80% at ±2, 3,000 rows: false 8.4%, and 14.0% at 1.
+# The cautious prior's null has a pseudo-count of rows^this.
+# 80% at ±2, 3,000 rows: false 8.4%, and 14.0% at 1.
 NULL_COUNT_POWER = 0.4
 # In scoring, odds that favour the null are raised to this power, as the fit gives the largest nulls small
 # effects of their own. 0.2% at ±6, 30,000 rows: false 9.9 → 11.3%, and 11.2 → 12.1% on another seed.
@@ -124,8 +125,8 @@ TOTAL_WEIGHT_VARIANCE = 1.5
 # Benchmark: covariates, whose `--set NAME=VALUE` changes one. Error rates are those of the worst third.
 # Those marked "saved" act when a saved prior scores rows, so to change one is to change that prior's columns.
 
-# A block must add TERM_PENALTY + TERM_PENALTY_PER_LOG · log(covariates) to the log marginal likelihood. With five
-# useless covariates on 100 rows, RMSE is 1.0% higher without the first, and 1.7% without the second.
+# A block must add TERM_PENALTY + TERM_PENALTY_PER_LOG · log(covariates) to the log marginal likelihood. With
+# five useless covariates on 100 rows, RMSE is 1.0% higher without the first, and 1.7% without the second.
 TERM_PENALTY, TERM_PENALTY_PER_LOG = 1.0, 1.4
 # The information is scaled by max(Σ slope² / Σ information, this). With no floor, RMSE is 0.8% higher at 300
 # rows of "one rich corner", and 6.9% of discoveries are false for 5.2% at 3,000.
@@ -191,7 +192,7 @@ TREND_QUANTILES = (0.5, 0.92)
 LEAK_QUANTILE, LEAK_SHARE, LEAST_LEAK_PAIRS = 0.75, 0.1, 30
 
 # ── Many conditions: the starting patterns ──
-# Benchmark: joint, with sizes as rows × conditions. "Wrong" is the share of wrong signs at an s-value of 0.05.
+# Benchmark: joint, with sizes as rows × conditions. "Wrong": the share of wrong signs at an s-value of 0.05.
 # Most of these figures rest on a few seeds.
 
 # The built-in covariances ρ11ᵀ + (1 − ρ)I, beside ρ = 1.

@@ -85,7 +85,7 @@ class Rows(Broadcasting, ABC):
 
     @lazy
     def span(self) -> float:
-        """An integral over a log variance needs this many times its ordinary nodes for the worst of these rows."""
+        """For the worst row, an integral over a log variance needs this many times its ordinary nodes."""
         widest, least = np.max(np.abs(self.z) + self.s, initial=0), np.min(self.s, initial=np.inf)
         return max(float(np.log(widest / least)) / _ORDINARY_LOG_SPAN, 1.0) if widest else 1.0
 

@@ -28,7 +28,7 @@ _LEAST_GRID_DIMENSION = 3
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """`asked` has its family chosen, and says whether the mode was estimated. `free` names what was fitted."""
+    """`asked` has its family chosen, and says if the mode was estimated. `free` names what was fitted."""
 
     asked: AskedPrior
     data: Dataset

@@ -143,7 +143,7 @@ class Contest:
 
 
 def _centre_of_levels(contest: Contest, found: list[Candidate]) -> list[Candidate]:
-    """Where 0 lies plainly outside the rows. Only the better goes on, so every later model shares its centre."""
+    """Where 0 lies plainly outside the rows. Only the better goes on, so later models share its centre."""
     (fit,) = found
     if not (contest.guarded and fit.free and contest.may_free_mode(fit) and are_levels(fit.data)):
         return found

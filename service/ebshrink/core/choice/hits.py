@@ -114,7 +114,7 @@ def with_power_of_s(asked: AskedPrior, plain: Candidate) -> list[Candidate]:
 
 
 def log_selected(fit: Candidate) -> float:
-    """Σ log(C / w), which the selection takes from the log-likelihood. NaN under terms other than a power of s."""
+    """Σ log(C / w), which selection takes from the log-likelihood. NaN under any terms but a power of s."""
     if not (selection := fit.data.selection):
         return 0.0
     points, terms, model = fit.data.survey(0.0), fit.asked.terms, fit.model

@@ -1,4 +1,4 @@
-"""Counts as a fit sees them: the rows that have any exposure, or pseudo-observations for them if they are many."""
+"""Counts as a fit sees them: the rows that have any exposure, or pseudo-observations if they are many."""
 
 import math
 from dataclasses import dataclass

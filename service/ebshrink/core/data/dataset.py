@@ -122,7 +122,7 @@ class Dataset(ABC):
         return self.points(Layout(centre, self.step))
 
     def any_points(self, centre: float) -> Points:
-        """Pseudo-observations that keep each row's |t| about this centre, from a pass already made if possible."""
+        """Pseudo-observations that keep each row's |t| about this centre, from an earlier pass if any."""
         if self.is_small:
             return self.sample.shifted(centre)
         for layout, points in self._points.items():

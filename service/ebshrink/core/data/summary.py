@@ -1,7 +1,7 @@
 """Pseudo-observations for many rows: a few thousand weighted points with nearly the same likelihood.
 
 Rows fall into cells by log s and by their distance from a centre. A cell keeps its count and a few
-moments, and up to four points that match them stand in for it. Summaries of shards add up.
+moments, and up to four points that match them take its place. Summaries of shards add up.
 """
 
 import math
@@ -44,7 +44,7 @@ class Layout:
     def nearest_edges(self, log_distance: Array) -> Array:
         """Past the knee, cells are wider than s and share their edges, whatever their s.
 
-        A component that ends inside such a cell would fit the pseudo-observations better than it fits the rows.
+        A component that ends inside such a cell would fit the pseudo-observations better than the rows.
         """
         if np.isinf(self.knee):
             return log_distance

@@ -119,7 +119,7 @@ def _counts(least: float, rows: Rows) -> Array:
 
 @cache
 def _curves() -> tuple[Array, Array]:
-    """Log probabilities of the counts: (curves, bins) for a complete table, (edges, curves, bins) for a list."""
+    """The counts' log probabilities: (curves, bins) for a whole table, (edges, curves, bins) for a list."""
     # The first half lies below the least size, where a complete table could have had rows.
     x = _BIN_WIDTH * (np.arange(-_BINS, _BINS) + 0.5)
     gap, rate = x - _ONSETS[:, None, None], _RATES[:, None]

@@ -1,4 +1,4 @@
-"""Quadratic expansions of an objective by finite differences, about many places from one batch of evaluations.
+"""Quadratic expansions of an objective by finite differences, about many places at once.
 
 The differences lie along the axes of the last Hessian, so that a ridge does no harm. See Nocedal and Wright
 (2006), Numerical Optimization, chapter 8.
@@ -28,7 +28,7 @@ class Expansion:
     step: Array
     gain: Array
     weights_ahead: Array
-    # The Hessian's axes as columns, each one difference long, and the slope and minus the curvature along each.
+    # The Hessian's axes as columns, one difference long, and the slope and minus the curvature along each.
     axes: Array
     slopes: Array
     curvatures: Array

@@ -56,11 +56,12 @@ def with_noise(
 
 
 def _refuse_wide_span(data: Dataset) -> None:
-    """A grid needs widths in each order of magnitude that has rows, and t noise needs nodes across them all."""
+    """A grid needs widths in each order of magnitude that has rows, and t noise needs nodes across all."""
     points = data.survey(0.0)
     orders = np.unique(np.floor(np.log10(np.append(points.s, np.hypot(points.z, points.s)))))
     if len(orders) * np.ptp(orders) > _MOST_ORDERS**2:
-        span = f"z and s fill {len(orders)} orders of magnitude, from 1e{orders[0]:.0f} to 1e{orders[-1] + 1:.0f}"
+        ends = f"from 1e{orders[0]:.0f} to 1e{orders[-1] + 1:.0f}"
+        span = f"z and s fill {len(orders)} orders of magnitude, {ends}"
         raise InputError(f"{span}, and t noise is limited to about {_MOST_ORDERS}. Check their units", "df")
 
 

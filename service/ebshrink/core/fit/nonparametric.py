@@ -1,4 +1,4 @@
-"""The problem for a grid that is laid out by the data. θ is then the mode alone, or a spline's coefficients."""
+"""The problem for a grid that the data lay out. θ is then the mode alone, or a spline's coefficients."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The problem for components that a family lists: a slab, a null and a slab, a prior of rates, or a mixture."""
+"""The problem for components that a family lists: a slab, a null and a slab, rates, or a mixture."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -5,11 +5,12 @@ maximum then falls by chance on a boundary: on π = 0, which keeps every row, or
 rate of 0, which no later evidence can move. Each such boundary is a probability of 0 or 1, so the penalty is
 a pair of pseudo-counts for each probability (as Chung et al. 2013, Psychometrika 78, have for a scale):
 
-    null · log π + effect · log(1 − π) + spread · log B + shrinkage · log(1 − B) + event · log m + failure · log(1 − m)
+    null · log π + effect · log(1 − π) + spread · log B + shrinkage · log(1 − B)
+        + event · log m + failure · log(1 − m)
 
-B = scale² / (scale² + unit²) is the part of itself that a row with the error `unit` keeps, and m is the mean of
-a prior of rates. The terms of held parameters drop out. The guard fades to exactly 0 as the data come to
-determine the prior. A prior's `null_weight` is a null count that does not fade.
+B = scale² / (scale² + unit²) is the part of itself that a row with the error `unit` keeps, and m is the
+mean of a prior of rates. The terms of held parameters drop out. The guard fades to exactly 0 as the data come
+to determine the prior. A prior's `null_weight` is a null count that does not fade.
 """
 
 import math

@@ -31,7 +31,7 @@ def most_nulls(points: Points) -> Array:
 def pi_slack(profile: Profile, places: Array, pi: Array, has_scale: bool) -> Array:
     """How far each table's π can rise, with the scale following it, before the data rule that out.
 
-    A rise d costs |g| d + I d²/2. The slope g is 0 unless π is. The information I is the sum of the squares of
+    A rise d costs |g| d + I d²/2. The slope g is 0 unless π is. The information I sums the squares of
     the rows' scores in π, less what their scores in log scale explain.
     """
     wider = places.copy()

@@ -4,7 +4,7 @@
 
 | Part | What it is | Where it is decided |
 |---|---|---|
-| components, θ | a null and a slab, a list, or a grid; their scales, shapes and locations | `priors/families/` |
+| components, θ | a null and a slab, a list or a grid; their scales, shapes and modes | `priors/families/` |
 | L | each row's evidence under each component | `likelihoods/` |
 | C | its selection probability there, which is 1 in a complete table | `likelihoods/selection.py` |
 | x | the components' weights, for a given θ | `weights.py` |
@@ -68,7 +68,7 @@ class Problem(ABC):
     is_pi_free: bool
     # Whether a batch of small tables can be solved at once.
     is_batched = False
-    # How far a search from one mode looks, in spreads of the rows, and what it can add to a start's objective.
+    # How far a search from one mode looks, in spreads of the rows, and what it can add to the objective.
     mode_reach, mode_slack = 0.0, 1.0
 
     def __init__(self, family: Family, asked: Prior) -> None:

@@ -21,9 +21,9 @@ _COSTLY_WIDTH = 100
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """For points of shape (tables, points), measured from `centre`. An owner is a table, if there are several.
+    """For points of shape (tables, points), measured from `centre`. Among several, an owner is a table.
 
-    `axes` are those of the prior's coordinates, and then that of the mode if it is free. Otherwise the mode is
+    `axes` are those of the prior's coordinates, and then the mode's if it is free. Otherwise the mode is
     the centre. Values lack the likelihood's `constant`.
     """
 

@@ -1,8 +1,8 @@
 """The search over θ: a scan, and then local maximisation from each peak that could win.
 
 The objective can have several peaks, such as one for many small effects and one for a few large ones, and it
-is flat wherever the null alone is best. So no single start is safe. θ is in coordinates where 1 is a long step.
-Many searches can run at once, each for its own `owner`.
+is flat wherever the null alone is best. So no single start is safe. θ is in coordinates where 1 is a long
+step. Many searches can run at once, each for its own `owner`.
 """
 
 from collections.abc import Callable, Sequence
@@ -73,7 +73,7 @@ class Peaks:
 def scan(objective: Objective, lattice: Array, *, margin: float = 0.0, floor: Floats = -np.inf) -> Peaks:
     """The peaks along each line of a lattice of shape (owners, lines, steps, θ). NaN places are skipped.
 
-    A peak is kept if it could come within `margin` of its owner's best. It is final if it cannot pass `floor`.
+    A peak is kept if it could come within `margin` of its owner's best, and final if it cannot pass `floor`.
     """
     owners, lines, steps, size = lattice.shape
     places = lattice.reshape(-1, size)

@@ -67,8 +67,8 @@ def best_weights(
 ) -> Weights:
     """Maximises Σᵢ weightᵢ log(Σₖ xₖ likelihoodₖᵢ) + Σₖ pseudo_countsₖ log xₖ over the simplex.
 
-    Under selection, each point's sum is divided by Σₖ xₖ selectedₖᵢ. That is not concave, so the curvature is the
-    scores' outer product (Berndt, Hall, Hall and Hausman 1974). `start` and pseudo-counts are then of shares.
+    Under selection, each point's sum is divided by Σₖ xₖ selectedₖᵢ. That is not concave, so the curvature is
+    the scores' outer product (Berndt et al. 1974). `start` and pseudo-counts are then of shares.
     A rough search ends after a whole Newton step that promised less than `last_gain`.
     """
     count, total = weight.sum(), weight.sum() + pseudo_counts.sum()

@@ -4,8 +4,8 @@ A kept row has the density f(z) w(z, s) / C(s), where f is the marginal density 
 
     C(s) = ∫ w(z, s) f(z) dz
 
-is the selection probability. C is an integral of f itself, so one quadrature serves every component, noise and
-rule. A row's posterior is the usual one.
+is the selection probability. C is an integral of f itself, so one quadrature serves every component, noise
+and rule. A row's posterior is the usual one.
 """
 
 import math
@@ -129,7 +129,7 @@ class Selection:
 
 
 def _half_line_rule(edges: Array) -> tuple[Array, Array]:
-    """Nodes in z/s from 0 up, and their weights, each of shape (s, nodes), for edges of shape (edges, s, 1)."""
+    """Nodes in z/s from 0 up, and their weights, of shape (s, nodes), for edges of shape (edges, s, 1)."""
     nodes, weights = [], []
     for start, end in pairwise([0 * edges[0], *edges]):
         x, w = leggauss(_LEAST_NODES + int(_NODES_PER_UNIT * np.max(end - start)))

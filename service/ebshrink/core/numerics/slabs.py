@@ -42,7 +42,7 @@ def laplace_halves(steepness: Array, size: Array) -> LaplaceHalves:
 
 
 def laplace_moments(halves: LaplaceHalves) -> tuple[Array, Array]:
-    """The mean, towards z, and the variance: those of a mixture of the two halves, whose means are `gap` apart."""
+    """The mean, towards z, and the variance of a mixture of the two halves, whose means are `gap` apart."""
     mean, variance = moments(halves.near)
     mean += halves.near.depth
     far, gap = halves.far_probability, mean + halves.far_excess

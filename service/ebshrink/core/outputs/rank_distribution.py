@@ -119,15 +119,15 @@ class RankDistribution:
         counts = np.unique(np.clip(top + reach * _STEPS, 0, self.count))[::-1]
         steps = np.interp(-counts, falling, self._line)
         rows = np.arange(len(self.weight))
-        at_start, chance = self._above_steps(rows, steps[[0, -1]]).T
+        at_start, probability = self._above_steps(rows, steps[[0, -1]]).T
         # The other rows are all but sure to be above every step, or below.
-        is_open = at_start - chance > _NEGLIGIBLE_ROWS / self.count
-        places_left = top - round(self.weight[~is_open] @ chance[~is_open])
+        is_open = at_start - probability > _NEGLIGIBLE_ROWS / self.count
+        places_left = top - round(self.weight[~is_open] @ probability[~is_open])
         above = self._above_steps(rows[is_open], steps)
         is_top = _few_others((above[:, 1:] + above[:, :-1]) / 2, self.weight[is_open], places_left)
-        chance[is_open] -= np.vecdot(np.diff(above), is_top)
-        chance = chance.clip(0, 1)
-        return self._summing_to(top, chance, chance * (1 - chance))
+        probability[is_open] -= np.vecdot(np.diff(above), is_top)
+        probability = probability.clip(0, 1)
+        return self._summing_to(top, probability, probability * (1 - probability))
 
     def _above_steps(self, rows: Indices, steps: Array) -> Array:
         """The probability that each of these rows lies above each of these points of the line."""
@@ -141,14 +141,14 @@ class RankDistribution:
         return np.asarray(self._above[edge] - passed * self._mass[edge])
 
 
-def _few_others(chance: Array, weight: Array, limit: int) -> Array:
-    """For `chance` of shape (rows, steps): the probability that fewer than `limit` of the other rows succeed.
+def _few_others(probability: Array, weight: Array, limit: int) -> Array:
+    """For `probability` of shape (rows, steps): the probability that fewer than `limit` of the other rows succeed.
 
     It inverts the characteristic function of the count, over a period centred on its mean.
     """
 
     def work(block: slice) -> Array:
-        p = chance[:, block]
+        p = probability[:, block]
         half = np.ceil(np.maximum(_SDS * np.sqrt(weight @ (p * (1 - p))), _FREQUENCIES))
         least, period = np.rint(weight @ p) - half, 2 * half + 1
         wanted = np.clip(limit - least, 0, period)
@@ -160,4 +160,4 @@ def _few_others(chance: Array, weight: Array, limit: int) -> Array:
         terms = everyone * np.expm1(-wanted * angle) / np.expm1(-angle)
         return np.asarray((wanted + 2 * (terms / factors).real.sum(axis=0)) / period)
 
-    return np.hstack(map_blocks(work, chance.shape[1], len(chance) * _FREQUENCIES / 4))
+    return np.hstack(map_blocks(work, probability.shape[1], len(probability) * _FREQUENCIES / 4))

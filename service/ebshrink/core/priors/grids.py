@@ -15,13 +15,13 @@ from ebshrink.core.request.prior import Prior
 
 # Further than this many steps from any row's size, a ladder of widths keeps one step in so many.
 _SPARSE_STEPS = 6
-# A lattice that has too many nodes widens its step by at least this factor, and aims at this part of the most.
+# A lattice with too many nodes widens its step by at least this factor, and aims at this part of the most.
 _LEAST_GROWTH, _AIM = 1.15, 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class Spline:
-    """The log weights of a grid's near places are `basis` · θ, with `penalty` · |θ| taken off the objective."""
+    """The log weights of a grid's near places are `basis` · θ, and the objective loses `penalty` · |θ|."""
 
     basis: Array
     is_near: Mask

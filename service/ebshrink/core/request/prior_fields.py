@@ -1,4 +1,4 @@
-"""The fields of a written prior, apart from its family's parameters. The checks and the schema both read these."""
+"""The fields of a written prior, apart from its family's parameters. The checks and schema read these."""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +27,8 @@ COMMON_FIELDS = {
     "uncertainty_omitted": PriorField(bool, "Set when an answer has very many groups."),
     "depends_on": PriorField(
         dict[str, list[str]],
-        'The covariates that move pi, scale and mode, such as {"scale": ["s"]}. One list for all is taken too.',
+        'The covariates that move pi, scale and mode, such as {"scale": ["s"]}. '
+        "One list for all is taken too.",
     ),
     "smooth": PriorField(bool, "False makes numeric covariates linear and unpenalised."),
     "terms": PriorField(dict[str, Any], "How a fitted prior moves with its covariates."),

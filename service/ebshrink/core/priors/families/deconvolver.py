@@ -3,7 +3,6 @@
 See Efron (2016), Biometrika 103.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -47,7 +46,12 @@ def _even_grid(layout: Layout, points: Points) -> tuple[Grid, Mask]:
 
     Empty stretches are skipped, so an outlier adds only a few places.
     """
-    rows, typical_s = points.support, math.exp(points.log_typical_s)
+    # A summary keeps the mean of log s exactly, but not its median.
+    is_summary = points.weight.max() > 1
+    rows, typical_s = (
+        points.support,
+        float(np.exp(points.log_typical_s) if is_summary else np.median(points.s)),
+    )
     z = rows.z[(rows.s <= _TYPICAL_ERRORS * typical_s) | (rows.size > _CLEAR)]
     cells, step = finest_lattice(
         lambda step: nodes_near(z / step, -_MARGIN, _MARGIN), typical_s / 2, _MOST_PLACES

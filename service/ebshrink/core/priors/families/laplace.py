@@ -66,25 +66,25 @@ class LaplacePosterior(Posterior):
 
     def tail(self, x: Floats, side: Floats) -> Array:
         positive = np.where(x == 0, side > 0, x > 0)
-        start, mass, chance = self._half(positive)
-        outer = chance * half_line.survival(start, mass, np.abs(x) / self.rows.s)
+        start, mass, probability = self._half(positive)
+        outer = probability * half_line.survival(start, mass, np.abs(x) / self.rows.s)
         return np.where(positive == (side > 0), outer, 1 - outer)
 
     def density(self, x: Floats) -> Array:
-        start, mass, chance = self._half(x > 0)
-        return chance * half_line.density(start, mass, np.abs(x) / self.rows.s) / self.rows.s
+        start, mass, probability = self._half(x > 0)
+        return probability * half_line.density(start, mass, np.abs(x) / self.rows.s) / self.rows.s
 
     def expected_loss(self, x: Floats) -> Array:
-        start, mass, chance = self._half(x > 0)
-        outer = chance * self.rows.s * half_line.overshoot(start, mass, np.abs(x) / self.rows.s)
+        start, mass, probability = self._half(x > 0)
+        outer = probability * self.rows.s * half_line.overshoot(start, mass, np.abs(x) / self.rows.s)
         return np.where(x > 0, np.maximum(x - self.mean + outer, 0.0), outer)
 
     def quantile(self, level: Array, side: Floats) -> Array:
         negative, positive = self.signs
         within = level < choose(np.greater(side, 0), positive, negative)
         is_positive = within == (side > 0)
-        start, mass, chance = self._half(is_positive)
-        distance = half_line.distance_with(start, mass, choose(within, level, 1 - level) / chance)
+        start, mass, probability = self._half(is_positive)
+        distance = half_line.distance_with(start, mass, choose(within, level, 1 - level) / probability)
         return np.asarray(np.copysign(distance, is_positive - 0.5) * self.rows.s)
 
 

@@ -28,7 +28,7 @@ def uniform_grids(
     points: Points, layout: Layout, ends: Sequence[tuple[float, float]] = (_BELOW, _ABOVE), **placed: float
 ) -> list[Grid]:
     def grid(lower: float, upper: float) -> Grid:
-        # A pseudo-observation may fall short of the outermost row in its cell, so the widest has room to spare.
+        # A pseudo-observation may fall short of the outermost row in its cell, so the widest is stretched.
         reach = np.maximum(lower * points.z, upper * points.z)
         widest = _HEADROOM * (reach.max() + 2 * points.s[reach.argmax()])
         widths = log_widths(points, widest=widest, finest=_FINEST, step=_STEP)
