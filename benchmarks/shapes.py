@@ -64,8 +64,6 @@ def print_costly():
 
 def print_times(title, calls_at):
     """A table of times, each also as a multiple of the first row's."""
-    # Else the first row alone would be timed before its formulas are compiled.
-    timed(next(iter(calls_at(SIZES[0]).values())), 5)
     sizes = [{name: timed(call, 0.3)[0] for name, call in calls_at(n).items()} for n in SIZES]
     first = next(iter(sizes[0]))
     cells = [

@@ -9,11 +9,12 @@ from ebshrink.core import tuning
 from ebshrink.core.data.count_summary import count_points
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.data.points import padded_batches
-from ebshrink.core.fit.free_mode import best_mode
+from ebshrink.core.fit.free_mode import ModeProblem, best_mode
 from ebshrink.core.fit.grid_weights import NO_INCUMBENT, Incumbent
 from ebshrink.core.fit.modes import best_null_log_likelihood
 from ebshrink.core.fit.nonparametric import GridProblem
 from ebshrink.core.fit.parametric import ParametricProblem
+from ebshrink.core.fit.parametric_mode import ParametricModeProblem
 from ebshrink.core.fit.penalty import ALLOWED_DROP, Penalty, guard
 from ebshrink.core.fit.problem import Problem, Solution, View
 from ebshrink.core.fit.rate_mixture import best_rate_mixture
@@ -62,6 +63,7 @@ def fit_in_family(
         return Fitted(best.prior, best.log_likelihood, best.converged, best.dimension, single.notices)
     problem = _problem(family, asked, incumbent)
     if asked.mode == ESTIMATE:
+        assert isinstance(problem, ModeProblem)
         plain, view = best_mode(problem, data)
         plain, null = (
             replace(plain, dimension=plain.dimension + 1),
@@ -93,7 +95,7 @@ def fit_each(asked: Prior, datasets: Sequence[Dataset], guarded: bool = True) ->
 def _problem(family: Family, asked: Prior, incumbent: Incumbent = NO_INCUMBENT) -> Problem:
     if isinstance(family, GridFamily) and asked.components is None:
         return GridProblem(family, asked, incumbent)
-    return ParametricProblem(family, asked)
+    return (ParametricModeProblem if asked.mode == ESTIMATE else ParametricProblem)(family, asked)
 
 
 def _finished(

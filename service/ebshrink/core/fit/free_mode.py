@@ -6,12 +6,14 @@
 """
 
 import math
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
 
 from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.data.points import Points
 from ebshrink.core.fit.modes import RESOLUTION, candidate_modes
 from ebshrink.core.fit.problem import Problem, Solution, View
 from ebshrink.core.numerics.arrays import Array
@@ -26,7 +28,30 @@ _LEAST_STARTS = 3
 _SAME_PEAK = 0.01
 
 
-def best_mode(problem: Problem, data: Dataset) -> tuple[Solution, View]:
+class ModeProblem(Problem):
+    """A problem that can take the steps above."""
+
+    # How far a search from one mode looks, in spreads of the rows, and what it can add to the objective.
+    mode_reach, mode_slack = 0.0, 1.0
+
+    @abstractmethod
+    def at_modes(self, sample: Points, modes: Array) -> list[Solution]:
+        """Rough solutions with the mode held at each of these."""
+
+    def on_sample(self, sample: Points, start: Solution) -> Solution:
+        """A rough local maximum with the mode free, if that is cheap."""
+        return start
+
+    @abstractmethod
+    def on_all_rows(self, data: Dataset, modes: Sequence[float]) -> list[tuple[Solution, View]]:
+        """Local maxima with the mode free, from these starts."""
+
+    def rival_modes(self, data: Dataset, best: Solution, view: View) -> Iterator[float]:
+        """Modes that a few rows, which a sample would miss, could make as good as the best."""
+        return iter(())
+
+
+def best_mode(problem: ModeProblem, data: Dataset) -> tuple[Solution, View]:
     sample = data.sample
     ranked = problem.at_modes(sample, candidate_modes(sample, is_one_sided=not problem.family.symmetric))
     starts = _contenders(problem, data, ranked, _START_SLACK + math.sqrt(len(sample)) / 2)
@@ -40,7 +65,7 @@ def _objective(fit: tuple[Solution, View]) -> float:
     return fit[0].objective
 
 
-def _peaks_on_sample(problem: Problem, data: Dataset, starts: Sequence[Solution]) -> list[Solution]:
+def _peaks_on_sample(problem: ModeProblem, data: Dataset, starts: Sequence[Solution]) -> list[Solution]:
     sample, peaks = data.sample, list[Solution]()
     noise = float(np.median(sample.s))
     covered = problem.mode_reach * min(sample.typical_spread, math.sqrt(len(sample)) * noise)
@@ -59,7 +84,7 @@ def _peaks_on_sample(problem: Problem, data: Dataset, starts: Sequence[Solution]
 
 
 def _contenders(
-    problem: Problem, data: Dataset, on_sample: Sequence[Solution], slack: float
+    problem: ModeProblem, data: Dataset, on_sample: Sequence[Solution], slack: float
 ) -> list[Solution]:
     """Those that could be within `slack` of the best on all the rows, best first."""
     leader, *others = sorted(on_sample, key=lambda each: -each.objective)

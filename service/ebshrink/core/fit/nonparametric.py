@@ -10,14 +10,15 @@ import numpy as np
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.data.points import Points
 from ebshrink.core.data.summary import Layout
+from ebshrink.core.fit.free_mode import ModeProblem
 from ebshrink.core.fit.grid_weights import GRID_TOLERANCE, NO_INCUMBENT, GridWeights, Incumbent
 from ebshrink.core.fit.modes import best_null_log_likelihood
 from ebshrink.core.fit.penalty import Penalty, faded_counts
-from ebshrink.core.fit.problem import Problem, Solution, View
+from ebshrink.core.fit.problem import Solution, View
 from ebshrink.core.fit.search import scalar_maximum
 from ebshrink.core.fit.spline import best_spline
 from ebshrink.core.numerics.arrays import Array
-from ebshrink.core.priors.components.settled import pruned
+from ebshrink.core.priors.components.pruned import pruned
 from ebshrink.core.priors.families.grid import NULL, GridFamily
 from ebshrink.core.request.prior import Prior
 
@@ -34,7 +35,7 @@ _MODE_TOLERANCE, _STEP_TOLERANCE = 0.05, 0.002
 _TAIL_WIDTH, _NOISE_REACH = 4, 3
 
 
-class GridProblem(Problem):
+class GridProblem(ModeProblem):
     family: GridFamily
     mode_reach, mode_slack = 1 / 8, 4.0
 

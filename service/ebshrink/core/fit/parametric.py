@@ -1,7 +1,7 @@
 """The problem for components that a family lists: a slab, a null and a slab, rates, or a mixture."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,15 +13,12 @@ from ebshrink.core.data.points import Points
 from ebshrink.core.data.summary import Layout
 from ebshrink.core.fit.axes import LOG_SCALE_LIMIT, Axis, lattice, rate_lattice
 from ebshrink.core.fit.expansion import DIFFERENCE_IN_ERRORS
-from ebshrink.core.fit.modes import best_place, least_spread, local_maxima_of, nearby_modes
 from ebshrink.core.fit.penalty import Penalty
 from ebshrink.core.fit.pi_slack import most_nulls, pi_slack
 from ebshrink.core.fit.problem import Problem, Solution, View
 from ebshrink.core.fit.profile import Profile
 from ebshrink.core.fit.search import (
     FIRST_DIFFERENCE,
-    SCAN_TOLERANCE,
-    TOLERANCE,
     WEIGHT_TOLERANCE,
     Peaks,
     local_maxima,
@@ -36,29 +33,21 @@ from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
 
 # A slab must gain this much on the point mass alone, so that rounding cannot decide.
-_LEAST_GAIN = 1e-7
-# The lines of a scan, those at each candidate for the mode, and the peaks of several lines that are climbed.
-_LINES, _LINES_AT_A_MODE, _STARTS = 7, 4, 3
+LEAST_GAIN = 1e-7
+# The lines of a scan, and the peaks of several lines that are climbed.
+_LINES, _STARTS = 7, 3
 _PEAK_SLACK, _VANISHED_GAIN = 5.0, 1e-4
 # Cell sizes, over the dataset's own: a sharp slab needs finer cells, and a costly one is smooth.
 _SHARP_CELLS, _COSTLY_CELLS = 0.6, 1.6
 # The cells that a scan uses; how far it can then be off, in all and for each row; and its tolerance.
 _ROUGH_STEP, _COSTLY_ROUGH_STEP = 0.7, 1.0
-_ROUGH_ERROR, _ROUGH_ERROR_PER_ROW, _ROUGH_TOLERANCE = 0.5, 5e-5, 1e-3
+_ROUGH_ERROR, _ROUGH_ERROR_PER_ROW, ROUGH_TOLERANCE = 0.5, 5e-5, 1e-3
 # The guard can draw a slab out to this many times the scale that it favours.
 _GUARD_HEADROOM = 4
 # Behind a one-sided slab a row counts as one null, however far. Beyond this its −t²/2 would take every digit.
 _FAR_BEHIND = 1e4
 # A slab this far under the scanned log scales is the point mass, to every digit that matters.
 _VANISHING = 12
-# A summary serves while the mode moves less than this many of its least s; for a point mass, the second.
-_SLAB_MOVE, _POINT_MOVE = 0.25, 1e-4
-# The mode stays once a move gains less than this.
-_FLAT, _MOST_MOVES = 2e-4, 8
-# Beside a point mass at a rival mode the slab is wider, by up to this in log scale.
-_WIDENING, _MOST_RIVALS = 0.3, 3
-# No row lies more than so many of its s below a one-sided prior's mode.
-_NOISE_REACH = 6
 _MODE = Coordinate("mode", "location")
 
 
@@ -95,7 +84,7 @@ class ParametricProblem(Problem):
         if self.prior.point_mass and not guard:
             null = view.points.null_log_likelihood - profile.constant
         if self.kinds:
-            starts = self._starts(view, profile, null + _LEAST_GAIN)
+            starts = self._starts(view, profile, null + LEAST_GAIN)
             peaks = local_maxima(
                 profile, starts, self._differences(profile, starts), is_batched=self.is_batched
             )
@@ -127,8 +116,6 @@ class ParametricProblem(Problem):
             pi_slack(profile, self._places(profile, plain), pi, self.has_scale), 0, np.maximum(room, 0)
         )
 
-    # The search at one mode.
-
     def _profile(
         self, points: Points, centre: float, guard: Penalty | None = None, *, is_mode_free: bool = False
     ) -> Profile:
@@ -152,7 +139,7 @@ class ParametricProblem(Problem):
             error = _ROUGH_ERROR + _ROUGH_ERROR_PER_ROW * float(points.weight.sum())
             starts = self._scan(first, margin=error)
             if len(self.kinds) > 1:
-                starts = local_maxima(first, starts, self._differences(first, starts), _ROUGH_TOLERANCE)
+                starts = local_maxima(first, starts, self._differences(first, starts), ROUGH_TOLERANCE)
                 starts = _distinct(starts[starts.value > starts.value.max() - error])
                 return replace(starts, is_final=np.zeros(len(starts), bool))
             null = rough.null_log_likelihood - first.constant[0] if floor[0] > -np.inf else -np.inf
@@ -219,7 +206,7 @@ class ParametricProblem(Problem):
             self._solution(profile.axes, *each)
             for each in zip(zip(*values, strict=True), *columns, strict=True)
         ]
-        for table in () if null is None else (peaks.value <= null + _LEAST_GAIN).nonzero()[0].tolist():
+        for table in () if null is None else (peaks.value <= null + LEAST_GAIN).nonzero()[0].tolist():
             assert null is not None
             solutions[table] = self._vanished(solutions[table], profile, table, profile.centre, null[table])
         return solutions
@@ -266,93 +253,6 @@ class ParametricProblem(Problem):
             prior, log_likelihood, log_likelihood, True, best.dimension, True, best.values, weights, notices
         )
 
-    # The search over modes.
-
-    def at_modes(self, sample: Points, modes: Array) -> list[Solution]:
-        centre = float(np.median(sample.z))
-        profile = self._profile(sample.shifted(centre), centre, is_mode_free=True)
-        owners, places = np.arange(len(modes)), profile.axes[-1].place(modes)[:, None]
-        if self.kinds:
-            widest = np.ptp(np.append(sample.z, modes), keepdims=True)
-            _, lines = self._lattice(profile, widest, _LINES_AT_A_MODE)
-            at_each = np.empty((len(modes), *lines.shape[1:3], len(self.kinds) + 1))
-            at_each[..., :-1], at_each[..., -1] = lines, places[..., None]
-            peaks = scan(profile, at_each).best()
-            places = peaks.place
-        peaks = Peaks(owners, places, *profile(places, owners, None, SCAN_TOLERANCE), owners >= 0)
-        return self._solutions(profile, peaks)
-
-    def on_sample(self, sample: Points, start: Solution) -> Solution:
-        return self._moved(sample.shifted(start.mode), start, _ROUGH_TOLERANCE)
-
-    def _moved(self, points: Points, start: Solution, tolerance: float = TOLERANCE) -> Solution:
-        """The local maximum with the mode free, on points that are measured from the start's."""
-        profile = self._profile(points, start.mode, is_mode_free=True)
-        place, weights = self._places(profile, [start]), np.array([start.weights])
-        starts = Peaks(np.zeros(1, np.intp), place, np.zeros(1), weights, np.zeros(1, bool))
-        peaks = local_maxima(profile, starts, self._differences(profile, starts), tolerance)
-        return self._solutions(profile, peaks)[0]
-
-    def on_all_rows(self, data: Dataset, modes: Sequence[float]) -> list[tuple[Solution, View]]:
-        return [self._followed(data, mode) for mode in modes]
-
-    def _followed(self, data: Dataset, mode: float) -> tuple[Solution, View]:
-        """The rows are summarised afresh as the mode moves."""
-        for _ in range(_MOST_MOVES):
-            view = self.view(data, mode)
-            (held,) = self.solve(view)
-            best = self._with_free_mode(view, held)
-            shift, mode = best.mode - mode, best.mode
-            if not best.is_null and (data.is_small or best.objective < held.objective + _FLAT):
-                break
-            # A slab that did not help at the old mode may help at the new one.
-            if abs(shift) < (_POINT_MOVE if best.is_null else _SLAB_MOVE) * view.points.resolution():
-                break
-        return best, View(view.points.shifted(shift), replace(view.layout, centre=mode), mode)
-
-    def _with_free_mode(self, view: View, held: Solution) -> Solution:
-        points, best = view.points, held
-        if not (held.is_null and self.prior.point_mass):
-            best = self._moved(points, held)
-        elif self.family.side and not self.family.takes_components:
-            # A narrow one-sided slab adds spread only if the mode steps back by the slab's mean.
-            values = [least_spread(points), *held.values[1:]] if self.has_scale else held.values
-            step = float(self.prior.components(values, 0.0)[-1].slab.moments()[0])
-            start = replace(held, prior=held.prior.replace(mode=held.mode - step), values=values)
-            best = self._moved(points.shifted(-step), start)
-        if not self.prior.point_mass:
-            return best
-        shift = best_place(points)
-        at_place = self._profile(points.shifted(shift), view.mode + shift)
-        null = float(at_place.points.null_log_likelihood[0])
-        if not best.is_null and best.objective > null + _LEAST_GAIN:
-            return best
-        return self._vanished(best, at_place, 0, view.mode + shift, null - at_place.constant[0])
-
-    def rival_modes(self, data: Dataset, best: Solution, view: View) -> Iterator[float]:
-        points, null = view.points, self.prior.null
-        if (
-            self.family.side
-            and not data.is_small
-            and (lowest := np.min(points.z + _NOISE_REACH * points.s)) < 0
-        ):
-            yield best.mode + float(lowest)
-        has_null = null is not None and self.prior.weights[null] != 0 and len(self.prior.weights) > 1
-        if not (has_null and len(shifts := nearby_modes(points, data.sample.typical_spread))):
-            return
-        profile = self._profile(points, best.mode, is_mode_free=True)
-        places = np.tile(self._places(profile, [best]), (len(shifts), 2, 1))
-        places[..., -1] = shifts[:, None] / profile.axes[-1].unit
-        if self.has_scale:
-            places[..., 0] = math.log(data.sample.typical_spread) if best.is_null else places[..., 0]
-            places[:, 1, 0] += _WIDENING
-        places = places.reshape(-1, len(profile.axes))
-        values, weights = profile(places, np.zeros(len(places), np.intp), None, _ROUGH_TOLERANCE)
-        values = np.where(weights[:, null] > 0, values + profile.constant, -np.inf).reshape(-1, 2).max(axis=1)
-        peaks = local_maxima_of(values)
-        peaks = peaks[(values[peaks] > best.objective - self.mode_slack) & (shifts[peaks] != 0)]
-        yield from (best.mode + shifts[peaks[:_MOST_RIVALS]]).tolist()
-
 
 def _apart(peaks: Peaks, places: Array) -> Peaks:
     """Without those that have a higher one beside them on the next line."""
@@ -364,4 +264,4 @@ def _apart(peaks: Peaks, places: Array) -> Peaks:
 def _distinct(peaks: Peaks) -> Peaks:
     """Searches that end this close in value have found the same peak."""
     peaks = peaks.best(len(peaks))
-    return peaks[np.append(True, -np.diff(peaks.value) > 10 * _ROUGH_TOLERANCE)]
+    return peaks[np.append(True, -np.diff(peaks.value) > 10 * ROUGH_TOLERANCE)]

@@ -16,7 +16,7 @@ out by the data. `fitting.py` runs either.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,8 +68,6 @@ class Problem(ABC):
     is_pi_free: bool
     # Whether a batch of small tables can be solved at once.
     is_batched = False
-    # How far a search from one mode looks, in spreads of the rows, and what it can add to the objective.
-    mode_reach, mode_slack = 0.0, 1.0
 
     def __init__(self, family: Family, asked: Prior) -> None:
         self.family, self.asked = family, asked
@@ -93,21 +91,3 @@ class Problem(ABC):
     def pi_slack(self, view: View, plain: Sequence[Solution]) -> Array:
         """How much larger each π could be. It is 0 under priors so flexible that nothing bounds π."""
         return np.zeros(len(plain))
-
-    # The steps of `free_mode.py`.
-
-    @abstractmethod
-    def at_modes(self, sample: Points, modes: Array) -> list[Solution]:
-        """Rough solutions with the mode held at each of these."""
-
-    def on_sample(self, sample: Points, start: Solution) -> Solution:
-        """A rough local maximum with the mode free, if that is cheap."""
-        return start
-
-    @abstractmethod
-    def on_all_rows(self, data: Dataset, modes: Sequence[float]) -> list[tuple[Solution, View]]:
-        """Local maxima with the mode free, from these starts."""
-
-    def rival_modes(self, data: Dataset, best: Solution, view: View) -> Iterator[float]:
-        """Modes that a few rows, which a sample would miss, could make as good as the best."""
-        return iter(())

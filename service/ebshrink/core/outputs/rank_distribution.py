@@ -142,7 +142,7 @@ class RankDistribution:
 
 
 def _few_others(probability: Array, weight: Array, limit: int) -> Array:
-    """For `probability` of shape (rows, steps): the probability that fewer than `limit` of the other rows succeed.
+    """For probabilities of shape (rows, steps): P(fewer than `limit` of the other rows succeed).
 
     It inverts the characteristic function of the count, over a period centred on its mean.
     """

@@ -10,7 +10,8 @@ from ebshrink.core.bayes.base import Component, Posterior, Rows
 from ebshrink.core.bayes.tiles import WORTHWHILE_ROWS, tabulate
 from ebshrink.core.numerics.arrays import Array, Floats, lazy
 from ebshrink.core.priors.components.affine import Affine
-from ebshrink.core.priors.components.settled import SettledPosterior, pruned
+from ebshrink.core.priors.components.pruned import pruned
+from ebshrink.core.priors.components.settled import SettledPosterior
 from ebshrink.core.priors.model import Model
 
 _WORTHWHILE_COST = 8
