@@ -326,3 +326,35 @@ def test_the_inflation_of_levels_is_measured_about_their_centre():
     assert fit(z - 48, 1, saved, inflation="estimate").prior.noise["inflation"] == pytest.approx(
         1.2, rel=0.05
     )
+
+
+def test_each_hit_passes_under_its_own_df():
+    rng = np.random.default_rng(0)
+    df = rng.choice([3, 10, 100], 30_000)
+    z = rng.standard_t(df) + rng.choice([0, -4, 4], len(df), p=[0.9, 0.05, 0.05])
+    z, df = z[np.abs(z) > 3][:1200], df[np.abs(z) > 3][:1200]
+    places = np.array([[0], [-4], [4]])
+    density, passing = stats.t.pdf(z - places, df), stats.t.sf(3 - places, df) + stats.t.cdf(-3 - places, df)
+    components = [{"family": "point_mass", "mode": each} for each in (0, -4, 4)]
+    result = ebshrink.estimate(
+        z,
+        1,
+        df=df,
+        selected_above=3,
+        prior={"family": "mixture", "components": components},
+        plain_maximum=True,
+    )
+    weights = np.array([each.weight for each in result.prior.components])
+    assert weights == pytest.approx([0.9, 0.05, 0.05], abs=0.02)
+    assert result.fit.log_likelihood == pytest.approx(
+        np.log(weights @ density / (weights @ passing)).sum(), abs=1
+    )
+
+
+def test_auto_takes_a_power_of_s_only_if_it_can_give_the_columns():
+    rng = np.random.default_rng(1)
+    s = rng.lognormal(0, 1, 3000)
+    z = s * rng.normal(0, 2, len(s))
+    z, s = z[np.abs(z) > 1.96 * s][:200], s[np.abs(z) > 1.96 * s][:200]
+    result = ebshrink.estimate(z, s, selected_above=1.96, prior="auto", outputs=["component_probabilities"])
+    assert sum(result.posterior.values()) == pytest.approx(1)

@@ -39,6 +39,12 @@ RATE_COMPONENTS_COUNT = 0.5
 # The penalty on its members, for each unit of log(unshrunken width / shrunken width). After 6,000 rows with
 # no event, 5,000 in 10,000 would otherwise get a mean of 0.016.
 RATE_NARROWNESS_PENALTY = 1.0
+# The warning `weak_signal` is given where π could be this much larger.
+WEAK_SLACK = 0.35
+# A grid's far tail has the width TAIL_WIDTH · (r · typical s + max(|z| − r · s)), where r is the second.
+TAIL_WIDTH, TAIL_NOISE_REACH = 4, 3
+# A narrow member of that mixture must be as well measured as by so many exact rows.
+RATE_MEMBER_ROWS = 1.0
 
 # ── The choice of model: choice/candidate.py has the equation. Benchmark: selection ──
 
@@ -48,8 +54,20 @@ HITS_GRID_PENALTY = 2.5
 # What a power of s must gain, at two sds of log s: errors far apart seldom share one unit. 30 hits: a power
 # is wrongly taken in 3 → 52%.
 POWER_PENALTY_BY_SPREAD = (0.3, 1.0), (2.0, 0.0)
-# With df, the default's null_weight is min(1 + rows / the second, the first), as ashr's 10 outweighs a few.
-USUAL_NULL_WEIGHT, ROWS_PER_NULL_WEIGHT = 10, 10
+# ashr's null_weight. With df, the default's is min(1 + rows / the second, that), or it would outweigh a few.
+USUAL_NULL_WEIGHT, ROWS_PER_NULL_WEIGHT = 10.0, 10
+# Levels need this many rows that could have shown a 0, and at most this share of them may reach it.
+LEAST_LEVEL_ROWS, LEVEL_STRAY_SHARE = 5, 0.025
+# With this share of the rows on each side of 0, they are not levels.
+BALANCED_SHARE = 0.3
+# A row, or a sum of rows, that is this many standard errors from 0 is clear of it.
+CLEAR_SIZE = 3.0
+# A grid counts as at least this many parameters, one more than a null and a slab.
+LEAST_GRID_DIMENSION = 3
+# For hits: a hump's sd over its distance from the mode.
+HUMP_WIDTH = 0.3
+# The slab's scale follows s to one of these powers.
+S_POWERS = 0.0, 1 / 3, 2 / 3, 1.0
 
 # ── Finding an edge: fit/edge.py. Benchmark: selection ──
 
@@ -66,6 +84,12 @@ BOTH_SIGNS_ODDS = 2.0
 BLUR_PENALTY = 3.5
 # The same for a curve that rises past its edge. Effects of ±4, 100 rows: false edges 0.5 → 7%.
 RISING_PENALTY = 3.0
+# More rows than this count as this many, or the curves' small misfits would decide.
+MOST_EDGE_ROWS = 400
+# Nobody cuts outside these sizes, which are p = 0.15 and p = 1e-17; levels often start above them.
+USUAL_EDGES = 1.44, 8.5
+# This part of a list may stray below the rest, by more than this gap.
+STRAY_PART, STRAY_GAP = 0.005, 0.3
 
 # ── The noise: fit/variances.py and fit/inflation.py. Benchmarks: noise and selection ──
 
@@ -80,6 +104,8 @@ CLUSTER_GAIN, CLUSTER_GAIN_PER_DF = 8.0, 0.0125
 INFLATION_NULL_COUNT = 3.0
 # The scale of a Cauchy prior on its logarithm. 30 rows: error in that 0.10 → 0.21.
 INFLATION_LOG_SCALE = 0.25
+# The width of the window on the central rows, in inflated standard errors.
+INFLATION_WINDOW = 2.8
 
 # ── Intervals and error rates: calibration/. Benchmarks: coverage, selection, counts and decisions ──
 
@@ -120,6 +146,12 @@ VAGUE_ROWS = 1e-3
 TOTAL_SAVED_COUNT = 30.0
 # And a weight's prior variance is this × that weight. At 0, coverage 95 → 73%.
 TOTAL_WEIGHT_VARIANCE = 1.5
+# For counts, a narrow member of the broad prior must be as well measured as by so many exact rows.
+BROAD_RATE_MEMBER_ROWS = 5.0
+# In standard errors: the cautious prior's narrowest effects, below which all count as null.
+SMALLEST_EFFECT = 0.85
+# The broad prior's narrowest width is this · s · rows^(−1/4), about the least that rows could tell from 0.
+NARROWEST_WIDTH = 0.7
 
 # ── Covariates: choosing terms ──
 # Benchmark: covariates, whose `--set NAME=VALUE` changes one. Error rates are those of the worst third.

@@ -13,10 +13,8 @@ from ebshrink.core.calibration.normals import Sample, rounded
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.grids import finest_lattice, nodes_near
 
-# Widths go up by this step in logs, from _NARROWEST · s · count^(-1/4), which is about the least that the
-# rows could tell from 0, to _WIDEST · s, and lie again around each estimate's size.
-_STEP, _MOST_WIDTHS = math.log(1.6), 20
-_NARROWEST, _WIDEST = 0.7, 3.0
+# Widths go up by this step in logs, from the narrowest to _WIDEST · s, and again around each estimate's size.
+_STEP, _MOST_WIDTHS, _WIDEST = math.log(1.6), 20, 3.0
 # Each width comes centred, and moved by itself to either side, for effects that lean one way.
 _SIDES = np.array([0.0, 1.0, -1.0])
 # It also comes at the rows' own centre, if that is this many standard errors from the mode.
@@ -61,7 +59,7 @@ def _own_centre(sample: Sample) -> float | None:
 def _widths(sample: Sample) -> Array:
     """In units."""
     points = sample.points
-    narrowest = _NARROWEST * min(sample.count, tuning.MOST_TRUSTED_ROWS) ** -0.25
+    narrowest = tuning.NARROWEST_WIDTH * min(sample.count, tuning.MOST_TRUSTED_ROWS) ** -0.25
     log_s = np.log(points.s / sample.unit)
     log_size = np.log(np.hypot(points.z, points.s) / (sample.unit * narrowest))
 

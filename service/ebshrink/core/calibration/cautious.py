@@ -19,9 +19,8 @@ from ebshrink.core.priors.grids import finest_lattice, nodes_near
 _STEP, _MOST_PLACES = math.log(1.2), 44
 # Each is a normal whose sd is this share of the way to the next.
 _BLUR = 0.45
-# In standard errors: effects below the first count as null, and rows beyond the second plainly are not,
-# so a lattice _COARSER times as wide will do for them.
-_SMALLEST, _PLAIN, _COARSER = 0.85, 8.0, 4
+# Rows beyond so many standard errors are plainly not null, so a lattice _COARSER times as wide will do.
+_PLAIN, _COARSER = 8.0, 4
 # Each step of the leading rates rises by this part, so that its rows keep their order, and ends as much
 # further on, so that rounding loses none of them. Saved priors rest on the number.
 _TILT = 0.01
@@ -42,7 +41,9 @@ def cautious_prior(sample: Sample) -> tuple[Array, float]:
 def _places(sample: Sample) -> tuple[Array, Array]:
     """The means and sds, in units, of normals on both sides of each estimate."""
     rows = sample.points.support
-    log_size = np.log(np.maximum(np.abs(rows.z), _SMALLEST * rows.s) / (_SMALLEST * sample.unit))
+    log_size = np.log(
+        np.maximum(np.abs(rows.z), tuning.SMALLEST_EFFECT * rows.s) / (tuning.SMALLEST_EFFECT * sample.unit)
+    )
     sign, coarseness = np.where(rows.z < 0, -1, 1), np.where(rows.size > _PLAIN, _COARSER, 1)
     lattices = [
         (side, factor, log_size[is_own])
@@ -53,7 +54,7 @@ def _places(sample: Sample) -> tuple[Array, Array]:
     def normals_at(step: float) -> Array:
         tables = []
         for side, factor, own in lattices:
-            size = _SMALLEST * np.exp(factor * step * nodes_near(own / (factor * step), -1, 1))
+            size = tuning.SMALLEST_EFFECT * np.exp(factor * step * nodes_near(own / (factor * step), -1, 1))
             tables.append(np.array([side * size, size * _BLUR * min(factor * step, 1.0)]))
         return np.hstack(tables).T
 

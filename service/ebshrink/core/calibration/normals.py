@@ -57,9 +57,9 @@ class Sample:
     ) -> Array:
         """For these normals, which are given in units. An sd of 0 is a point mass.
 
-        They maximise the log-likelihood plus Σₖ pseudo_countsₖ log xₖ − Σₖ penaltyₖ xₖ. The last term only
-        divides a normal's likelihood by 1 + penalty / rows. Under selection they do not sum to 1: each is
-        that normal's rows in the complete table, for each row that was kept.
+        They maximise the log-likelihood plus Σₖ pseudo_countsₖ log xₖ − Σₖ penaltyₖ xₖ. To first order, the
+        last term divides a normal's likelihood by 1 + penalty / rows. Under selection they do not sum to 1:
+        each is that normal's rows in the complete table, for each row that was kept.
         """
         points = self.points
         stack = Affine(Normal(self.unit * sd[:, None]), shift=self.unit * mean[:, None])

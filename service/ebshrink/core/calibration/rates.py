@@ -24,8 +24,6 @@ from ebshrink.core.priors.model import Model
 from ebshrink.core.priors.rate_grid import RateGrid, rate_grid
 from ebshrink.core.request.inputs import number_in, whole_number_in
 
-# A narrow member must be as well measured as by so many exact rows.
-_LEAST_SUPPORT = 5.0
 # A rate that gives a typical row fewer events than this cannot be told from 0.
 _UNSEEN = 0.5
 # The vague component's width, and how far a gamma's lies beyond all the others.
@@ -154,7 +152,7 @@ def fit_rate_uncertainty(
 
 
 def _fit(kind: type[RateDistribution], points: CountPoints, reference: float) -> RateUncertainty:
-    grid = rate_grid(kind, points, _LEAST_SUPPORT)
+    grid = rate_grid(kind, points, tuning.BROAD_RATE_MEMBER_ROWS)
     pseudo_counts = tuning.BROAD_COUNT * grid.is_widest / grid.is_widest.sum()
     broad = _weights(grid.penalised(tuning.RATE_WIDTH_REWARD), points, pseudo_counts)
     with_null = np.vstack([points.rows.log_likelihood(reference), grid.log_evidence])

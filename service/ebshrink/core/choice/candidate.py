@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from ebshrink.core import tuning
 from ebshrink.core.choice.asked import AskedPrior
 from ebshrink.core.covariates.strata import Strata, strata_later
 from ebshrink.core.data.dataset import Dataset
@@ -22,9 +23,6 @@ from ebshrink.core.priors.model import Model
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.prior import Prior
 
-# A grid costs more than any slab does, even when little of it ends up in use.
-_LEAST_GRID_DIMENSION = 3
-
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -36,6 +34,8 @@ class Candidate:
     free: list[str]
     # For a freedom that is no plain parameter, such as terms that are shrunk together.
     extra_penalty: float = 0.0
+    # In place of the fit's own, for one that is written with more numbers than it chose.
+    dimension: float | None = None
     # If terms were fitted: the sample of their search.
     pilot: Batch | None = None
 
@@ -62,6 +62,11 @@ class Candidate:
     def prior(self) -> Prior:
         return self.fitted.prior
 
+    @property
+    def row_prior(self) -> Prior:
+        """The one that scores the rows."""
+        return self.asked.terms.base if self.asked.terms else self.prior
+
     @lazy
     def model(self) -> Model:
         return model_of(self.prior)
@@ -76,8 +81,10 @@ class Candidate:
 
     @property
     def penalty(self) -> float:
-        dimension = max(self.fitted.dimension, _LEAST_GRID_DIMENSION * ("components" in self.free))
-        return dimension * self.parameter_penalty + self.extra_penalty
+        own = max(self.fitted.dimension, tuning.LEAST_GRID_DIMENSION * ("components" in self.free))
+        return (
+            own if self.dimension is None else self.dimension
+        ) * self.parameter_penalty + self.extra_penalty
 
     @property
     def score(self) -> float:

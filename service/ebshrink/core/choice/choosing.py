@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from ebshrink.core import tuning
 from ebshrink.core.choice.asked import AskedPrior
 from ebshrink.core.choice.candidate import Candidate, best
 from ebshrink.core.choice.hits import FIRST_SHAPE, other_shapes, with_power_of_s
@@ -37,10 +38,10 @@ AUTO_FAMILIES = (
     "unimodal",
     "npmle",
 )
+# Without a point mass at the mode, npmle would find no row null.
+_SETTINGS = {"npmle": {"null_weight": tuning.USUAL_NULL_WEIGHT}}
 # `auto` tries these with a free mode and with terms, whatever their rank without.
 _SIMPLE = ("point_laplace", "point_normal", "normal")
-# Without a point mass at the mode, npmle would find no row null. This is ashr's weight for it.
-_NPMLE_NULL_WEIGHT = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +103,7 @@ class Contest:
             return [replace(self.asked, prior=parse_prior(name)) for name in families_for(self.asked.counts)]
         is_mode_free = self.asked.prior.mode == ESTIMATE
         return [
-            self.asked.with_prior(
-                {"family": name} | ({"null_weight": _NPMLE_NULL_WEIGHT} if name == "npmle" else {})
-            )
+            self.asked.with_prior({"family": name} | _SETTINGS.get(name, {}))
             for name in AUTO_FAMILIES
             if FAMILIES[name].can_estimate_mode or not is_mode_free
         ]
@@ -176,7 +175,7 @@ def _shapes_for_hits(contest: Contest, found: list[Candidate]) -> list[Candidate
     scaled = with_power_of_s(
         contest.asked, best([each for each in found if each.family.has_point_mass(each.prior)])
     )
-    return found + [each for each in scaled if not contest.is_auto or contest.serves(each.prior)]
+    return found + [each for each in scaled if not contest.is_auto or contest.serves(each.row_prior)]
 
 
 def _free_mode(contest: Contest, found: list[Candidate]) -> list[Candidate]:

@@ -43,20 +43,20 @@ _SLABS: list[dict[str, object]] = [
     {"family": "point_laplace"},
     {"family": "point_student_t", "nu": 3},
 ]
+# π and a scale. Hits see little of a prior, so a grid is counted as no more.
+_SLAB_DIMENSION = 2
 # For a few effects far beyond the rest.
 _GRID = {"family": "normal_scale_mixture", "null_weight": 1}
-# A hump's sd over its distance from the mode.
-_HUMP_WIDTH = 0.3
 # Its members come before the search's own axes, of trials and points.
 _SIDES = np.reshape([-1.0, 1.0], (2, 1, 1))
-# The slab's scale follows s to one of these powers.
-_POWERS = 0.0, 1 / 3, 2 / 3, 1.0
 # With a smaller sd of log s, the power makes no difference.
 _LEAST_SPREAD = 0.05
 
 
 def _humps(scale: Floats, shape: Floats) -> Mixture:
-    return Mixture([Affine(Normal(_HUMP_WIDTH * scale), shift=_SIDES * scale)], [np.full(_SIDES.shape, 0.5)])
+    return Mixture(
+        [Affine(Normal(tuning.HUMP_WIDTH * scale), shift=_SIDES * scale)], [np.full(_SIDES.shape, 0.5)]
+    )
 
 
 # With no shape lighter than the normal, chance could only make tails look too heavy, and sizes too small.
@@ -66,10 +66,9 @@ _HUMPS, _ = Slab("humps", "a normal on each side", SlabForm(_humps), family.SCAL
 def other_shapes(asked: AskedPrior, data: Dataset, tried: Sequence[Prior] = ()) -> list[Candidate]:
     slabs = [asked.with_prior(each) for each in _SLABS]
     grid = Candidate.of(asked.with_prior(_GRID), data, guarded=True)
-    # Its penalty is a slab's, and a little more.
-    extra = 2 * grid.parameter_penalty + tuning.HITS_GRID_PENALTY - grid.penalty
+    grid = replace(grid, dimension=_SLAB_DIMENSION, extra_penalty=tuning.HITS_GRID_PENALTY)
     found = [Candidate.of(each, data, guarded=True) for each in slabs if each.prior not in tried]
-    return [*found, replace(grid, extra_penalty=extra), _in_humps(asked, data)]
+    return [*found, grid, _in_humps(asked, data)]
 
 
 def _in_humps(asked: AskedPrior, data: Dataset) -> Candidate:
@@ -77,11 +76,12 @@ def _in_humps(asked: AskedPrior, data: Dataset) -> Candidate:
     mode = asked.prior.mode
     fitted = fit_in_family(_HUMPS, Prior(_HUMPS.name, pi=None, scale=None, mode=mode), data)
     pi, scale = fitted.prior.pi, fitted.prior.scale
-    hump = {"family": "normal", "sigma": _HUMP_WIDTH * scale, "weight": (1 - pi) / 2}
+    hump = {"family": "normal", "sigma": tuning.HUMP_WIDTH * scale, "weight": (1 - pi) / 2}
     listed = [{"family": "point_mass", "weight": pi}, *(hump | {"mode": mode + at} for at in (-scale, scale))]
     asked = asked.with_prior({"family": "mixture", "components": listed})
-    candidate = Candidate(asked, data, replace(fitted, prior=asked.prior), ["components"])
-    return replace(candidate, extra_penalty=2 * candidate.parameter_penalty - candidate.penalty)
+    return Candidate(
+        asked, data, replace(fitted, prior=asked.prior), ["components"], dimension=_SLAB_DIMENSION
+    )
 
 
 def with_power_of_s(asked: AskedPrior, plain: Candidate) -> list[Candidate]:
@@ -93,9 +93,11 @@ def with_power_of_s(asked: AskedPrior, plain: Candidate) -> list[Candidate]:
     if plain.prior.mode or not rule.is_scale_free or spread < _LEAST_SPREAD:
         return []
     log_unit = float(data.total(_total_log_s)[0]) / data.count
-    unstretched = {power: _unstretched(data, rule, power, log_unit) if power else data for power in _POWERS}
+    unstretched = {
+        power: _unstretched(data, rule, power, log_unit) if power else data for power in tuning.S_POWERS
+    }
     rough = partial(fit_prior, parse_prior(None), guarded=False)
-    if not (power := max(_POWERS, key=lambda each: rough(unstretched[each]).log_likelihood)):
+    if not (power := max(tuning.S_POWERS, key=lambda each: rough(unstretched[each]).log_likelihood)):
         return []
     scaled = best(other_shapes(asked, unstretched[power]))
     ends = data.reduce(_ends, np.concatenate)
@@ -106,11 +108,12 @@ def with_power_of_s(asked: AskedPrior, plain: Candidate) -> list[Candidate]:
         data,
         replace(scaled.fitted, prior=plain.prior),
         [*plain.free, "terms"],
+        extra_penalty=scaled.penalty + float(np.interp(spread, *tuning.POWER_PENALTY_BY_SPREAD)),
+        dimension=0,
         pilot=take_census(data, []).pilot,
     )
-    extra = scaled.penalty - varied.penalty + float(np.interp(spread, *tuning.POWER_PENALTY_BY_SPREAD))
     detail = f"The scale of the effects follows s to the power {power:.2g}."
-    return [replace(varied, extra_penalty=extra).led_by(notice("scaled_by_s", detail))]
+    return [varied.led_by(notice("scaled_by_s", detail))]
 
 
 def log_selected(fit: Candidate) -> float:

@@ -64,7 +64,7 @@ def _varied(
     # The usual penalty on each degree of freedom is far too high for labels that are shrunk together.
     extra = min(estimates.dimension * base.parameter_penalty, estimates.cost)
     asked = replace(base.asked, terms=terms, dependence=dependence)
-    varied = Candidate(asked, data, fitted, [*base.free, "terms"], extra, census.pilot)
+    varied = Candidate(asked, data, fitted, [*base.free, "terms"], extra, pilot=census.pilot)
     return _with_unknown_counted(varied, terms) if census.incomplete else varied
 
 

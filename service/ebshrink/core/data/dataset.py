@@ -90,7 +90,10 @@ class Dataset(ABC):
 
     @property
     def step(self) -> float:
-        """A cell size at which a parametric fit loses well under 1e-3, even on heavily tied rows."""
+        """A cell size at which a parametric fit loses well under 1e-3, even on heavily tied rows.
+
+        The loss grows with the rows and falls as a high power of the size. Both numbers are measured.
+        """
         return float(0.3 * (self.count / 1e4) ** -0.13)
 
     def points(self, layout: Layout) -> Points:

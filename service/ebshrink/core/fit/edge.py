@@ -17,8 +17,6 @@ from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.numerics.arrays import Array, Floats
 
-# Nobody cuts outside these sizes, which are p = 0.15 and p = 1e-17; levels often start above them.
-_USUAL_EDGES = 1.44, 8.5
 _LEAST_ROWS = 10
 # Even where an edge is asked for, sizes that start below this are a complete table.
 _LEAST_EDGE = 1.0
@@ -27,8 +25,6 @@ _ROUND_P, _ROUND_ODDS = np.transpose(list(tuning.ROUND_P_ODDS.items()))
 _ROUNDING = 0.01
 # Sizes are counted in so many bins of this width, above the least.
 _BINS, _BIN_WIDTH = 400, 0.02
-# More rows than this count as this many, or the curves' small misfits would decide.
-_MOST_ROWS = 400
 # The curves: where effects start, over the least size, and how fast they fall away from there.
 _ONSETS = np.concatenate([[-20, -9, -6, -4, -3, -2], np.arange(-1.2, 6, 0.3)])
 _RATES = np.array([-0.3, 0.0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.4, 2.0, 3.0, 6.0, 30.0])
@@ -36,8 +32,6 @@ _RATES = np.array([-0.3, 0.0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.4, 2.0, 3.0, 6.0, 30.
 _NARROW_PEAKS = np.array([0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7])
 # Its middle lies so many of its widths above the least size.
 _PEAK_PLACES = np.arange(0.5, 4, 0.25)
-# This part of a list may stray below the rest, by more than this gap.
-_STRAY_PART, _STRAY_GAP = 0.005, 0.3
 # Rounding, or a p-value from another test, blurs an edge by about this, and puts it this far above the least.
 _BLUR, _BLURRED_EDGES = 0.12, np.arange(0.1, 0.65, 0.05)
 
@@ -45,7 +39,7 @@ _BLUR, _BLURRED_EDGES = 0.12, np.arange(0.1, 0.65, 0.05)
 def least_size(data: Dataset) -> float:
     """Of |z/s|, but for a few strays well below the rest."""
     least, of_rest = data.reduce(_least_size, _least), _without_strays(data.sample.rows.size)
-    return of_rest if of_rest > least + _STRAY_GAP else least
+    return of_rest if of_rest > least + tuning.STRAY_GAP else least
 
 
 def edge_at(p: Floats, data: Dataset) -> Array:
@@ -59,7 +53,7 @@ def could_have_passed(data: Dataset, edge: float) -> bool:
 
 def found_edge(data: Dataset, *, only_if_plain: bool) -> float:
     """The likeliest edge. With `only_if_plain`, it is 0 unless the rows clearly have one."""
-    low, high = _USUAL_EDGES
+    low, high = tuning.USUAL_EDGES
     if only_if_plain and (
         data.count < _LEAST_ROWS or not low < _without_strays(data.sample.rows.size) < high
     ):
@@ -68,7 +62,7 @@ def found_edge(data: Dataset, *, only_if_plain: bool) -> float:
         return 0.0
     counts = data.total(partial(_counts, least))
     count = counts.sum()
-    counts *= min(1, _MOST_ROWS / count)
+    counts *= min(1, tuning.MOST_EDGE_ROWS / count)
     complete, cut = _curves()
     fits = cut @ counts - tuning.RISING_PENALTY * (cut[0, :, 1:].argmax(axis=1) > 0)
     # A sharp edge leaves about one row's room below the least size.
@@ -99,7 +93,7 @@ def _rounded_edges(data: Dataset, least: float, room: float) -> tuple[Array, Arr
 
 
 def _without_strays(sizes: Array) -> float:
-    strays = int(_STRAY_PART * len(sizes))
+    strays = int(tuning.STRAY_PART * len(sizes))
     return float(np.partition(sizes, strays)[strays] if strays else sizes.min())
 
 
@@ -131,5 +125,5 @@ def _curves() -> tuple[Array, Array]:
     complete[:, _BINS - 1] = logsumexp(complete[:, :_BINS], axis=-1)
     # One edge at a time, to spare memory.
     cut = np.array([log_softmax(tails + edge, axis=-1)[:, _BINS - 1 :].copy() for edge in edges])
-    cut[..., 0] = math.log(_STRAY_PART)
+    cut[..., 0] = math.log(tuning.STRAY_PART)
     return complete[:, _BINS - 1 :].copy(), cut

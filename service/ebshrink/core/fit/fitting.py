@@ -27,8 +27,6 @@ from ebshrink.core.request.notices import Notice, notice
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
 
-# π is said to be uncertain where it could be this much larger.
-_WEAK_SLACK = 0.35
 # A guard that costs too much is weakened so as to cost about this part of the most, at most so many times.
 _TARGET_COST, _MOST_REFITS = 0.96, 12
 
@@ -105,8 +103,8 @@ def _finished(
     gain, pi_slack = np.array([each.log_likelihood for each in plain]) - null, problem.pi_slack(view, plain)
     penalty = guard(view.points, gain, pi_slack)
     solutions = _guarded(problem, view, plain, penalty) if guarded and penalty else plain
-    if guarded and isinstance(problem, GridProblem):
-        solutions = [problem.with_tails(view, solutions[0], gain)]
+    if guarded:
+        solutions = problem.with_tails(view, solutions, gain)
     fits = []
     for table, (first, last) in enumerate(zip(plain, solutions, strict=True)):
         if penalty and problem.family.counts:
@@ -115,7 +113,7 @@ def _finished(
             # A prior that is returned as null gets its warning elsewhere.
             notices = [] if last.is_null else [notice("all_null")]
         else:
-            is_weak = gain[table] < ALLOWED_DROP or pi_slack[table] > _WEAK_SLACK
+            is_weak = gain[table] < ALLOWED_DROP or pi_slack[table] > tuning.WEAK_SLACK
             notices = [notice("weak_signal")] if is_weak and problem.is_pi_free else []
         may_be_null = guarded and not problem.family.counts and bool(gain[table] < tuning.CLEAR_GAIN)
         converged = first.converged and last.converged
@@ -146,6 +144,7 @@ def _guarded(problem: Problem, view: View, plain: Sequence[Solution], penalty: P
         for table, solution in zip(some, found, strict=True):
             solutions[table] = solution
         cost = np.array([a.log_likelihood - b.log_likelihood for a, b in zip(before, found, strict=True)])
+        # A penalty mostly costs less than in proportion to its strength, hence the square.
         dear = (cost > penalty.most_cost).nonzero()[0]
         tables, own = (
             tables[dear],

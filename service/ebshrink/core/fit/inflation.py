@@ -14,8 +14,8 @@ from ebshrink.core.fit.search import scalar_maximum
 from ebshrink.core.fit.weights import best_weights
 from ebshrink.core.request.options import INFLATION_LIMITS
 
-# The window is exp(−(t / width)^power), with the width in inflated standard errors.
-_WIDTH, _POWER, _ROUNDS = 2.8, 8, 3
+# The window is exp(−(t / width)^power), and is laid this many times.
+_POWER, _ROUNDS = 8, 3
 # In a round the factor changes by at most this.
 _MOST_CHANGE = np.array([0.7, 1.4])
 # The background is a sum of these powers of t.
@@ -30,7 +30,7 @@ def estimated_inflation(points: Points) -> float:
     median = points.quantiles(0.5, of=points.rows.size)
     factor = float(np.clip(median / _MEDIAN_NOISE, *INFLATION_LIMITS))
     for _ in range(_ROUNDS):
-        factor = _best_in_window(points, _WIDTH * factor)
+        factor = _best_in_window(points, tuning.INFLATION_WINDOW * factor)
     return factor
 
 
@@ -52,5 +52,5 @@ def _best_in_window(points: Points, width: float) -> float:
             - math.log1p((log_factor / tuning.INFLATION_LOG_SCALE) ** 2)
         )
 
-    low, high = np.log(np.clip(width / _WIDTH * _MOST_CHANGE, *INFLATION_LIMITS))
+    low, high = np.log(np.clip(width / tuning.INFLATION_WINDOW * _MOST_CHANGE, *INFLATION_LIMITS))
     return math.exp(scalar_maximum(objective, low, high, _TOLERANCE))

@@ -23,6 +23,8 @@ _TRIAL_WEIGHTS = (0.5, 0.08)
 _MOST_SURPRISE = 10
 # So many of the best places are kept. In a table of up to so many rows, single rows make peaks, and more are.
 _LEAST_CLUSTERS, _FEW_ROWS, _FEW_ROWS_CLUSTERS = 4, 100, 30
+# So few rows are all kept as places, neither merged nor moved.
+_EACH_ROW_UP_TO = _FEW_ROWS_CLUSTERS
 # So is any place that gains this part of the best one's gain, and more than one row could.
 _CONTENDING_PART, _ONE_ROW_GAIN = 0.3, 25
 _CENTRING_STEPS = 2
@@ -106,7 +108,7 @@ def _clusters(sample: Points) -> Array:
     member = weight * (excess + 1) / (1 + weight * excess)
     shared = np.vecdot(member[1:], member[:-1])
     size = np.vecdot(member, member)
-    is_same = (shared > np.sqrt(size[1:] * size[:-1]) / 2) & (count > _FEW_ROWS_CLUSTERS)
+    is_same = (shared > np.sqrt(size[1:] * size[:-1]) / 2) & (count > _EACH_ROW_UP_TO)
     is_beaten = np.append(is_same & (gain[1:] > gain[:-1]), False)
     is_beaten[1:] |= is_same & (gain[1:] <= gain[:-1])
     order = np.flatnonzero(~is_beaten)[np.argsort(-gain[~is_beaten])]
@@ -114,7 +116,7 @@ def _clusters(sample: Points) -> Array:
     chosen = order[: max(int(contending), _FEW_ROWS_CLUSTERS if count <= _FEW_ROWS else _LEAST_CLUSTERS)]
     places, weight = places[chosen], weight[chosen]
     # EM steps move each place to the middle of its cluster.
-    for _ in range(_CENTRING_STEPS * (count > _FEW_ROWS_CLUSTERS)):
+    for _ in range(_CENTRING_STEPS * (count > _EACH_ROW_UP_TO)):
         odds = weight * bayes_factors(places)
         precision = odds / (1 - weight + odds) * np.square(s.min() / s)
         places = places + np.vecdot(precision, z - places[:, None]) / precision.sum(axis=1)

@@ -7,6 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from ebshrink.core import tuning
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.data.points import Points
 from ebshrink.core.data.summary import Layout
@@ -31,8 +32,6 @@ _MODE_CELLS = 2
 _SCAN_PLACES, _SCAN_STEP, _MOST_PLACES = 5, 0.7, 60
 # The mode is then found to within this part of a standard error, or of the scan's step.
 _MODE_TOLERANCE, _STEP_TOLERANCE = 0.05, 0.002
-# Tails are this many times as wide as the largest effect could be, with noise reaching so many s.
-_TAIL_WIDTH, _NOISE_REACH = 4, 3
 
 
 class GridProblem(ModeProblem):
@@ -91,14 +90,17 @@ class GridProblem(ModeProblem):
             prior, found.objective, found.log_likelihood, found.converged, dimension, not found.components
         )
 
-    def with_tails(self, view: View, solution: Solution, gain: Array) -> Solution:
+    def with_tails(self, view: View, solutions: Sequence[Solution], gain: Array) -> Sequence[Solution]:
         """The guard's effect count, as rows' worth of weight on components far wider than the rows."""
+        (solution,) = solutions
         family, points, centre, prior = self.family, view.points, view.layout.centre, solution.prior
         _, effect_count, *_ = faded_counts(gain)[:, 0].tolist()
         if not (tail_count := max(effect_count, family.least_tail_count)):
-            return solution
-        near = _NOISE_REACH * math.exp(points.log_typical_s)
-        far = _TAIL_WIDTH * (near + float(np.max(np.abs(points.z) - _NOISE_REACH * points.s, initial=0)))
+            return solutions
+        near = tuning.TAIL_NOISE_REACH * math.exp(points.log_typical_s)
+        far = tuning.TAIL_WIDTH * (
+            near + float(np.max(np.abs(points.z) - tuning.TAIL_NOISE_REACH * points.s, initial=0))
+        )
         # Selected rows stand for all those that they were selected from.
         selected = np.exp(points.log_selected(family.model(prior).measured_from(centre))).mean()
         rows, held_pi = float((points.weight.sum() + 1) / selected), self.asked.get("pi") or 0.0
@@ -111,7 +113,7 @@ class GridProblem(ModeProblem):
         prior = family.listing(prior, components)
         model = family.model(prior).measured_from(centre)
         terms = points.log_marginals(replace(model, slab=pruned(model.slab, points.rows)))
-        return replace(solution, prior=prior, log_likelihood=float(points.weight @ terms), is_null=False)
+        return [replace(solution, prior=prior, log_likelihood=float(points.weight @ terms), is_null=False)]
 
     def at_modes(self, sample: Points, modes: Array) -> list[Solution]:
         views = (View(sample.shifted(mode), Layout(mode, 1, np.inf), mode) for mode in modes.tolist())

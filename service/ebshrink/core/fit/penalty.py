@@ -11,6 +11,10 @@ a pair of pseudo-counts for each probability (as Chung et al. 2013, Psychometrik
 B = scale² / (scale² + unit²) is the part of itself that a row with the error `unit` keeps, and m is the
 mean of a prior of rates. The terms of held parameters drop out. The guard fades to exactly 0 as the data come
 to determine the prior. A prior's `null_weight` is a null count that does not fade.
+
+`profile.py` adds these terms to a parametric objective. A list of several effects shares the effect count as
+a floor on their weights, and a grid gives it to wide tails, in `nonparametric.py`. Two priors have a penalty
+of their own as well: the deconvolver's on its spline, and a mixture of rates' on its narrow members.
 """
 
 import math

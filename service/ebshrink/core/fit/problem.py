@@ -6,13 +6,14 @@
 |---|---|---|
 | components, θ | a null and a slab, a list or a grid; their scales, shapes and modes | `priors/families/` |
 | L | each row's evidence under each component | `likelihoods/` |
-| C | its selection probability there, which is 1 in a complete table | `likelihoods/selection.py` |
+| C | its selection probability under w, which is 1 in a complete table | `likelihoods/selection.py` |
+| w | the rule that kept the rows: given, saved or found | `noise.py`, `edge.py` |
 | x | the components' weights, for a given θ | `weights.py` |
 | θ | found by a scan and then local maximisation | `search.py`, and for the mode `free_mode.py` |
 | penalty | `null_weight` and the guard, both as pseudo-counts | `penalty.py` |
 
 `parametric.py` poses it for components that a family lists, and `nonparametric.py` for a grid that is laid
-out by the data. `fitting.py` runs either.
+out by the data. `rate_mixture.py` needs only the weights. `fitting.py` runs them.
 """
 
 from abc import ABC, abstractmethod
@@ -83,6 +84,10 @@ class Problem(ABC):
     @abstractmethod
     def solve_under(self, guard: Penalty, view: View, plain: Sequence[Solution]) -> list[Solution]:
         """The same under the guard too."""
+
+    def with_tails(self, view: View, solutions: Sequence[Solution], gain: Array) -> Sequence[Solution]:
+        """The guard's last step, for components that would otherwise end at the last row."""
+        return solutions
 
     def null_log_likelihood(self, view: View) -> Array:
         """Of each table, under the point mass that the guard measures a fit against."""

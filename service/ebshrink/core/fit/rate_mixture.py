@@ -11,12 +11,9 @@ from ebshrink.core.priors.families.rate_families import RateMixtureFamily
 from ebshrink.core.priors.rate_grid import rate_grid
 from ebshrink.core.request.prior import Prior
 
-# A narrow member must be as well measured as by so many exact rows.
-_LEAST_SUPPORT = 1.0
-
 
 def best_rate_mixture(family: RateMixtureFamily, best: Prior, points: CountPoints, guarded: bool) -> Solution:
-    single, grid = family.single, rate_grid(family.distribution, points, _LEAST_SUPPORT)
+    single, grid = family.single, rate_grid(family.distribution, points, tuning.RATE_MEMBER_ROWS)
     members = single.within_bounds(family.distribution.at(grid.centre + grid.offset, grid.width).parameters)
     priors = [best, *map(single.prior, np.transpose(members.parameters).tolist())]
     of_best = single.model(best).log_evidences(1, points.rows)

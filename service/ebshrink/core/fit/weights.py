@@ -101,6 +101,7 @@ def best_weights(
             [weight, counts[counts > 0]],
         )
         if selected is not None:
+            # Each point also loses log(x · C). The ratio is free of Σx, so the points' cost is returned.
             changes += [direction @ (excess[active] + 1), direction.sum(keepdims=True)]
             weights += [-weight, np.array([count])]
         step = _step_length(np.concatenate(changes), np.concatenate(weights), total * direction.sum())

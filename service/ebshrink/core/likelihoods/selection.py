@@ -19,14 +19,14 @@ from numpy.polynomial.legendre import leggauss
 
 from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.likelihoods.base import SelectionRule
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, Floats
 from ebshrink.core.request.options import MOST_EDGE
 
-# log C is interpolated in log s, by a spline of this degree on nodes about this far apart.
-_DEGREE, _LOG_S_STEP = 5, 0.25
-_LEAST_ERRORS, _MOST_ERRORS = 4, 60
-# Standard errors that differ by less than this in their logs are equal.
-_SAME_S = 1e-9
+# log C is interpolated by a spline of this degree. In log s, and in the noise's form, it has a knot for each
+# such step, beside the least number and up to the most.
+_DEGREE, _S_KNOTS, _FORM_KNOTS = 5, (0.25, 4, 60), (1.0, 3, 6)
+# Values that differ by less than this are equal.
+_SAME = 1e-9
 # Gauss-Legendre nodes between two edges, where f is as smooth as the noise: so many, and more for each unit.
 _LEAST_NODES, _NODES_PER_UNIT = 6, 1.5
 # Below this, 1 − ∫(1 − w) f has too few digits, and ∫ w f is taken instead.
@@ -46,10 +46,14 @@ class Quadrature:
     weights: Array
 
     @classmethod
-    def of(cls, like: Rows, z: Array, s: Array, weights: Array) -> Self:
-        """For tables of shape (s, z). A node that no s needs is left out."""
+    def of(cls, like: Rows, forms: Array | None, z: Array, s: Array, weights: Array) -> Self:
+        """For tables of shape (s, z), repeated for each form of noise. Nodes that no s needs are left out."""
         z, s, weights = (each[:, weights.any(axis=0) | ~weights.any()] for each in (z, s, weights))
-        return cls(like.typical(z.ravel(), s.ravel()), weights)
+        if forms is None:
+            return cls(like.at(z.ravel(), s.ravel()), weights)
+        copies = len(forms)
+        nodes = like.at(np.tile(z.ravel(), copies), np.tile(s.ravel(), copies), forms.repeat(z.size))
+        return cls(nodes, np.tile(weights, (copies, 1)))
 
     def log_integrals(self, log_evidence: Callable[[Rows], Array]) -> Array:
         log_f = self.nodes.log_density(log_evidence(self.nodes))
@@ -69,17 +73,15 @@ class Selection:
     kept: Quadrature
     lost: Quadrature
     one_sign: tuple[Quadrature, Quadrature]
-    # From log s to the weight of each of the few s.
-    interpolation: Callable[[Array], Array]
+    # From log s to the weight of each of the few s, and the same for the noise's form if it has one.
+    along_s: Callable[[Array], Array]
+    along_form: Callable[[Array], Array] | None
 
     @classmethod
     def of(cls, rule: SelectionRule, rows: Rows) -> Self:
         """For rows like these, measured from 0."""
-        from scipy.interpolate import make_interp_spline  # Slow to load, and few requests need it.
-
-        span = np.ptp(rows.log_s)
-        count = min(_LEAST_ERRORS + int(span / _LOG_S_STEP), _MOST_ERRORS) if span > _SAME_S else 1
-        log_s = rows.log_s.min() + np.linspace(0, span, count)
+        log_s, along_s = _spline_over(rows.log_s, *_S_KNOTS)
+        forms, along_form = (None, None) if rows.form is None else _spline_over(rows.form, *_FORM_KNOTS)
         s = np.exp(log_s)[:, None]
         t, dt = _half_line_rule(np.sort(rule.edges(s), axis=0).clip(0, MOST_EDGE))
         z, dz, s = t * s, dt * s, np.broadcast_to(s, t.shape)
@@ -87,7 +89,7 @@ class Selection:
 
         def both_signs(g_above: Array, g_below: Array) -> Quadrature:
             return Quadrature.of(
-                rows, np.hstack([z, -z]), np.hstack([s, s]), np.hstack([g_above * dz, g_below * dz])
+                rows, forms, np.hstack([z, -z]), np.hstack([s, s]), np.hstack([g_above * dz, g_below * dz])
             )
 
         return cls(
@@ -96,10 +98,11 @@ class Selection:
             kept=both_signs(above, below),
             lost=both_signs(1 - above, 1 - below),
             one_sign=(
-                Quadrature.of(rows, z, s, (above + below) * dz),
-                Quadrature.of(rows, z, s, (2 - above - below) * dz),
+                Quadrature.of(rows, forms, z, s, (above + below) * dz),
+                Quadrature.of(rows, forms, z, s, (2 - above - below) * dz),
             ),
-            interpolation=make_interp_spline(log_s, np.eye(count), k=min(_DEGREE, count - 1)),
+            along_s=along_s,
+            along_form=along_form,
         )
 
     def shifted(self, centre: float) -> Self:
@@ -119,13 +122,29 @@ class Selection:
         log_kept = np.log1p(-np.exp(log_lost))
         if (is_small := ~(log_kept > math.log(_SMALL_PROBABILITY))).any():
             log_kept = np.where(is_small, self.kept.log_integrals(at_nodes), log_kept)
-        return np.asarray(log_kept @ self.interpolation(rows.log_s.ravel()).T)
+        weights = self.along_s(rows.log_s.ravel())
+        if self.along_form and rows.form is not None:
+            of_form = self.along_form(np.ravel(rows.form + np.zeros(rows.s.shape)))
+            weights = (of_form[:, :, None] * weights[:, None]).reshape(len(weights), -1)
+        return np.asarray(log_kept @ weights.T)
 
     def support(self, rows: Rows) -> Rows:
         """Where the effects behind these rows may lie: anywhere from each z down to 0."""
         steps = math.ceil(min(np.max(self.rule.edges(np.median(rows.s, keepdims=True))), MOST_EDGE))
         parts = np.linspace(1, 0, steps + 1)
         return concatenate([replace(rows, z=self.origin + part * (rows.z - self.origin)) for part in parts])
+
+
+def _spline_over(
+    values: Floats, step: float, least: int, most: int
+) -> tuple[Array, Callable[[Array], Array]]:
+    """Even knots over these values, and the function that gives each knot's weight at any value."""
+    from scipy.interpolate import make_interp_spline  # Slow to load, and few requests need it.
+
+    span = np.ptp(values)
+    count = min(least + int(span / step), most) if span > _SAME else 1
+    knots = np.min(values) + np.linspace(0, span, count)
+    return knots, make_interp_spline(knots, np.eye(count), k=min(_DEGREE, count - 1))
 
 
 def _half_line_rule(edges: Array) -> tuple[Array, Array]:

@@ -80,8 +80,8 @@ class Parametric:
 class Family(ABC):
     """A family is two functions, `model` and `parametric`, and what it declares of its priors.
 
-    The other methods have defaults. All take checked priors, which hold every parameter, with None
-    for a free one.
+    A `GridFamily` also lays out its grid. The other methods have defaults. All take checked priors, which
+    hold every parameter, with None for a free one.
     """
 
     name: str

@@ -94,7 +94,7 @@ class GridFamily(Family):
 class CentredGridFamily(GridFamily):
     """A point mass plus components of any widths about the mode."""
 
-    parameters: Sequence[Parameter] = (PI, MODE, null_weight_parameter(10.0))
+    parameters: Sequence[Parameter] = (PI, MODE, null_weight_parameter(tuning.USUAL_NULL_WEIGHT))
 
     def check(self, prior: Prior, place: str) -> Prior:
         if prior.components is None:

@@ -73,6 +73,9 @@ class Npmle(GridFamily):
         return [normals, *(replace(each, is_screened=True) for each in uniforms)]
 
     def component_dimension(self, points: Points) -> float:
-        """A place counts for more, by as much as the rows pin it down more sharply."""
+        """A place counts for more, by as much as the rows pin it down more sharply.
+
+        Its Occam factor has log(spread / s) beside the usual log(n) / 2, which is the unit of a dimension.
+        """
         sharpness = math.log(points.typical_spread) - float(points.log_typical_s)
         return 2 + 2 * sharpness / math.log(points.weight.sum() + 2)
