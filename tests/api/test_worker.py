@@ -43,7 +43,8 @@ def test_a_heavy_request_with_a_small_body_says_so_before_any_fit(name, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("address", "body"), [("/v1/estimate", TEN_ROWS), ("/v1/tables", gzip.compress(b"z,s\n" + b"1,1\n" * 10))]
+    ("address", "body"),
+    [("/v1/estimate", TEN_ROWS), ("/v1/tables", gzip.compress(b"z,s\n" + b"1,1\n" * 10, mtime=0))],
 )
 def test_ten_rows_are_quick(address, body):
     assert run(address, body, only_quick).rows == 10
