@@ -358,3 +358,18 @@ def test_auto_takes_a_power_of_s_only_if_it_can_give_the_columns():
     z, s = z[np.abs(z) > 1.96 * s][:200], s[np.abs(z) > 1.96 * s][:200]
     result = ebshrink.estimate(z, s, selected_above=1.96, prior="auto", outputs=["component_probabilities"])
     assert sum(result.posterior.values()) == pytest.approx(1)
+
+
+def test_a_rare_wide_slab_has_its_selection_probability_for_precise_rows():
+    z, s, edge, end, share = np.array([1.0, -6.4, 4.5]), np.array([0.007, 1.1, 0.11]), 5.7, 8.0, 2e-7
+    slab = {"family": "uniform", "lower": -end, "upper": end, "weight": share}
+    prior = {"family": "mixture", "components": [{"family": "point_mass", "weight": 1 - share}, slab]}
+    result = ebshrink.estimate(z, s, prior=prior, selected_above=edge, outputs=["log_marginal"])
+
+    def integral_of_cdf(x):
+        return x * stats.norm.cdf(x) + stats.norm.pdf(x)
+
+    of_slab = s / end * (integral_of_cdf(end / s - edge) - integral_of_cdf(-end / s - edge))
+    passing = (1 - share) * 2 * stats.norm.sf(edge) + share * of_slab
+    wanted = np.sum(result.posterior["log_marginal"] - np.log(passing))
+    assert result.fit.log_likelihood == pytest.approx(wanted, abs=0.01)

@@ -185,3 +185,17 @@ def test_no_answer_jumps_with_the_number_of_rows(count, options):
     mean, lower, upper, s_value = (np.abs(after[name][:-1] - before[name]) for name in outputs)
     assert np.max(mean / s) < 0.05 and np.max(s_value) < 0.05
     assert np.quantile([lower / s, upper / s], 0.99) < 0.05
+
+
+@pytest.mark.parametrize("family", ["normal_scale_mixture", "unimodal_symmetric", "unimodal_nonpositive"])
+def test_a_profile_may_reach_a_prior_under_which_a_row_underflows(family):
+    result = ebshrink.estimate([-40, 0.5, -1], 1, prior=family, plain_maximum=True, parameter_intervals=True)
+    (interval,) = result.fit.parameter_intervals
+    assert interval.lower <= result.prior.pi <= interval.upper < 0.999
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_listed_component_may_have_a_free_mode_and_width_on_equal_rows(count):
+    prior = {"family": "mixture", "components": [NULL, {"family": "normal", "mode": "estimate"}]}
+    result = ebshrink.estimate([1.0] * count, 1, prior=prior, plain_maximum=True)
+    assert result.fit.log_likelihood == pytest.approx(-count * np.log(2 * np.pi) / 2, abs=1e-3)

@@ -130,7 +130,7 @@ def log_selected(fit: Candidate) -> float:
             return math.nan
         points, model = replace(points, rows=rows).selected_by(selection.rule), terms.link.base
     log_kept = fit.data.total(partial(_total_log_kept, selection.rule))
-    return float(points.weight @ points.log_selected(model)[0] - log_kept[0])
+    return float(points.weight @ points.log_selected_under(model)[0] - log_kept[0])
 
 
 def _total_log_kept(rule: SelectionRule, rows: Rows) -> Array:

@@ -22,6 +22,10 @@ class Priors(Protocol):
     def log_evidences(self, size: int, rows: Rows) -> Array: ...
 
 
+class WholePrior(Priors, Protocol):
+    def members(self) -> Iterator[tuple[Array, Priors]]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
     """Rows or pseudo-observations, measured from some centre. A batch has a line of them for each table."""
@@ -67,10 +71,19 @@ class Points:
             return np.zeros((1, 1))
         return self.selection.log_probability(partial(priors.log_evidences, size), self.rows)
 
-    def log_marginals(self, prior: Priors) -> Array:
+    def log_selected_under(self, prior: WholePrior) -> Array:
+        """log C under one prior. It is summed by member, as no one rule suits a spike and a wide slab."""
+        if not self.selection:
+            return np.zeros((1, 1))
+        terms = [
+            np.log(weights) + self.log_selected(stack, len(weights)) for weights, stack in prior.members()
+        ]
+        return np.asarray(np.logaddexp.reduce(np.vstack(terms), keepdims=True))
+
+    def log_marginals(self, prior: WholePrior) -> Array:
         """Each point's term in the log-likelihood."""
         return np.asarray(
-            self.rows.log_density(prior.log_evidences(1, self.rows) - self.log_selected(prior))[0]
+            self.rows.log_density(prior.log_evidences(1, self.rows) - self.log_selected_under(prior))[0]
         )
 
     @lazy

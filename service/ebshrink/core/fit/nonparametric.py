@@ -102,7 +102,7 @@ class GridProblem(ModeProblem):
             near + float(np.max(np.abs(points.z) - tuning.TAIL_NOISE_REACH * points.s, initial=0))
         )
         # Selected rows stand for all those that they were selected from.
-        selected = np.exp(points.log_selected(family.model(prior).measured_from(centre))).mean()
+        selected = np.exp(points.log_selected_under(family.model(prior).measured_from(centre))).mean()
         rows, held_pi = float((points.weight.sum() + 1) / selected), self.asked.get("pi") or 0.0
         first, kept = int(held_pi > 0), 1 - (tail_count + family.side_count) / rows
         components = [*prior.components[:first]]

@@ -89,6 +89,8 @@ def _limits(
         step, ends = step * spread, [start - _LOCATION_REACH * spread, start + _LOCATION_REACH * spread]
 
     def drop(place: float) -> float:
+        # At π = 1 a grid would have no weight to fit.
+        place = min(place, math.nextafter(1, 0)) if kind == "probability" else place
         held = asked.replace(**{name: math.exp(place) if is_log else place})
         return best.log_likelihood - fit_prior(held, data, guarded=False).log_likelihood
 

@@ -256,7 +256,8 @@ class ParametricProblem(Problem):
 
 def _apart(peaks: Peaks, places: Array) -> Peaks:
     """Without those that have a higher one beside them on the next line."""
-    spacing = np.nanmax(np.abs(np.diff(places[0, ..., 0]))), np.abs(np.diff(places[0, :, 0, 1])).max()
+    gaps = np.diff(places[0, ..., 0]), np.diff(places[0, :, 0, 1])
+    spacing = [np.nanmax(np.abs(each), initial=0) for each in gaps]
     is_beside = (np.abs(peaks.place[:, None, :2] - peaks.place[:, :2]) < 1.1 * np.array(spacing)).all(axis=2)
     return peaks[~(is_beside & (peaks.value > peaks.value[:, None])).any(axis=1)]
 

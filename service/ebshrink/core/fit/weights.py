@@ -88,7 +88,8 @@ def best_weights(
             # What each component's selection probability has over the mixture's.
             excess = selected / (x @ selected) - 1
             gain -= excess @ weight
-        if gain.max() <= tolerance or promised < last_gain:
+        # The gain is NaN where no component explains some point, and then no weights can help.
+        if not gain.max() > tolerance or promised < last_gain:
             break
         active = np.flatnonzero((x > 0) | (gain > 0))
         current, counts, in_play = x[active], pseudo_counts[active], table[active]

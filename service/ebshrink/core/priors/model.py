@@ -1,5 +1,6 @@
 """A fully specified prior, ready to compute with: a point mass at the mode, and a slab."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +44,13 @@ class Model(Broadcasting):
         if is_just(self.pi, 0):
             return slab
         return np.asarray(np.logaddexp(np.log(self.pi) + rows.log_null, np.log1p(-self.pi) + slab))
+
+    def members(self) -> Iterator[tuple[Array, "Model"]]:
+        """The null, and each stack of the slab, with its weights."""
+        slab = self.slab if isinstance(self.slab, Mixture) else Mixture([self.slab], [np.ones((1, 1))])
+        yield np.reshape(self.pi, (1, 1)), replace(self, pi=1.0)
+        for stack, weights in zip(slab.stacks, slab.weights, strict=True):
+            yield (1 - self.pi) * weights, Model(0.0, stack, self.mode)
 
     def whole(self) -> Component:
         """The null and the slab as one distribution, measured from the mode."""
