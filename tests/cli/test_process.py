@@ -74,6 +74,8 @@ def waiting_for_input(folder, on_hangup=signal.SIG_DFL):
     ) as process:
         while process.poll() is None and not list(folder.glob(".*.partial")):
             time.sleep(0.02)
+        # Python would not see a signal that came in the instant before it began to read.
+        time.sleep(0.3)
         yield process
 
 
