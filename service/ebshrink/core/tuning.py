@@ -168,7 +168,7 @@ LEAST_STARTING_PI = 0.05
 # A last fit to the rows that have every covariate of the mode is made if they are this share of all.
 LEAST_COMPLETE = 0.2
 # Knots lie at even quantiles of the distinct values: one for so many rows, within these limits. With the most
-# at every size, 100 rows take twice as long for the same RMSE. One more lies at this quantile in each tail.
+# at every size, 100 rows take about half as long again. One more lies at this quantile in each tail.
 ROWS_PER_KNOT, KNOTS, TAIL_KNOT = 12, (5, 22), 0.01
 # A curve's k-th cosine has a prior sd of k to this power: between a random walk (−1) and a cubic spline (−2).
 COSINE_DECAY = -1.5

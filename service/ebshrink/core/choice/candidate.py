@@ -82,9 +82,8 @@ class Candidate:
     @property
     def penalty(self) -> float:
         own = max(self.fitted.dimension, tuning.LEAST_GRID_DIMENSION * ("components" in self.free))
-        return (
-            own if self.dimension is None else self.dimension
-        ) * self.parameter_penalty + self.extra_penalty
+        dimension = own if self.dimension is None else self.dimension
+        return dimension * self.parameter_penalty + self.extra_penalty
 
     @property
     def score(self) -> float:
