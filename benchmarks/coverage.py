@@ -1,6 +1,6 @@
 """Do intervals and error rates mean what they say, whatever the true effects? A seeded simulation study.
 
-python -m benchmarks.coverage [main] [widths] [saved] [families] [--prior auto] [--effort 1]
+python -m benchmarks.coverage [main] [growing] [selected] [widths] [saved] [families] [--prior auto] [--effort 1]
 """
 
 import argparse
@@ -59,6 +59,43 @@ ERRORS = {
 }
 
 
+# The truths that also grow with their errors, and that are also selected.
+VARIED = ["50% N(0, 2²)", "20% Laplace, mean size 2", "30% at ±3", "N(0, 1)", "0.5 · t₂", "10% N(0, 1)"]
+TESTS = 200
+
+
+def best_of(rng, t):
+    """Whether each row beats the others of its TESTS, which are null."""
+    return rng.random(len(t)) < (1 - 2 * stats.norm.sf(np.abs(t))) ** (TESTS - 1)
+
+
+# Which rows are kept, from their z and z/s; and the options that a caller who knows that would give.
+SELECTIONS = {
+    "p < 0.05": (lambda rng, z, t: abs(t) > 1.96, {"selected_p": 0.05}),
+    "p < 0.05, or one in ten": (
+        lambda rng, z, t: (abs(t) > 1.96) | (rng.random(len(z)) < 0.1),
+        {"selected_p": 0.05, "selected_share": "estimate"},
+    ),
+    "size over 1": (lambda rng, z, t: abs(z) > 1, {"selected_size": 1}),
+    "positive": (lambda rng, z, t: z > 0, {"selected_sign": "positive"}),
+    f"best of {TESTS}": (lambda rng, z, t: best_of(rng, t), {"best_of": TESTS}),
+}
+
+
+def simulate_selected(truth, selection, rows, tables, seed=0):
+    rng, kept = np.random.default_rng([seed, rows, *truth.encode(), *selection.encode()]), np.empty((3, 0))
+    while kept.shape[1] < rows * tables:
+        effect, s = TRUTHS[truth](rng, 100_000), ERRORS["unequal"](rng, 100_000)
+        z = rng.normal(effect, s)
+        kept = np.hstack([kept, np.array([effect, z, s])[:, SELECTIONS[selection][0](rng, z, z / s)]])
+    return kept[:, : rows * tables].reshape(3, tables, rows)
+
+
+def simulate_growing(truth, power, rows, tables, seed=0):
+    effect, z, s = simulate(truth, "unequal", rows, tables, seed)
+    return effect * s**power, z + effect * (s**power - 1), s
+
+
 def simulate(truth, errors, rows, tables, seed=0):
     """Effects, estimates and standard errors, each of shape (tables, rows)."""
     rng = np.random.default_rng([seed, rows, *truth.encode(), *errors.encode()])
@@ -102,9 +139,12 @@ class Cell:
 
 
 def measure(truth, errors, rows, tables, prior=None, seed=0):
-    effect, z, s = simulate(truth, errors, rows, tables, seed)
+    return judged(*simulate(truth, errors, rows, tables, seed), prior=prior)
+
+
+def judged(effect, z, s, **options):
     outputs = ["mean", "lower", "upper", "q_value", "s_value"]
-    _, found = shrink_each(z, s, prior=prior, outputs=outputs, level=LEVEL)
+    _, found = shrink_each(z, s, outputs=outputs, level=LEVEL, **options)
     adjusted = stats.false_discovery_control(2 * stats.norm.sf(np.abs(z / s)), axis=1)
     claimed = np.where(found["mean"] == 0, z, found["mean"])
     return Cell(
@@ -170,6 +210,43 @@ def main_study(prior, tables):
     )
 
 
+def worst(cells):
+    """The least coverage, and the most errors of either kind, as a mean over tables or pooled."""
+    errors = [
+        share for it in cells for each in (it.false, it.wrong_sign) for share in (each.mean, each.pooled)
+    ]
+    return f"{percent(min(each.coverage for each in cells))} / {percent(*errors)}"
+
+
+def growing(prior, tables):
+    def row(power):
+        return f"{power:g}", *(
+            worst([judged(*simulate_growing(each, power, *size), prior=prior) for each in VARIED])
+            for size in tables.items()
+        )
+
+    header = ["Power of s", *(f"{rows:,} rows" for rows in SIZES)]
+    table("Effects that grow with s: the worst coverage at 90% / errors at 10%", header, map(row, (0.5, 1)))
+
+
+def selected(prior, tables):
+    def row(selection, is_given):
+        options = SELECTIONS[selection][1] if is_given else {}
+        return f"{selection}, {'given' if is_given else 'not given'}", *(
+            worst(
+                [
+                    judged(*simulate_selected(each, selection, rows, count // 3), prior=prior, **options)
+                    for each in VARIED
+                ]
+            )
+            for rows, count in tables.items()
+        )
+
+    header = ["Rows kept", *(f"{rows:,} rows" for rows in SIZES)]
+    rows = (row(each, is_given) for each in SELECTIONS for is_given in (True, False))
+    table("Selected rows: the worst coverage at 90% / errors at 10%", header, rows)
+
+
 def widths(prior, tables):
     def row(truth):
         cell = measure(truth, "equal", 2000, 2 * tables[3000], prior)
@@ -197,7 +274,14 @@ def families(_, tables):
 
 
 def main():
-    studies = {"main": main_study, "widths": widths, "saved": saved, "families": families}
+    studies = {
+        "main": main_study,
+        "growing": growing,
+        "selected": selected,
+        "widths": widths,
+        "saved": saved,
+        "families": families,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(studies)}")
     parser.add_argument("--prior")

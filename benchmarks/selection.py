@@ -9,7 +9,8 @@ import numpy as np
 
 import ebshrink
 from ebshrink.core.data.dataset import ArrayDataset
-from ebshrink.core.fit.edge import found_edge
+from ebshrink.core.data.tables import Tables
+from ebshrink.core.fit.edge import may_have_edge, plain_selection
 from ebshrink.core.likelihoods.normal import NormalRows
 
 GENOME_WIDE = 5.451
@@ -82,11 +83,13 @@ def correction(name, count, repeats, spread=0.3, **options):
 
 
 def claimed(z, s, repeats):
-    """The part of these tables in which an edge is found by default."""
+    """The part of these tables in which a selection is found by default."""
     tables = (
         NormalRows(*each) for each in np.reshape(np.broadcast_arrays(z, s), (2, repeats, -1)).swapaxes(0, 1)
     )
-    return np.mean([found_edge(ArrayDataset(rows), only_if_plain=True) > 0 for rows in tables])
+    samples = [ArrayDataset(rows).sample for rows in tables]
+    tried = zip(may_have_edge(Tables(samples)), samples, strict=True)
+    return np.mean([bool(is_tried and plain_selection(each.rows)) for is_tried, each in tried])
 
 
 def complete(name, count):

@@ -8,13 +8,12 @@ import numpy as np
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.calibration.sensitivity import TotalPrior
 from ebshrink.core.choice.asked import parse_asked
-from ebshrink.core.choice.choosing import Contest
 from ebshrink.core.covariates.strata import StratifiedRows
 from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.data.table import Table, read_rows
-from ebshrink.core.fit.noise import with_noise
 from ebshrink.core.in_memory import (
     fit_table,
+    plan_for,
     read_count_request,
     require_labels,
     score_table,
@@ -24,11 +23,11 @@ from ebshrink.core.in_memory import (
 )
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.outputs.totals import added, stratified_total, weighted_total
-from ebshrink.core.pipeline import Plan, choose, models_of
+from ebshrink.core.pipeline import Plan, contest_of, models_of, with_noise
 from ebshrink.core.priors.families.registry import AUTO
 from ebshrink.core.request.calls import takes
 from ebshrink.core.request.covariate_columns import named_columns
-from ebshrink.core.request.declaration import LARGEST, restated
+from ebshrink.core.request.declaration import LARGEST
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.inputs import numbers, refuse_first, whole_number_in
 from ebshrink.core.request.options import (
@@ -40,7 +39,6 @@ from ebshrink.core.request.options import (
     EstimateRequest,
     GroupedRequest,
     JointRequest,
-    Options,
     TotalRequest,
 )
 from ebshrink.core.request.results import (
@@ -168,19 +166,18 @@ def compare(request: CompareRequest) -> Comparison:
     for row, each in enumerate(listed):
         if each.prior.family in (AUTO, "flat"):
             raise InputError(f"{each.prior.family} has no likelihood of its own to rank", "priors", row)
-    plan, table = Plan.of(restated(request, Options, outputs=())), read_rows(request)
+    plan, table = plan_for(request, outputs=()), read_rows(request)
     plan.priors(table.labels, table.counts)  # refuses a table with no usable row
     data = ArrayDataset.of(table.batch(table.usable_by_label[0]))
     asked = listed[0] if listed else parse_asked(AUTO, mode=request.mode, covariates=names)
     noise = next((each.noise for each in listed if each.noise), asked.noise)
     if any(each.noise not in (noise, {}) for each in listed):
         raise InputError("must all have the same noise, or their likelihoods cannot be compared", "priors")
-    seen = with_noise(
-        data, noise, plan.options, asked.prior, is_fitted=any(each.needs_fit for each in listed or [asked])
-    )
-    fits = [choose(plan, each.for_noise_of(seen), [seen])[0] for each in listed]
+    first = next((each for each in listed if each.needs_fit), asked)
+    (seen,) = with_noise(plan, [replace(first, noise=noise)], [data])
+    fits = [contest_of(plan, each.for_noise_of(seen)).chosen([seen])[0] for each in listed]
     if not listed:
-        (fits,) = Contest(asked, not request.plain_maximum, is_comparison=True).candidates([seen])
+        (fits,) = replace(contest_of(plan, asked), is_comparison=True).candidates([seen])
     ranked = []
     for candidate, model in zip(fits, models_of(plan, fits), strict=True):
         (whole,) = score_table(plan, [model], table).groups
@@ -195,7 +192,7 @@ def compare(request: CompareRequest) -> Comparison:
 def draws(request: DrawsRequest) -> Draws:
     """`count` draws from each row's posterior under the fitted prior. The same seed gives the same draws."""
     require_labels(request)
-    plan = Plan.of(restated(request, Options, outputs=()), request.groups, covariates=request.covariates)
+    plan = plan_for(request, request.groups, outputs=())
     return _draws(request, plan, read_rows(request, request.group))
 
 
@@ -226,7 +223,7 @@ def total(request: TotalRequest) -> Total:
     Give all the rows, with a weight of 0 for those that do not count: the prior is fitted to them all, and
     so the weights may be chosen by looking at `z`. A missing row adds nothing.
     """
-    plan = Plan.of(restated(request, Options, outputs=()), covariates=request.covariates)
+    plan = plan_for(request, outputs=())
     table = read_rows(request)
     # No column is wanted, but the prior's uncertainty is.
     plan = replace(plan, choice=replace(plan.choice, all_needs=Need.INTERVAL))

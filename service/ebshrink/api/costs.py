@@ -28,9 +28,19 @@ FAMILY_FACTORS = {
     **dict.fromkeys(("normal", "laplace", "exponential", "uniform", "binary", "mass", "flat", "mixture"), 1),
 }
 # Fields that make the fit and every row slower: other noise than normal, and a total.
-FIELD_FACTORS = {"df": 15, "events": 3, "selected_above": 3, "selected_p": 3, "weights": 60}
+FIELD_FACTORS = {
+    "df": 15,
+    "sample_size": 15,
+    "best_of": 3,
+    "events": 3,
+    "selected_above": 3,
+    "selected_p": 3,
+    "weights": 60,
+}
 # Options that fit the prior many times over.
-FIT_FACTORS = {"parameter_intervals": 10, "selected_above": 100, "selected_p": 100, "inflation": 5}
+FIT_FACTORS = {"parameter_intervals": 10, "inflation": 5} | dict.fromkeys(
+    ("selected_above", "selected_p", "selected_share", "selected_size", "selected_sign"), 100
+)
 FREE_MODE_FACTOR = 15
 # For each covariate: its share of a fit, of the passes over the rows, and of a row's memory.
 TERM_FIT_SECONDS, TERM_FACTOR, TERM_BYTES = 0.05, 20, 60

@@ -46,6 +46,7 @@ class Strict(BaseModel):
 
 
 JointFamily = Annotated[str, WithJsonSchema({"type": "string", "enum": [JOINT_FAMILY]})]
+_NOISE_TYPES = {Kind.NUMBER: float, Kind.FLAG: bool, Kind.WORD: str, Kind.CELLS: list[list[float]]}
 
 
 def _schema(
@@ -71,10 +72,7 @@ else:
     Noise = _schema(
         "Noise",
         "What a fit learnt about the errors.",
-        {
-            name: PriorField(float if each.kind is Kind.NUMBER else list[list[float]], each.description)
-            for name, each in NOISE_FIELDS.items()
-        },
+        {name: PriorField(_NOISE_TYPES[each.kind], each.description) for name, each in NOISE_FIELDS.items()},
     )
     Prior = _schema(
         "Prior",
@@ -116,6 +114,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.NUMBER: float,
     Kind.WHOLE_NUMBER: int,
     Kind.NUMBER_OR_ESTIMATE: SkipValidation[float],
+    Kind.WORD: str,
     Kind.NUMBERS: ListOf[float],
     Kind.OUTPUTS: ListOf[Output],
     Kind.PRIOR: AnyPrior,

@@ -1,7 +1,7 @@
 """Files in, a folder of Parquet parts out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from ebshrink.core.request.calls import checked
 from ebshrink.core.request.options import Options
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.options import TableOptions
-from ebshrink.tables.request import estimate_keywords
+from ebshrink.tables.request import estimate_keywords, with_implied
 
 SIZES = Sizes()
 
@@ -43,12 +43,15 @@ def shrink_files(
     """Fits and scores, and writes a part for each shard with rows unless `staging` is None."""
     keywords = estimate_keywords(options)
     saved = keywords.pop("groups", None)
-    given = checked(Options(**keywords))
+    checked(Options(**keywords))
     shards = plan_shards(runner, files, options, SIZES)
     columns = shards[0].reading.columns
-    given = replace(given, moderated=given.moderated or columns.is_moderated)
+    given = checked(Options(**with_implied(keywords, columns)))
     counts = kind_of_counts(options.trials, options.exposure) if columns.counts else None
-    refuse_ranks(plan := Plan.of(given, saved, counts, {each.name: None for each in columns.covariates}))
+    covariates = {each.name: None for each in columns.covariates}
+    refuse_ranks(
+        plan := Plan.of(given, saved, counts, covariates, [*["df"] * bool(columns.df), *columns.optional])
+    )
     job = ShardedEstimate(runner, shards, Census(runner.run("Checking", count_shard, shards)), plan)
     filled = {index: rows for index, rows in enumerate(job.census.rows_in) if rows}
     names = part_names(len(filled))

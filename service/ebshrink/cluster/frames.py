@@ -14,7 +14,7 @@ from ebshrink.cluster.job import Outcome, ShardedEstimate, refuse_ranks
 from ebshrink.cluster.runner import Runner, held
 from ebshrink.cluster.scoring import ShardScoring
 from ebshrink.core.data.count_table import kind_of_counts, read_either
-from ebshrink.core.data.table import Table
+from ebshrink.core.data.table import Table, optional_columns
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.parallel import computation
 from ebshrink.core.pipeline import Plan
@@ -70,8 +70,8 @@ class CountsFrameRequest(_Naming, OutputOptions, CountOptions, CountColumns, _Fr
 def estimate(request: FrameRequest) -> FrameEstimate:
     """Fit a prior to all the rows of a Dask DataFrame, on the scheduler that Dask is set to use.
 
-    `z` names a column, and `covariates` and `group_by` one or several; `s` and `df` name a column or give
-    one number. New columns start with `prefix`.
+    `z` names a column, and `covariates` and `group_by` one or several; `s`, `df`, `sample_size` and
+    `best_of` name a column or give one number. New columns start with `prefix`.
     The frame is computed several times, and must give the same rows each time.
     """
     return _estimate(request, None)
@@ -90,7 +90,9 @@ def _estimate(request: FrameRequest | CountsFrameRequest, counts: type[CountRows
     if request.groups is not None and group_by is None:
         raise InputError("holds one prior for each group: name their column with group_by", "groups")
     roles = _Roles.of(request)
-    plan = Plan.of(restated(request, Options), request.groups, counts, roles.covariates)
+    plan = Plan.of(
+        restated(request, Options), request.groups, counts, roles.covariates, optional_columns(request)
+    )
     refuse_ranks(plan)
     partitions = frame[roles.columns(list(frame.columns))].to_delayed()
     shards = [delayed(_Partition)(each, index, held(roles)) for index, each in enumerate(partitions)]

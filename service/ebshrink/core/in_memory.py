@@ -6,7 +6,7 @@ from typing import Any
 
 from ebshrink.core.data.count_table import kind_of_counts, read_counts
 from ebshrink.core.data.dataset import ArrayDataset
-from ebshrink.core.data.table import Table, read_rows
+from ebshrink.core.data.table import Table, optional_columns, read_rows
 from ebshrink.core.numerics.arrays import Column
 from ebshrink.core.parallel import announce_answer, computation
 from ebshrink.core.pipeline import FittedModel, Plan, fit, summarise
@@ -14,6 +14,7 @@ from ebshrink.core.request.declaration import restated
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import (
+    Columns,
     CountModel,
     CountsRequest,
     DrawsRequest,
@@ -40,6 +41,11 @@ class Scored:
         return {"prior": whole.prior, "fit": whole.fit, "warnings": whole.warnings}
 
 
+def plan_for(request: Columns, groups: object = None, **changes: object) -> Plan:
+    options = request if isinstance(request, Options) else restated(request, Options, **changes)
+    return Plan.of(options, groups, covariates=request.covariates, columns=optional_columns(request))
+
+
 def fit_table(plan: Plan, table: Table) -> list[FittedModel | None]:
     """For each label, its model, unless it has no prior to start from or no usable row."""
     asked = plan.priors(table.labels, table.counts, table.owner)
@@ -58,7 +64,7 @@ def score_table(plan: Plan, models: Sequence[FittedModel | None], table: Table) 
 
 @computation
 def shrink(request: EstimateRequest) -> UngroupedEstimate:
-    plan, table = Plan.of(request, covariates=request.covariates), read_rows(request)
+    plan, table = plan_for(request), read_rows(request)
     scored = score_table(plan, fit_table(plan, table), table)
     (whole,) = scored.groups
     assert whole.prior
@@ -67,7 +73,7 @@ def shrink(request: EstimateRequest) -> UngroupedEstimate:
 
 @computation
 def shrink_groups(request: GroupedRequest) -> GroupedEstimate:
-    plan = Plan.of(request, request.groups, covariates=request.covariates)
+    plan = plan_for(request, request.groups)
     table = read_rows(request, request.group)
     scored = score_table(plan, fit_table(plan, table), table)
     return GroupedEstimate(scored.groups, scored.posterior, scored.warnings, request=request)

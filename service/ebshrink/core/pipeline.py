@@ -6,23 +6,31 @@ and `summarise` joins the models to the totals of those tables.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
 from ebshrink.core.calibration.rates import RateUncertainty, fit_rate_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
-from ebshrink.core.choice.asked import AskedPrior, parse_asked, parse_saved, presented, read_uncertainty
+from ebshrink.core.choice.asked import (
+    AskedPrior,
+    checksums,
+    parse_asked,
+    parse_saved,
+    presented,
+    read_uncertainty,
+)
 from ebshrink.core.choice.candidate import Candidate
 from ebshrink.core.choice.choosing import Contest
 from ebshrink.core.choice.diagnostics import diagnose
-from ebshrink.core.choice.hits import log_selected
 from ebshrink.core.covariates.strata import Strata
 from ebshrink.core.data.count_summary import count_points
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.fit.noise import noise_notices, with_noise
+from ebshrink.core.fit.noise import AskedNoise
 from ebshrink.core.fit.parameter_intervals import parameter_limits
+from ebshrink.core.fit.rescaling import Rescaling
+from ebshrink.core.fit.selected import with_share
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.numerics.arrays import Indices, lazy
@@ -68,6 +76,7 @@ class Plan:
     choice: OutputChoice
     asked: AskedPrior
     saved: dict[str, AskedPrior | None] | None
+    noise: AskedNoise
 
     @classmethod
     def of(
@@ -76,8 +85,12 @@ class Plan:
         groups: object = None,
         counts: type[CountRows] | None = None,
         covariates: object = None,
+        columns: Collection[str] = (),
     ) -> "Plan":
-        """For these counts, or else for estimates. Of the `covariates`, only the names are read."""
+        """For these counts, or else for estimates. `columns` names the optional ones that the rows have.
+
+        Of the `covariates`, only the names are read.
+        """
         if groups is not None and options.mode is not None:
             raise InputError("cannot change the saved priors of groups", "mode")
         choice, names = OutputChoice.of(options, for_counts=bool(counts)), list(named_columns(covariates))
@@ -86,7 +99,7 @@ class Plan:
         for each in [asked] if saved is None else saved.values():
             if each and each.prior.family != AUTO and (objection := choice.objection(each)):
                 raise InputError(objection, "outputs")
-        return cls(options, choice, asked, saved)
+        return cls(options, choice, asked, saved, AskedNoise(options, columns))
 
     def priors(
         self, labels: Sequence[str], counts: Indices, owner: Indices | None = None
@@ -133,21 +146,30 @@ def fit(
 ) -> list[FittedModel]:
     """Each prior fitted to its dataset. They may be only some of a request's `group_count` groups."""
     batches: dict[AskedPrior, list[Dataset]] = defaultdict(list)
-    datasets = [
-        with_noise(data, each.noise, plan.options, each.prior, is_fitted=each.needs_fit)
-        for each, data in zip(priors, datasets, strict=True)
-    ]
+    datasets = with_noise(plan, priors, datasets)
     for asked, data in zip(priors, datasets, strict=True):
         batches[asked.for_noise_of(data)].append(data)
-    found = {each.data: each for asked, batch in batches.items() for each in choose(plan, asked, batch)}
+    found = {
+        each.data: each for asked, batch in batches.items() for each in contest_of(plan, asked).chosen(batch)
+    }
     return models_of(plan, [found[data] for data in datasets], group_count)
 
 
-def choose(plan: Plan, asked: AskedPrior, datasets: Sequence[Dataset]) -> list[Candidate]:
+def with_noise(plan: Plan, priors: Sequence[AskedPrior], datasets: Sequence[Dataset]) -> list[Dataset]:
+    pairs = list(zip(priors, datasets, strict=True))
+    shown = plan.noise.shown_by([data for each, data in pairs if each.needs_fit and not each.counts])
+    return [
+        plan.noise.applied(data, each.noise, each.prior, shown.get(data, {}), is_fitted=each.needs_fit)
+        for each, data in pairs
+    ]
+
+
+def contest_of(plan: Plan, asked: AskedPrior) -> Contest:
     def serves(prior: Prior) -> bool:
         return plan.choice.objection(replace(asked, prior=prior)) is None
 
-    return Contest(asked, not plan.options.plain_maximum, serves).chosen(datasets)
+    are_errors_given = plan.options.inflation is not None or "inflation" in asked.noise
+    return Contest(asked, not plan.options.plain_maximum, serves, are_errors_given=are_errors_given)
 
 
 def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> list[FittedModel]:
@@ -156,29 +178,32 @@ def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> li
     uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
     models = []
     for each, warnings in zip(fits, diagnose(fits), strict=True):
-        carried, omitted = each.asked.uncertainty, each.asked.uncertainty_omitted
+        fixed = _fixed(each)
         if each.free:
-            carried, omitted = uncertainties.next_field() if is_kept else None, not is_kept
-        fixed = replace(
-            each.asked,
-            prior=each.prior,
-            noise=each.data.noise,
-            uncertainty=carried,
-            uncertainty_omitted=omitted,
-        )
+            carried = uncertainties.next_field(fixed) if is_kept else None
+            fixed = replace(fixed, uncertainty=carried, uncertainty_omitted=not is_kept)
         prior = presented(fixed)
-        uncertainty, strata = _uncertainty(prior, each.reference) if is_needed else (None, None)
-        if is_needed and uncertainty is None and (carried is not None or omitted):
+        uncertainty, strata = _uncertainty(prior, fixed, each.reference) if is_needed else (None, None)
+        if is_needed and uncertainty is None and (fixed.uncertainty is not None or fixed.uncertainty_omitted):
             warnings.append(notice("prior_taken_as_known"))
-        scorer = _scorer(plan, each, each.prior, each.model, uncertainty)
+        scorer = _scorer(plan, fixed, each.prior, each.model, uncertainty)
         if terms := fixed.terms:
-            base = _scorer(plan, each, terms.base, terms.link.base, None)
-            scorer = varied(scorer, Varied(terms, base, fixed.row_reference, strata))
+            base = _scorer(plan, replace(fixed, s_power=None), terms.base, terms.link.base, None)
+            # Without strata, intervals and error rates are the overall prior's.
+            scorer = varied(scorer, Varied(terms, base, fixed.row_reference, strata, uncertainty))
         is_symmetric = _may_be_symmetric(each.asked.prior) and _may_be_symmetric(each.prior)
-        warnings[:0] = noise_notices(each.data, plan.options, each.asked.noise)
-        record = _fit_record(plan, each)
-        models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, log_selected(each)))
+        warnings[:0] = plan.noise.notices(each.data, fixed.noise, each.asked.noise)
+        taken = each.log_selected(fixed.noise) if each.data.selection else 0.0
+        models.append(FittedModel(prior, scorer, _fit_record(plan, each), warnings, is_symmetric, taken))
     return models
+
+
+def _fixed(fit: Candidate) -> AskedPrior:
+    """With the fit's numbers in place of all that was free."""
+    power, unit = fit.rescaling.power
+    noise = with_share(fit.data, fit.model) if fit.data.selection else fit.data.noise
+    mode_se = fit.mode_se if fit.free else fit.asked.mode_se
+    return replace(fit.asked, prior=fit.prior, noise=noise, s_power=power, s_unit=unit, mode_se=mode_se)
 
 
 def _may_be_symmetric(prior: Prior) -> bool:
@@ -186,19 +211,27 @@ def _may_be_symmetric(prior: Prior) -> bool:
 
 
 def _scorer(
-    plan: Plan, fit: Candidate, prior: Prior, model: Model, uncertainty: FitUncertainty | None
+    plan: Plan, fixed: AskedPrior, prior: Prior, model: Model, uncertainty: FitUncertainty | None
 ) -> Scorer:
-    listed = prior.get("components", ()) if plan.choice.needs(Need.COMPONENTS) else ()
-    components = [(part.weight, component_model(FAMILIES | KINDS, part, prior.mode)) for part in listed]
-    scorer = Scorer(model, fit.reference, uncertainty, components, Noise.of(fit.data.noise))
+    listed, power = prior.get("components", ()) if plan.choice.needs(Need.COMPONENTS) else (), fixed.power
+    components = [
+        (part.weight, power.model(component_model(FAMILIES | KINDS, part, prior.mode), prior.mode))
+        for part in listed
+    ]
+    reference, noise = fixed.reference_of(fixed.prior), Noise.of(fixed.noise)
+    scorer = Scorer(model, reference, uncertainty, components, noise, power=power, mode_se=fixed.mode_se)
     return described(scorer, prior) if plan.choice.needs(Need.PRIOR) else scorer
 
 
-def _uncertainty(prior: Prior, reference: float) -> tuple[FitUncertainty | None, Strata | None]:
+def _uncertainty(
+    prior: Prior, fixed: AskedPrior, reference: float
+) -> tuple[FitUncertainty | None, Strata | None]:
     """Read from the prior as it is returned, so that sending that back gives the same columns."""
     if "uncertainty" not in prior:
         return None, None
     uncertainty, strata = read_uncertainty(prior["uncertainty"], prior, "prior.uncertainty")
+    if isinstance(uncertainty, Uncertainty) and fixed.power:
+        uncertainty = replace(uncertainty, power=fixed.power)
     return (uncertainty, strata) if uncertainty.reference == reference else (None, None)
 
 
@@ -215,13 +248,15 @@ class _Uncertainties:
         else:
             self._find = partial(fit_uncertainty, list(map(_evidence, fits)))
         self._strata = [each.strata_later() for each in fits]
-        self._handed_out = 0
+        self._fixed: list[AskedPrior] = []
 
-    def next_field(self) -> Deferred:
-        self._handed_out += 1
-        return Deferred(partial(self._field, self._handed_out - 1))
+    def next_field(self, fixed: AskedPrior) -> Deferred:
+        self._fixed.append(fixed)
+        return Deferred(partial(self._field, len(self._fixed) - 1), partial(checksums, fixed))
 
     def _field(self, index: int) -> dict[str, object]:
+        if "checksums" not in self._fields[index]:
+            self._fields[index]["checksums"] = checksums(self._fixed[index])
         return self._fields[index]
 
     @lazy
@@ -232,18 +267,28 @@ class _Uncertainties:
 
 
 def _evidence(fit: Candidate) -> Evidence:
+    """Errors that are plainly overstated by κ may be so by κ². The intervals allow for that."""
+    mode, reference, rescaling = fit.prior.mode, fit.reference, fit.rescaling
+    points, referenced = fit.data.survey(mode).on_both_sides(), None
+    if rescaling:
+        referenced = (
+            points.shifted(reference - mode)
+            if reference != mode
+            else Rescaling(power=rescaling.power).points(points)
+        )
     return Evidence(
-        points=fit.data.survey(fit.prior.mode).on_both_sides(),
-        mode=fit.prior.mode,
-        reference=fit.reference,
+        points=replace(rescaling, times=2).points(points) if rescaling else points,
+        mode=mode,
+        reference=reference,
         mode_is_fitted=fit.asked.prior.mode == ESTIMATE,
+        referenced=referenced,
     )
 
 
 def _fit_record(plan: Plan, candidate: Candidate) -> Fit:
     fitted, count, intervals = candidate.fitted, candidate.data.count, None
     if plan.options.parameter_intervals:
-        limits = parameter_limits(candidate.asked.prior, candidate.data, plan.options.level)
+        limits = parameter_limits(candidate.asked.prior, candidate.seen, plan.options.level)
         intervals = [ParameterInterval(*each) for each in limits]
     return Fit(fitted.log_likelihood, bool(fitted.converged), list(candidate.free), count, count, intervals)
 

@@ -46,50 +46,49 @@ TAIL_WIDTH, TAIL_NOISE_REACH = 4, 3
 # A narrow member of that mixture must be as well measured as by so many exact rows.
 RATE_MEMBER_ROWS = 1.0
 
-# ── The choice of model: choice/candidate.py has the equation. Benchmark: selection ──
-
-# What a grid must gain on the slabs, for selected rows. A z of 8 among 2,000 weak hits gets a mean of 7.5,
-# and 4.6 under the ordinary penalty.
-HITS_GRID_PENALTY = 2.5
-# What a power of s must gain, at two sds of log s: errors far apart seldom share one unit. 30 hits: a power
-# is wrongly taken in 3 → 52%.
+# ── The choice of model: choice/candidate.py has the equation. Benchmarks: defaults and selection ──
+# A mode or a power of s that nobody asked for must gain this much, which chance gives about once in 200.
+FREEDOM_GAIN = 4.0
+# The power is tried from this score, which promises a little less.
+POWER_SCORE = 2.5
+# Among selected rows it must gain only these, beside its parameter's penalty, at two sds of log s: errors far
+# apart seldom share one unit.
 POWER_PENALTY_BY_SPREAD = (0.3, 1.0), (2.0, 0.0)
 # ashr's null_weight. With df, the default's is min(1 + rows / the second, that), or it would outweigh a few.
 USUAL_NULL_WEIGHT, ROWS_PER_NULL_WEIGHT = 10.0, 10
-# Levels need this many rows that could have shown a 0, and at most this share of them may reach it.
-LEAST_LEVEL_ROWS, LEVEL_STRAY_SHARE = 5, 0.025
-# With this share of the rows on each side of 0, they are not levels.
-BALANCED_SHARE = 0.3
 # A row, or a sum of rows, that is this many standard errors from 0 is clear of it.
 CLEAR_SIZE = 3.0
+# The mode is tried if the mean of z/s is this part of its sd, below which shrinkage gains under 4% from it,
+# and if at most the second share of the rows could be null.
+LEAST_LEAN, MOST_OFF_CENTRE_NULLS = 0.2, 0.8
+# It must then beat a prior with this weight at 0, and a normal elsewhere.
+LEANING_NULLS = 0.6
 # A grid counts as at least this many parameters, one more than a null and a slab.
 LEAST_GRID_DIMENSION = 3
-# For hits: a hump's sd over its distance from the mode.
-HUMP_WIDTH = 0.3
-# The slab's scale follows s to one of these powers.
-S_POWERS = 0.0, 1 / 3, 2 / 3, 1.0
+# Errors are overstated where the central rows' mean square falls short of the noise's by so many standard
+# errors, and by the second, which errors 5% too large give.
+OVERSTATED_ERRORS, LEAST_EXCESS = 3.8, 0.04
 
-# ── Finding an edge: fit/edge.py. Benchmark: selection ──
-
-# The log-likelihood ratio that claims an edge is the first + the second / rows + the third × rows. Without
-# the third, the most false edges 1.2 → 1.4%.
-EDGE_RATIO, EDGE_RATIO_OVER_ROWS, EDGE_RATIO_PER_ROW = 5.8, 32, 0.005
+# ── Finding a selection: fit/edge.py and fit/selected.py. Benchmark: selection ──
+# An edge is tried where the rows above a place outnumber those below by so many standard errors: the first at
+# p = 0.05, and the second elsewhere.
+EDGE_RISES = 2.0, 3.2
+# The gain in log-likelihood that claims a rule is the first + the second / rows.
+EDGE_GAIN, EDGE_GAIN_OVER_ROWS = 8.0, 20
 # The odds on an edge grow by a factor at each round p-value.
 ROUND_P_ODDS = (
     {0.05: 40} | dict.fromkeys((0.01, 1e-3, 5e-8), 20) | dict.fromkeys((0.1, 5e-3, 1e-4, 1e-5, 1e-6, 1e-8), 8)
 )
-# And by this where the rows have both signs. Edges found in 15 hits 53 → 43%.
-BOTH_SIGNS_ODDS = 2.0
-# What a blurred edge must gain on a sharp one. False edges under 1 → 1.4%.
-BLUR_PENALTY = 3.5
-# The same for a curve that rises past its edge. Effects of ±4, 100 rows: false edges 0.5 → 7%.
-RISING_PENALTY = 3.0
-# More rows than this count as this many, or the curves' small misfits would decide.
-MOST_EDGE_ROWS = 400
 # Nobody cuts outside these sizes, which are p = 0.15 and p = 1e-17; levels often start above them.
 USUAL_EDGES = 1.44, 8.5
-# This part of a list may stray below the rest, by more than this gap.
-STRAY_PART, STRAY_GAP = 0.005, 0.3
+# Rounding, or a p-value from another test, may put up to the second share of a list this far below its edge.
+EDGE_BLUR, BLURRED_SHARE = 0.3, 0.15
+# Rounding may put a row this part of a least |z| below it.
+SIZE_BLUR = 0.05
+# This share of the rows may break a rule outright.
+STRAY_SHARE = 0.02
+# A least |z| is claimed from so many rows just above it, which chance gives once in 2 to that power.
+LEAST_SIZE_ROWS = 14
 
 # ── The noise: fit/variances.py and fit/inflation.py. Benchmarks: noise and selection ──
 
@@ -132,6 +131,8 @@ NULL_ODDS_POWER = 2.0
 # So many of the smallest p-values also get Benjamini and Hochberg's rates. 10% N(0, 1), 30 rows: discoveries
 # over theirs 0.98 → 0.46.
 LEADING_ROWS = 5
+# A row has no evidence if its s is this many times both a typical row's and the centre's distance from 0.
+BLANK_ERROR = 100.0
 # Rows' worth of weight for effects unlike any that the fit saw. A new effect of 45: coverage 94 → 74%.
 FAR_ROWS = 0.15
 # For counts, the penalty on narrow members of the broad prior. Two rare rates, 3,000 rows: coverage 92 → 85%.
@@ -222,6 +223,8 @@ TREND_QUANTILES = (0.5, 0.92)
 # `leaking_covariates`: this quantile of the gaps between neighbours is below this share both of the noise
 # and of the gaps between other rows, among at least so many pairs.
 LEAK_QUANTILE, LEAK_SHARE, LEAST_LEAK_PAIRS = 0.75, 0.1, 30
+# For counts, also where a covariate only ever rises with them, over at least so many rows.
+LEAST_LEAK_COUNTS = 20
 
 # ── Many conditions: the starting patterns ──
 # Benchmark: joint, with sizes as rows × conditions. "Wrong": the share of wrong signs at an s-value of 0.05.

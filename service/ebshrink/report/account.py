@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebshrink.catalogue import density
+from ebshrink.core.fit.selected import described
 from ebshrink.core.priors.families.registry import FAMILIES
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.prior import Prior
@@ -20,19 +21,21 @@ _HEADINGS = {
     "exact_rows": "Some rows have no error",
     "all_null": "No sign of real effects",
     "weak_signal": "The signal is weak",
-    "off_centre": "The data are centred elsewhere",
+    "no_spread": "The effects look alike",
     "few_rows": "There are few rows",
     "at_bound": "A parameter reached its limit",
     "not_converged": "The fit may not be the best",
     "underdispersed": "The standard errors look too large",
-    "selected_rows": "The rows are a list of hits",
+    "selected_rows": "The rows were selected",
     "inflation_estimated": "The noise was rescaled",
     "wrong_side": "The prior rules out effects that the data show",
     "no_null": "The prior allows no null effects",
     "few_nulls": "More effects may be null than the prior has",
     "mode_estimated": "The centre was estimated",
     "prior_taken_as_known": "The prior is taken as known",
-    "depends_on_s": "Effects vary with their standard errors",
+    "depends_on_s": "Effects fall as their standard errors rise",
+    "scaled_by_s": "Effects grow with their standard errors",
+    "centred_by_s": "Effects vary with their standard errors",
     "unknown_covariates": "Some covariates are unknown",
     "leaking_covariates": "Some covariates repeat the estimates",
     "covariates_unused": "The covariates made no difference",
@@ -160,11 +163,16 @@ def _fit(findings: Findings) -> list[str]:
         sentences.append(
             f"A row's estimate is its events over its {counts.field}, and its effect is its true rate."
         )
+    if power := prior.get("s_power"):
+        sentences.append(
+            f"That is for a standard error of {number(prior.s_unit, 3)}. Effects grow with the standard error "
+            f"to the power {number(power, 2)}."
+        )
     sentences += terms_in_words(prior)
     if prior.family == "flat" or not len(findings.used):
         return sentences
     is_weak = any(each.code in ("weak_signal", "all_null") for each in findings.result.warnings)
-    if 0 < findings.null_share < 1 and not is_weak and "terms" not in prior and not findings.edge:
+    if 0 < findings.null_share < 1 and not is_weak and "terms" not in prior and not findings.selection:
         sentences.append(f"By this prior, {percent(findings.null_share)} of true effects are exactly {mode}.")
     moved = np.abs(findings.columns["mean"][findings.used] - findings.z) / findings.s
     sentences.append(f"A typical estimate moved by {number(np.median(moved), 2)} standard errors.")
@@ -173,10 +181,9 @@ def _fit(findings: Findings) -> list[str]:
 
 def _noise(findings: Findings) -> list[str]:
     sentences = []
-    if findings.edge:
+    if findings.selection:
         sentences.append(
-            f"The rows are taken to be hits, kept because |z/s| passed {number(findings.edge, 3)}, "
-            "so the estimates are corrected for the winner's curse."
+            f"The rows are taken to have been kept {described(findings.selection)}, and the fit allows for that."
         )
     if findings.inflation != 1:
         sentences.append(f"Every standard error was multiplied by {number(findings.inflation, 3)}.")

@@ -8,6 +8,8 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr, stdtr
 
 from ebshrink.catalogue import density
+from ebshrink.core.likelihoods.registry import Noise
+from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.numerics.arrays import TINY, WIDEST, Array
 from ebshrink.core.request.declaration import LARGEST
 from ebshrink.report.findings import Findings
@@ -43,7 +45,7 @@ def histogram(findings: Findings) -> Histogram:
     cdf_of_noise = ndtr if findings.df is None else partial(stdtr, findings.df)
     noise = np.diff(cdf_of_noise(np.array([x - half, x + half]) / findings.inflation), axis=0)[0]
     # A list of hits does not say how many rows of noise it was taken from.
-    return Histogram(edges, counts, x, fitted, None if findings.edge else len(t) * noise)
+    return Histogram(edges, counts, x, fitted, None if findings.selection else len(t) * noise)
 
 
 def _bin_edges(t: Array) -> Array:
@@ -70,9 +72,10 @@ def _marginal_cdf(findings: Findings, low: float, high: float) -> tuple[Array, A
     z = findings.mode + np.outer(s, grid)
     scored = findings.scored_at(_in_range(z.ravel()), s.repeat(len(grid)), ["log_marginal"])
     density = s[:, None] * np.exp(scored["log_marginal"].reshape(z.shape))
-    if findings.edge:
-        # Hits follow the part past their edge, scaled here to those of them that are in view.
-        density *= np.abs(z) > findings.edge * s[:, None]
+    if rule := Noise.of(findings.selection).rule:
+        # Selected rows follow the part that was kept, scaled here to those of them that are in view.
+        rows = StudentRows.of(z.ravel(), s.repeat(len(grid)), findings.df or np.inf)
+        density *= rule.probability(rows).reshape(z.shape)
         t = (findings.z - findings.mode) / findings.s
         density *= np.mean((t > low) & (t < high)) / np.trapezoid(density + TINY, grid)[:, None]
     height = shares / strata @ density

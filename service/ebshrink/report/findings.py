@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ebshrink.core.choice.diagnostics import is_overdispersed
-from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.data.points import Points
-from ebshrink.core.data.table import read_rows
-from ebshrink.core.fit.edge import could_have_passed
+from ebshrink.core.data.table import optional_columns, read_rows
+from ebshrink.core.fit.overstated import is_overdispersed
+from ebshrink.core.fit.selected import contradiction, selection_in
 from ebshrink.core.in_memory import shrink
 from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.normal import NormalRows
@@ -91,7 +90,7 @@ class Findings:
     @cached_property
     def _student(self) -> StudentRows | None:
         """The used rows with their errors moderated, if those are estimates."""
-        if getattr(self.result.request, "df", None) is None:
+        if not {"df", "sample_size"} & set(optional_columns(self.result.request)):
             return None
         rows = read_rows(self.result.request).rows(self.used)
         assert isinstance(rows, StudentRows)
@@ -117,15 +116,15 @@ class Findings:
         return float(self.noise.get("inflation", 1.0))
 
     @cached_property
-    def edge(self) -> float:
-        """The |z/s| that these rows were selected above, or 0."""
-        edge = float(self.noise.get("selected_above", 0.0))
-        return edge if edge and could_have_passed(ArrayDataset(NormalRows(self.z, self.s)), edge) else 0.0
+    def selection(self) -> NoiseFields:
+        """The fields of the prior's own, unless these rows cannot have come through it."""
+        fields = selection_in(self.noise)
+        return {} if not fields or contradiction(NormalRows(self.z, self.s), fields) else fields
 
     @property
     def has_wide_centre(self) -> bool:
         rows = Noise.of(self.noise).applied(read_rows(self.result.request).rows(self.used)).shifted(self.mode)
-        return not self.edge and is_overdispersed(Points(rows, np.ones(len(rows))))
+        return not self.selection and is_overdispersed(Points(rows, np.ones(len(rows))))
 
     @cached_property
     def median_s(self) -> float:
@@ -164,7 +163,9 @@ class Findings:
     def scored_at(self, z: Array, s: Array | float, outputs: Sequence[str] | None = None) -> dict[str, Array]:
         """The columns that rows at these places would get under the overall prior."""
         overall = self.prior.replace(terms=None, depends_on=None)
-        return self._scored(EstimateRequest(z, s, df=self.df), outputs=outputs, prior=overall, moderated=True)
+        return self._scored(
+            EstimateRequest(z, s, df=self.df), outputs=outputs, prior=overall, moderated=self.df is not None
+        )
 
     def simulated(self) -> tuple[Array, Array] | None:
         """Draws of (z − mode) / s under the prior and under noise alone, unless a formula serves."""

@@ -16,6 +16,7 @@ from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.checks.witnesses import Witness, could_be_ratios
 from ebshrink.tables.columns import P_VALUES, TESTS, ColumnRoles, Freedom, Spread, column_or_number
 from ebshrink.tables.counts import count_columns
+from ebshrink.tables.design import with_design
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.recognition import named_columns
@@ -27,6 +28,12 @@ def choose_columns(source: Source, options: TableOptions) -> ColumnRoles:
     if options.are_counts:
         return count_columns(source, options)
     columns = named_columns(source, options)
+    if columns.spread.kind != "sd":
+        columns = _checked(source, columns, options)
+    return with_design(SampledRows(source, columns, options), columns, options)
+
+
+def _checked(source: Source, columns: ColumnRoles, options: TableOptions) -> ColumnRoles:
     sample = SampledRows(source, columns, options)
     if columns.spread.kind == "p":
         (p,) = columns.spread.columns

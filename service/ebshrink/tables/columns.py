@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ebshrink.core.request.errors import quoted
@@ -12,13 +13,14 @@ from ebshrink.tables.options import as_number
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
 
-Kind = Literal["constant", "s", "ratio_s", "variance", "ci", "t", "squared", "p", "log_p"]
+Kind = Literal["constant", "s", "sd", "ratio_s", "variance", "ci", "t", "squared", "p", "log_p"]
 TESTS: tuple[Kind, ...] = ("t", "squared", "p", "log_p")
 P_VALUES: tuple[Kind, ...] = ("p", "log_p")
 
 _WORDS: dict[Kind, str] = {
     "constant": "{constant:.15g}",
     "s": "{origin}",
+    "sd": "{origin} / sqrt(sample_size)",
     "ratio_s": "{origin} / {z}",
     "variance": "sqrt({origin})",
     "ci": "derived from the interval {origin}",
@@ -81,6 +83,10 @@ class ColumnRoles:
     covariates: tuple[Covariate, ...] = ()
     # For counts, "trials" or "exposure": what `spread` gives, while `z` holds the events.
     counts: str | None = None
+    # `sample_size` and `best_of`, each as its column or as one number.
+    optional: Mapping[str, int | float] = field(default_factory=dict)
+    # Options that the table's producer implies.
+    implied: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def fields(self) -> tuple[str, str]:
@@ -101,6 +107,7 @@ class ColumnRoles:
         """Every column that the numbers come from."""
         df = self.df or Freedom()
         others = [*(self.backup.columns if self.backup else ()), df.column, *df.t_and_p]
+        others += [each for each in self.optional.values() if isinstance(each, int)]
         return [self.z, *self.spread.columns, *(column for column in others if column is not None)]
 
     def describe(self, source: Source) -> dict[str, str]:
@@ -114,6 +121,10 @@ class ColumnRoles:
         }
         if self.df:
             used["df"] = self.df.describe(names)
+        used |= {
+            name: names[each] if isinstance(each, int) else f"{each:g}"
+            for name, each in self.optional.items()
+        }
         if self.covariates:
             used["covariates"] = ", ".join(
                 each.name + " (labels)" * bool(each.is_labels) for each in self.covariates

@@ -1,6 +1,6 @@
 """From a table's columns to z and s."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,13 @@ class Measurements:
     warnings: list[Notice]
     # The names of `z` and `s` in a request, which for counts are others.
     fields: tuple[str, str] = ("z", "s")
+    optional: dict[str, Array | float] = field(default_factory=dict)
 
     def keywords(self) -> dict[str, Any]:
         """The columns of a request, but for the groups."""
         optional = {"df": self.df, "covariates": self.covariates or None}
         present = {name: each for name, each in optional.items() if each is not None}
-        return dict(zip(self.fields, (self.z, self.s), strict=True)) | present
+        return dict(zip(self.fields, (self.z, self.s), strict=True)) | present | self.optional
 
     def located(self, error: InputError, source: Source) -> InputError:
         """An error about one of these arguments, told by the file's line and column."""
@@ -49,8 +50,8 @@ class Measurements:
             return error
         if error.field not in self.origins:  # one number was given for all the rows
             return (
-                TableError(f"--{error.field}: {error.reason}")
-                if error.field in (self.fields[1], "df")
+                TableError(f"--{error.field.replace('_', '-')}: {error.reason}")
+                if error.field and error.field in (self.fields[1], "df", *self.optional)
                 else error
             )
         return source.error(error.reason, error.row, self.origins[error.field], error.field)
@@ -65,9 +66,16 @@ def measure(source: Source, columns: ColumnRoles, options: TableOptions) -> Meas
         origins["df"] = columns.df.column
 
     estimates = reader.estimates(columns.z, columns.fields[0], columns.log)
+    origins |= {name: each for name, each in columns.optional.items() if isinstance(each, int)}
+    optional = {
+        name: reader.numbers(each, name) if isinstance(each, int) else each
+        for name, each in columns.optional.items()
+    }
     s: Array | float = spread.constant
     if columns.counts and spread.columns:
         s = reader.numbers(spread.columns[0], columns.counts)
+    elif spread.kind == "sd":
+        s = reader.numbers(spread.columns[0], "s") / np.sqrt(optional["sample_size"])
     elif spread.kind != "constant":
         stated = reader.stated(spread, estimates, columns.log)
         s = standard_errors(spread, estimates, stated, columns.log, df)
@@ -88,7 +96,7 @@ def measure(source: Source, columns: ColumnRoles, options: TableOptions) -> Meas
     refuse_mixed_tests(source, grouping)
     covariates = {each.name: read_covariate(each, source, options) for each in columns.covariates}
     refuse_totals(source, estimates)
-    return Measurements(z, s, df, group, covariates, origins, reader.warnings, columns.fields)
+    return Measurements(z, s, df, group, covariates, origins, reader.warnings, columns.fields, optional)
 
 
 @dataclass(frozen=True)

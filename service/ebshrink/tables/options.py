@@ -20,9 +20,18 @@ class TableOptions(BetweenConditions, Options):
     t: str | None = _option("COLUMN", "Derive the standard errors from these t statistics.")
     p: str | None = _option("COLUMN", "Derive the standard errors from these two-sided p-values.")
     ci: str | None = _option("LOWER,UPPER", "Derive the standard errors from this confidence interval.")
+    sd: str | None = _option(
+        "COLUMN", "Derive the standard errors from these standard deviations, with --sample-size."
+    )
     ci_level: float = _option("LEVEL", "The level of that confidence interval.", 0.95)
     log: bool = _option("", "The estimates and interval are ratios: shrink their logarithm.", False)
     df: str | None = _option("COLUMN_OR_NUMBER", "Degrees of freedom of estimated standard errors.")
+    sample_size: str | None = _option(
+        "COLUMN_OR_NUMBER", "The observations behind each row's own standard error."
+    )
+    best_of: str | None = _option(
+        "COLUMN_OR_NUMBER", "Each row is the most significant of this many tests, at most."
+    )
     events: str | None = _option("COLUMN", "Shrink the rates behind these counts, in place of estimates.")
     trials: str | None = _option("COLUMN_OR_NUMBER", "With --events: what each count is out of.")
     exposure: str | None = _option("COLUMN_OR_NUMBER", "With --events: time at risk, or the expected count.")
@@ -54,7 +63,7 @@ class TableOptions(BetweenConditions, Options):
 
     def column_names(self) -> list[str]:
         """The names that these options give for the estimates and their standard errors, or the counts."""
-        given = (self.z, self.s, self.t, self.p, *(self.ci or "").split(","))
+        given = (self.z, self.s, self.sd, self.t, self.p, *(self.ci or "").split(","))
         given += (self.events, self.trials, self.exposure)
         return [name for name in given if name and as_number(name) is None]
 

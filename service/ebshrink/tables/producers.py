@@ -60,6 +60,14 @@ PRODUCERS = (
     Producer("PLINK --assoc fisher", "or", "p", "p", beside=("f_a", "c_a")),
     Producer("metafor", "yi", "s", "sei"),
     Producer("metafor", "yi", "variance", "vi"),
+    *(
+        Producer("a summary by group", "mean", "s", name, beside=vocabulary.SAMPLE_SIZES)
+        for name in ("se", "sem")
+    ),
+    *(
+        Producer("a summary by group", "mean", "sd", name, beside=vocabulary.SAMPLE_SIZES)
+        for name in ("sd", "std")
+    ),
 )
 
 KNOWN_NAMES = frozenset(

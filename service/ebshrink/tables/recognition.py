@@ -49,12 +49,18 @@ def named_columns(source: Source, options: TableOptions) -> ColumnRoles:
 
 
 def _given_spread(names: list[str], options: TableOptions) -> Spread | None:
-    given: dict[Kind, str | None] = {"s": options.s, "t": options.t, "p": options.p, "ci": options.ci}
+    given: dict[Kind, str | None] = {
+        "s": options.s,
+        "sd": options.sd,
+        "t": options.t,
+        "p": options.p,
+        "ci": options.ci,
+    }
     chosen = [(kind, value) for kind, value in given.items() if value is not None]
     if not chosen:
         return None
     if len(chosen) > 1:
-        raise TableError("give only one of --s, --t, --p and --ci")
+        raise TableError("give only one of --s, --sd, --t, --p and --ci")
     kind, value = chosen[0]
     if kind == "s" and isinstance(number := column_or_number(names, value, "--s"), float):
         return Spread("constant", constant=number)

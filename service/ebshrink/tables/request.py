@@ -15,12 +15,23 @@ from ebshrink.core.request.options import (
     JointOptions,
     Options,
 )
+from ebshrink.tables.columns import ColumnRoles
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, as_number
 
 # The options of another kind of fit.
-_OTHER_FITS = ("group_by", "covariates", "events", "trials", "exposure", "total", "selected_p")
-_OF_ESTIMATES = ("z", "s", "t", "p", "ci", "ci_level", "log", "df", "total", "selected_p")
+_OTHER_FITS = (
+    "group_by",
+    "covariates",
+    "events",
+    "trials",
+    "exposure",
+    "total",
+    "sd",
+    "sample_size",
+    "best_of",
+)
+_OF_ESTIMATES = ("z", "s", "t", "p", "ci", "ci_level", "log", "df", "total", "sd", "sample_size", "best_of")
 
 
 def estimate_keywords(options: TableOptions) -> dict[str, Any]:
@@ -32,6 +43,8 @@ def estimate_keywords(options: TableOptions) -> dict[str, Any]:
         keywords["outputs"] = DefaultOutputs(COUNT_TABLE_OUTPUTS)
         for name in sorted(_given(options) & {*unsuited, *_OF_ESTIMATES}):
             raise TableError(f"--{name.replace('_', '-')} cannot be used with --events")
+    if options.ci_level != TableOptions.ci_level and options.ci is None:
+        raise TableError("--ci-level is the level of the interval that --ci names, so it needs --ci")
     for name, entry in declared(Options).items():
         if (typed := getattr(options, name)) is None or name in unsuited:
             continue
@@ -48,6 +61,11 @@ def estimate_keywords(options: TableOptions) -> dict[str, Any]:
             case _:
                 keywords[name] = typed
     return keywords
+
+
+def with_implied(keywords: dict[str, Any], columns: ColumnRoles) -> dict[str, Any]:
+    """With the options that the table's columns imply, where none was given."""
+    return {**columns.implied, **keywords} | ({"moderated": True} if columns.is_moderated else {})
 
 
 def _given(options: TableOptions) -> set[str]:

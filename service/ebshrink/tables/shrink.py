@@ -22,7 +22,7 @@ from ebshrink.tables.measurements import measure
 from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table
-from ebshrink.tables.request import estimate_keywords
+from ebshrink.tables.request import estimate_keywords, with_implied
 from ebshrink.tables.row_labels import row_labels
 from ebshrink.tables.source import Source
 from ebshrink.tables.totals import read_weights, totals_of
@@ -114,8 +114,7 @@ def shrink_table(
     added = len(request["outputs"]) + len(request.get("quantiles", ()))
     limits.check_shape(rows, source.table.num_columns + added)
     measured = measure(source, columns, options)
-    if columns.is_moderated:
-        request["moderated"] = True
+    request = with_implied(request, columns)
     if options.condition is not None:
         joint = estimate_long(source, measured, request, options, check)
         limits.check_shape(rows, source.table.num_columns + len(joint.posterior))

@@ -38,6 +38,8 @@ OWN_ERRORS = ("{}_se", "se_{}", "se({})")
 IDS = ("rsid", "rsids", "snp", "variant_id", "markername", "id", "name", "symbol", "gene", "gene_id")
 Z_SCORES = ("z", "zscore", "z_score")
 DEGREES_OF_FREEDOM = ("df", "d_f", "df_total", "df_error", "df_residual", "degrees_of_freedom")
+# Taken for the observations behind each row only beside an sd, or where the errors bear that out.
+SAMPLE_SIZES = ("n", "sample_size", "samplesize", "n_obs", "nobs", "count", "size")
 # Taken for them only where the p-values agree. The second is broom's.
 OTHER_DEGREES_OF_FREEDOM = ("dof", "parameter", "ddf", "dendf", "gl", "ddl")
 

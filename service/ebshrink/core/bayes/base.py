@@ -71,6 +71,10 @@ class Rows(Broadcasting, ABC):
         """The z-score with this p-value and sign."""
         return np.asarray(np.copysign(ndtri(np.maximum(self.p_value / 2, np.finfo(float).tiny)), self.z))
 
+    def size_with(self, p_value: float) -> Floats:
+        """The |z/s| at which each row would have this p-value."""
+        return float(-ndtri(p_value / 2))
+
     def posterior(self, component: "Component") -> "Posterior":
         """Of each row's effect, with this component as its prior."""
         return (

@@ -15,7 +15,7 @@ from ebshrink.core.numerics.arrays import lazy
 class Evidence:
     """What one fit saw: signed pseudo-observations for its usable rows, measured from `mode`.
 
-    Where each row has a mode of its own, `referenced` has the same rows measured from the reference.
+    Where error rates must see them otherwise, `referenced` has the same rows measured from the reference.
     """
 
     points: Points

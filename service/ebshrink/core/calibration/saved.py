@@ -1,17 +1,15 @@
 """Reading back the `uncertainty` of a saved prior."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import fields
 
 import numpy as np
 
-from ebshrink.core.calibration.scoring import TABLES, VERSION, Uncertainty
+from ebshrink.core.calibration.scoring import SAVED, TABLES, VERSION, Uncertainty
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.request.declaration import LARGEST
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import number_in, numbers, refuse_first, whole_number_in
 
-_NAMES = [each.name for each in fields(Uncertainty)]
 # No fit returns as many.
 _MOST_ENTRIES = 600
 # In the caller's units. The farthest normal of a fit to the largest estimates stays below this.
@@ -27,7 +25,7 @@ def saved_fields(given: object, place: str, names: Collection[str]) -> Mapping[s
 
 def parse_uncertainty(given: object, place: str) -> Uncertainty:
     """The inverse of `Uncertainty.to_dict`."""
-    saved = saved_fields(given, place, _NAMES)
+    saved = saved_fields(given, place, SAVED)
 
     def number(name: str, minimum: float, maximum: float) -> float:
         return number_in(saved.get(name), f"{place}.{name}", minimum, maximum)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ from ebshrink.core.calibration.normals import in_units, normal_mixture, stacked
 from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.model import Model
+from ebshrink.core.priors.power import NO_POWER, Power
 
 VERSION = 1
 _NORMALS = ("weight", "mean", "sd")
@@ -52,13 +53,15 @@ class Uncertainty:
     cautious: Array
     null_odds: float
     leading: Array
+    # The prior's own, which is not saved twice. `cautious` follows it only if its reference is the centre.
+    power: Power = NO_POWER
 
     def to_dict(self) -> dict[str, object]:
         tables = {
             name: dict(zip(columns, vars(self)[name].T.tolist(), strict=True))
             for name, columns in TABLES.items()
         }
-        return {"version": VERSION, **vars(self), **tables}
+        return {"version": VERSION, **{name: vars(self)[name] for name in SAVED}, **tables}
 
     def middle_table(self) -> Array:
         """An even mixture of the two priors, in the caller's units and measured from the reference.
@@ -83,14 +86,27 @@ class Uncertainty:
         )
 
     def middle_model(self) -> Model:
-        return Model(0.0, normal_mixture(self.middle_table()), self.reference)
+        mixed = self.mixable
+        return self.power.model(Model(0.0, normal_mixture(mixed.middle_table()), mixed.reference))
+
+    @property
+    def mixable(self) -> Self:
+        return self.broad_only() if self.power and self.reference != self.centre else self
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
-        return Uncertainties([self]).interval(rows, level)
+        lower, upper = Uncertainties([self]).interval(self.power.unstretched(rows, self.centre), level)
+        if not self.power:
+            return lower, upper
+        stretch = self.power.stretch(rows.s)
+        return self.centre + stretch * (lower - self.centre), self.centre + stretch * (upper - self.centre)
 
     def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
         """Local rates: P(μ ≤ reference), P(μ ≥ reference) and P(μ = reference)."""
-        return Uncertainties([self]).tails(rows)
+        power = self.power if self.reference == self.centre else Power()
+        return Uncertainties([self]).tails(power.unstretched(rows, self.centre))
+
+
+SAVED = [each.name for each in fields(Uncertainty) if each.name != "power"]
 
 
 class Uncertainties:
@@ -124,7 +140,12 @@ class Uncertainties:
         log_odds = np.log(self._for_rows([each.null_odds for each in self.members])) - log_ratio
         null = expit(np.maximum(log_odds, tuning.NULL_ODDS_POWER * log_odds))
         below, above = (np.minimum(null + (1 - null) * np.exp(each), 1.0) for each in log_signs)
-        return below, above, self._with_leading_rates(null, rows)
+        rates = np.array([below, above, self._with_leading_rates(null, rows)])
+        reach = self._for_rows([max(each.unit, abs(each.centre - each.reference)) for each in self.members])
+        if (is_blank := rows.s > tuning.BLANK_ERROR * reach).any():
+            # The prior alone must not make a discovery of such a row.
+            rates[:, is_blank & (rows.size < 1) & (np.minimum(below, above) < 0.5)] = 1.0
+        return rates[0], rates[1], rates[2]
 
     def _for_rows(self, values: Sequence[float]) -> Array | float:
         return values[0] if self.group is None else np.array(values)[self.group]

@@ -33,7 +33,7 @@ _LEAST_SELECTED = 1e-6
 
 
 class TotalPrior:
-    """`table` lists its normals, measured from the reference.
+    """`table` lists its normals, measured from the reference. They are those of rows without their `power`.
 
     The saved priors are too rough for the sum of thousands of rows. So if `usable` are the very rows that
     they were fitted to, the weights of all the copies are fitted to those afresh. Rows that a
@@ -43,7 +43,9 @@ class TotalPrior:
     def __init__(
         self, uncertainty: Uncertainty, usable: Rows | None = None, rule: SelectionRule | None = None
     ) -> None:
-        self._uncertainty, self.rule = uncertainty, rule
+        self._uncertainty = uncertainty = uncertainty.mixable
+        self.rule, self.power, self.centre = rule, uncertainty.power, uncertainty.centre
+        usable = None if usable is None else self.power.unstretched(usable, self.centre)
         weight, mean, sd = self.table = uncertainty.middle_table()
         self._copies = np.hstack([[weight, mean + shift * sd, factor * sd] for shift, factor in _COPIES])
         if usable is not None and not rule and _were_fitted(usable, uncertainty):
@@ -80,7 +82,7 @@ class TotalPrior:
         z, mass = (mean + np.hypot(sd, unit) * _NODES).ravel(), (weight * _NODE_WEIGHTS).ravel()
         typical = rows.typical(z, np.full(len(z), unit))
         if self.rule:
-            kept = Selection.of(self.rule, typical[:1]).kept
+            kept = Selection.of(self.rule, typical[:1]).integrals.kept
             typical, mass = kept.nodes.shifted(self._uncertainty.reference), kept.weights.ravel()
         (log_evidence,) = prior.log_evidences(1, typical)
         scores = np.expm1(stack.log_evidences(self._copies.shape[1], typical) - log_evidence)

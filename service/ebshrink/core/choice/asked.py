@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from ebshrink.core import tuning
 from ebshrink.core.calibration.rates import RateUncertainty, parse_rate_uncertainty
 from ebshrink.core.calibration.saved import parse_uncertainty
@@ -21,16 +23,18 @@ from ebshrink.core.likelihoods.registry import parse_noise
 from ebshrink.core.numerics.arrays import lazy
 from ebshrink.core.priors.families.parsing import given_fields, parse_prior
 from ebshrink.core.priors.families.registry import (
+    ANY_TAILS_FAMILY,
     AUTO,
     COUNT_FAMILIES,
     DEFAULT_FAMILY,
-    DEFAULT_FAMILY_WITH_DF,
     FAMILIES,
     families_for,
 )
-from ebshrink.core.request.declaration import LARGEST
+from ebshrink.core.priors.power import Power
+from ebshrink.core.request.checksum import checksum, matches
+from ebshrink.core.request.declaration import LARGEST, SMALLEST
 from ebshrink.core.request.errors import InputError, quoted
-from ebshrink.core.request.inputs import number_in
+from ebshrink.core.request.inputs import finite_numbers, number_in
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Deferred, Prior
 from ebshrink.core.request.prior_fields import COMMON_FIELDS
@@ -54,15 +58,28 @@ class AskedPrior:
     noise: NoiseFields = field(default_factory=NoiseFields)
     # Whether the caller named neither a family nor a parameter of one.
     is_family_open: bool = False
+    # None leaves the power open. A fit gives both their numbers.
+    s_power: float | str | None = None
+    s_unit: float | None = None
+    mode_se: float = 0.0
     # The terms that are to be fitted, or else those that an earlier fit found.
     dependence: Dependence | None = None
     terms: Terms | None = None
 
     @lazy
     def needs_fit(self) -> bool:
-        if self.prior.family == AUTO or (self.dependence and self.dependence.under(self.prior)):
+        if (
+            self.prior.family == AUTO
+            or self.s_power == ESTIMATE
+            or (self.dependence and self.dependence.under(self.prior))
+        ):
             return True
         return bool(FAMILIES[self.prior.family].free(self.prior))
+
+    @property
+    def power(self) -> Power:
+        """The one that is given."""
+        return Power(self.s_power, self.s_unit or 1.0) if isinstance(self.s_power, float) else Power()
 
     @property
     def moves_mode(self) -> bool:
@@ -85,10 +102,13 @@ class AskedPrior:
 
     def for_noise_of(self, data: Dataset) -> "AskedPrior":
         """With the default family for these rows, if none was named."""
-        if not (self.is_family_open and data.has_df):
+        if not (self.is_family_open and (data.has_df or data.selection)):
             return self
         null_weight = min(1 + data.count / tuning.ROWS_PER_NULL_WEIGHT, tuning.USUAL_NULL_WEIGHT)
-        return self.with_prior({"family": DEFAULT_FAMILY_WITH_DF, "null_weight": null_weight})
+        # Selected rows say so little of π that any weight on the null would decide it.
+        return self.with_prior(
+            {"family": ANY_TAILS_FAMILY, "null_weight": 1 if data.selection else null_weight}
+        )
 
     def with_prior(self, fields: Mapping[str, object]) -> "AskedPrior":
         """With another family and its parameters, about the same mode."""
@@ -115,8 +135,12 @@ def parse_asked(
             raise InputError("cannot change a prior that has fitted terms", "mode")
         if "uncertainty" in fields or "uncertainty_omitted" in fields:
             # A fitted prior that is moved is one written by hand.
-            fields = {**parse_prior(fields, place), "noise": fields.get("noise")}
+            kept: dict[str, Any] = {
+                name: fields[name] for name in ("noise", "s_power", "s_unit") if name in fields
+            }
+            fields = {**parse_prior(fields, place), **kept}
         fields["mode"] = mode
+        fields.pop("mode_se", None)
     prior, uncertainty = parse_prior(fields, place), fields.get("uncertainty")
     if uncertainty is not None and not isinstance(uncertainty, Deferred):
         read_uncertainty(uncertainty, prior, f"{place}.uncertainty")
@@ -132,14 +156,42 @@ def parse_asked(
         counts=counts,
         noise=parse_noise(fields.get("noise"), f"{place}.noise"),
         is_family_open=written.keys() <= {"mode", *COMMON_FIELDS},
+        s_power=_power(fields, place),
+        s_unit=number_in(fields["s_unit"], f"{place}.s_unit", SMALLEST, LARGEST)
+        if "s_unit" in fields
+        else None,
+        mode_se=number_in(fields.get("mode_se", 0.0), f"{place}.mode_se", 0, LARGEST),
     )
     if "terms" not in fields:
+        asked = _unless_edited(asked)
         return _depending(asked, parse_dependence(written, prior, covariates, place))
     if asked.needs_fit:
         raise InputError("belong to a fitted prior. To fit again, leave them out", f"{place}.terms")
     terms = parse_terms(fields["terms"], f"{place}.terms")
     _for_rows({"family": terms.base.family}, counts, f"{place}.terms.base")
-    return replace(asked, terms=terms)
+    return _unless_edited(replace(asked, terms=replace(terms, power=asked.power)))
+
+
+def _power(fields: Mapping[str, object], place: str) -> float | str | None:
+    given = fields.get("s_power")
+    if given is None or (isinstance(given, str) and given == ESTIMATE):
+        return given
+    return number_in(given, f"{place}.s_power", 0, 1, f', or "{ESTIMATE}"')
+
+
+def checksums(asked: AskedPrior) -> list[float]:
+    """Of what an uncertainty belongs to: the prior, and its terms if it has any."""
+    fields = {**parse_prior(asked.prior), "null_weight": None, "power": asked.power if asked.power else None}
+    return [checksum(each) for each in (fields, *([terms_to_dict(asked.terms)] if asked.terms else []))]
+
+
+def _unless_edited(asked: AskedPrior) -> AskedPrior:
+    """An uncertainty describes the rows behind a fit, so under other parameters it would overrule them."""
+    given = asked.uncertainty
+    saved = given.checksums() if isinstance(given, Deferred) else given and given.get("checksums")
+    if not saved or asked.needs_fit or matches(saved, checksums(asked)):
+        return asked
+    return replace(asked, uncertainty=None, uncertainty_omitted=True, mode_se=0.0)
 
 
 @cache
@@ -169,8 +221,9 @@ def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str
         raise InputError(f"{quoted(name)} {use}; {advice}", f"{place}.family")
     if counts and name == AUTO and "mode" in fields:
         raise InputError("a prior for counts has no mode", f"{place}.mode")
-    if counts and "noise" in fields:
-        raise InputError("counts have no standard errors to describe", f"{place}.noise")
+    for field_name in ("noise", "s_power", "s_unit", "mode_se") if counts else ():
+        if field_name in fields:
+            raise InputError("is about standard errors, and counts have none", f"{place}.{field_name}")
     return fields | {"family": name}
 
 
@@ -180,10 +233,13 @@ def read_uncertainty(
     """That of the overall prior, and under terms that of the strata too."""
     family = COUNT_FAMILIES.get(prior.family)
     parse = partial(parse_rate_uncertainty, kind=family.distribution) if family else parse_uncertainty
-    if not isinstance(given, Mapping) or "strata" not in given:
+    if not isinstance(given, Mapping):
         return parse(given, place), None
-    overall = {name: value for name, value in given.items() if name != "strata"}
-    return parse(overall, place), parse_strata(given["strata"], f"{place}.strata", parse)
+    finite_numbers(np.ravel(given.get("checksums", ())), f"{place}.checksums")
+    overall = parse(
+        {name: value for name, value in given.items() if name not in ("strata", "checksums")}, place
+    )
+    return overall, parse_strata(given["strata"], f"{place}.strata", parse) if "strata" in given else None
 
 
 def _reference(given: object, prior: Prior, counts: type[CountRows] | None, place: str) -> float | None:
@@ -228,6 +284,10 @@ def presented(asked: AskedPrior) -> Prior:
         fields["reference"] = "mode"
     elif asked.prior.mode != 0 or asked.reference or asked.counts:
         fields["reference"] = asked.reference_of(asked.prior)
+    if asked.mode_se:
+        fields["mode_se"] = asked.mode_se
+    if asked.power:
+        fields["s_power"], fields["s_unit"] = asked.power
     if asked.noise:
         fields["noise"] = dict(asked.noise)
     if asked.terms:

@@ -8,20 +8,31 @@ That is the Bayesian information criterion (Schwarz 1978), on the scale of a log
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from ebshrink.core import tuning
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.choice.asked import AskedPrior
 from ebshrink.core.covariates.strata import Strata, strata_later
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.data.table import Batch
+from ebshrink.core.fit.centre import mode_error
 from ebshrink.core.fit.fitting import Fitted, fit_each, fit_prior
 from ebshrink.core.fit.grid_weights import NO_INCUMBENT, Incumbent
-from ebshrink.core.numerics.arrays import lazy
+from ebshrink.core.fit.rescaling import AS_GIVEN, Rescaling
+from ebshrink.core.likelihoods.base import NoiseFields, SelectionRule
+from ebshrink.core.likelihoods.registry import Noise
+from ebshrink.core.numerics.arrays import Array, lazy
 from ebshrink.core.priors.families.family import Family
 from ebshrink.core.priors.families.registry import FAMILIES, model_of
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
+
+_OF_THE_ROWS = ("underdispersed", "scaled_by_s")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,25 +45,52 @@ class Candidate:
     free: list[str]
     # For a freedom that is no plain parameter, such as terms that are shrunk together.
     extra_penalty: float = 0.0
-    # In place of the fit's own, for one that is written with more numbers than it chose.
-    dimension: float | None = None
+    rescaling: Rescaling = AS_GIVEN
     # If terms were fitted: the sample of their search.
     pilot: Batch | None = None
 
     @classmethod
     def of(
-        cls, asked: AskedPrior, data: Dataset, guarded: bool, incumbent: Incumbent = NO_INCUMBENT
+        cls,
+        asked: AskedPrior,
+        data: Dataset,
+        guarded: bool,
+        rescaling: Rescaling = AS_GIVEN,
+        incumbent: Incumbent = NO_INCUMBENT,
+        *,
+        is_rough: bool = False,
     ) -> "Candidate":
-        """For a prior with something to fit."""
-        free = FAMILIES[asked.prior.family].free(asked.prior)
-        return cls(asked, data, fit_prior(asked.prior, data, guarded, incumbent), free)
+        """Under a power of s, a free mode has been found already: it is that of the rescaling."""
+        family, prior = FAMILIES[asked.prior.family], asked.prior
+        seen = rescaling.dataset(data, is_rough=True) if is_rough else data.remembered(rescaling.dataset)
+        if has_found_mode := bool(rescaling.power) and prior.mode == ESTIMATE:
+            prior = prior.replace(mode=rescaling.mode)
+        if family.free(prior):
+            fitted = fit_prior(prior, seen, guarded, incumbent)
+        else:
+            points = seen.survey(prior.mode)
+            terms = points.log_marginals(model_of(prior).measured_from(prior.mode))
+            fitted = Fitted(prior, float(points.weight @ terms), True, 0)
+        fitted = replace(
+            fitted,
+            log_likelihood=fitted.log_likelihood - rescaling.log_stretch(data),
+            dimension=fitted.dimension + has_found_mode,
+        )
+        return cls(asked, data, fitted, family.free(asked.prior), rescaling=rescaling)
 
     @classmethod
     def for_each(cls, asked: AskedPrior, datasets: Sequence[Dataset], guarded: bool) -> list["Candidate"]:
         free = FAMILIES[asked.prior.family].free(asked.prior)
         unfitted = [Fitted(asked.prior, math.nan, True, 0)] * len(datasets)
         fits = fit_each(asked.prior, datasets, guarded) if free else unfitted
-        return [cls(asked, data, fitted, free) for data, fitted in zip(datasets, fits, strict=True)]
+        # A prior that is to be fitted under a given power of s is first fitted without it.
+        rescaling = (
+            AS_GIVEN if asked.needs_fit or not asked.power else Rescaling(None, asked.power, asked.prior.mode)
+        )
+        return [
+            cls(asked, data, fitted, free, rescaling=rescaling)
+            for data, fitted in zip(datasets, fits, strict=True)
+        ]
 
     @property
     def family(self) -> Family:
@@ -62,14 +100,14 @@ class Candidate:
     def prior(self) -> Prior:
         return self.fitted.prior
 
-    @property
-    def row_prior(self) -> Prior:
-        """The one that scores the rows."""
-        return self.asked.terms.base if self.asked.terms else self.prior
-
     @lazy
     def model(self) -> Model:
-        return model_of(self.prior)
+        return self.rescaling.power.model(model_of(self.prior))
+
+    @property
+    def seen(self) -> Dataset:
+        """The rows as the fit saw them."""
+        return self.data.remembered(self.rescaling.dataset)
 
     @property
     def reference(self) -> float:
@@ -82,20 +120,52 @@ class Candidate:
     @property
     def penalty(self) -> float:
         own = max(self.fitted.dimension, tuning.LEAST_GRID_DIMENSION * ("components" in self.free))
-        dimension = own if self.dimension is None else self.dimension
-        return dimension * self.parameter_penalty + self.extra_penalty
+        return (own + ("s_power" in self.free)) * self.parameter_penalty + self.extra_penalty
 
     @property
     def score(self) -> float:
         return self.fitted.log_likelihood - self.penalty
+
+    @lazy
+    def mode_se(self) -> float:
+        """0 unless the mode was fitted."""
+        if self.asked.prior.mode != ESTIMATE:
+            return 0.0
+        return mode_error(self.data.survey(self.prior.mode), self.model.measured_from(self.prior.mode))
+
+    def log_selected(self, noise: NoiseFields) -> float:
+        """Σ log(C / w), which selection takes from the log-likelihood."""
+        rule = Noise.of(noise).rule
+        assert rule
+        if terms := self.asked.terms:
+            total = self.data.scan(partial(terms.log_selected, self.model, rule), math.fsum)
+        else:
+            points = self.data.survey(0.0).selected_by(rule)
+            total = float(points.weight @ points.log_selected_under(self.model)[0])
+        return total - float(self.data.total(partial(_total_log_kept, rule))[0])
 
     def strata_later(self) -> Callable[[], Strata] | None:
         if self.pilot is None or (terms := self.asked.terms) is None:
             return None
         return strata_later(terms, self.data, self.pilot, replace(self.asked, prior=self.prior).row_reference)
 
+    def refitted(self, asked: AskedPrior, guarded: bool, incumbent: Incumbent = NO_INCUMBENT) -> "Candidate":
+        """Another prior, for the rows as this one saw them, and with the notices that say how that was."""
+        fit = Candidate.of(asked, self.data, guarded, self.rescaling, incumbent)
+        for each in reversed(self.fitted.notices):
+            fit = fit.led_by(each) if each.code in _OF_THE_ROWS else fit
+        return replace(
+            fit, free=fit.free + ["s_power"] * ("s_power" in self.free), extra_penalty=self.extra_penalty
+        )
+
     def led_by(self, first: Notice) -> "Candidate":
         return replace(self, fitted=replace(self.fitted, notices=[first, *self.fitted.notices]))
+
+
+def _total_log_kept(rule: SelectionRule, rows: Rows) -> Array:
+    """A stray row, which the rule would not have kept, counts as kept."""
+    w = rule.probability(rows)
+    return np.atleast_1d(np.log(w[w > 0]).sum())
 
 
 def best(candidates: Sequence[Candidate]) -> Candidate:

@@ -1,23 +1,36 @@
 """The models that a request leaves open, and the choice among them.
 
-The plainest model is fitted first. Each of the `_FREEDOMS` in turn then adds candidates, where the request
-allows them and a quick look at the rows says that they may pay. `candidate.best` chooses.
+The plainest model is fitted first. Each of the `_FREEDOMS` is then tried in turn, where the request allows it
+and a quick look at the rows says that it may pay. Other families and terms start from the model that is left.
+`candidate.best` chooses at every step.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ebshrink.core import tuning
 from ebshrink.core.choice.asked import AskedPrior
 from ebshrink.core.choice.candidate import Candidate, best
-from ebshrink.core.choice.hits import FIRST_SHAPE, other_shapes, with_power_of_s
+from ebshrink.core.choice.power import (
+    can_stretch,
+    has_free_scale,
+    log_s_spread,
+    power_scores,
+    unasked_penalty,
+    with_power,
+)
 from ebshrink.core.choice.terms import noted, with_terms
 from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.own_error import depends_on_s
 from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.data.tables import Tables
+from ebshrink.core.fit.centre import beats_leaning_effects, may_be_off_centre
 from ebshrink.core.fit.grid_weights import NO_INCUMBENT, Incumbent
-from ebshrink.core.fit.levels import are_levels, leans
+from ebshrink.core.fit.overstated import overstatements
+from ebshrink.core.fit.rescaling import Rescaling
 from ebshrink.core.numerics.arrays import lazy
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.families.registry import AUTO, FAMILIES, families_for
@@ -53,16 +66,26 @@ class Contest:
     serves: Callable[[Prior], bool] = lambda prior: True
     # Whether all the candidates are wanted, each fitted to the end, and not only the best.
     is_comparison: bool = False
+    # Whether the caller has vouched for the errors, by giving a factor on them.
+    are_errors_given: bool = False
 
     @property
     def is_auto(self) -> bool:
         return self.asked.prior.family == AUTO
+
+    @property
+    def checks_errors(self) -> bool:
+        return self.guarded and not (self.are_errors_given or self.asked.counts)
 
     def chosen(self, datasets: Sequence[Dataset]) -> list[Candidate]:
         """The best model for each dataset."""
         winners = []
         for found in self.candidates(datasets):
             winner = noted(best(found), self.asked)
+            if winner.asked.prior.mode == ESTIMATE != self.asked.prior.mode:
+                winner = winner.led_by(
+                    notice("mode_estimated", f"The mode was estimated at {winner.prior.mode:.4g}.")
+                )
             if self.is_auto:
                 winner = winner.led_by(
                     notice("auto_prior", f"{winner.family.name} ranked first of {len(found)}.")
@@ -82,19 +105,17 @@ class Contest:
             for asked, batch in batches.items()
             for each in Candidate.for_each(asked, batch, self.guarded)
         )
-        found = {each.data: [each] for each in fits}
-        for freedom in _FREEDOMS if self.asked.needs_fit else ():
-            found = {data: freedom(self, so_far) for data, so_far in found.items()}
-        return [found[data] for data in datasets]
+        found = {each.data: each for each in fits}
+        if not self.asked.needs_fit:
+            return [[found[data]] for data in datasets]
+        for freedom in () if self.asked.counts else _FREEDOMS:
+            found |= {each.data: each for each in freedom(self, list(found.values()))}
+        return [_terms(self, _other_families(self, found[data])) for data in datasets]
 
     def _plainest(self, data: Dataset) -> AskedPrior:
         if self.is_auto:
             return next(each for each in self.families if self.admits(each.prior, data))
-        return self._first_shape if self.tries_shapes(data) else self.asked
-
-    @lazy
-    def _first_shape(self) -> AskedPrior:
-        return self.asked.with_prior({"family": FIRST_SHAPE})
+        return self.asked
 
     @lazy
     def families(self) -> list[AskedPrior]:
@@ -113,13 +134,8 @@ class Contest:
         family = FAMILIES[prior.family]
         # Under t noise, light tails would put large effects down to noise.
         is_unsafe = family.side or (data.has_df and family.is_light_tailed)
-        is_unsafe = is_unsafe or (not family.symmetric and data.sample.may_be_selected_by_sign)
+        is_unsafe = is_unsafe or (not family.symmetric and data.sample.is_one_sided)
         return self.is_comparison or (self.serves(prior) and not is_unsafe)
-
-    def tries_shapes(self, data: Dataset) -> bool:
-        """Whether these are selected rows, for which the family is ours to choose."""
-        is_open = self.asked.is_family_open or (self.is_auto and not self.is_comparison)
-        return is_open and self.guarded and bool(data.selection) and self.asked.prior.mode != ESTIMATE
 
     def may_free_mode(self, fit: Candidate) -> bool:
         family, prior = fit.family, fit.asked.prior
@@ -127,80 +143,95 @@ class Contest:
         return is_open and family.can_estimate_mode and not family.side and prior.get("components") is None
 
     def with_free_mode(self, fit: Candidate) -> Candidate:
-        return Candidate.of(
-            replace(fit.asked, prior=fit.asked.prior.replace(mode=ESTIMATE)), fit.data, self.guarded
-        )
+        return fit.refitted(replace(fit.asked, prior=fit.asked.prior.replace(mode=ESTIMATE)), self.guarded)
 
     def incumbent(self, found: Sequence[Candidate]) -> Incumbent:
         winner = best(found)
         is_sure = winner.family.has_point_mass(winner.prior) or not winner.fitted.may_be_null
         return (
-            Incumbent(winner.score, winner.parameter_penalty)
+            Incumbent(winner.score + winner.rescaling.log_stretch(winner.data), winner.parameter_penalty)
             if is_sure and not self.is_comparison
             else NO_INCUMBENT
         )
 
 
-def _centre_of_levels(contest: Contest, found: list[Candidate]) -> list[Candidate]:
-    """Where 0 lies plainly outside the rows. Only the better goes on, so later models share its centre."""
-    (fit,) = found
-    if not (contest.guarded and fit.free and contest.may_free_mode(fit) and are_levels(fit.data)):
-        return found
-    return [best([fit, _as_levels(contest.with_free_mode(fit))])]
+def _centre(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
+    fits = [each for each in fits if contest.guarded and each.free and contest.may_free_mode(each)]
+    for index in may_be_off_centre(Tables([each.data.sample for each in fits])).nonzero()[0] if fits else ():
+        fit = fits[index]
+        centred = contest.with_free_mode(fit)
+        is_better = best([fit, replace(centred, extra_penalty=unasked_penalty(fit))]) is not fit
+        if is_better and beats_leaning_effects(fit.data, centred.model):
+            yield centred
 
 
-def _as_levels(fit: Candidate) -> Candidate:
-    return fit.led_by(notice("mode_estimated", f"The mode was estimated at {fit.prior.mode:.4g}."))
+def _overstated_errors(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
+    """No likelihood chooses here: the errors are not fitted, but only stop counting against effects."""
+    if not contest.checks_errors:
+        return
+    if fits := [each for each in fits if each.free and not each.data.selection]:
+        samples = Tables([each.data.sample.shifted(each.prior.mode) for each in fits])
+        for index, found in overstatements(samples).items():
+            fit = Candidate.of(fits[index].asked, fits[index].data, True, Rescaling(found))
+            yield fit.led_by(notice("underdispersed", f"Some vary only {found.spread.min():.0%} as much."))
 
 
-def _other_families(contest: Contest, found: list[Candidate]) -> list[Candidate]:
-    (first,) = found
-    are_centred = first.asked.prior.mode != contest.asked.prior.mode
+def _power(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
+    if (given := contest.asked.s_power) is not None:
+        yield from (with_power(each, contest.guarded) for each in fits if given)
+        return
+    fits = [each for each in fits if contest.guarded and has_free_scale(each) and can_stretch(each)]
+    complete = [each for each in fits if not each.data.selection]
+    scores = dict(zip(complete, power_scores(complete).tolist(), strict=True)) if complete else {}
+    for fit in fits:
+        if fit.data.selection and (spread := log_s_spread(fit)):
+            penalty = float(np.interp(spread, *tuning.POWER_PENALTY_BY_SPREAD))
+        elif scores.get(fit, 0.0) > tuning.POWER_SCORE:
+            penalty = unasked_penalty(fit)
+        else:
+            falls = scores.get(fit, 0.0) < -tuning.CLEAR_TREND and not contest.asked.dependence
+            yield from [fit.led_by(notice("depends_on_s"))] if falls and not fit.rescaling else []
+            continue
+        scaled = with_power(fit, guarded=True)
+        if best([fit, replace(scaled, extra_penalty=penalty)]) is not fit:
+            yield scaled.led_by(notice("scaled_by_s", f"The power is {scaled.rescaling.power.power:.2g}."))
+
+
+# Each takes the model so far for every dataset, and gives those that replace one.
+_FREEDOMS = (_centre, _overstated_errors, _power)
+
+
+def _other_families(contest: Contest, first: Candidate) -> list[Candidate]:
+    found = [first]
     for asked in contest.families if contest.is_auto else ():
         family = FAMILIES[asked.prior.family]
         if family is not first.family and contest.admits(asked.prior, first.data):
-            if is_centred := are_centred and family.can_estimate_mode and not family.side:
+            if first.asked.prior.mode == ESTIMATE and family.can_estimate_mode and not family.side:
                 asked = replace(asked, prior=asked.prior.replace(mode=ESTIMATE))
-            fit = Candidate.of(asked, first.data, contest.guarded, contest.incumbent(found))
-            found = [*found, _as_levels(fit) if is_centred else fit]
+            elif first.rescaling.power and first.rescaling.mode != asked.prior.mode:
+                continue
+            found.append(first.refitted(asked, contest.guarded, contest.incumbent(found)))
     return found
 
 
-def _shapes_for_hits(contest: Contest, found: list[Candidate]) -> list[Candidate]:
-    if not contest.tries_shapes(data := found[0].data):
-        return found
-    tried = [each.asked.prior for each in found]
-    shapes = other_shapes(contest.asked, data, tried)
-    found = found + [each for each in shapes if not contest.is_auto or contest.serves(each.prior)]
-    scaled = with_power_of_s(
-        contest.asked, best([each for each in found if each.family.has_point_mass(each.prior)])
-    )
-    return found + [each for each in scaled if not contest.is_auto or contest.serves(each.row_prior)]
-
-
-def _free_mode(contest: Contest, found: list[Candidate]) -> list[Candidate]:
-    if not (contest.is_auto and contest.may_free_mode(found[0]) and leans(found[0].data)):
-        return found
-    return found + [contest.with_free_mode(each) for each in found if each.family.name in _SIMPLE]
-
-
 def _terms(contest: Contest, found: list[Candidate]) -> list[Candidate]:
-    """The covariates that were given, and under `auto` the rows' own errors too."""
-    asked, data, dependence = contest.asked, found[0].data, contest.asked.dependence
-    if data.selection:
-        return found
-    is_own_error_open = contest.is_auto and not (asked.counts or (dependence and dependence.named))
-    if is_own_error_open and depends_on_s(data, found[0].prior.mode):
+    """The covariates that were given. Where the family is ours to choose, a free mode may also follow s."""
+    asked, first, dependence = contest.asked, found[0], contest.asked.dependence
+    is_open = contest.guarded and (contest.is_auto or asked.is_family_open) and asked.s_power is None
+    if (
+        is_open
+        and first.asked.prior.mode == ESTIMATE
+        and not (first.data.selection or first.rescaling.overstatement or (dependence and dependence.named))
+        and depends_on_s(first.data, first.prior.mode)
+    ):
         dependence = dependence or Dependence()
         dependence = replace(dependence, shared=list(dict.fromkeys([*dependence.shared, OWN_ERROR])))
     if dependence is None:
         return found
     simple = [each for each in found if each.family.name in _SIMPLE and contest.is_auto]
-    if not any(each.asked.prior.mode == ESTIMATE for each in simple):
+    if not (first.rescaling or any(each.asked.prior.mode == ESTIMATE for each in simple)):
         # The mode may follow a covariate although the rows as a whole lean neither way.
         simple += map(contest.with_free_mode, filter(contest.may_free_mode, list(simple)))
-    return with_terms(found, list(dict.fromkeys([best(found), *simple])), dependence, contest.guarded)
-
-
-# Each takes the candidates so far, and returns those that go on.
-_FREEDOMS = (_centre_of_levels, _other_families, _shapes_for_hits, _free_mode, _terms)
+    return with_terms(
+        found, list(dict.fromkeys([best(found), *simple])), dependence, contest.guarded, contest.checks_errors
+    )

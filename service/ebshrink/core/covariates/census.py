@@ -12,6 +12,7 @@ from ebshrink.core.covariates.axes import Axis, Knots, LabelSet
 from ebshrink.core.covariates.leakage import is_leaking
 from ebshrink.core.data.dataset import Dataset, sample_places
 from ebshrink.core.data.table import Batch
+from ebshrink.core.fit.overstated import is_overstated_along
 from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.core.request.covariate_columns import OWN_ERROR, Labels, field_of
 from ebshrink.core.request.errors import InputError
@@ -38,6 +39,11 @@ class CovariateCensus:
             for name, each in columns
             if isinstance(each, np.ndarray) and is_leaking(each, self.pilot.rows)
         ]
+
+    def is_overstated(self, mode: float) -> bool:
+        """Whether the rows of some labels, or some stretch of a number, vary less than their noise."""
+        rows = self.pilot.rows.shifted(mode)
+        return any(is_overstated_along(_column(self.pilot, axis.name), rows) for axis in self.axes)
 
     def without(self, names: Collection[str]) -> "CovariateCensus":
         return replace(self, axes=[each for each in self.axes if each.name not in names])

@@ -12,11 +12,13 @@ from ebshrink.core.bayes.base import Rows
 from ebshrink.core.covariates.axes import Axis, Placement
 from ebshrink.core.covariates.fisher import Fisher
 from ebshrink.core.covariates.information import Information
-from ebshrink.core.covariates.link import MODE, PI, SCALE, Link
+from ebshrink.core.covariates.link import MODE, PI, SCALE, SELECTION_COST, Link
 from ebshrink.core.data.dataset import Dataset, sample_places
 from ebshrink.core.data.table import Batch
+from ebshrink.core.likelihoods.base import SelectionRule
 from ebshrink.core.numerics.arrays import Array, Floats, Mask, lazy
 from ebshrink.core.parallel import map_blocks, map_each
+from ebshrink.core.priors.power import Power
 
 
 class _Priors(NamedTuple):
@@ -82,6 +84,8 @@ class Objective:
     origin: Array
     needed: Mask
     null_pseudo_count: float
+    power: Power
+    rule: SelectionRule | None
 
     def tables(self, changes: Array) -> Array:
         return np.hstack([changes[:, :1] + np.nan_to_num(self.origin)[:, None], changes[:, 1:]])
@@ -116,7 +120,7 @@ class Objective:
         )
 
     def _cost(self, batch: Batch) -> float:
-        return max(2, self.link.base.slab.cost * batch.rows.cost)
+        return max(2, self.link.base.slab.cost * batch.rows.cost * (SELECTION_COST if self.rule else 1))
 
     def _placed(self, batch: Batch) -> tuple[Rows, Placement]:
         placement = Placement.of(self.axes, batch)
@@ -127,6 +131,8 @@ class Objective:
 
     def _at(self, rows: Rows, placement: Placement, changes: Array, mode_variances: Array) -> _Priors:
         sums = placement.sums(np.vstack([self.tables(changes), mode_variances]))
+        if self.power:
+            sums[SCALE] += np.log(self.power.stretch(rows.s))
         return _Priors(rows, placement, sums[:3], sums[3])
 
     def _both(self, priors: _Priors) -> Expansion:
@@ -135,7 +141,7 @@ class Objective:
 
     def _slopes(self, priors: _Priors) -> Expansion:
         link, (rows, placement, predictors, mode_variance) = self.link, priors
-        values, gradient = link.slopes(rows, predictors, mode_variance)
+        values, gradient = link.slopes(rows, predictors, mode_variance, self.rule)
         observed, pseudo_log_likelihood = np.vecdot(gradient, gradient), 0.0
         if link.is_moved[MODE]:
             information = link.mode_information(rows, predictors, mode_variance)
@@ -156,7 +162,12 @@ class Objective:
         link, (rows, placement, predictors, mode_variance) = self.link, priors
         by_pair, expected = {}, np.zeros(3)
         if link.is_moved[:MODE].any():
-            table = self.fisher.at(predictors[PI], predictors[SCALE], link.working(rows, predictors))
+            if self.rule:
+                # The table is for complete tables, so the slopes' products stand in for it.
+                (of_pi, of_scale, _) = link.slopes(rows, predictors, mode_variance, self.rule)[1]
+                table = np.array([of_pi * of_pi, of_pi * of_scale, of_scale * of_scale])
+            else:
+                table = self.fisher.at(predictors[PI], predictors[SCALE], link.working(rows, predictors))
             pairs = zip([(PI, PI), (PI, SCALE), (SCALE, SCALE)], table, strict=True)
             by_pair = {pair: each for pair, each in pairs if link.is_moved[list(pair)].all()}
             expected[:MODE] = table[::2].sum(axis=1)

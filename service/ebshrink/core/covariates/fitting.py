@@ -18,12 +18,13 @@ from ebshrink.core.covariates.link import MODE, PI, SCALE
 from ebshrink.core.covariates.links import link_of
 from ebshrink.core.covariates.regression import Estimates, Regression
 from ebshrink.core.covariates.residuals import residuals
-from ebshrink.core.covariates.terms import Terms
+from ebshrink.core.covariates.terms import Terms, moved_by
 from ebshrink.core.data.dataset import ArrayDataset, Dataset
 from ebshrink.core.fit.fitting import fit_prior
 from ebshrink.core.numerics.arrays import Array, Mask
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.families.registry import FAMILIES, model_of
+from ebshrink.core.priors.power import Power
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
 
@@ -51,6 +52,8 @@ def fit_terms(
     *,
     guarded: bool,
     is_family_open: bool,
+    power: Power,
+    only_widens: bool,
 ) -> FittedTerms | None:
     """`overall` is the fit of `asked` to all the rows alike. None if no covariate earns a term.
 
@@ -58,7 +61,11 @@ def fit_terms(
     """
     if not census.axes:
         return None
-    search, base, found = _Search(asked, overall, data, census, dependence, guarded), overall, None
+    search, base, found = (
+        _Search(asked, overall, data, census, dependence, guarded, power, only_widens),
+        overall,
+        None,
+    )
     if MODE in search.wanted and not search.family.counts and (found := search.rough_mode(overall)):
         base = search.refitted(asked, found.terms, ArrayDataset.of(census.pilot)) or base
     if (found := search.fit(base, found)) is None:
@@ -100,7 +107,14 @@ class _Search:
         census: CovariateCensus,
         dependence: Dependence,
         guarded: bool,
+        power: Power,
+        only_widens: bool,
     ) -> None:
+        self.power, self.only_widens, self.rule = (
+            power,
+            only_widens,
+            data.selection.rule if data.selection else None,
+        )
         self.asked, self.data, self.census, self.guarded = asked, data, census, guarded
         self.wanted, self.smooth = dependence.under(asked), dependence.smooth
         self.family = FAMILIES[asked.family]
@@ -135,6 +149,9 @@ class _Search:
         asked = asked if asked.mode == ESTIMATE or family.counts else asked.replace(mode=centre)
         if not family.free(asked):
             return asked
+        if self.rule or self.only_widens:
+            # Residuals were not selected by the rule, and overstated errors would narrow the base.
+            return None
         left = residuals(data, self.census, terms, centre, were_fitted=self.guarded)
         return fit_prior(asked, left, self.guarded).prior if left else None
 
@@ -176,7 +193,7 @@ class _Search:
         start = _start(design, earlier, base, logit_pi)
         if not (moves := _moves(design, start, axes))[:, 1:].any():
             return None
-        link = link_of(model, moves[:, 0])
+        link = link_of(model, moves[:, 0] | moved_by(self.power))
         objective = Objective(
             link,
             Fisher.of(link, self.working),
@@ -184,6 +201,8 @@ class _Search:
             origin=np.array([logit_pi, 0.0, link.centre]),
             needed=kept.moves[MODE, 1:] if kept else np.zeros(len(axes), bool),
             null_pseudo_count=(self.asked.get("null_weight", 1) - 1) / self.data.count,
+            power=self.power,
+            rule=self.rule,
         )
         is_plain = not self.guarded and all(each.widest is None for each in design.blocks)
         # A sample is no ground for leaving a term out, so the search has no penalty.
@@ -202,7 +221,15 @@ class _Search:
         moves = _moves(design, estimates, axes)
         tables = np.where(moves[:, :1], objective.tables(design.tables(estimates.coefficients)), 0.0)
         # As they will be read back from their saved sds.
-        terms = Terms(base, axes, tables, np.square(np.sqrt(estimates.variances)), moves).trimmed()
+        terms = Terms(
+            base,
+            axes,
+            tables,
+            np.square(np.sqrt(estimates.variances)),
+            moves,
+            power=self.power,
+            only_widens=self.only_widens,
+        ).trimmed()
         return FittedTerms(terms, design, estimates) if terms.axes else None
 
 

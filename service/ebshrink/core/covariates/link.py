@@ -4,14 +4,19 @@ The predictors are logit π, the log of the stretch, and the mode. Arrays have o
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 from scipy.special import expit
 
 from ebshrink.core.bayes.base import Rows
+from ebshrink.core.likelihoods.base import SelectionRule
+from ebshrink.core.likelihoods.selection import Integrals, Quadrature, on_own_steps
 from ebshrink.core.numerics.arrays import Array, Floats, Mask, lazy
+from ebshrink.core.priors.components.gaussian import PointMass
 from ebshrink.core.priors.model import Model
 
 PARAMETERS = ("pi", "scale", "mode")
@@ -21,6 +26,23 @@ PI, SCALE, MODE = range(3)
 _FURTHEST = 30.0
 # For differences: in the log stretch, and in the rows' own spread.
 STEP = 1e-3
+
+
+# About the nodes of one row's selection probability.
+SELECTION_COST = 100
+
+
+def log_selected_under(rule: SelectionRule, rows: Rows) -> Callable[[Model], Array]:
+    """What gives log C for each of these rows, under a prior with parameters for each."""
+    integrals = Integrals.of(rule, rows)
+
+    def log_selected(model: Model) -> Array:
+        def at_nodes(quadrature: Quadrature) -> Array:
+            return model.take(quadrature.owners).row_evidences(quadrature.nodes)
+
+        return on_own_steps(rule, rows, partial(integrals.log_probability, at_nodes))
+
+    return log_selected
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +107,9 @@ class Link(ABC):
         slab = np.square(self.size * self.stretch(predictors))
         return np.asarray(pi / np.maximum(noise, mode_variance) + (1 - pi) / (noise + slab))
 
-    def slopes(self, rows: Rows, predictors: Array, mode_variance: Floats) -> tuple[Array, Array]:
+    def slopes(
+        self, rows: Rows, predictors: Array, mode_variance: Floats, rule: SelectionRule | None = None
+    ) -> tuple[Array, Array]:
         """Each row's log-likelihood and its gradient, by central differences and for π from the posterior.
 
         The differences in the mode span its own uncertainty, so that the scale is not fitted to residuals
@@ -99,14 +123,24 @@ class Link(ABC):
         sides = [(-1, 1) if self.is_moved[each] else (0,) for each in (SCALE, MODE)]
         corners = list(product(*sides))
         value, gradient = np.zeros(len(rows)), np.zeros((3, len(rows)))
+        log_selected = log_selected_under(rule, rows) if rule else None
         for across, along in corners:
             place = {"stretch": stretch * np.exp(across * STEP), "mode": mode + along * reach}
-            corner = self.moved(self.base, pi=pi, **place).given(rows)
-            value += corner.log_marginal
-            gradient[PI] += corner.null_probability - pi
-            gradient[SCALE] += across / STEP * corner.log_marginal
+            model = self.moved(self.base, pi=pi, **place)
+            corner = model.given(rows)
+            term, nulls = corner.log_marginal, pi
+            if log_selected:
+                # The nulls' share among the rows that were kept takes the place of π.
+                log_c = log_selected(model)
+                term, nulls = (
+                    term - log_c,
+                    pi * np.exp(log_selected(Model(1.0, PointMass(), model.mode)) - log_c),
+                )
+            value += term
+            gradient[PI] += corner.null_probability - nulls
+            gradient[SCALE] += across / STEP * term
             if along:
-                gradient[MODE] += along / reach * corner.log_marginal
+                gradient[MODE] += along / reach * term
         # A wild trial step can take a row's prior past what can be worked out.
         if not np.isfinite(value.sum()):
             is_lost = ~np.isfinite(value)

@@ -30,7 +30,8 @@ def terms_to_dict(terms: Terms) -> dict[str, object]:
         axis.name: _axis_to_dict(axis) | values(term, span)
         for term, (axis, span) in enumerate(zip(terms.axes, spans(terms.axes), strict=True), 1)
     }
-    return {"base": terms.base.to_dict(), "intercept": values(0, 0), "covariates": covariates}
+    saved = {"base": terms.base.to_dict(), "intercept": values(0, 0), "covariates": covariates}
+    return saved | ({"only_widens": True} if terms.only_widens else {})
 
 
 def _axis_to_dict(axis: Axis) -> dict[str, object]:
@@ -40,7 +41,7 @@ def _axis_to_dict(axis: Axis) -> dict[str, object]:
 
 
 def parse_terms(given: object, place: str) -> Terms:
-    fields = read_object(given, place, ("base", "intercept", "covariates"))
+    fields = read_object(given, place, ("base", "intercept", "covariates", "only_widens"))
     base = parse_fixed_prior(fields.get("base"), f"{place}.base")
     covariates = read_object(fields.get("covariates"), f"{place}.covariates")
     if not 1 <= len(covariates) <= MOST_COVARIATES:
@@ -58,7 +59,9 @@ def parse_terms(given: object, place: str) -> Terms:
         tables.append(_table(term, len(axes[-1]), here))
     moves = ~np.isnan([each[:3, 0] for each in tables]).T
     values = np.nan_to_num(np.hstack(tables))
-    return Terms(base, axes, values[:3], np.square(values[3:]), moves)
+    return Terms(
+        base, axes, values[:3], np.square(values[3:]), moves, only_widens=fields.get("only_widens") is True
+    )
 
 
 def read_object(given: object, place: str, known: Collection[str] | None = None) -> dict[str, object]:

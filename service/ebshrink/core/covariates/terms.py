@@ -9,14 +9,24 @@ from scipy.special import logit
 from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.covariates.axes import Axis, Knots, Placement, spans
-from ebshrink.core.covariates.link import MODE, PARAMETERS, PI, SCALE, Link
+from ebshrink.core.covariates.link import (
+    MODE,
+    PARAMETERS,
+    PI,
+    SCALE,
+    SELECTION_COST,
+    Link,
+    log_selected_under,
+)
 from ebshrink.core.covariates.links import link_of
 from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.data.table import Batch
+from ebshrink.core.likelihoods.base import SelectionRule
 from ebshrink.core.numerics.arrays import Array, Floats, Indices, Mask, lazy
-from ebshrink.core.parallel import map_blocks
+from ebshrink.core.parallel import blocks_of, map_blocks
 from ebshrink.core.priors.families.registry import model_of
 from ebshrink.core.priors.model import Model
+from ebshrink.core.priors.power import NO_POWER, Power
 from ebshrink.core.request.prior import Prior
 
 
@@ -88,10 +98,14 @@ class Terms:
     moves: Mask
     # Whether a row that lacks a term of the mode may have a wider prior in its place.
     widens: bool = True
+    # An offset of the log stretch.
+    power: Power = NO_POWER
+    # Where errors are overstated, no row's π may be above the base's, nor its stretch below 1.
+    only_widens: bool = False
 
     @lazy
     def link(self) -> Link:
-        return link_of(model_of(self.base), self.moves[:, 0])
+        return link_of(model_of(self.base), self.moves[:, 0] | moved_by(self.power))
 
     @property
     def needed(self) -> Mask:
@@ -101,7 +115,9 @@ class Terms:
     @property
     def scale_follows_s(self) -> bool:
         pairs = zip(self.axes, self.moves[SCALE, 1:], strict=True)
-        return any(is_used and isinstance(axis, Knots) and axis.is_own_error for axis, is_used in pairs)
+        return bool(self.power) or any(
+            is_used and isinstance(axis, Knots) and axis.is_own_error for axis, is_used in pairs
+        )
 
     @lazy
     def _mode_spreads(self) -> Array:
@@ -152,6 +168,13 @@ class Terms:
         places = np.flatnonzero(is_placed)
         rows, sums = (batch.rows, sums) if is_placed.all() else (batch.rows[places], sums[:, places])
         omitted = omitted[places]
+        if self.only_widens:
+            sums[PI], sums[SCALE] = (
+                np.minimum(sums[PI], logit(self.link.base.pi)),
+                np.maximum(sums[SCALE], 0.0),
+            )
+        if self.power and rows.s.all():
+            sums[SCALE] += np.log(self.power.stretch(rows.s))
         if len(lacking := np.flatnonzero(omitted)):
             sums[:3, lacking] = _widened(self.link, rows[lacking], sums[:3, lacking], omitted[lacking])
         return RowPriors(self, batch, places, rows, sums[:3], sums[3:], omitted)
@@ -165,6 +188,16 @@ class Terms:
 
         return sum(map_blocks(work, len(batch), self.link.base.slab.cost * batch.rows.cost))
 
+    def log_selected(self, overall: Model, rule: SelectionRule, batch: Batch) -> float:
+        """Σ log C, with each row under its own prior."""
+        own = self.at(batch, with_variances=False)
+        others = batch.rows[np.delete(np.arange(len(batch)), own.places)]
+        total = 0.0
+        for model, rows in (self.link.model(own.predictors), own.rows), (overall, others):
+            for block in blocks_of(len(rows), SELECTION_COST * model.slab.cost_on(rows)) if len(rows) else ():
+                total += float(log_selected_under(rule, rows[block])(model.take(block)).sum())
+        return total
+
     def unknown(self, data: Dataset) -> list[int]:
         """How many rows have no prior of their own, and then how many are unknown along each axis."""
         return data.scan(self._unknown, _added)
@@ -175,6 +208,10 @@ class Terms:
             return [int((~each).sum()) for each in (placement.is_placed(self.needed), *placement.is_known)]
 
         return _added(map_blocks(work, len(batch)))
+
+
+def moved_by(power: Power) -> Mask:
+    return np.asarray((np.arange(len(PARAMETERS)) == SCALE) & bool(power))
 
 
 def _widened(link: Link, rows: Rows, predictors: Array, variance: Array) -> Array:

@@ -36,6 +36,7 @@ class Dataset(ABC):
         # The fields of a prior's `noise` that these rows have been given.
         self.noise: NoiseFields = {}
         self.selection: Selection | None = None
+        self._steps: tuple[float, ...] = ()
         self._summaries: dict[Layout, Summary] = {}
         self._points: dict[Layout, Points] = {}
         self._remembered: dict[object, Any] = {}
@@ -58,6 +59,9 @@ class Dataset(ABC):
 
     def select(self, rule: SelectionRule) -> None:
         """From now on, these are the rows that this rule kept."""
+        self._steps = rule.steps
+        self._summaries.clear()
+        self._points.clear()
         self.selection = Selection.of(rule, self.survey(0.0).rows)
         self.sample = replace(self.sample, selection=self.selection)
         self._points.clear()
@@ -103,7 +107,7 @@ class Dataset(ABC):
         if layout not in self._points:
             signed = replace(layout, folded=False)
             if signed not in self._summaries:
-                self._summaries[signed] = self.summarise(signed)
+                self._summaries[signed] = self.summarise(replace(signed, steps=self._steps))
             summary = self._summaries[signed]
             points = (summary.folded() if layout.folded else summary).points()
             self._points[layout] = replace(
@@ -163,19 +167,21 @@ def _of_rows(measure: Callable[[Rows], T], batch: Batch) -> T:
 
 
 class ArrayDataset(Dataset):
-    def __init__(self, rows: Rows, covariates: Covariates | None = None) -> None:
+    def __init__(
+        self, rows: Rows, covariates: Covariates | None = None, best_of: Array | None = None
+    ) -> None:
         super().__init__(len(rows), isinstance(rows, StudentRows) and bool(np.min(rows.df) < MOST_DF))
-        self.rows, self.covariates = rows, covariates or {}
+        self.rows, self._batch = rows, Batch(rows, covariates or {}, best_of=best_of)
 
     @classmethod
     def of(cls, batch: Batch) -> "ArrayDataset":
-        return cls(batch.rows, batch.covariates)
+        return cls(batch.rows, batch.covariates, batch.best_of)
 
     def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
-        return measure(Batch(self.rows, self.covariates))
+        return measure(self._batch)
 
     def changed(self, change: Callable[[Rows], Rows]) -> "ArrayDataset":
-        return ArrayDataset(change(self.rows), self.covariates)
+        return ArrayDataset.of(replace(self._batch, rows=change(self.rows)))
 
     @lazy
     def sample(self) -> Points:
@@ -194,6 +200,18 @@ class _ChangedDataset(Dataset):
     @lazy
     def sample(self) -> Points:
         return replace(self._source.sample, rows=self._change(self._source.sample.rows))
+
+
+class SummarisedDataset(_ChangedDataset):
+    """With `change` made to a summary about `centre`, which spares a search its passes over the rows."""
+
+    def __init__(self, source: Dataset, change: Callable[[Rows], Rows], centre: float) -> None:
+        super().__init__(source, change)
+        self._centre = centre
+
+    def summarise(self, layout: Layout) -> Summary:
+        points = self._source.survey(self._centre).shifted(-self._centre)
+        return summarise(layout, self._change(points.rows), points.weight)
 
 
 def _of_changed(measure: Callable[[Batch], T], change: Callable[[Rows], Rows], batch: Batch) -> T:

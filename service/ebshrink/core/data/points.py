@@ -111,16 +111,18 @@ class Points:
         return self.selection.support(self.rows) if self.selection else self.rows
 
     @property
-    def may_be_selected_by_sign(self) -> bool:
-        """Selected rows that all have one sign, which is then no evidence against the null."""
-        return self.selection is not None and not np.ptp(np.sign(self.z - self.selection.origin))
+    def is_one_sided(self) -> bool:
+        """Whether the rows were selected for their sign, which is then no evidence against the null."""
+        return self.selection is not None and self.selection.rule.two_sided is not self.selection.rule
 
     def on_both_sides(self) -> "Points":
         """With such rows shared between both signs."""
-        if not (self.selection and self.may_be_selected_by_sign):
+        if not (self.selection and self.is_one_sided):
             return self
         mirrored = replace(self.rows, z=2 * self.selection.origin - self.z)
-        return Points(concatenate([self.rows, mirrored]), np.tile(self.weight / 2, 2), self.selection)
+        points = Points(concatenate([self.rows, mirrored]), np.tile(self.weight / 2, 2))
+        rule = self.selection.rule.two_sided
+        return points.selected_by(rule, -self.selection.origin) if rule else points
 
     @lazy
     def typical_spread(self) -> float:

@@ -40,6 +40,8 @@ class Layout:
     knee: float = 4.0
     folded: bool = False
     level: bool = False
+    # No cell straddles any of these |z/s|.
+    steps: tuple[float, ...] = ()
 
     def nearest_edges(self, log_distance: Array) -> Array:
         """Past the knee, cells are wider than s and share their edges, whatever their s.
@@ -121,6 +123,8 @@ def summarise(layout: Layout, rows: Rows, weight: Array | None = None) -> Summar
         if (form := some.form) is not None:
             corners.append(np.floor(form / (_FORM_STEPS * layout.step)) + np.zeros(len(some)))
             terms.append(w * form)
+        if layout.steps:
+            corners.append(np.digitize(some.size, layout.steps).astype(float))
         return Summary(layout, noise, *_totals(corners, terms))
 
     return combine(map_blocks(block_summary, len(rows), 0.5))
@@ -144,6 +148,7 @@ def _cells(layout: Layout, rows: Rows, w: Floats) -> tuple[list[Array], list[Flo
 
 def summarised(points: Points, layout: Layout) -> Points:
     """Fewer pseudo-observations. The layout's centre must be 0."""
+    layout = replace(layout, steps=points.selection.rule.steps if points.selection else ())
     return replace(summarise(layout, points.rows, points.weight).points(), selection=points.selection)
 
 

@@ -12,10 +12,11 @@ from ebshrink.core.numerics.arrays import Array, Indices, lazy
 from ebshrink.core.request.covariate_columns import Covariates, joined, read_covariates
 from ebshrink.core.request.declaration import LARGEST, SMALLEST
 from ebshrink.core.request.inputs import numbers, read_labels, refuse_first
-from ebshrink.core.request.options import Columns
+from ebshrink.core.request.options import MOST_TESTS, Columns
 
 # The one label of rows that are not grouped.
 EVERYONE = ""
+OPTIONAL_COLUMNS = ("df", "sample_size", "best_of")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +26,16 @@ class Batch:
     rows: Rows
     covariates: Covariates = field(default_factory=dict)
     start: int = 0
+    best_of: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, places: Indices | slice) -> "Batch":
-        return Batch(self.rows[places], {name: each[places] for name, each in self.covariates.items()})
+        covariates = {name: each[places] for name, each in self.covariates.items()}
+        return Batch(
+            self.rows[places], covariates, best_of=None if self.best_of is None else self.best_of[places]
+        )
 
     def among(self, places: Indices) -> "Batch":
         """Those that are at these places in the group."""
@@ -40,7 +45,12 @@ class Batch:
     @staticmethod
     def joined(parts: Sequence["Batch"]) -> "Batch":
         columns = {name: joined([each.covariates[name] for each in parts]) for name in parts[0].covariates}
-        return Batch(concatenate([each.rows for each in parts]), columns)
+        tests = [each.best_of for each in parts if each.best_of is not None]
+        return Batch(
+            concatenate([each.rows for each in parts]),
+            columns,
+            best_of=np.concatenate(tests) if tests else None,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +68,7 @@ class Table:
     labels: Sequence[str] = (EVERYONE,)
     owner: Indices | None = None
     covariates: Covariates = field(default_factory=dict)
+    best_of: Array | None = None
 
     def __len__(self) -> int:
         return len(self.z)
@@ -69,7 +80,10 @@ class Table:
 
     def batch(self, places: Indices | slice, start: int = 0) -> Batch:
         """These usable rows, with their covariates."""
-        return Batch(self.rows(places), {name: each[places] for name, each in self.covariates.items()}, start)
+        covariates = {name: each[places] for name, each in self.covariates.items()}
+        return Batch(
+            self.rows(places), covariates, start, None if self.best_of is None else self.best_of[places]
+        )
 
     def by_label(self, places: Indices | None = None) -> list[Indices | slice]:
         """These rows, or all, in order under each label."""
@@ -109,13 +123,32 @@ class Table:
         return np.bincount(self.owner if places is None else self.owner[places], minlength=len(self.labels))
 
 
+def optional_columns(request: object) -> list[str]:
+    """The names of those that it has."""
+    return [name for name in OPTIONAL_COLUMNS if getattr(request, name, None) is not None]
+
+
 def read_rows(columns: Columns, group: object = None) -> Table:
     z = numbers(columns.z, "z")
     s = numbers(columns.s, "s", len(z))
     df = None if columns.df is None else numbers(columns.df, "df", len(z))
+    if columns.sample_size is not None:
+        s, df = _from_samples(s, numbers(columns.sample_size, "sample_size", len(z)))
+    best_of = None if columns.best_of is None else numbers(columns.best_of, "best_of", len(z))
+    if best_of is not None:
+        refuse_first(
+            (best_of <= 0) | (best_of > MOST_TESTS), f"must be above 0, and at most {MOST_TESTS:g}", "best_of"
+        )
     usable, exact = _usable_and_exact(z, s, df)
     labels, owner = ([EVERYONE], None) if group is None else read_labels(group, len(z))
-    return Table(z, s, df, usable, exact, labels, owner, read_covariates(columns.covariates, len(z)))
+    return Table(z, s, df, usable, exact, labels, owner, read_covariates(columns.covariates, len(z)), best_of)
+
+
+def _from_samples(s: Array, sample_size: Array) -> tuple[Array, Array]:
+    """Each row's s and df. One observation has no spread, and a few that agree do not make a row exact."""
+    refuse_first(sample_size < 0, "cannot be negative", "sample_size")
+    df = sample_size - 1
+    return np.where(df >= LEAST_DF, np.where(s == 0, SMALLEST, s), np.nan), df
 
 
 def _usable_and_exact(z: Array, s: Array, df: Array | None) -> tuple[Indices | None, Indices]:

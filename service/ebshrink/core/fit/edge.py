@@ -1,129 +1,160 @@
-"""Whether a table is a list of hits, and where its edge lies.
+"""Whether the sizes |z/s| show that rows were left out, and by what rule.
 
-Whatever the effects are, noise blurs z/s by at least 1, so a complete table's sizes |z/s| set in gently.
-A list's set in at once. The rows just above the least size are fitted both ways: as an exponential tail of
-effects blurred by the noise, and as the same cut off at an edge. A likelihood ratio decides,
-helped by where people cut: at round p-values, and mostly on both signs.
+Whatever the effects are, noise blurs z/s by at least 1. So a complete table's density of sizes cannot rise at
+once, as it does at an edge, at 0 among rows of one sign, or nearly so among the best of many tests.
+
+A count to either side of each place says whether to look further. The sizes are then fitted under each rule,
+and as a complete table, with a prior that may have any shape: a family's misfit would pass for an edge.
 """
 
 import math
-from functools import cache, partial
 
 import numpy as np
-from scipy.special import log_ndtr, log_softmax, logsumexp, stdtrit
 
 from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
-from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.numerics.arrays import Array, Floats
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.tables import Tables
+from ebshrink.core.fit.weights import best_weights, selection_table
+from ebshrink.core.likelihoods.base import NoiseFields
+from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.registry import Noise
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Mask, scaled
+from ebshrink.core.priors.components.gaussian import PointMass
+from ebshrink.core.priors.grids import nodes_near
+from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, MOST_TESTS
 
-_LEAST_ROWS = 10
-# Even where an edge is asked for, sizes that start below this are a complete table.
-_LEAST_EDGE = 1.0
-_ROUND_P, _ROUND_ODDS = np.transpose(list(tuning.ROUND_P_ODDS.items()))
 # A row's printed digits may move its size by this much.
-_ROUNDING = 0.01
-# Sizes are counted in so many bins of this width, above the least.
-_BINS, _BIN_WIDTH = 400, 0.02
-# The curves: where effects start, over the least size, and how fast they fall away from there.
-_ONSETS = np.concatenate([[-20, -9, -6, -4, -3, -2], np.arange(-1.2, 6, 0.3)])
-_RATES = np.array([-0.3, 0.0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.4, 2.0, 3.0, 6.0, 30.0])
-# Standard errors that are too large make a complete table's sizes a peak this narrow, and no edge.
-_NARROW_PEAKS = np.array([0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7])
-# Its middle lies so many of its widths above the least size.
-_PEAK_PLACES = np.arange(0.5, 4, 0.25)
-# Rounding, or a p-value from another test, blurs an edge by about this, and puts it this far above the least.
-_BLUR, _BLURRED_EDGES = 0.12, np.arange(0.1, 0.65, 0.05)
+ROUNDING = 0.01
+# Sizes are first counted in bins, twenty of which reach p = 0.05, and then in windows of so many bins.
+_USUAL_BIN, _BINS, _WINDOWS = 20, 104, np.array([[2], [5], [15]])
+_BIN_WIDTH = 1.959964 / _USUAL_BIN
+_PLACES = np.arange(
+    math.ceil(tuning.USUAL_EDGES[0] / _BIN_WIDTH), math.ceil(tuning.USUAL_EDGES[1] / _BIN_WIDTH)
+)
+_NEEDED_RISE = np.where(_PLACES == _USUAL_BIN, *tuning.EDGE_RISES)
+# The priors' atoms are this far apart, and reach so many of those steps below each size.
+_STEP, _REACH = 0.5, 14
+# Sizes further than this above the median say nothing of how they begin.
+_FAR = 10.0
+_TOLERANCE = 0.02
 
 
-def least_size(data: Dataset) -> float:
-    """Of |z/s|, but for a few strays well below the rest."""
-    least, of_rest = data.reduce(_least_size, _least), _without_strays(data.sample.rows.size)
-    return of_rest if of_rest > least + tuning.STRAY_GAP else least
+def stray_rows(count: int) -> int:
+    """How many of so many rows may break a rule that the rest bear out."""
+    return math.floor(tuning.STRAY_SHARE * count + 0.7)
 
 
-def edge_at(p: Floats, data: Dataset) -> Array:
-    """The |z/s| that has this two-sided p-value, at the rows' median degrees of freedom."""
-    return np.asarray(-stdtrit(data.typical_df, p / 2))
+def only_sign(rows: Rows) -> str | None:
+    """The sign of all the rows but for strays, if they have one."""
+    counts = {"positive": np.count_nonzero(rows.z > 0), "negative": np.count_nonzero(rows.z < 0)}
+    return max(counts, key=counts.__getitem__) if min(counts.values()) <= stray_rows(len(rows)) else None
 
 
-def could_have_passed(data: Dataset, edge: float) -> bool:
-    return least_size(data) > max(edge - _BLURRED_EDGES[-1] - _BLUR, edge / 2)
+def may_have_edge(samples: Tables) -> Mask:
+    """For each table, whether its sizes rise somewhere more steeply than chance allows."""
+    bins = np.minimum(np.abs(samples.z) / (samples.s * _BIN_WIDTH) + 1, _BINS).astype(np.intp)
+    passed = samples.binned(bins, _BINS + 1).cumsum(axis=1)
+    rises = _rise(passed[:, _PLACES - _WINDOWS], passed[:, None, _PLACES], passed[:, _PLACES + _WINDOWS])
+    minority = samples.sizes / 2 - np.abs(samples.sum(np.sign(samples.z))) / 2
+    starts_at_zero = (minority <= tuning.STRAY_SHARE * samples.sizes + 0.7) & (passed[:, _PLACES[0]] > 4)
+    return np.asarray((rises > _NEEDED_RISE).any(axis=(1, 2)) | starts_at_zero)
 
 
-def found_edge(data: Dataset, *, only_if_plain: bool) -> float:
-    """The likeliest edge. With `only_if_plain`, it is 0 unless the rows clearly have one."""
-    low, high = tuning.USUAL_EDGES
-    if only_if_plain and (
-        data.count < _LEAST_ROWS or not low < _without_strays(data.sample.rows.size) < high
-    ):
-        return 0.0
-    if (least := least_size(data)) < _LEAST_EDGE:
-        return 0.0
-    counts = data.total(partial(_counts, least))
-    count = counts.sum()
-    counts *= min(1, tuning.MOST_EDGE_ROWS / count)
-    complete, cut = _curves()
-    fits = cut @ counts - tuning.RISING_PENALTY * (cut[0, :, 1:].argmax(axis=1) > 0)
-    # A sharp edge leaves about one row's room below the least size.
-    room = _BIN_WIDTH / (count * math.exp(cut[0, fits[0].argmax(), 1]))
-    edges, log_odds = _rounded_edges(data, least, room)
-    ratios = fits.max(axis=1) + log_odds - (complete @ counts).max()
-    ratios[1:] -= tuning.BLUR_PENALTY
-    ratios += math.log(tuning.BOTH_SIGNS_ODDS) * (data.sample.z.min() < 0 < data.sample.z.max())
-    needed = (
-        tuning.EDGE_RATIO
-        + tuning.EDGE_RATIO_OVER_ROWS / counts.sum()
-        + tuning.EDGE_RATIO_PER_ROW * counts.sum()
+def _rise(before: Array, at: Array, after: Array) -> Array:
+    """The caliper test (Gerber and Malhotra 2008), from the rows up to three evenly spaced places."""
+    return np.asarray((after - 2 * at + before) / np.sqrt(np.maximum(after - before, 1)))
+
+
+def plain_selection(rows: Rows) -> NoiseFields:
+    """The fields of the rule that the rows plainly show, if there is one."""
+    sizes, sign = _sizes(rows), only_sign(rows)
+    needed = tuning.EDGE_GAIN + tuning.EDGE_GAIN_OVER_ROWS / len(rows)
+    # Errors that are too large make a complete table's sizes a narrow peak.
+    peak = -len(sizes) * (math.log(max(sizes.std(), ROUNDING)) + 0.5 + LOG_ROOT_TWO_PI)
+    either_sign = _log_likelihood(sizes)
+    complete = max(_log_likelihood(sizes, is_signed=True) if sign else either_sign, peak)
+    rules: list[tuple[float, NoiseFields]] = [(complete + needed, {})]
+    if sign:
+        rules.append((either_sign, {"selected_sign": sign}))
+    # An edge among rows of one sign must also beat the sign alone.
+    penalty = needed if either_sign > complete + needed else 0.0
+    rules += [
+        (score - penalty, {"selected_above": edge})
+        for score, edge in _edges(rows, sizes, *tuning.USUAL_EDGES)
+    ]
+    if not sign and (tests := null_tests(rows)) > 2:
+        rules.append(
+            (
+                _log_likelihood(sizes, {"best_of": null_tests(NormalRows(sizes, 1 + 0 * sizes))}),
+                {"best_of": tests},
+            )
+        )
+    return max(rules, key=lambda pair: pair[0])[1]
+
+
+def likeliest_edge(rows: Rows) -> float:
+    """For rows that are known to have one. Where sizes start near 0 and never rise, it is 0."""
+    return max(_edges(rows, _sizes(rows), 1.0, MOST_EDGE), default=(0.0, 0.0))[1]
+
+
+def null_tests(rows: Rows) -> float:
+    """The m at which the best of m null tests has the rows' median p-value. Real effects only raise it."""
+    p = float(np.clip(np.median(rows.p_value), 1 / MOST_TESTS, 0.5))
+    return math.log(0.5) / math.log1p(-p)
+
+
+def _sizes(rows: Rows) -> Array:
+    """In order, with ties spread out, as a heap of rounded ones would pass for an edge."""
+    values, counts = np.unique(rows.size, return_counts=True)
+    sizes = np.interp(np.arange(len(rows)) + 0.5, counts.cumsum() - counts / 2, values)
+    return np.asarray(np.minimum(sizes, min(np.median(sizes), MOST_EDGE) + _FAR))
+
+
+def _edges(rows: Rows, sizes: Array, low: float, high: float) -> list[tuple[float, float]]:
+    """The steepest rise at a round p-value, and the steepest near the least size, each with its score."""
+    typical = rows.typical(np.zeros(1), np.ones(1))
+    usual = np.ravel([typical.size_with(p) for p in tuning.ROUND_P_ODDS])
+    odds = np.array([*tuning.ROUND_P_ODDS.values()])
+    lowest = np.minimum(sizes[: 1 + max(stray_rows(len(sizes)), len(sizes) // 12)], MOST_EDGE)
+    found = []
+    for edges, log_odds in ((usual, np.log(odds)), (lowest, 0 * lowest)):
+        reach = _BIN_WIDTH * _WINDOWS
+        rises = _rise(*(sizes.searchsorted(edges + each).astype(float) for each in (-reach, 0, reach))).max(
+            axis=0
+        )
+        steepest = int(np.argmax(rises * (low <= edges) * (edges <= high)))
+        if low <= (edge := float(edges[steepest])) <= high and rises[steepest] > 0:
+            fields = {"selected_above": edge, "selected_share": ESTIMATE}
+            found.append((_log_likelihood(sizes, fields) + log_odds[steepest], edge))
+    return found
+
+
+def _log_likelihood(sizes: Array, fields: NoiseFields | None = None, *, is_signed: bool = False) -> float:
+    """The greatest under any prior, for sizes that this rule selected. Signed ones may be negative."""
+    points, constant = Points(NormalRows(sizes, np.ones(len(sizes))), np.ones(len(sizes))), 0.0
+    if rule := Noise.of(fields or {}).rule:
+        points, on_step = points.selected_by(rule), np.unique_counts(np.digitize(sizes, rule.steps)).counts
+        constant = np.log(rule.probability(points.rows)).sum() + on_step @ np.log(on_step / len(sizes))
+    places = _STEP * np.unique(nodes_near(sizes / _STEP, -_REACH, 1).clip(0))[:, None]
+    near, far = (-0.5 * np.square(sizes - each) for each in (places, -places))
+    log_density = (near if is_signed else np.logaddexp(near, far)) - LOG_ROOT_TWO_PI
+    peak, selected = log_density.max(axis=0), selection_table(points, PointMass(places), len(places))
+    best = best_weights(
+        scaled(log_density, peak),
+        points.weight,
+        np.zeros(len(places)),
+        tolerance=_TOLERANCE,
+        selected=selected,
     )
-    if only_if_plain and ratios.max() < needed:
-        return 0.0
-    return float(edges[ratios.argmax()])
+    return float(best.value + peak.sum() + constant)
 
 
-def _rounded_edges(data: Dataset, least: float, room: float) -> tuple[Array, Array]:
-    """The sharp edge and the blurred ones, each at a round p-value if that is likelier, with log odds."""
-    edges, usual = least + np.append(0.0, _BLURRED_EDGES), edge_at(_ROUND_P, data)
-    chosen = np.abs(edges[:, None] - usual).argmin(axis=1)
-    nearest = usual[chosen]
-    rooms = np.append(room, np.full(len(_BLURRED_EDGES), _BLUR / 2))
-    odds = _ROUND_ODDS[chosen] * np.exp(-np.maximum(np.abs(edges - nearest) - _ROUNDING, 0) / rooms)
-    odds[0] *= nearest[0] < least + _ROUNDING
-    return np.where(odds > 1, nearest, edges), np.log1p(odds)
+def may_have_least_size(samples: Tables) -> Mask:
+    """For each table, whether |z| starts abruptly at its least value c.
 
-
-def _without_strays(sizes: Array) -> float:
-    strays = int(tuning.STRAY_PART * len(sizes))
-    return float(np.partition(sizes, strays)[strays] if strays else sizes.min())
-
-
-def _least_size(rows: Rows) -> float:
-    return float(rows.size.min())
-
-
-def _least(sizes: list[float]) -> float:
-    return min(sizes)
-
-
-def _counts(least: float, rows: Rows) -> Array:
-    """Of the strays, and then of each bin."""
-    bins = np.clip((rows.size - least) / _BIN_WIDTH + 1, 0, _BINS + 1).astype(np.intp)
-    return np.bincount(bins, minlength=_BINS + 2)[:-1].astype(float)
-
-
-@cache
-def _curves() -> tuple[Array, Array]:
-    """The counts' log probabilities: (curves, bins) for a whole table, (edges, curves, bins) for a list."""
-    # The first half lies below the least size, where a complete table could have had rows.
-    x = _BIN_WIDTH * (np.arange(-_BINS, _BINS) + 0.5)
-    gap, rate = x - _ONSETS[:, None, None], _RATES[:, None]
-    tails = (log_ndtr(gap - rate) - rate * gap).reshape(-1, len(x))
-    peaks = -0.5 * np.square(x / _NARROW_PEAKS[:, None, None] - _PEAK_PLACES[:, None])
-    complete = np.vstack([tails, peaks.reshape(-1, len(x))])
-    edges = np.vstack([np.where(x > 0, 0.0, -np.inf), log_ndtr((x - _BLURRED_EDGES[:, None]) / _BLUR)])
-    complete -= logsumexp(complete, axis=-1, keepdims=True)
-    complete[:, _BINS - 1] = logsumexp(complete[:, :_BINS], axis=-1)
-    # One edge at a time, to spare memory.
-    cut = np.array([log_softmax(tails + edge, axis=-1)[:, _BINS - 1 :].copy() for edge in edges])
-    cut[..., 0] = math.log(tuning.STRAY_PART)
-    return complete[:, _BINS - 1 :].copy(), cut
+    Rows whose errors are wider than 2c are about as likely to fall below c as between c and 2c.
+    """
+    size = np.abs(samples.z)
+    reach = 2 * samples.for_points(samples.least(size))
+    return np.asarray(samples.sum((size < reach) & (samples.s > reach)) >= tuning.LEAST_SIZE_ROWS)

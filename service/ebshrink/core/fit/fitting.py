@@ -48,13 +48,7 @@ def fit_prior(
     asked: Prior, data: Dataset, guarded: bool = True, incumbent: Incumbent = NO_INCUMBENT
 ) -> Fitted:
     """The maximum over the free parameters. A grid that cannot beat the incumbent is left unfinished."""
-    return fit_in_family(FAMILIES[asked.family], asked, data, guarded, incumbent)
-
-
-def fit_in_family(
-    family: Family, asked: Prior, data: Dataset, guarded: bool = True, incumbent: Incumbent = NO_INCUMBENT
-) -> Fitted:
-    """The same for a family that need not be registered."""
+    family = FAMILIES[asked.family]
     if isinstance(family, RateMixtureFamily) and asked.components is None:
         single = fit_prior(family.single.prior([None, None]), data, guarded)
         best = best_rate_mixture(family, single.prior, count_points(data), guarded)

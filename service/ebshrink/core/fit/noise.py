@@ -1,58 +1,127 @@
 """What is learnt about the errors before a prior is fitted. A prior keeps it, as its field `noise`."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.fit.edge import could_have_passed, edge_at, found_edge, least_size
+from ebshrink.core.data.tables import Tables
+from ebshrink.core.fit.centre import excludes_zero
+from ebshrink.core.fit.edge import may_have_edge, may_have_least_size
 from ebshrink.core.fit.inflation import estimated_inflation
-from ebshrink.core.fit.levels import are_levels
+from ebshrink.core.fit.selected import (
+    asked_selection,
+    contradiction,
+    described,
+    for_fitting,
+    refuse_contradiction,
+    selection_in,
+    selection_of,
+)
 from ebshrink.core.fit.variances import fitted_moderation
 from ebshrink.core.likelihoods.base import NoiseFields
-from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.moderation import Moderation
 from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.likelihoods.student import StudentRows
+from ebshrink.core.request.declaration import declared
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.notices import Notice, notice
-from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, FitOptions
+from ebshrink.core.request.options import ESTIMATE, FitOptions
 from ebshrink.core.request.prior import Prior
 
 _MOST_ORDERS = 25
 
 
-def with_noise(
-    data: Dataset, given: NoiseFields, options: FitOptions, prior: Prior, *, is_fitted: bool
-) -> Dataset:
-    """The rows as a prior is to see them. Their `noise` has the fields that were given, and those learnt."""
-    edge = _edge(data, given.get("selected_above"), options, is_fitted=is_fitted)
-    fields = given.copy()
-    # Hits are the rows whose s came out small, and the edge is on that s.
-    if data.has_df and (options.moderated or (edge and (is_fitted or "variance_df" not in given))):
-        fields.pop("variance_scale", None)
-        fields.pop("variance_clusters", None)
-        fields["variance_df"] = 0.0
-    elif data.has_df and "variance_df" not in given:
-        fields.update(fitted_moderation(data))
-    if edge:
-        fields["selected_above"] = edge
-    elif options.selected_above == 0:
-        fields.pop("selected_above", None)
-    if options.inflation == ESTIMATE:
-        if edge:
-            raise InputError("needs the rows near the centre, which a list of hits lacks", "inflation")
-        fields["inflation"] = _inflation(data.changed(Noise.of(fields | {"inflation": 1.0}).applied), prior)
-    elif options.inflation is not None:
-        fields["inflation"] = float(options.inflation)
-    if not fields:
+class AskedNoise:
+    """What a request says of its errors. `columns` names the optional ones that it has."""
+
+    def __init__(self, options: FitOptions, columns: Collection[str]) -> None:
+        self.options, self.is_per_observation = options, "sample_size" in columns
+        if {"df", "sample_size"} <= set(columns):
+            raise InputError("implies the degrees of freedom, so give it or df, not both", "sample_size")
+        if options.moderated and not {"df", "sample_size"} & set(columns):
+            raise InputError("is said of estimated standard errors, so it needs their df", "moderated")
+        self.selection = asked_selection(options) | ({"best_of": ESTIMATE} if "best_of" in columns else {})
+
+    def shown_by(self, datasets: Sequence[Dataset]) -> dict[Dataset, NoiseFields]:
+        """The kinds of selection that are worth seeking, in those of these datasets that have any."""
+        asked = self.selection
+        if not datasets or self.options.plain_maximum or asked.get("selected_above") == 0:
+            return {}
+        samples, shown = Tables([each.sample for each in datasets]), dict[Dataset, NoiseFields]()
+        looks = {"selected_size": may_have_least_size} | (
+            {} if "selected_p" in asked else {"selected_above": may_have_edge}
+        )
+        for name, look in looks.items():
+            for index in () if name in asked else look(samples).nonzero()[0].tolist():
+                shown.setdefault(datasets[index], {})[name] = ESTIMATE
+        return shown
+
+    def applied(
+        self, data: Dataset, given: NoiseFields, prior: Prior, shown: NoiseFields, *, is_fitted: bool
+    ) -> Dataset:
+        """The rows as a prior is to see them. Their `noise` has what was given, and what was learnt."""
+        options, saved = self.options, selection_in(given) if given else {}
+        if not (given or shown or self.selection or data.has_df or options.inflation is not None):
+            return data
+        fields = {name: value for name, value in given.items() if name not in saved}
+        selection = self._selection(data, saved, {} if saved else shown, is_fitted=is_fitted)
+        # Hits are the rows whose s came out small, and their edge is on that s.
+        are_hits = bool(selection.keys() & {"selected_above", "best_of"})
+        if data.has_df and (options.moderated or (are_hits and (is_fitted or "variance_df" not in given))):
+            fields = {name: value for name, value in fields.items() if name not in declared(Moderation)}
+            fields["variance_df"] = 0.0
+        elif data.has_df and "variance_df" not in given:
+            fields.update(fitted_moderation(data, is_per_observation=self.is_per_observation))
+        if options.inflation == ESTIMATE:
+            if selection.keys() - {"selected_sign"}:
+                raise InputError("needs the rows near the centre, which selected rows lack", "inflation")
+            fields["inflation"] = _inflation(
+                data.changed(Noise.of(fields | {"inflation": 1.0}).applied), prior
+            )
+        elif options.inflation is not None:
+            fields["inflation"] = float(options.inflation)
+        if fields.get("inflation") == 1:
+            del fields["inflation"]
+        # A prior that was fitted to hits keeps their edge, but other rows did not have to pass it.
+        kept = fields | (selection if selection or self.selection else saved)
+        if not kept:
+            return data
+        noise = Noise.of(fields | for_fitting(selection))
+        data = data.changed(noise.applied)
+        data.noise = kept
+        if data.has_df and is_fitted:
+            _refuse_wide_span(data)
+        if noise.rule:
+            data.select(noise.rule)
         return data
-    # A prior that was fitted to hits keeps their edge, but other rows did not have to pass it.
-    noise = Noise.of({name: value for name, value in fields.items() if edge or name != "selected_above"})
-    data = data.changed(noise.applied)
-    data.noise = fields
-    if data.has_df and is_fitted:
-        _refuse_wide_span(data)
-    if noise.rule:
-        data.select(noise.rule)
-    return data
+
+    def _selection(
+        self, data: Dataset, saved: NoiseFields, shown: NoiseFields, *, is_fitted: bool
+    ) -> NoiseFields:
+        asked = self.selection
+        if saved and not (asked or is_fitted):
+            return {} if contradiction(data.sample.rows, saved) else saved
+        if not (asked or saved or shown):
+            return {}
+        fields = selection_of(data, {} if asked.get("selected_above") == 0 else saved, asked, shown)
+        refuse_contradiction(data.sample.rows, fields, asked)
+        return fields
+
+    def notices(self, data: Dataset, noise: NoiseFields, given: NoiseFields) -> list[Notice]:
+        """What was learnt, or taken for granted, without the caller's knowing."""
+        notices = []
+        if "variance_df" in given and not isinstance(data.sample.rows, StudentRows):
+            notices.append(notice("df_left_out"))
+        stated = {name for name, value in self.selection.items() if value != ESTIMATE} | given.keys()
+        stated |= {"selected_above"} if "selected_p" in stated else set()
+        if selection_in(noise).keys() - stated - ({"selected_sign"} if stated - given.keys() else set()):
+            notices.append(notice("selected_rows", f"Rows seem to have been kept {described(noise)}."))
+        if self.options.inflation == ESTIMATE:
+            notices.append(
+                notice("inflation_estimated", f"Every s was multiplied by {noise['inflation']:.3g}.")
+            )
+        return notices
 
 
 def _refuse_wide_span(data: Dataset) -> None:
@@ -67,46 +136,5 @@ def _refuse_wide_span(data: Dataset) -> None:
 
 def _inflation(data: Dataset, prior: Prior) -> float:
     """Measured from 0, the distance of levels would pass for noise."""
-    is_centred = prior.mode == ESTIMATE or (prior.mode == 0 and are_levels(data))
+    is_centred = prior.mode == ESTIMATE or (prior.mode == 0 and excludes_zero(data))
     return estimated_inflation(data.survey(float(np.median(data.sample.z)) if is_centred else prior.mode))
-
-
-def _edge(data: Dataset, saved: float | None, options: FitOptions, *, is_fitted: bool) -> float:
-    """The |z/s| that these rows were selected above, or 0."""
-    edge, name = options.selected_above, "selected_above"
-    if options.selected_p is not None:
-        if edge is not None:
-            raise InputError("give either selected_above or selected_p, not both", "selected_p")
-        edge, name = min(float(edge_at(options.selected_p, data)), MOST_EDGE), "selected_p"
-    if edge == ESTIMATE:
-        return min(found_edge(data, only_if_plain=False), MOST_EDGE)
-    if edge is None and saved is None:
-        is_sought = (
-            is_fitted and not options.plain_maximum and isinstance(data.sample.rows, NormalRows | StudentRows)
-        )
-        return found_edge(data, only_if_plain=True) if is_sought else 0.0
-    known = float((saved if edge is None else edge) or 0)
-    if not known or could_have_passed(data, known):
-        return known
-    if edge is None and not is_fitted:
-        return 0.0
-    least = least_size(data)
-    reason = f"puts every |z/s| above {known:.4g}, but one is {least:.4g}; leave out rows that are not hits"
-    raise InputError(reason, "prior.noise.selected_above" if edge is None else name)
-
-
-def noise_notices(data: Dataset, options: FitOptions, given: NoiseFields) -> list[Notice]:
-    """What was learnt, or taken for granted, without the caller's knowing."""
-    notices, noise = [], data.noise
-    if "variance_df" in given and not isinstance(data.sample.rows, StudentRows):
-        notices.append(notice("df_left_out"))
-    is_stated = (
-        options.selected_p is not None
-        or isinstance(options.selected_above, float)
-        or "selected_above" in given
-    )
-    if (edge := noise.get("selected_above")) and not is_stated:
-        notices.append(notice("selected_rows", f"|z/s| starts abruptly at {edge:.3g}."))
-    if options.inflation == ESTIMATE:
-        notices.append(notice("inflation_estimated", f"Every s was multiplied by {noise['inflation']:.3g}."))
-    return notices

@@ -84,7 +84,7 @@ class Profile:
         """About how many values the tables of one place hold. Each component blocks its own work."""
         width = max(int(self.points.z.shape[1]), _COSTLY_WIDTH * self.prior.is_costly)
         if self.points.selection:
-            width = max(width, len(self.points.selection.kept.nodes))
+            width = max(width, len(self.points.selection.integrals.kept.nodes))
         return width * max(len(self.prior.weights) - 1, 1)
 
     def _guard_of(self, owners: Indices) -> Penalty | None:

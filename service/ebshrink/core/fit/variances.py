@@ -22,9 +22,10 @@ from ebshrink.core.likelihoods.moderation import (
     InverseGammas,
     errors_only,
     inverse_chi_square,
+    per_observation,
 )
 from ebshrink.core.likelihoods.student import MOST_DF, StudentRows
-from ebshrink.core.numerics.arrays import Array, scaled
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, scaled
 from ebshrink.core.request.declaration import LARGEST
 
 # A variance under this part of a typical one is 0 but for rounding.
@@ -43,11 +44,12 @@ _TOO_ALIKE, _CHANCE = 0.5, 1e-3
 _STEP, _REACH, _LEAST_CLUSTERED_ROWS = 0.4, (0.01, 0.995), 50
 
 
-def fitted_moderation(data: Dataset) -> NoiseFields:
+def fitted_moderation(data: Dataset, *, is_per_observation: bool = False) -> NoiseFields:
+    data = data.changed(per_observation) if is_per_observation else data
     fields = _smyths_prior(data.total(_variance_sums))
     if (df := fields["variance_df"]) and (clusters := _clusters(data, df, fields["variance_scale"])):
         fields["variance_clusters"] = clusters
-    return fields
+    return fields | ({"variance_per_observation": True} if df and is_per_observation else {})
 
 
 def _variance_sums(rows: Rows) -> Array:
@@ -105,3 +107,23 @@ def _clusters(data: Dataset, variance_df: float, variance_scale: float) -> Clust
         for each, variance in zip(best.weights[1:].tolist(), variances.tolist(), strict=True)
         if each
     ]
+
+
+def are_own_errors(s: Array, sample_size: Array) -> bool:
+    """Whether s² falls as 1/n, and scatters as the variance of n observations would.
+
+    Smyth's model of s² n must beat one that knows no sampling: log s² normal, about any line in log n.
+    """
+    is_used = (s > 0) & (sample_size >= 2) & (sample_size % 1 == 0)
+    s, n = s[is_used], sample_size[is_used]
+    if len(n) < max(_LEAST_ROWS, is_used.size / 2) or not np.ptp(n):
+        return False
+    rows = per_observation(StudentRows.of(0 * s, s, n - 1))
+    assert isinstance(rows, StudentRows)
+    prior = _smyths_prior(_variance_sums(rows))
+    if not prior["variance_df"]:
+        return False
+    sampled = InverseGammas.of(prior["variance_df"], prior["variance_scale"], np.empty(0)).log_evidence(rows)
+    line = np.polynomial.Polynomial.fit(np.log(n), 2 * np.log(s), 1)
+    known = -len(n) * (np.log(np.std(2 * np.log(s) - line(np.log(n)))) + 0.5 + LOG_ROOT_TWO_PI)
+    return bool(sampled.sum() > known + tuning.FREEDOM_GAIN)

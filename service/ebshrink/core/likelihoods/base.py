@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ebshrink.core.bayes.base import Rows
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, Floats
 
 # A prior's `noise`, by field.
 NoiseFields: TypeAlias = dict[str, Any]
@@ -34,10 +34,20 @@ class SelectionRule(ABC):
         """Whether it depends on z/s alone, so that a row's units do not matter."""
         return False
 
-    @abstractmethod
-    def probability(self, z: Array, s: Array) -> Array:
-        """w(z, s): that a row with this estimate and standard error was kept."""
+    @property
+    def steps(self) -> tuple[float, ...]:
+        """Each |z/s| at which w jumps by an unknown factor. A row is then taken given the step it is on."""
+        return ()
+
+    @property
+    def two_sided(self) -> "SelectionRule | None":
+        """What is left of it if the sign plays no part."""
+        return self
 
     @abstractmethod
-    def edges(self, s: Array) -> list[Array]:
-        """Each |z/s| at which w jumps. Where it is smooth, give one beyond which it is nearly level."""
+    def probability(self, rows: Rows) -> Array:
+        """w(z, s): that each of these rows, which are measured from 0, was kept."""
+
+    @abstractmethod
+    def edges(self, rows: Rows) -> list[Floats]:
+        """For each row's s, the |z/s| at which w jumps. Where it is smooth, give some that span its rise."""

@@ -46,6 +46,10 @@ class Moderation(NoiseModel):
         default=None,
     )
 
+    variance_per_observation: bool = option(
+        Kind.FLAG, "These variances are of single observations: s² × sample_size.", default=False
+    )
+
     @classmethod
     def checked(cls, fields: NoiseFields, place: str) -> NoiseFields:
         if "variance_clusters" in fields:
@@ -60,10 +64,17 @@ class Moderation(NoiseModel):
     def applied(self, rows: Rows) -> Rows:
         if not (isinstance(rows, StudentRows) and self.variance_scale):
             return rows
+        if not self.variance_per_observation:
+            return self._moderated(rows, self.variance_scale)
+        moderated = self._moderated(per_observation(rows), self.variance_scale)
+        return replace(moderated, s=moderated.s / np.sqrt(rows.df + 1))
+
+    def _moderated(self, rows: Rows, scale: float) -> StudentRows:
+        assert isinstance(rows, StudentRows)
         if self.variance_clusters:
-            return _in_clusters(rows, self.variance_df, self.variance_scale, self.variance_clusters)
+            return _in_clusters(rows, self.variance_df, scale, self.variance_clusters)
         df = rows.df + self.variance_df
-        variance = np.square(rows.s) * (rows.df / df) + self.variance_scale * (self.variance_df / df)
+        variance = np.square(rows.s) * (rows.df / df) + scale * (self.variance_df / df)
         return rows.of(rows.z, np.sqrt(variance), df)
 
 
@@ -143,6 +154,12 @@ def _in_clusters(
         tabulate(logs, errors_only(rows), symmetric=False, tolerance=_TOLERANCE, cost=len(weights))
     )
     return rows.of(rows.z, np.sqrt(variance), np.maximum(df, LEAST_DF))
+
+
+def per_observation(rows: Rows) -> Rows:
+    """With the sd of each row's df + 1 observations in place of its s."""
+    assert isinstance(rows, StudentRows)
+    return replace(rows, s=rows.s * np.sqrt(rows.df + 1))
 
 
 def errors_only(rows: Rows) -> Rows:

@@ -1,7 +1,7 @@
 """Every kind of noise and of selection. A prior's `noise`, its checks and its schema all follow from here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.likelihoods.base import NoiseFields, NoiseModel, SelectionRule
-from ebshrink.core.numerics.arrays import Array
-from ebshrink.core.request.declaration import REQUIRED, Kind, declared
+from ebshrink.core.numerics.arrays import Array, Floats
+from ebshrink.core.request.calls import checked_value
+from ebshrink.core.request.declaration import REQUIRED, declared
 from ebshrink.core.request.errors import InputError, quoted
-from ebshrink.core.request.inputs import number_in, suggestion
+from ebshrink.core.request.inputs import suggestion
 
 T = TypeVar("T")
 
@@ -27,11 +28,17 @@ NOISE_MODELS: list[type[NoiseModel]] = [
     _kind("inflation", "Inflation"),
 ]
 SELECTION_RULES: list[type[SelectionRule]] = [
-    _kind("edge", "Edge"),
+    _kind("rules", "Edge"),
+    _kind("rules", "Size"),
+    _kind("rules", "Sign"),
+    _kind("rules", "BestOf"),
 ]
 NOISE_FIELDS = {
     name: entry for kind in [*NOISE_MODELS, *SELECTION_RULES] for name, entry in declared(kind).items()
 }
+
+
+SELECTION_FIELDS = [name for rule in SELECTION_RULES for name in declared(rule)]
 
 
 def parse_noise(given: object, place: str) -> NoiseFields:
@@ -44,9 +51,7 @@ def parse_noise(given: object, place: str) -> NoiseFields:
         if name not in NOISE_FIELDS:
             raise InputError(f"has no field {quoted(name)}; {suggestion(name, NOISE_FIELDS)}", place)
         if value is not None:
-            entry = NOISE_FIELDS[name]
-            is_number = entry.kind is Kind.NUMBER
-            fields[name] = number_in(value, f"{place}.{name}", *entry.within) if is_number else value
+            fields[name] = checked_value(value, f"{place}.{name}", NOISE_FIELDS[name])
     for model in NOISE_MODELS:
         fields = model.checked(fields, place)
     for entries in map(declared, [*NOISE_MODELS, *SELECTION_RULES]):
@@ -74,11 +79,25 @@ class _AllOf(SelectionRule):
     def is_scale_free(self) -> bool:
         return all(each.is_scale_free for each in self.rules)
 
-    def probability(self, z: Array, s: Array) -> Array:
-        return np.asarray(np.prod([each.probability(z, s / self.inflation) for each in self.rules], axis=0))
+    @property
+    def steps(self) -> tuple[float, ...]:
+        return tuple(step / self.inflation for each in self.rules for step in each.steps)
 
-    def edges(self, s: Array) -> list[Array]:
-        return [edge / self.inflation for each in self.rules for edge in each.edges(s / self.inflation)]
+    @property
+    def two_sided(self) -> SelectionRule | None:
+        if all(each.two_sided is each for each in self.rules):
+            return self
+        rules = [rule for each in self.rules if (rule := each.two_sided)]
+        return replace(self, rules=rules) if rules else None
+
+    def probability(self, rows: Rows) -> Array:
+        return np.asarray(np.prod([each.probability(self._as_given(rows)) for each in self.rules], axis=0))
+
+    def edges(self, rows: Rows) -> list[Floats]:
+        return [edge / self.inflation for each in self.rules for edge in each.edges(self._as_given(rows))]
+
+    def _as_given(self, rows: Rows) -> Rows:
+        return rows.at(rows.z, rows.s / self.inflation)
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,18 @@ and rule. A row's posterior is the usual one.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
+from scipy.special import roots_legendre
 
 from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.likelihoods.base import SelectionRule
-from ebshrink.core.numerics.arrays import Array, Floats
+from ebshrink.core.numerics.arrays import Array, Floats, Indices
 from ebshrink.core.request.options import MOST_EDGE
 
 # log C is interpolated by a spline of this degree. In log s, and in the noise's form, it has a knot for each
@@ -40,39 +41,86 @@ _TAIL_WEIGHTS = _TAIL_STEP * _TAIL * (1 + np.exp(-_TAIL_X))
 
 @dataclass(frozen=True, eq=False)
 class Quadrature:
-    """∫ g(z, s) f(z) dz at a few s. `weights`, of shape (s, z), hold g. `nodes` are where f is needed."""
+    """∫ g(z, s) f(z) dz at the s of some rows. `weights`, of shape (rows, z), hold g at the `nodes`."""
 
     nodes: Rows
     weights: Array
 
     @classmethod
-    def of(cls, like: Rows, forms: Array | None, z: Array, s: Array, weights: Array) -> Self:
-        """For tables of shape (s, z), repeated for each form of noise. Nodes that no s needs are left out."""
-        z, s, weights = (each[:, weights.any(axis=0) | ~weights.any()] for each in (z, s, weights))
-        if forms is None:
-            return cls(like.at(z.ravel(), s.ravel()), weights)
-        copies = len(forms)
-        nodes = like.at(np.tile(z.ravel(), copies), np.tile(s.ravel(), copies), forms.repeat(z.size))
-        return cls(nodes, np.tile(weights, (copies, 1)))
+    def of(cls, rows: Rows, z: Array, weights: Array) -> Self:
+        """Nodes that no row needs are left out."""
+        z, weights = (each[:, weights.any(axis=0) | ~weights.any()] for each in (z, weights))
+        return cls(_repeated(rows, z), weights)
 
-    def log_integrals(self, log_evidence: Callable[[Rows], Array]) -> Array:
-        log_f = self.nodes.log_density(log_evidence(self.nodes))
+    @property
+    def owners(self) -> Indices:
+        """The row of each node."""
+        return np.arange(len(self.weights)).repeat(self.weights.shape[1])
+
+    def log_integrals(self, log_evidence: Array) -> Array:
+        log_f = self.nodes.log_density(log_evidence)
         terms = log_f.reshape(*log_f.shape[:-1], *self.weights.shape) + np.log(self.weights)
         peak = terms.max(axis=-1, initial=_LOG_NOTHING)
         return np.asarray(peak + np.log(np.exp(terms - peak[..., None]).sum(axis=-1)))
 
 
+def _repeated(rows: Rows, z: Array) -> Rows:
+    """Each row, moved to each z in its line."""
+    return replace(rows[np.arange(len(rows)).repeat(z.shape[1])], z=z.ravel())
+
+
+@dataclass(frozen=True, eq=False)
+class Integrals:
+    """Quadratures of w on the rule's top step, of 1 less that, and of w on each lower step."""
+
+    kept: Quadrature
+    lost: Quadrature
+    lower: Sequence[Quadrature]
+
+    @classmethod
+    def of(cls, rule: SelectionRule, rows: Rows, *, is_folded: bool = False) -> Self:
+        """Folded ones have nodes of one sign, and serve priors that are symmetric about 0."""
+        edges = np.sort(np.broadcast_arrays(0 * rows.s, *rule.edges(rows)), axis=0).clip(0, MOST_EDGE)
+        t, dt = _half_line_rule(edges[..., None])
+        z, dz, step = t * rows.s[:, None], dt * rows.s[:, None], np.digitize(t, rule.steps)
+        w = np.array([rule.probability(_repeated(rows, sign * z)).reshape(z.shape) for sign in (1, -1)])
+
+        def quadrature(g: Array) -> Quadrature:
+            if is_folded:
+                return Quadrature.of(rows, z, g.sum(axis=0) * dz)
+            return Quadrature.of(rows, np.hstack([z, -z]), np.hstack(list(g * dz)))
+
+        *lower, top = (w * (step == each) for each in range(len(rule.steps) + 1))
+        return cls(quadrature(top), quadrature(1 - top), list(map(quadrature, lower)))
+
+    def log_probability(self, log_evidence: Callable[[Quadrature], Array], step: int) -> Array:
+        """Of a row's being kept, and on this step."""
+        if step < len(self.lower):
+            return self.lower[step].log_integrals(log_evidence(self.lower[step]))
+        log_kept = np.log1p(-np.exp(self.lost.log_integrals(log_evidence(self.lost))))
+        if (is_small := ~(log_kept > math.log(_SMALL_PROBABILITY))).any():
+            log_kept = np.where(is_small, self.kept.log_integrals(log_evidence(self.kept)), log_kept)
+        return np.asarray(log_kept)
+
+
+def on_own_steps(rule: SelectionRule, rows: Rows, on_step: Callable[[int], Array]) -> Array:
+    """For each row, what `on_step` gives it on the step where it lies."""
+    answers = on_step(len(rule.steps))
+    for step, top in reversed(list(enumerate(rule.steps))):
+        if (is_below := rows.size.ravel() < top).any():
+            answers = np.where(is_below, on_step(step), answers)
+    return answers
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A rule, with quadratures of w and of 1 − w for some rows."""
+    """A rule, with its integrals at a few s, between which log C is interpolated."""
 
     rule: SelectionRule
     # Where a z of 0 lies, from the centre that the rows are measured from.
     origin: float
-    # Over both signs of z; and over one, for priors that are symmetric about 0.
-    kept: Quadrature
-    lost: Quadrature
-    one_sign: tuple[Quadrature, Quadrature]
+    integrals: Integrals
+    folded_integrals: Integrals
     # From log s to the weight of each of the few s, and the same for the noise's form if it has one.
     along_s: Callable[[Array], Array]
     along_form: Callable[[Array], Array] | None
@@ -82,27 +130,15 @@ class Selection:
         """For rows like these, measured from 0."""
         log_s, along_s = _spline_over(rows.log_s, *_S_KNOTS)
         forms, along_form = (None, None) if rows.form is None else _spline_over(rows.form, *_FORM_KNOTS)
-        s = np.exp(log_s)[:, None]
-        t, dt = _half_line_rule(np.sort(rule.edges(s), axis=0).clip(0, MOST_EDGE))
-        z, dz, s = t * s, dt * s, np.broadcast_to(s, t.shape)
-        above, below = rule.probability(z, s), rule.probability(-z, s)
-
-        def both_signs(g_above: Array, g_below: Array) -> Quadrature:
-            return Quadrature.of(
-                rows, forms, np.hstack([z, -z]), np.hstack([s, s]), np.hstack([g_above * dz, g_below * dz])
-            )
-
+        s = np.tile(np.exp(log_s), 1 if forms is None else len(forms))
+        knots = rows.at(0 * s, s, None if forms is None else forms.repeat(len(log_s)))
         return cls(
-            rule=rule,
-            origin=0.0,
-            kept=both_signs(above, below),
-            lost=both_signs(1 - above, 1 - below),
-            one_sign=(
-                Quadrature.of(rows, forms, z, s, (above + below) * dz),
-                Quadrature.of(rows, forms, z, s, (2 - above - below) * dz),
-            ),
-            along_s=along_s,
-            along_form=along_form,
+            rule,
+            0.0,
+            Integrals.of(rule, knots),
+            Integrals.of(rule, knots, is_folded=True),
+            along_s,
+            along_form,
         )
 
     def shifted(self, centre: float) -> Self:
@@ -110,28 +146,27 @@ class Selection:
 
     def folded(self) -> Self:
         """For priors that are symmetric about the centre. If that is 0, one sign's nodes will do."""
-        return self if self.origin else replace(self, kept=self.one_sign[0], lost=self.one_sign[1])
+        return self if self.origin else replace(self, integrals=self.folded_integrals)
 
     def log_probability(self, log_evidence: Callable[[Rows], Array], rows: Rows) -> Array:
         """log C for each of these rows, under priors that give this log evidence to any rows."""
-
-        def at_nodes(nodes: Rows) -> Array:
-            return log_evidence(nodes.shifted(-self.origin))
-
-        log_lost = self.lost.log_integrals(at_nodes)
-        log_kept = np.log1p(-np.exp(log_lost))
-        if (is_small := ~(log_kept > math.log(_SMALL_PROBABILITY))).any():
-            log_kept = np.where(is_small, self.kept.log_integrals(at_nodes), log_kept)
         weights = self.along_s(rows.log_s.ravel())
         if self.along_form and rows.form is not None:
             of_form = self.along_form(np.ravel(rows.form + np.zeros(rows.s.shape)))
             weights = (of_form[:, :, None] * weights[:, None]).reshape(len(weights), -1)
-        return np.asarray(log_kept @ weights.T)
+
+        def at_nodes(quadrature: Quadrature) -> Array:
+            return log_evidence(quadrature.nodes.shifted(-self.origin))
+
+        def on_step(step: int) -> Array:
+            return np.asarray(self.integrals.log_probability(at_nodes, step) @ weights.T)
+
+        return on_own_steps(self.rule, rows.shifted(self.origin), on_step)
 
     def support(self, rows: Rows) -> Rows:
         """Where the effects behind these rows may lie: anywhere from each z down to 0."""
-        steps = math.ceil(min(np.max(self.rule.edges(np.median(rows.s, keepdims=True))), MOST_EDGE))
-        parts = np.linspace(1, 0, steps + 1)
+        edges = self.rule.edges(rows.typical(np.zeros(1), np.median(rows.s, keepdims=True)))
+        parts = np.linspace(1, 0, math.ceil(min(max(map(np.max, [0.0, *edges])), MOST_EDGE)) + 1)
         return concatenate([replace(rows, z=self.origin + part * (rows.z - self.origin)) for part in parts])
 
 
@@ -147,11 +182,14 @@ def _spline_over(
     return knots, make_interp_spline(knots, np.eye(count), k=min(_DEGREE, count - 1))
 
 
+_legendre = cache(roots_legendre)
+
+
 def _half_line_rule(edges: Array) -> tuple[Array, Array]:
-    """Nodes in z/s from 0 up, and their weights, of shape (s, nodes), for edges of shape (edges, s, 1)."""
+    """Nodes in z/s and their weights, of shape (s, nodes), for edges from 0 up, of shape (edges, s, 1)."""
     nodes, weights = [], []
-    for start, end in pairwise([0 * edges[0], *edges]):
-        x, w = leggauss(_LEAST_NODES + int(_NODES_PER_UNIT * np.max(end - start)))
+    for start, end in pairwise(edges):
+        x, w = _legendre(_LEAST_NODES + int(_NODES_PER_UNIT * np.max(end - start)))
         nodes.append(start + (end - start) * (x + 1) / 2)
         weights.append((end - start) * w / 2)
     # A normal tail beyond t falls on a scale of 1/t.

@@ -73,6 +73,9 @@ class StudentRows(Rows):
     def p_value(self) -> Array:
         return np.asarray(2 * stdtr(self.df, -self.size))
 
+    def size_with(self, p_value: float) -> Floats:
+        return np.asarray(-stdtrit(self.df, p_value / 2))
+
     def integrated(self, component: Component) -> Posterior:
         if component.is_flat:
             return StudentPosterior(component, self, log_evidence=self.z * np.nan)

@@ -5,14 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, ndtr, ndtri, softmax
 
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.table import Batch, Table
+from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.numerics.arrays import Array, Broadcasting, Floats, Indices, Mask, lazy, take
 from ebshrink.core.priors.model import Model, Shrinkage
+from ebshrink.core.priors.power import NO_POWER, Power
 from ebshrink.core.request.options import Options
+
+_NEGLIGIBLE_CHANCE = 1e-300
 
 
 class FitUncertainty(Protocol):
@@ -37,13 +41,17 @@ class Scorer:
     # The prior's scale and centre as users know them, when they are wanted.
     scale: Floats = np.nan
     centre: Floats = np.nan
+    # `model` holds it already, but `scale` is that of a row whose s is its unit.
+    power: Power = NO_POWER
+    # The standard error of a fitted mode.
+    mode_se: Floats = 0.0
     # Under covariates: the places of the rows that have priors of their own, and a scorer for just those.
     varied: "Callable[[Batch], tuple[Indices, Scorer]] | None" = None
     # Each row's stratum, if error rates are ranked within strata.
     strata: Indices | None = None
 
     def take(self, span: slice) -> "Scorer":
-        per_row = ("model", "reference", "components", "scale", "centre")
+        per_row = ("model", "reference", "components", "scale", "centre", "mode_se")
         return replace(self, **{name: take(getattr(self, name), span) for name in per_row})
 
     def parts(self, table: Table, places: Indices | slice) -> "list[tuple[Scorer, Indices | slice]]":
@@ -66,6 +74,31 @@ class Prepared(Broadcasting):
 
     interval: Sequence[Array] | None = None
     tails: Sequence[Array] | None = None
+
+
+def _beyond(posterior: Shrinkage, gap: Floats, side: int) -> Array:
+    """The probability that the effect lies strictly beyond this distance from the mode."""
+    if not np.any(gap):
+        return np.minimum(posterior.slab_probability * posterior.slab.signs[side > 0], 1.0)
+    past_null = posterior.null_probability * (side * gap < 0)
+    return np.minimum(posterior.slab_probability * posterior.slab.tail(gap, side) + past_null, 1.0)
+
+
+def _beyond_uncertain_mode(posterior: Shrinkage, gap: Floats, side: int, se: Floats) -> Array:
+    """The same where the mode has a standard error (Kass and Steffey 1989, JASA 84).
+
+    The null moves with the mode. The slab's posterior moves by B = 1 − variance / s² of it, so its tail is
+    widened as a normal's would be: on the probit scale, by the factor sd / √(variance + B² se²).
+    """
+    variance = posterior.slab.variance
+    moved = se * np.maximum(1 - variance / np.square(posterior.rows.s), 0.0)
+    tail, is_point = posterior.slab.tail(gap, side), np.equal(variance, 0)
+    # Where a tail has no digits left, the distance from the mean stands in for its probit.
+    probit = ndtri(tail) * np.sqrt(variance)
+    distance = np.where(np.isfinite(probit) & ~is_point, probit, side * (posterior.slab.mean - gap))
+    slab = np.where(moved > 0, ndtr(distance / np.hypot(np.sqrt(variance), moved)), tail)
+    null: Array = ndtr(-side * gap / se)
+    return np.asarray(np.minimum(posterior.slab_probability * slab + posterior.null_probability * null, 1.0))
 
 
 class Block:
@@ -93,15 +126,34 @@ class Block:
 
     def beyond(self, x: Floats, side: int) -> Array:
         """The probability that the effect lies strictly beyond x on this side."""
-        posterior, gap = self.posterior, x - self.model.mode
-        if not np.any(gap):
-            return np.minimum(posterior.slab_probability * posterior.slab.signs[side > 0], 1.0)
-        past_null = posterior.null_probability * (side * gap < 0)
-        return np.minimum(posterior.slab_probability * posterior.slab.tail(gap, side) + past_null, 1.0)
+        gap = x - self.model.mode
+        if not (np.any(gap) and np.any(self.scorer.mode_se)):
+            return _beyond(self.posterior, gap, side)
+        fitted = _beyond_uncertain_mode(self.posterior, gap, side, self.scorer.mode_se)
+        if not (held := self._at_reference_mode):
+            return fitted
+        chance, posterior = held
+        return np.asarray((1 - chance) * fitted + chance * _beyond(posterior, x - self.reference, side))
+
+    @lazy
+    def _at_reference_mode(self) -> tuple[Array, Shrinkage] | None:
+        """The chance that a fitted mode is really the reference, and the posterior if it is.
+
+        The odds are even beforehand, and another mode lies about as far away as a row's noise reaches.
+        """
+        gap, se = self.reference - self.model.mode, self.scorer.mode_se
+        if not (np.any(gap) and np.any(se)):
+            return None
+        chance = expit(np.log(np.hypot(se, self.rows.s) / se) - 0.5 * np.square(gap / se))
+        if chance.max(initial=0.0) < _NEGLIGIBLE_CHANCE:
+            return None
+        return chance, replace(self.model, mode=self.reference).given(self.rows)
 
     @lazy
     def at_reference(self) -> Floats:
         """The probability that the effect is exactly the reference."""
+        if held := self._at_reference_mode:
+            return held[0] * held[1].null_probability
         gap = self.reference - self.model.mode
         in_null = self.posterior.null_probability * (gap == 0)
         if not np.isin(gap, self.model.slab.atoms).any():
@@ -132,10 +184,12 @@ class Block:
     def sign_error_rate(self) -> Array:
         """The chance that the effect is not on the side of the reference where `mean` puts it."""
         if self._prepared.tails is None:
-            return self.lfsr
-        at_most, at_least, _ = self._prepared.tails
-        gap = self.placed(self.posterior.mean) - self.reference
-        return np.where(np.where(gap == 0, self.rows.z - self.reference, gap) > 0, at_most, at_least)
+            rate = self.lfsr
+        else:
+            at_most, at_least, _ = self._prepared.tails
+            gap = self.placed(self.posterior.mean) - self.reference
+            rate = np.where(np.where(gap == 0, self.rows.z - self.reference, gap) > 0, at_most, at_least)
+        return np.where(self.rows.exposure > 0, rate, 1.0) if isinstance(self.rows, CountRows) else rate
 
     def null_rate(self) -> Floats:
         return self.at_reference if self._prepared.tails is None else self._prepared.tails[2]

@@ -250,7 +250,7 @@ _OUTPUTS = [
     Output(
         "prior_scale",
         "The scale of the row's own prior, such as sigma or 1/lambda; under components, their median size.",
-        formula=lambda block: block.scorer.scale,
+        formula=lambda block: block.scorer.scale * block.scorer.power.stretch(block.rows.s),
         exact=lambda rows: rows.scale,
         needs=Need.PRIOR,
     ),

@@ -16,7 +16,7 @@ from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
 from ebshrink.core.outputs.cutoff import Cutoffs
 from ebshrink.core.outputs.ranks import Ranked, Ranks
 from ebshrink.core.outputs.registry import Need, Output, all_needs
-from ebshrink.core.outputs.stacking import stacked
+from ebshrink.core.outputs.stacking import is_plain, stacked
 from ebshrink.core.outputs.tabulated import is_worthwhile, tabulated, tabulated_column
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.request.options import Options
@@ -68,20 +68,15 @@ class Scoring:
             for each in self.outputs
         }
         totals = np.zeros(len(scorers))
-        own = [(scorer, table.usable_by_label[index]) for index in present if (scorer := scorers[index])]
-        sizes = table.counts[present, 1]
-        if shared := stacked([scorer for scorer, _ in own], sizes):
-            places = np.concatenate([places for _, places in own])
+        own = {index: scorer for index in present if (scorer := scorers[index])}
+        plain = [index for index, scorer in own.items() if is_plain(scorer)]
+        if shared := stacked([own[index] for index in plain], sizes := table.counts[plain, 1]):
+            places = np.concatenate([table.usable_by_label[index] for index in plain])
             log_marginal = np.concatenate(self._fill(columns, shared, table, places, lambda each: each))
-            totals[present] = np.add.reduceat(log_marginal, sizes.cumsum() - sizes)
-        else:
-            totals[present] = [
-                sum(
-                    sum(self._fill(columns, part, table, some, np.sum))
-                    for part, some in scorer.parts(table, places)
-                )
-                for scorer, places in own
-            ]
+            totals[plain] = np.add.reduceat(log_marginal, sizes.cumsum() - sizes)
+        for index in own.keys() - set(plain if shared else ()):
+            parts = own[index].parts(table, table.usable_by_label[index])
+            totals[index] = sum(sum(self._fill(columns, part, table, some, np.sum)) for part, some in parts)
         if len(table.exact):
             self._fill_exact(columns, scorers, table)
         if any(each.ranked for each in self.outputs):

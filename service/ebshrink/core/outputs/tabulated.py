@@ -13,6 +13,7 @@ from ebshrink.core.priors.components.affine import Affine
 from ebshrink.core.priors.components.pruned import pruned
 from ebshrink.core.priors.components.settled import SettledPosterior
 from ebshrink.core.priors.model import Model
+from ebshrink.core.priors.power import PowerOfS
 
 _WORTHWHILE_COST = 8
 _MOMENT_TOLERANCE, _COLUMN_TOLERANCE = 2e-8, 1e-7
@@ -69,6 +70,8 @@ def _tabulated_slab(slab: Component, rows: Rows, mode: Floats) -> Component:
         return slab if inner is slab.inner else replace(slab, inner=inner)
     if not is_worthwhile(slab, rows):
         return slab
+    if isinstance(slab, PowerOfS):
+        return _tabulated_slab(slab.for_rows(rows), rows, mode)
 
     quicker = pruned(slab, rows)
 

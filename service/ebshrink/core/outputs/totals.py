@@ -56,7 +56,7 @@ def stratified_total(
     sd = math.sqrt(priors.variance_of_modes(weights * leaning))
     reach = sd * ndtri((1 + level) / 2)
     free = added([*parts, TotalFigures(shift, sd, shift - reach, shift + reach)])
-    return _holding(float(weights @ (model.mode + own_mean)), free, rule)
+    return _holding(float(weights @ (model.mode + own_mean)), free)
 
 
 def weighted_total(
@@ -64,20 +64,31 @@ def weighted_total(
 ) -> TotalFigures:
     """Of Σ weight · effect over usable rows. The mean is `model`'s, and the rest allows for its fit."""
     if free is None:
-        return _total(model, rows, weights, 0.0, level)
+        return _around(_total(model, rows, weights, 0.0, level))
     mean = float(weights @ (model.mode + moments(model, rows)[0]))
-    return _holding(mean, _free_total(free, rows, weights, level), free.rule)
+    return _holding(mean, _free_total(free, rows, weights, level))
 
 
 def _free_total(prior: TotalPrior, rows: Rows, weights: Array, level: float) -> TotalFigures:
-    return _total(prior.model(), rows, weights, prior.variance_from_fit(rows, weights), level)
+    rows, stretched = prior.power.unstretched(rows, prior.centre), weights * prior.power.stretch(rows.s)
+    mean, sd, lower, upper = _total(
+        prior.model(), rows, stretched, prior.variance_from_fit(rows, stretched), level
+    )
+    shift = prior.centre * float((weights - stretched).sum())
+    return TotalFigures(mean + shift, sd, lower + shift, upper + shift)
 
 
-def _holding(mean: float, free: TotalFigures, rule: SelectionRule | None) -> TotalFigures:
-    # Under selection the saved priors lean to the null, so the interval also reaches as far about the mean.
-    gap = mean - free.mean if rule else 0.0
-    lower, upper = min(free.lower, free.lower + gap, mean), max(free.upper, free.upper + gap, mean)
-    return TotalFigures(mean, math.hypot(free.sd, free.mean - mean), lower, upper)
+def _holding(mean: float, free: TotalFigures) -> TotalFigures:
+    """Either the family or the saved priors may be the nearer, so the interval reaches as far about both."""
+    gap = mean - free.mean
+    lower, upper = free.lower + min(gap, 0.0), free.upper + max(gap, 0.0)
+    return _around(TotalFigures(mean, math.hypot(free.sd, gap), lower, upper))
+
+
+def _around(total: TotalFigures) -> TotalFigures:
+    """A rare large effect can put the mean outside the quantiles. That end then lies one sd past the mean."""
+    mean, sd, lower, upper = total
+    return TotalFigures(mean, sd, lower if lower < mean else mean - sd, upper if upper > mean else mean + sd)
 
 
 def _total(model: Model, rows: Rows, weights: Array, extra_variance: float, level: float) -> TotalFigures:

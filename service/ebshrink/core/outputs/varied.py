@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ebshrink.core.covariates.link import MODE
 from ebshrink.core.covariates.links import link_of, median_size
 from ebshrink.core.covariates.strata import Strata, StratifiedRows
 from ebshrink.core.covariates.terms import RowPriors, Terms
 from ebshrink.core.data.table import Batch
 from ebshrink.core.numerics.arrays import Floats, Indices
-from ebshrink.core.outputs.block import Scorer
+from ebshrink.core.outputs.block import FitUncertainty, Scorer
 from ebshrink.core.priors.families.registry import FAMILIES
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.prior import Prior
@@ -22,23 +25,30 @@ class Varied:
     base: Scorer
     reference: float | None
     strata: Strata | None
+    overall: FitUncertainty | None
 
     def __call__(self, batch: Batch) -> tuple[Indices, Scorer]:
         # Exact rows come by themselves, and need no intervals.
         strata = self.strata if batch.rows.s[0] else None
-        own = self.terms.at(batch, with_variances=strata is not None)
+        own = self.terms.at(batch, with_variances=strata is not None or bool(self.base.mode_se))
         model = own.link.model(own.predictors)
         stratified = StratifiedRows(strata, own, self.reference) if strata else None
         return own.places, Scorer(
             model=model,
             reference=model.mode if self.reference is None else self.reference,
-            uncertainty=stratified,
+            uncertainty=stratified or self.overall,
             components=[_moved(weight, part, own) for weight, part in self.base.components],
             noise=self.base.noise,
             scale=self.base.scale * own.link.stretch(own.predictors),
             centre=own.link.from_scale(own.link.mode(own.predictors)),
+            mode_se=self._mode_se(own),
             strata=stratified.ranked_lists if stratified else None,
         )
+
+    def _mode_se(self, own: RowPriors) -> Floats:
+        if self.base.mode_se and own.link.is_moved[MODE]:
+            return np.sqrt(np.maximum(own.mode_variance, self.base.mode_se**2))
+        return self.base.mode_se
 
 
 def varied(overall: Scorer, own: Varied) -> Scorer:

@@ -1,6 +1,6 @@
 """A fully specified prior, ready to compute with: a point mass at the mode, and a slab."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,6 +45,12 @@ class Model(Broadcasting):
             return slab
         return np.asarray(np.logaddexp(np.log(self.pi) + rows.log_null, np.log1p(-self.pi) + slab))
 
+    def row_evidences(self, rows: Rows) -> Array:
+        """The same for one prior, whose parameters may be given per row."""
+        if self.is_shared:
+            return np.asarray(self.log_evidences(1, rows)[0])
+        return self.given(rows).log_marginal - rows.log_density(np.zeros(1))
+
     def members(self) -> Iterator[tuple[Array, "Model"]]:
         """The null, and each stack of the slab, with its weights."""
         slab = self.slab if isinstance(self.slab, Mixture) else Mixture([self.slab], [np.ones((1, 1))])
@@ -68,6 +74,23 @@ class Model(Broadcasting):
 
         cost = max(1, self.slab.cost_on(rows) / count)
         return np.concatenate(map_blocks(draw, len(rows) * count, cost)).reshape(-1, count)
+
+
+def stacked_models(models: Sequence[Model], sizes: Indices) -> Model | None:
+    """One for groups of these sizes, end to end. None unless they differ only in their numbers."""
+    slabs = [each.slab for each in models if each.pi < 1]
+    if len(set(map(type, slabs))) != 1 or not all(map(np.isscalar, slabs[0].parameters)):
+        return None
+    # A group that is all null borrows a slab, to which it gives no weight.
+    numbers = [(each.pi, each.mode, *(each.slab if each.pi < 1 else slabs[0]).parameters) for each in models]
+    pi, mode, *parameters = (per_row(each, sizes) for each in np.array(numbers).T)
+    return Model(pi, type(slabs[0])(*parameters), mode)
+
+
+def per_row(by_group: Array, sizes: Indices) -> Floats:
+    """One number, where the groups agree."""
+    is_shared = np.array_equal(by_group[1:], by_group[:-1], equal_nan=True)
+    return float(by_group[0]) if is_shared else by_group.repeat(sizes)
 
 
 class Shrinkage:

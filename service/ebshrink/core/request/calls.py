@@ -54,7 +54,8 @@ def checked(request: R) -> R:
     """
     shared_index(request)
     values = {
-        name: _checked(getattr(request, name), name, entry) for name, entry in declared(type(request)).items()
+        name: checked_value(getattr(request, name), name, entry)
+        for name, entry in declared(type(request)).items()
     }
     return type(request)(**vars(request) | values | _column_names(request))
 
@@ -76,7 +77,7 @@ def _column_names(request: Any) -> dict[str, list[str]]:
     return {"conditions": names["z"]} if names["z"] and request.conditions is None else {}
 
 
-def _checked(value: object, name: str, entry: Declared) -> object:
+def checked_value(value: object, name: str, entry: Declared) -> object:
     if value is entry.default or (value is None and entry.default is not REQUIRED):
         return entry.default
     match entry.kind:
@@ -86,6 +87,8 @@ def _checked(value: object, name: str, entry: Declared) -> object:
             return number_in(value, name, *entry.within, f', or "{ESTIMATE}"')
         case Kind.WHOLE_NUMBER:
             return whole_number_in(value, name, *map(int, entry.within))
+        case Kind.WORD if not (isinstance(value, str) and value in entry.words):
+            raise InputError(f"must be one of {', '.join(entry.words)}", name)
         case Kind.NUMBERS:
             return tuple(finite_numbers(value, name).tolist())
         case Kind.FLAG:

@@ -23,6 +23,7 @@ class Kind(Enum):
     WHOLE_NUMBER = auto()
     NUMBER_OR_ESTIMATE = auto()
     NUMBERS = auto()
+    WORD = auto()  # one of a few
     OUTPUTS = auto()
     PRIOR = auto()
     PRIORS = auto()
@@ -42,6 +43,7 @@ class Declared:
     metavar: str = ""
     within: tuple[float, float] = (-LARGEST, LARGEST)
     hint: str = ""
+    words: tuple[str, ...] = ()
     default: object = REQUIRED
 
     @property

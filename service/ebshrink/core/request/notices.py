@@ -24,18 +24,22 @@ MEANINGS = {
     "shrunk to the mode, or most of the way. This does not prove that the effects are zero.",
     "weak_signal": "The data cannot tell a few real effects from many tiny ones, so pi and "
     "null_probability are uncertain. The intervals, s_value and q_value allow for that.",
-    "off_centre": "The data sit to one side of the mode that they are shrunk towards. Try `mode=estimate`.",
+    "no_spread": "The data show no more spread than their standard errors explain, so the effects look "
+    "alike, and each is shrunk to their common centre, or most of the way.",
     "few_rows": "There are too few rows to learn a prior from, so the amount of shrinkage is uncertain. "
     "The intervals, s_value and q_value allow for that.",
     "at_bound": "A fitted parameter stopped at the edge of its allowed range. The fit is the best within "
     "that range; another family may suit the data better.",
     "not_converged": "The search stopped before it could confirm the maximum.",
-    "underdispersed": "Rows near the mode vary clearly less than their standard errors say. The standard "
-    "errors may be too large, which hides real effects.",
-    "selected_rows": "The rows were taken to be a list of hits, and the fit allows for that selection, which "
-    "corrects the winner's curse. Hits say little of pi. If no row was left out, give `selected_above=0`.",
-    "scaled_by_s": "That fits these hits better than one prior for them all, and is kept in the "
-    "prior's `terms`. To fit one prior, name its family.",
+    "underdispersed": "Rows vary clearly less than their standard errors say, so those errors are too large. "
+    "That is not taken as evidence against effects: intervals are wider for it, and covariates cannot "
+    "narrow them.",
+    "selected_rows": "The fit allows for that selection, and so for the winner's curse. Selected rows say "
+    "little of pi. If no row was left out, give `selected_above=0`.",
+    "scaled_by_s": "Effects clearly grow with their standard errors, so the prior is stretched for each row "
+    'by a power of s. To fit one prior for all, give it "s_power": 0.',
+    "centred_by_s": "Effects clearly vary with their standard errors, so the prior follows s, as its `terms` "
+    'say. To fit one prior for all, give it "s_power": 0.',
     "inflation_estimated": "That matches the noise to the centre of the data. Many small real effects look "
     "the same as inflated noise, and are then shrunk away.",
     "wrong_side": "Some rows lie far on the side of the mode where this prior allows no effect, so their "
@@ -44,11 +48,11 @@ MEANINGS = {
     "family's doing. Count discoveries by s_value or q_value.",
     "few_nulls": "That null_probability and lfsr are low, and sparse_estimate keeps many rows, is the "
     "family's doing. Count discoveries by s_value or q_value.",
-    "mode_estimated": "The estimates look like levels, as 0 lies plainly outside them, so they are shrunk "
+    "mode_estimated": "The estimates plainly gather about another value than 0, so they are shrunk "
     "towards their own centre. To shrink towards 0, give `mode=0`. Signs and discoveries are measured "
     'from the reference, which is 0 unless the prior has one, such as "reference": "mode".',
-    "prior_taken_as_known": "This prior was saved without the uncertainty of its fit, or for another "
-    "reference, so the intervals and error rates take it as known and may claim too much. Fit it again, "
+    "prior_taken_as_known": "This prior was saved without the uncertainty of its fit, or has been changed "
+    "since, so the intervals and error rates take it as known and may claim too much. Fit it again, "
     "with lower or s_value among the `outputs`.",
     "outlier": "A few estimates dwarf the others and have stretched the prior, so that moderate effects "
     "are shrunk too hard. Remove them if they are errors, or use point_student_t.",
@@ -56,9 +60,8 @@ MEANINGS = {
     "tails are lighter than those of t noise. Use normal_scale_mixture, the default with `df`.",
     "df_left_out": "The prior was fitted to estimated standard errors, but these were taken as known, which "
     "overstates the evidence. Give their `df`.",
-    "depends_on_s": "Effects clearly vary with their standard errors, so one prior shrinks some rows too "
-    'much and others too little. Let the prior follow them: give it "depends_on": ["s"], or add s to '
-    "`covariates`.",
+    "depends_on_s": "Precise rows clearly have larger effects than noisy ones. Errors that are too large "
+    "look the same, so the prior does not follow that. If the errors are right, add s to `covariates`.",
     "unknown_covariates": "A covariate that is missing, or a label that the fit did not learn, is left out. "
     "A row with no other gets the overall prior.",
     "leaking_covariates": "A covariate that was worked out from the estimates, as a p-value is, would pass "

@@ -22,6 +22,8 @@ ESTIMATE = "estimate"
 MOST_COUNT = 1e15
 # The null's chance of passing this edge is about the least double.
 MOST_EDGE = 37.0
+# Of which a row is the best.
+MOST_TESTS = 1e12
 INFLATION_LIMITS = 1e-3, 1e3
 MOST_DRAWS = 100_000_000
 MOST_CONDITIONS = 100
@@ -70,6 +72,16 @@ class Columns(Described):
         "Degrees of freedom of estimated standard errors, for t noise. One number may stand for all.",
         default=None,
     )
+    sample_size: "ArrayLike | None" = option(
+        Kind.COLUMN,
+        "In place of `df`: the observations behind each row's own s. One number may stand for all.",
+        default=None,
+    )
+    best_of: "ArrayLike | None" = option(
+        Kind.COLUMN,
+        "Each row is the most significant of this many tests, at most. One number may stand for all.",
+        default=None,
+    )
 
 
 @request_class
@@ -92,14 +104,14 @@ class FitOptions(ModeratedOption, GuardOption):
 
     mode: float | str | None = option(
         Kind.NUMBER_OR_ESTIMATE,
-        "The value to shrink towards, or `estimate`. It is 0, unless 0 lies plainly outside the data.",
+        "The value to shrink towards, or `estimate`. Default: 0, unless the rows plainly gather elsewhere.",
         default=None,
         metavar="MODE",
     )
     selected_above: float | str | None = option(
         Kind.NUMBER_OR_ESTIMATE,
         "Rows were kept only where |z/s| passed this number. `estimate` finds it, and 0 says that none were "
-        "left out. Default: an edge that is plain in the rows.",
+        "left out. Default: any selection that is plain in the rows.",
         default=None,
         metavar="EDGE",
         within=(0, MOST_EDGE),
@@ -110,6 +122,27 @@ class FitOptions(ModeratedOption, GuardOption):
         default=None,
         metavar="P",
         within=(1e-299, 1),
+    )
+    selected_share: float | str | None = option(
+        Kind.NUMBER_OR_ESTIMATE,
+        "The chance that a row below the edge was kept, as under publication bias, or `estimate`.",
+        default=None,
+        metavar="SHARE",
+        within=(0, 1),
+    )
+    selected_size: float | str | None = option(
+        Kind.NUMBER_OR_ESTIMATE,
+        "Rows were kept only where |z| itself passed this number. `estimate` takes the least |z|.",
+        default=None,
+        metavar="SIZE",
+        within=(0, LARGEST),
+    )
+    selected_sign: str | None = option(
+        Kind.WORD,
+        "`positive` or `negative`: only such rows were kept. `both` says that the sign played no part.",
+        default=None,
+        metavar="SIGN",
+        words=("positive", "negative", "both"),
     )
     inflation: float | str | None = option(
         Kind.NUMBER_OR_ESTIMATE,

@@ -13,6 +13,8 @@ class Deferred:
     """A field of a prior that is worked out only if it is read. `get` remembers its answer."""
 
     get: Callable[[], dict[str, Any]]
+    # Its field of that name, which is quick to work out.
+    checksums: Callable[[], list[float]]
 
 
 class Prior(Mapping[str, Any]):

@@ -20,6 +20,11 @@ FAMILY_FIELDS = {
 # These belong to no family.
 COMMON_FIELDS = {
     "reference": PriorField(float, 'What signs are measured from. "mode" is taken too.'),
+    "s_power": PriorField(
+        float, 'Effects are multiplied by (s / s_unit) to this power, from 0 to 1. "estimate" fits it.'
+    ),
+    "s_unit": PriorField(float, "The s at which the prior is as written."),
+    "mode_se": PriorField(float, "The standard error of a fitted mode, which the signs allow for."),
     "noise": PriorField("Noise"),
     "uncertainty": PriorField(
         dict[str, Any], "What a fit leaves for intervals and error rates. Send it back as it is."

@@ -18,8 +18,9 @@ from ebshrink.core.request.prior import Prior
 
 AUTO = "auto"
 DEFAULT_FAMILY = "point_laplace"
-# Under t noise, a prior with lighter tails than the noise would put large effects down to it.
-DEFAULT_FAMILY_WITH_DF = "normal_scale_mixture"
+# The default where the tails matter most. Under t noise, a prior with lighter tails than the noise would put
+# large effects down to it. Among selected rows, the winner's curse is the density of sizes at the edge.
+ANY_TAILS_FAMILY = "normal_scale_mixture"
 
 
 def _slab(module: str) -> tuple[Family, Family]:

@@ -1,0 +1,113 @@
+"""The candidate whose effects grow with their errors, as where each study was sized for its effect."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ebshrink.core import tuning
+from ebshrink.core.bayes.base import concatenate
+from ebshrink.core.choice.candidate import Candidate
+from ebshrink.core.covariates.dependence import free_parameters
+from ebshrink.core.covariates.link import SCALE
+from ebshrink.core.data.tables import Tables
+from ebshrink.core.fit.centre import mode_error
+from ebshrink.core.fit.search import scalar_maximum
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.priors.families.registry import model_of
+from ebshrink.core.priors.model import stacked_models
+from ebshrink.core.priors.power import Power
+from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.options import ESTIMATE
+
+# With a smaller sd of log s, the power makes no difference.
+_LEAST_SPREAD = 0.02
+# The difference in the log stretch that gives a score.
+_DIFFERENCE = 1e-4
+# The power's accuracy; and in a free mode's standard errors, how far it is sought and how closely.
+_TOLERANCE, _MODE_REACH, _MODE_TOLERANCE = 0.02, 8.0, 0.05
+
+
+def has_free_scale(fit: Candidate) -> bool:
+    return SCALE in free_parameters(fit.asked.prior) and fit.asked.prior.get("components") is None
+
+
+def can_stretch(fit: Candidate) -> bool:
+    """Only a stretch about 0 leaves z/s, and so the selection, as it was."""
+    selection = fit.data.selection
+    return not selection or (selection.rule.is_scale_free and fit.asked.prior.mode == 0)
+
+
+def log_s_spread(fit: Candidate) -> float:
+    spread = float(fit.data.sample.rows.log_s.std())
+    return spread if spread > _LEAST_SPREAD else 0.0
+
+
+def power_scores(fits: Sequence[Candidate]) -> Array:
+    """For complete tables, the score test of a power of 0: standard normal there, and positive above it.
+
+    With g a row's slope in the log of its stretch, and x its log s less the part that the scale explains,
+    it is Σ g x / √(Σ g² x²).
+    """
+    points = [
+        each.seen.any_points(each.prior.mode) if each.family.symmetric else each.seen.survey(each.prior.mode)
+        for each in fits
+    ]
+    tables, models = Tables(points), [each.model.measured_from(each.prior.mode) for each in fits]
+    if len(fits) == 1:
+        model, rows = models[0], points[0].rows
+    elif shared := stacked_models(models, tables.sizes):
+        model, rows = shared, concatenate([each.rows for each in points])
+    else:
+        return np.concatenate([power_scores([each]) for each in fits])
+    stretched = rows.at(rows.z * (1 - _DIFFERENCE), rows.s * (1 - _DIFFERENCE))
+    slope = (model.row_evidences(stretched) - model.row_evidences(rows)) / _DIFFERENCE
+    information = tables.weight * slope * slope
+    x = rows.log_s - tables.for_points(tables.sum(information * rows.log_s) / tables.sum(information))
+    variance = tables.sum(information * (x * x + _LEAST_SPREAD**2))
+    return np.nan_to_num(tables.sum(tables.weight * slope * x) / np.sqrt(variance))
+
+
+def with_power(fit: Candidate, guarded: bool) -> Candidate:
+    """The same prior, under the power that was given or else the best one."""
+    asked, data, mode = fit.asked, fit.data, float(fit.prior.mode)
+    if not can_stretch(fit):
+        raise InputError(
+            "cannot be fitted to selected rows with selected_size or a mode. Add s to the covariates",
+            "prior.s_power",
+        )
+    # A scale that is held must not take its meaning from the rows.
+    unit = asked.s_unit or (math.exp(data.any_points(mode).log_typical_s) if has_free_scale(fit) else 1.0)
+
+    def under(power: float, mode: float, *, is_rough: bool) -> Candidate:
+        rescaling = replace(fit.rescaling, power=Power(power, unit), mode=mode)
+        return Candidate.of(asked, data, guarded, rescaling, is_rough=is_rough)
+
+    @cache
+    def log_likelihood(power: float, mode: float) -> float:
+        return under(power, mode, is_rough=True).fitted.log_likelihood
+
+    is_free = not isinstance(asked.s_power, float)
+    power = asked.power.power
+    if is_free and log_s_spread(fit):
+        inside = scalar_maximum(lambda power: log_likelihood(power, mode), 0.0, 1.0, _TOLERANCE)
+        power = round(inside) if min(inside, 1 - inside) < _TOLERANCE else inside
+    if power and asked.prior.mode == ESTIMATE:
+        error = mode_error(data.survey(mode), model_of(fit.prior).measured_from(mode))
+        mode += error * scalar_maximum(
+            lambda errors: log_likelihood(power, mode + errors * error),
+            -_MODE_REACH,
+            _MODE_REACH,
+            _MODE_TOLERANCE,
+        )
+    found = under(float(power), mode, is_rough=False)
+    for each in fit.fitted.notices:
+        found = found.led_by(each) if each.code == "underdispersed" else found
+    return replace(found, free=found.free + ["s_power"] * is_free)
+
+
+def unasked_penalty(fit: Candidate) -> float:
+    """What a freedom must gain beyond its parameter's own penalty, if the caller did not ask for it."""
+    return max(tuning.FREEDOM_GAIN - fit.parameter_penalty, 0.0)

@@ -1,0 +1,70 @@
+"""Whether the rows gather about another centre than 0, and how well a fitted centre is known."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtr
+
+from ebshrink.core import tuning
+from ebshrink.core.data.dataset import ArrayDataset, Dataset
+from ebshrink.core.data.points import Points
+from ebshrink.core.data.tables import Tables
+from ebshrink.core.fit.fitting import fit_prior
+from ebshrink.core.numerics.arrays import Array, Mask
+from ebshrink.core.priors.families.parsing import parse_prior
+from ebshrink.core.priors.model import Model
+
+# Sparse effects that lean one way: nulls at 0, and a normal elsewhere.
+_LEANING = parse_prior(
+    {
+        "family": "mixture",
+        "components": [
+            {"family": "point_mass", "weight": tuning.LEANING_NULLS},
+            {"family": "normal", "mode": "estimate"},
+        ],
+    }
+)
+# Nulls are counted beyond this score, on the side that the rows lean away from.
+_FAR_SIDE = 0.5
+
+
+def may_be_off_centre(samples: Tables) -> Mask:
+    """For each table, whether its rows lean one way by enough to matter, and too few of them look null."""
+    votes = samples.score.clip(-tuning.CLEAR_SIZE, tuning.CLEAR_SIZE)
+    mean = samples.sum(votes) / samples.sizes
+    lean = np.abs(mean) / np.sqrt(np.maximum(samples.sum(votes * votes) / samples.sizes - mean * mean, 1.0))
+    leans = lean > np.maximum(tuning.CLEAR_SIZE / np.sqrt(samples.sizes), tuning.LEAST_LEAN)
+    return np.asarray(leans & (leans.any() and _null_share(samples) < tuning.MOST_OFF_CENTRE_NULLS))
+
+
+def _null_share(samples: Tables) -> Array:
+    """The most that could be at 0: by the rows near it, and by those on the side that the rest avoid."""
+    score = samples.score
+    near = math.sqrt(3) * samples.sum(np.exp(-np.square(score)))
+    beyond = np.minimum(samples.sum(score < -_FAR_SIDE), samples.sum(score > _FAR_SIDE)) / ndtr(-_FAR_SIDE)
+    return np.asarray(np.minimum(near, beyond) / samples.sizes)
+
+
+def excludes_zero(data: Dataset) -> bool:
+    """Whether far too few rows look null for them to be sparse effects."""
+    samples = Tables([data.sample])
+    most = _null_share(samples)[0] + 1 / math.sqrt(len(data.sample))
+    return bool(may_be_off_centre(samples)[0] and most < tuning.LEANING_NULLS / 2)
+
+
+def beats_leaning_effects(data: Dataset, centred: Model) -> bool:
+    """Sparse effects that lean one way also gain from a free mode, but their nulls must stay at 0."""
+    if excludes_zero(data):
+        return True
+    rival = fit_prior(_LEANING, ArrayDataset(data.sample.rows), guarded=False)
+    return bool(data.sample.log_marginals(centred).sum() > rival.log_likelihood)
+
+
+def mode_error(points: Points, model: Model) -> float:
+    """From the log-likelihood's fall over about one standard error. Both are measured from the mode."""
+    spread, count = points.typical_spread, points.weight.sum()
+    step = spread / math.sqrt(count)
+    left, top, right = (
+        points.weight @ points.log_marginals(model.measured_from(each)) for each in (-step, 0, step)
+    )
+    return float(step / math.sqrt(max(2 * top - left - right, 1 / count)))
