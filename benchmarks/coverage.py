@@ -1,6 +1,7 @@
 """Do intervals and error rates mean what they say, whatever the true effects? A seeded simulation study.
 
-python -m benchmarks.coverage [main] [growing] [selected] [widths] [saved] [families] [--prior auto] [--effort 1]
+python -m benchmarks.coverage [main] [growing] [selected] [widths] [saved] [families]
+    [--prior auto] [--effort 1]
 """
 
 import argparse

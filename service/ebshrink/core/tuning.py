@@ -95,10 +95,11 @@ LEAST_SIZE_ROWS = 14
 # The spread of the true log variances is raised by this × its sampling spread / rows, for the error in their
 # mean and spread. 30 rows with df 2: false 13 → 18%.
 VARIANCE_DOUBT_ROWS = 2
-# Smyth's prior keeps this pseudo-count beside any clusters, for variances unlike any that were seen.
-SMYTH_COUNT = 10.0
-# Clusters must gain the first + the second × Σ df on it: a mild misfit matters little where df is large.
-CLUSTER_GAIN, CLUSTER_GAIN_PER_DF = 8.0, 0.0125
+# Smyth's prior keeps this pseudo-count beside the clusters, for variances unlike any that were seen.
+SMYTH_COUNT = 1.0
+# Clusters cost time and discoveries, so they must gain this much a row on it alone.
+# Log-normal variances, 3,000 rows with df 4: false 8% → 14% with no clusters.
+CLUSTER_GAIN_PER_ROW = 0.003
 # The pseudo-count of pure noise, when inflation is estimated. 30 rows: false 10.8 → 14.2%.
 INFLATION_NULL_COUNT = 3.0
 # The scale of a Cauchy prior on its logarithm. 30 rows: error in that 0.10 → 0.21.

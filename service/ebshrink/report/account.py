@@ -165,8 +165,8 @@ def _fit(findings: Findings) -> list[str]:
         )
     if power := prior.get("s_power"):
         sentences.append(
-            f"That is for a standard error of {number(prior.s_unit, 3)}. Effects grow with the standard error "
-            f"to the power {number(power, 2)}."
+            f"That is for a standard error of {number(prior.s_unit, 3)}. Effects grow with the standard "
+            f"error to the power {number(power, 2)}."
         )
     sentences += terms_in_words(prior)
     if prior.family == "flat" or not len(findings.used):
@@ -182,9 +182,8 @@ def _fit(findings: Findings) -> list[str]:
 def _noise(findings: Findings) -> list[str]:
     sentences = []
     if findings.selection:
-        sentences.append(
-            f"The rows are taken to have been kept {described(findings.selection)}, and the fit allows for that."
-        )
+        kept = described(findings.selection)
+        sentences.append(f"The rows are taken to have been kept {kept}, and the fit allows for that.")
     if findings.inflation != 1:
         sentences.append(f"Every standard error was multiplied by {number(findings.inflation, 3)}.")
     elif "terms" not in findings.prior and findings.has_wide_centre:

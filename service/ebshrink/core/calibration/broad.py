@@ -17,6 +17,8 @@ from ebshrink.core.priors.grids import finest_lattice, nodes_near
 _STEP, _MOST_WIDTHS, _WIDEST = math.log(1.6), 20, 3.0
 # Each width comes centred, and moved by itself to either side, for effects that lean one way.
 _SIDES = np.array([0.0, 1.0, -1.0])
+# Among selected rows, nulls show only as a gap between the edge and the effects, so those need a hump.
+_SELECTED_SIDES = np.append(_SIDES, [3.0, -3.0])
 # It also comes at the rows' own centre, if that is this many standard errors from the mode.
 _PLAINLY_OFF_CENTRE, _CENTRE_STEPS = 4.0, 6
 
@@ -24,7 +26,7 @@ _PLAINLY_OFF_CENTRE, _CENTRE_STEPS = 4.0, 6
 def broad_prior(sample: Sample, mode_is_fitted: bool) -> Array:
     """Its table, for a sample that is measured from the prior's mode."""
     points, widths = sample.points, _widths(sample)
-    mean = np.outer(_SIDES, widths).ravel()
+    mean = np.outer(_SELECTED_SIDES if points.selection else _SIDES, widths).ravel()
     is_fitted = np.full(len(mean), mode_is_fitted)
     if not (mode_is_fitted or points.selection) and (own_centre := _own_centre(sample)):
         mean, is_fitted = np.append(mean, np.full(len(widths), own_centre)), np.append(is_fitted, widths > 0)

@@ -222,6 +222,8 @@ def _terms(contest: Contest, found: list[Candidate]) -> list[Candidate]:
         is_open
         and first.asked.prior.mode == ESTIMATE
         and not (first.data.selection or first.rescaling.overstatement or (dependence and dependence.named))
+        # An estimated s shares its estimate's error wherever the observations are skewed.
+        and not first.data.has_df
         and depends_on_s(first.data, first.prior.mode)
     ):
         dependence = dependence or Dependence()

@@ -11,11 +11,7 @@ centre is estimated by φ(z / √a) / √a, and the slope there by z / a times t
 import numpy as np
 
 from ebshrink.core import tuning
-from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.dataset import Dataset
-from ebshrink.core.likelihoods.student import StudentRows
-from ebshrink.core.numerics.arrays import Array
-from ebshrink.core.priors.components.gaussian import Normal
 
 # Errors that differ by less than this share are one error.
 _LEAST_SPREAD = 0.01
@@ -34,7 +30,7 @@ def depends_on_s(data: Dataset, mode: float) -> bool:
     count = weight.sum(axis=1)
     # All is in units of a kernel's width, and v = 1 + most².
     width = np.hypot(most, (third - first) / 2)
-    noise, place = _blur(rows, width), rows.z / width
+    noise, place = np.square(rows.s / width), rows.z / width
     inverse = 1 / np.maximum(1 + np.square(most / width) - noise, 0.25)
     columns = np.empty((3, *weight.shape))
     columns[0] = rows.log_s
@@ -47,21 +43,6 @@ def depends_on_s(data: Dataset, mode: float) -> bool:
     is_large = trend > tuning.LEAST_TREND_CORRELATION * spreads[0] * spreads[1:]
     if not is_large.any():
         return False
-    if isinstance(rows, StudentRows):
-        # How fast the density would fall with log s, times one sd of the log of an estimated s.
-        bias = density * noise / (noise + 1 / inverse) / np.sqrt(2 * rows.df)
-        trend[0] -= np.vecdot(np.abs(columns[0]) * bias, weight)
     is_clear = trend > tuning.CLEAR_TREND * np.sqrt(np.vecdot(squares[1:], squares[0] * weight))
     is_spread = spreads[0] > _LEAST_SPREAD * np.sqrt(count)
     return bool((is_large & is_clear & is_spread).any())
-
-
-def _blur(rows: Rows, width: Array) -> Array:
-    """The variance, over width², of normal noise that would blur a kernel as much as each row's own does.
-
-    Such noise leaves the kernel a height of 1 / √(2π (width² + variance)).
-    """
-    if not isinstance(rows, StudentRows):
-        return np.square(rows.s / width)
-    log_height = rows.log_density(rows.at(0 * rows.s, rows.s).posterior(Normal(width)).log_evidence)
-    return np.asarray(np.exp(-2 * log_height) / (2 * np.pi * width**2) - 1)

@@ -24,6 +24,8 @@ _LEANING = parse_prior(
         ],
     }
 )
+# Rates and other levels have one sign too, and those that are nearly 0 look cut off there.
+_ONE_SIGNED = parse_prior({"family": "laplace", "mode": "estimate"}), parse_prior("point_laplace")
 # Nulls are counted beyond this score, on the side that the rows lean away from.
 _FAR_SIDE = 0.5
 
@@ -58,6 +60,13 @@ def beats_leaning_effects(data: Dataset, centred: Model) -> bool:
         return True
     rival = fit_prior(_LEANING, ArrayDataset(data.sample.rows), guarded=False)
     return bool(data.sample.log_marginals(centred).sum() > rival.log_likelihood)
+
+
+def are_levels(data: Dataset) -> bool:
+    """For rows of one sign: whether they gather about a centre, more than they fall away from 0."""
+    rows = ArrayDataset(data.sample.rows)
+    centred, folded = (fit_prior(each, rows, guarded=False).log_likelihood for each in _ONE_SIGNED)
+    return bool(centred > folded + rows.count * math.log(2))
 
 
 def mode_error(points: Points, model: Model) -> float:

@@ -15,11 +15,12 @@ from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.data.points import Points
 from ebshrink.core.data.tables import Tables
+from ebshrink.core.fit.penalty import ALLOWED_DROP
 from ebshrink.core.fit.weights import best_weights, selection_table
 from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.registry import Noise
-from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Mask, scaled
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Indices, Mask, scaled
 from ebshrink.core.priors.components.gaussian import PointMass
 from ebshrink.core.priors.grids import nodes_near
 from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, MOST_TESTS
@@ -38,6 +39,8 @@ _STEP, _REACH = 0.5, 14
 # Sizes further than this above the median say nothing of how they begin.
 _FAR = 10.0
 _TOLERANCE = 0.02
+# So many numbers of tests are tried, each this part of the last.
+_TESTS_TRIED, _FEWER_TESTS = 5, 0.6
 
 
 def stray_rows(count: int) -> int:
@@ -61,7 +64,7 @@ def may_have_edge(samples: Tables) -> Mask:
     return np.asarray((rises > _NEEDED_RISE).any(axis=(1, 2)) | starts_at_zero)
 
 
-def _rise(before: Array, at: Array, after: Array) -> Array:
+def _rise(before: Array | Indices, at: Array | Indices, after: Array | Indices) -> Array:
     """The caliper test (Gerber and Malhotra 2008), from the rows up to three evenly spaced places."""
     return np.asarray((after - 2 * at + before) / np.sqrt(np.maximum(after - before, 1)))
 
@@ -83,13 +86,7 @@ def plain_selection(rows: Rows) -> NoiseFields:
         (score - penalty, {"selected_above": edge})
         for score, edge in _edges(rows, sizes, *tuning.USUAL_EDGES)
     ]
-    if not sign and (tests := null_tests(rows)) > 2:
-        rules.append(
-            (
-                _log_likelihood(sizes, {"best_of": null_tests(NormalRows(sizes, 1 + 0 * sizes))}),
-                {"best_of": tests},
-            )
-        )
+    rules += [(score - penalty, {"best_of": tests}) for score, tests in _best_of(rows, sizes)]
     return max(rules, key=lambda pair: pair[0])[1]
 
 
@@ -112,22 +109,36 @@ def _sizes(rows: Rows) -> Array:
 
 
 def _edges(rows: Rows, sizes: Array, low: float, high: float) -> list[tuple[float, float]]:
-    """The steepest rise at a round p-value, and the steepest near the least size, each with its score."""
+    """The steepest rises at round p-values, and the steepest near the least size, each with its score."""
     typical = rows.typical(np.zeros(1), np.ones(1))
     usual = np.ravel([typical.size_with(p) for p in tuning.ROUND_P_ODDS])
     odds = np.array([*tuning.ROUND_P_ODDS.values()])
     lowest = np.minimum(sizes[: 1 + max(stray_rows(len(sizes)), len(sizes) // 12)], MOST_EDGE)
     found = []
-    for edges, log_odds in ((usual, np.log(odds)), (lowest, 0 * lowest)):
-        reach = _BIN_WIDTH * _WINDOWS
-        rises = _rise(*(sizes.searchsorted(edges + each).astype(float) for each in (-reach, 0, reach))).max(
-            axis=0
-        )
-        steepest = int(np.argmax(rises * (low <= edges) * (edges <= high)))
-        if low <= (edge := float(edges[steepest])) <= high and rises[steepest] > 0:
-            fields = {"selected_above": edge, "selected_share": ESTIMATE}
-            found.append((_log_likelihood(sizes, fields) + log_odds[steepest], edge))
+    # A wide window sees the same rise from two neighbouring round values.
+    for edges, log_odds, tried in ((usual, np.log(odds), 2), (lowest, 0 * lowest, 1)):
+        passed = (sizes.searchsorted(edges + side * _BIN_WIDTH * _WINDOWS) for side in (-1, 0, 1))
+        rises = _rise(*passed).max(axis=0) * (low <= edges) * (edges <= high)
+        for index in np.argsort(-rises)[:tried]:
+            if rises[index] > 0:
+                fields = {"selected_above": float(edges[index]), "selected_share": ESTIMATE}
+                found.append((_log_likelihood(sizes, fields) + log_odds[index], float(edges[index])))
     return found
+
+
+def _best_of(rows: Rows, sizes: Array) -> list[tuple[float, float]]:
+    """The best score, and the most tests that the rows allow: with too few, nulls would pass for effects."""
+    normal = NormalRows(sizes, np.ones(len(sizes)))
+    # Among n rows, a p-value over log(n) / m is rare.
+    most = min(null_tests(normal), math.log(100 * len(sizes)) / normal.p_value.max())
+    tried = [tests for each in range(_TESTS_TRIED) if (tests := most * _FEWER_TESTS**each) > 2]
+    if not tried:
+        return []
+    scores = np.array([_log_likelihood(sizes, {"best_of": tests}) for tests in tried])
+    allowed = tried[np.argmax(scores > scores.max() - ALLOWED_DROP)]
+    # The rise must come at the same size under the rows' own noise.
+    onset = rows.typical(np.ravel(normal[:1].size_with(1 / allowed)), np.ones(1))
+    return [(scores.max(), float(f"{1 / onset.p_value[0]:.3g}"))]
 
 
 def _log_likelihood(sizes: Array, fields: NoiseFields | None = None, *, is_signed: bool = False) -> float:
@@ -136,6 +147,8 @@ def _log_likelihood(sizes: Array, fields: NoiseFields | None = None, *, is_signe
     if rule := Noise.of(fields or {}).rule:
         points, on_step = points.selected_by(rule), np.unique_counts(np.digitize(sizes, rule.steps)).counts
         constant = np.log(rule.probability(points.rows)).sum() + on_step @ np.log(on_step / len(sizes))
+        # Each step's share of the rows is a parameter.
+        constant -= (len(on_step) - 1) * math.log(len(sizes)) / 2
     places = _STEP * np.unique(nodes_near(sizes / _STEP, -_REACH, 1).clip(0))[:, None]
     near, far = (-0.5 * np.square(sizes - each) for each in (places, -places))
     log_density = (near if is_signed else np.logaddexp(near, far)) - LOG_ROOT_TWO_PI

@@ -223,5 +223,5 @@ def scalar_maximum(function: Callable[[float], float], low: float, high: float, 
     """For one number between bounds, where the function is too rough or too cheap for derivatives."""
     options = {"xatol": within}
     return float(
-        scipy.optimize.minimize_scalar(lambda x: -function(x), bounds=(low, high), options=options).x
+        scipy.optimize.minimize_scalar(lambda x: -function(float(x)), bounds=(low, high), options=options).x
     )

@@ -1,7 +1,7 @@
 """The prior of the true variances, from estimated standard errors.
 
 Smyth's two parameters come from the mean and variance of log s², through sums that add up across shards.
-Clusters are added where the rows plainly reject that prior.
+The one solver then mixes that prior with narrow clusters, which can take any shape.
 """
 
 import math
@@ -82,7 +82,7 @@ def _smyths_prior(sums: Array) -> NoiseFields:
 
 
 def _clusters(data: Dataset, variance_df: float, variance_scale: float) -> Clusters:
-    """None at all, unless the rows plainly reject Smyth's prior."""
+    """None at all, where Smyth's prior alone fits nearly as well."""
     if data.count < _LEAST_CLUSTERED_ROWS:
         return []
     points = data.changed(errors_only).survey(0.0)
@@ -98,9 +98,7 @@ def _clusters(data: Dataset, variance_df: float, variance_scale: float) -> Clust
     best = best_weights(
         scaled(evidence, peak), weight, np.append(tuning.SMYTH_COUNT, np.zeros(len(variances)))
     )
-    if best.value - weight @ (evidence[0] - peak) < tuning.CLUSTER_GAIN + tuning.CLUSTER_GAIN_PER_DF * np.sum(
-        weight * rows.df
-    ):
+    if best.value - weight @ (evidence[0] - peak) < tuning.CLUSTER_GAIN_PER_ROW * weight.sum():
         return []
     return [
         [each, variance]
