@@ -12,6 +12,7 @@ from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.data.tables import Tables
 from ebshrink.core.fit.edge import may_have_edge, plain_selection
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.parallel import computation
 
 GENOME_WIDE = 5.451
 # These effects are in standard errors, whose logs have an sd of 1.
@@ -82,6 +83,7 @@ def correction(name, count, repeats, spread=0.3, **options):
     return raw, shrunken, covered.mean(), is_wrong.sum() / max(len(is_wrong), 1)
 
 
+@computation
 def claimed(z, s, repeats):
     """The part of these tables in which a selection is found by default."""
     tables = (

@@ -37,7 +37,7 @@ def only_quick(cost):
 
 @pytest.mark.parametrize("name", HEAVY)
 def test_a_heavy_request_with_a_small_body_says_so_before_any_fit(name, monkeypatch):
-    monkeypatch.setattr("ebshrink.core.pipeline.choose", lambda *_, **__: pytest.fail("a fit began"))
+    monkeypatch.setattr("ebshrink.core.pipeline.contest_of", lambda *_, **__: pytest.fail("a fit began"))
     with pytest.raises(Costly):
         run(*HEAVY[name], only_quick)
 

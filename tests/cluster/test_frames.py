@@ -104,7 +104,9 @@ def test_variances_are_moderated_over_all_the_partitions(count, prior):
     frame = partitioned(rows[:20], rows[20:-10], rows[-10:])
     found = cluster.estimate(frame, "beta", "se", df="df", prior=prior)
     expected = ebshrink.estimate(z, s, df=df, prior=prior)
-    assert found.prior.noise == pytest.approx(expected.prior.noise)
+    assert found.prior.noise.keys() == expected.prior.noise.keys()
+    for name, value in expected.prior.noise.items():
+        np.testing.assert_allclose(found.prior.noise[name], value, rtol=1e-6)
     assert_same(found, expected, atol=1e-3)
 
 

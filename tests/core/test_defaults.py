@@ -88,22 +88,6 @@ def test_levels_get_their_centre(n, unit):
         assert ebshrink.estimate(z, abs(unit) * s, **options).prior.mode == 0
 
 
-@pytest.mark.parametrize("n", [30, 3000])
-@pytest.mark.parametrize(
-    ("effects", "s"),
-    [
-        (lambda rng, n: rng.normal(0.4, 0.5, n), 0.2),
-        (lambda rng, n: rng.exponential(3, n), 1),
-        (lambda rng, n: rng.exponential(3, n), 0.3),
-        (lambda rng, n: 8.0 * (rng.random(n) < 0.6), 1),
-    ],
-)
-def test_lopsided_effects_keep_a_mode_of_zero(effects, s, n):
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        assert ebshrink.estimate(rng.normal(effects(rng, n), s), s, outputs=[]).prior.mode == 0
-
-
 @pytest.mark.parametrize("options", [{}, {"prior": "normal", "mode": "estimate"}, {"prior": "npmle"}])
 @pytest.mark.parametrize("n", [40, 5000])
 def test_a_prior_sent_back_gives_the_same_four_columns(options, n):

@@ -103,7 +103,8 @@ def test_a_determined_fit_is_the_plain_maximum(family):
 @pytest.mark.parametrize("file", ["deseq2_pasilla_writecsv.csv", "prostate_z.txt"])
 def test_real_tables_keep_their_maximum(file, data_folder):
     case = next(each for each in reference("real_fits") if each["file"] == file)
-    prior, wanted = fit(*read_columns(data_folder, case)).prior, case["point_laplace"]
+    held = {"family": "point_laplace", "s_power": 0}
+    prior, wanted = fit(*read_columns(data_folder, case), held, inflation=1).prior, case["point_laplace"]
     assert (prior.pi, prior.lambda_) == pytest.approx((wanted["pi"], wanted["lambda"]), rel=1e-3)
 
 

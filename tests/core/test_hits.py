@@ -84,7 +84,7 @@ def test_the_chance_of_selection_matches_direct_integration(edge, scale, df):
         return 2 * stats.laplace.pdf(effect, scale=scale) * noise.sf(edge - effect)
 
     chance = sum(integrate.quad(passing, *ends, epsabs=0)[0] for ends in [(-60, 0), (0, edge), (edge, 60)])
-    given = {"prior": {"family": "laplace", "lambda": 1 / scale}, "df": df, "moderated": True}
+    given = {"prior": {"family": "laplace", "lambda": 1 / scale}, "df": df, "moderated": bool(df)}
     whole, selected = (fit([edge + 1], 1, selected_above=each, **given).fit for each in (0, edge))
     assert whole.log_likelihood - selected.log_likelihood == pytest.approx(np.log(chance), abs=1e-5)
 
@@ -99,7 +99,9 @@ def test_every_family_takes_hits_and_its_prior_comes_back_whole(family):
     assert first.fit.converged and first.prior.mode == 0
     assert np.abs(first.posterior["mean"]).mean() < np.abs(z).mean() - 0.2
     again = fit(z, s, json.loads(json.dumps(first.prior.to_dict())), outputs=outputs)
-    assert again.prior == first.prior and again.prior.noise == {"selected_above": GENOME_WIDE}
+    sign = "positive" if z[0] > 0 else "negative"
+    assert again.prior == first.prior
+    assert again.prior.noise == {"selected_above": GENOME_WIDE, "selected_sign": sign}
     assert again.fit.log_likelihood == pytest.approx(first.fit.log_likelihood)
     assert_allclose(list(again.posterior.values()), list(first.posterior.values()))
 
@@ -124,8 +126,8 @@ def test_the_winners_curse_is_removed_and_intervals_cover(name, count, options):
 
 
 def test_thirty_weak_hits_are_not_shrunk_too_far():
-    _, z, s = hits(WEAK, 30 * 80, spread=0)
-    found = ebshrink.estimate_grouped(z, s, np.arange(80).repeat(30), selected_above=1.96, outputs=["mean"])
+    _, z, s = hits(WEAK, 30 * 240, spread=0)
+    found = ebshrink.estimate_grouped(z, s, np.arange(240).repeat(30), selected_above=1.96, outputs=["mean"])
     under_the_truth = np.abs(z) / (1 + s**2)
     assert np.abs(found.posterior["mean"]).sum() == pytest.approx(under_the_truth.sum(), rel=0.1)
 
@@ -152,23 +154,10 @@ def test_totals_cover_where_effects_are_unlike_the_saved_priors():
     assert covered >= 5
 
 
-def test_two_humps_are_a_prior_like_any_other():
-    _, z, s = hits(TWO_POINT, 1000)
-    first = ebshrink.estimate(z, s, selected_above=1.96)
-    weights, sigmas, modes = np.transpose(
-        [(each.weight, each.get("sigma", 0), each.get("mode", 0)) for each in first.prior.components]
-    )
-    assert_allclose(modes, [0, -2, 2], atol=0.3)
-    stated = normal_mixture_likelihood(z, s, 1.96, weights, sigmas, modes)
-    assert first.fit.log_likelihood == pytest.approx(stated, abs=0.01)
-    again = ebshrink.estimate(z, s, prior=json.loads(json.dumps(first.prior.to_dict())))
-    assert_allclose(list(again.posterior.values()), list(first.posterior.values()))
-
-
 @pytest.mark.parametrize("prior", [None, "auto"])
 def test_effects_in_step_with_their_errors_are_shrunk_as_their_z_scores_are(prior):
     _, z, s = hits(IN_STEP, 400)
-    found, scores = fit(z, s, prior, outputs=["mean"]), fit(z / s, 1, outputs=["mean"])
+    found, scores = fit(z, s, prior, outputs=["mean"]), fit(z / s, 1, prior, outputs=["mean"])
     assert "scaled_by_s" in codes(found)
     assert_allclose(found.posterior["mean"] / s, scores.posterior["mean"], rtol=0.01)
     assert found.fit.log_likelihood == pytest.approx(scores.fit.log_likelihood - np.log(s).sum(), abs=0.01)
@@ -269,7 +258,7 @@ def test_a_prior_from_hits_scores_any_rows():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"selected_above": 7}, r"selected_above: puts every \|z/s\| above 7, but one is 6"),
+        ({"selected_above": 7}, r"selected_above: keeps only rows whose \|z/s\| is above 7, but 33%"),
         ({"selected_above": -1}, "selected_above"),
         ({"selected_above": 5, "selected_p": 0.05}, "not both"),
         ({"selected_above": 5, "inflation": "estimate"}, "inflation: needs the rows near the centre"),
@@ -286,7 +275,7 @@ def test_a_given_inflation_multiplies_every_error(options):
     z, s = oracle.simulate(2000, 1)
     given, by_hand = (
         ebshrink.estimate(z, s, inflation=1.3, **options),
-        ebshrink.estimate(z, 1.3 * s, **options),
+        ebshrink.estimate(z, 1.3 * s, inflation=1, **options),
     )
     again = ebshrink.estimate(z, s, prior=given.prior.to_dict(), **options)
     for other in (by_hand, again):

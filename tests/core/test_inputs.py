@@ -159,9 +159,9 @@ def test_each_warning_is_raised_by_its_cause(n):
     weak = np.sqrt(1 + 2 / np.sqrt(n)) * (lambda x: x / np.sqrt(np.mean(x * x)))(rng.standard_normal(n))
     significant = np.abs(z) > 1.96 * s
     assert "weak_signal" in codes(weak, 1)
-    assert "off_centre" in codes(z + 2, s) and "off_centre" in codes(z + 0.5 * s, s)
-    assert "off_centre" not in codes(*simulate(n, 2, 0.8, lambda rng, n: rng.exponential(3, n)))
-    assert "off_centre" not in codes(z + 2, s, prior={"mode": "estimate"})
+    assert "mode_estimated" in codes(z + 2, s)
+    assert "mode_estimated" not in codes(*simulate(n, 2, 0.8, lambda rng, n: rng.exponential(3, n)))
+    assert "mode_estimated" not in codes(z + 2, s, prior={"mode": "estimate"})
     assert "underdispersed" in codes(z, 1.4 * s)
     assert "selected_rows" in codes(z[significant], s[significant])
     assert "wrong_side" in codes(z, s, prior="point_exponential")
@@ -179,6 +179,6 @@ def test_misfit_warnings_stay_quiet_on_data_from_the_model(n):
     assert not {code for rows in samples for code in codes(*rows)} & {
         "underdispersed",
         "selected_rows",
-        "off_centre",
+        "mode_estimated",
         "outlier",
     }

@@ -79,8 +79,9 @@ def test_the_flat_prior_gives_the_t_test(df):
 @pytest.mark.parametrize("name", EFFECT_FAMILIES)
 def test_extreme_rows_get_answers_and_infinite_df_is_normal_noise(name):
     z, s = np.array([0.4, -3, 14, 1e9, -1e9, 3, 1e-9]), np.array([1, 1.5, 0.5, 1, 1, 1e-9, 1e-9])
-    options = {"prior": member(name), "moderated": True, "threshold": 0.7, **EVERY_COLUMN}
-    found = ebshrink.estimate(z, s, df=[np.inf, np.inf, np.inf, 3, 500, 2.5, 3], **options).posterior
+    options = {"prior": member(name), "threshold": 0.7, **EVERY_COLUMN}
+    df = [np.inf, np.inf, np.inf, 3, 500, 2.5, 3]
+    found = ebshrink.estimate(z, s, df=df, moderated=True, **options).posterior
     assert np.isfinite([found[key] for key in ("mean", "sd", "lower", "upper")]).all()
     assert np.all((found["lower"] <= found["median"]) & (found["median"] <= found["upper"]))
     normal = ebshrink.estimate(z[:3], s[:3], **options).posterior

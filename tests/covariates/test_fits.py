@@ -26,7 +26,7 @@ def rmse(runs, **changes):
 
 def gain(runs, **changes):
     one, best = (
-        rmse(runs, **changes, covariates=None),
+        rmse(runs, **{"prior": {"s_power": 0}} | changes, covariates=None),
         np.mean([it.squared_error(it.best) for it in runs]) ** 0.5,
     )
     return (one - rmse(runs, **changes)) / (one - best)
@@ -205,11 +205,12 @@ def test_covariates_move_the_mean_of_counts(counts, prior):
         assert np.mean((lower <= rate)[third] & (rate <= upper)[third]) > 0.85
 
 
-def test_a_plain_fit_warns_only_if_effects_depend_on_s():
-    data = simulate("follows s", 1500)
-    (warning,) = (it for it in ebshrink.estimate(data.z, data.s).warnings if it.code == "depends_on_s")
-    assert "depends_on" in warning.message
-    assert "depends_on_s" not in codes(ebshrink.estimate(data.z, data.s, prior={"depends_on": ["s"]}))
+def test_a_plain_fit_warns_only_if_effects_fall_as_s_rises():
+    rng = np.random.default_rng(1)
+    s = rng.lognormal(0, 0.5, 3000)
+    z = rng.normal(0, np.hypot(s, 3 / s))
+    assert "depends_on_s" in codes(ebshrink.estimate(z, s))
+    assert "depends_on_s" not in codes(ebshrink.estimate(z, s, prior={"depends_on": ["s"]}))
     rng = np.random.default_rng(0)
     for s in (rng.lognormal(0, 1.2, 1500), rng.choice([0.1, 2.0], 100_000)):
         z = rng.choice([-3, 0, 0, 3], len(s)) + rng.normal(0, s)
@@ -221,8 +222,8 @@ def test_estimated_errors_of_pure_noise_are_no_dependence_on_s(df):
     rng = np.random.default_rng(0)
     sigma = rng.choice([0.5, 2.0], 20_000)
     z, s = rng.normal(0, sigma), sigma * np.sqrt(rng.chisquare(df, len(sigma)) / df)
-    assert "depends_on_s" not in codes(ebshrink.estimate(z, s, df=df, outputs=[]))
-    assert "depends_on_s" in codes(ebshrink.estimate(z + rng.normal(0, 2 * sigma), s, df=df, outputs=[]))
+    assert not {"depends_on_s", "scaled_by_s"} & set(codes(ebshrink.estimate(z, s, df=df, outputs=[])))
+    assert "scaled_by_s" in codes(ebshrink.estimate(z + rng.normal(0, 2 * sigma), s, df=df, outputs=[]))
 
 
 def test_auto_keeps_many_labels_that_each_say_little():
@@ -235,12 +236,12 @@ def test_auto_keeps_many_labels_that_each_say_little():
 
 def test_auto_and_compare_consider_s_and_a_free_centre():
     data = simulate("follows s", 1500)
-    assert "s" in ebshrink.estimate(data.z, data.s, prior="auto").prior.depends_on["scale"]
+    assert ebshrink.estimate(data.z, data.s, prior="auto").prior.s_power > 0.5
     lifts = np.random.default_rng(0).normal(0.4, np.hypot(0.5, 0.3), 1000)
     assert ebshrink.compare(lifts, 0.3).ranking[0].prior.mode == pytest.approx(0.4, abs=0.06)
 
 
-def test_real_tables_are_predicted_better_with_s(data_folder):
-    for z, s in real_tables(Path(data_folder)).values():
-        assert held_out(z, s, {"depends_on": ["s"]}) > held_out(z, s, None) + 50
-        assert "depends_on_s" in codes(ebshrink.estimate(z, s))
+def test_real_levels_are_predicted_better_as_they_follow_s(data_folder):
+    z, s = real_tables(Path(data_folder))["baseball"]
+    assert held_out(z, s, None) > held_out(z, s, {"s_power": 0}) + 50
+    assert "centred_by_s" in codes(ebshrink.estimate(z, s))

@@ -21,7 +21,7 @@ def awkward():
         {"family": "normal", "sigma": 3},
     ]
     return {
-        "all_null": (0.8 * noise, 1, "point_laplace"),
+        "all_null": (0.97 * noise / noise.std(), 1, "point_laplace"),
         "collapsed": (*schools, {"family": "normal", "mode": "estimate"}),
         "outlier": ([*z, 1e9], [*s, 1], "point_laplace"),
         "wide_s": (*sparse(600, spread=3), "point_normal"),

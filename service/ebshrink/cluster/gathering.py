@@ -88,7 +88,9 @@ class RemoteDataset(Dataset):
 
     @lazy
     def sample(self) -> Points:
-        if self._sample is None:
+        if self._sample is None and self.is_small:
+            self.scan(len, sum)
+        elif self._sample is None:
             # Nearly every fit goes on to need this summary.
             self.points(Layout(self._centre, self.step))
         assert self._sample is not None

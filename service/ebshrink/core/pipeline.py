@@ -269,19 +269,14 @@ class _Uncertainties:
 def _evidence(fit: Candidate) -> Evidence:
     """Errors that are plainly overstated by κ may be so by κ². The intervals allow for that."""
     mode, reference, rescaling = fit.prior.mode, fit.reference, fit.rescaling
-    points, referenced = fit.data.survey(mode).on_both_sides(), None
-    if rescaling:
-        referenced = (
-            points.shifted(reference - mode)
-            if reference != mode
-            else Rescaling(power=rescaling.power).points(points)
-        )
+    points = fit.data.survey(mode).on_both_sides()
     return Evidence(
-        points=replace(rescaling, times=2).points(points) if rescaling else points,
+        points=Rescaling(power=rescaling.power).points(points) if rescaling else points,
         mode=mode,
         reference=reference,
         mode_is_fitted=fit.asked.prior.mode == ESTIMATE,
-        referenced=referenced,
+        referenced=points.shifted(reference - mode) if rescaling.power and reference != mode else None,
+        narrowed=replace(rescaling, times=2).points(points) if rescaling.overstatement else None,
     )
 
 

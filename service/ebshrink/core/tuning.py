@@ -51,9 +51,9 @@ RATE_MEMBER_ROWS = 1.0
 FREEDOM_GAIN = 4.0
 # The power is tried from this score, which promises a little less.
 POWER_SCORE = 2.5
-# Among selected rows it must gain only these, beside its parameter's penalty, at two sds of log s: errors far
+# Among selected rows a null mimics the power, so it need gain only these, at two sds of log s: errors far
 # apart seldom share one unit.
-POWER_PENALTY_BY_SPREAD = (0.3, 1.0), (2.0, 0.0)
+SELECTED_POWER_GAIN = (0.3, 1.0), (4.0, 0.0)
 # ashr's null_weight. With df, the default's is min(1 + rows / the second, that), or it would outweigh a few.
 USUAL_NULL_WEIGHT, ROWS_PER_NULL_WEIGHT = 10.0, 10
 # A row, or a sum of rows, that is this many standard errors from 0 is clear of it.
@@ -74,11 +74,15 @@ OVERSTATED_ERRORS, LEAST_EXCESS = 3.8, 0.04
 # p = 0.05, and the second elsewhere.
 EDGE_RISES = 2.0, 3.2
 # The gain in log-likelihood that claims a rule is the first + the second / rows.
-EDGE_GAIN, EDGE_GAIN_OVER_ROWS = 8.0, 20
+EDGE_GAIN, EDGE_GAIN_OVER_ROWS = 4.0, 20
+# The gain that claims one sign alone.
+SIGN_GAIN = 8.0
 # The odds on an edge grow by a factor at each round p-value.
 ROUND_P_ODDS = (
     {0.05: 40} | dict.fromkeys((0.01, 1e-3, 5e-8), 20) | dict.fromkeys((0.1, 5e-3, 1e-4, 1e-5, 1e-6, 1e-8), 8)
 )
+# Elsewhere they fall by this one, as the rows themselves have placed the edge.
+OTHER_EDGE_ODDS = 0.2
 # Nobody cuts outside these sizes, which are p = 0.15 and p = 1e-17; levels often start above them.
 USUAL_EDGES = 1.44, 8.5
 # Rounding, or a p-value from another test, may put up to the second share of a list this far below its edge.
@@ -97,9 +101,9 @@ LEAST_SIZE_ROWS = 14
 VARIANCE_DOUBT_ROWS = 2
 # Smyth's prior keeps this pseudo-count beside the clusters, for variances unlike any that were seen.
 SMYTH_COUNT = 1.0
-# Clusters cost time and discoveries, so they must gain this much a row on it alone.
-# Log-normal variances, 3,000 rows with df 4: false 8% → 14% with no clusters.
-CLUSTER_GAIN_PER_ROW = 0.003
+# Clusters cost time and discoveries, so they fade in between these gains a row on that prior alone.
+# Log-normal variances, 3,000 rows with df 4: false 8 → 14%.
+CLUSTER_FADE = 0.002, 0.004
 # The pseudo-count of pure noise, when inflation is estimated. 30 rows: false 10.8 → 14.2%.
 INFLATION_NULL_COUNT = 3.0
 # The scale of a Cauchy prior on its logarithm. 30 rows: error in that 0.10 → 0.21.

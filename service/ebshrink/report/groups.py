@@ -9,10 +9,10 @@ from ebshrink.core.data.count_table import CountTable, read_either
 from ebshrink.core.data.table import Table
 from ebshrink.core.in_memory import shrink_counts, shrink_groups
 from ebshrink.core.numerics.arrays import Column, Indices
-from ebshrink.core.request.declaration import declared, restated
+from ebshrink.core.request.declaration import restated
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.notices import Notice
-from ebshrink.core.request.options import Columns, CountsRequest, EstimateRequest, GroupedRequest
+from ebshrink.core.request.options import CountsRequest, EstimateRequest, GroupedRequest
 from ebshrink.core.request.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
 from ebshrink.report.account import Account, account, heading, headline, prior_in_brief, promise
 from ebshrink.report.counts import findings_of
@@ -123,7 +123,9 @@ def _alone(
         return CountsFit(
             prior=group.prior, fit=group.fit, posterior=posterior, warnings=group.warnings, request=own_counts
         )
-    given = {name: getattr(rows, name) for name, each in declared(Columns).items() if each.is_per_row}
+    given = {"z": rows.z, "s": rows.s, "df": rows.df, "best_of": rows.best_of}
     own = {name: column[places] for name, column in given.items() if column is not None}
+    if getattr(request, "sample_size", None) is not None:
+        own["sample_size"] = own.pop("df") + 1
     alone = restated(request, EstimateRequest, covariates=covariates, **own)
     return UngroupedEstimate(group.prior, group.fit, posterior, group.warnings, request=alone)

@@ -5,11 +5,13 @@ normals, this takes the one that gives the widest intervals.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ebshrink.core import tuning
 from ebshrink.core.calibration.normals import Sample, rounded
+from ebshrink.core.data.points import Points
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.grids import finest_lattice, nodes_near
 
@@ -23,8 +25,11 @@ _SELECTED_SIDES = np.append(_SIDES, [3.0, -3.0])
 _PLAINLY_OFF_CENTRE, _CENTRE_STEPS = 4.0, 6
 
 
-def broad_prior(sample: Sample, mode_is_fitted: bool) -> Array:
-    """Its table, for a sample that is measured from the prior's mode."""
+def broad_prior(sample: Sample, mode_is_fitted: bool, narrowed: Points | None = None) -> Array:
+    """Its table, for a sample that is measured from the prior's mode.
+
+    Overstated errors would pass for a lack of effects, so the weights are those of the `narrowed` rows.
+    """
     points, widths = sample.points, _widths(sample)
     mean = np.outer(_SELECTED_SIDES if points.selection else _SIDES, widths).ravel()
     is_fitted = np.full(len(mean), mode_is_fitted)
@@ -39,7 +44,8 @@ def broad_prior(sample: Sample, mode_is_fitted: bool) -> Array:
     pseudo_counts = np.zeros(len(sd))
     pseudo_counts[: len(widths)] = tuning.BROAD_COUNT * breadth / breadth.sum()
     pseudo_counts[0] += tuning.SELECTED_NARROW_COUNT * bool(points.selection)
-    weight = sample.best_weights(
+    seen = replace(sample, points=Sample.of(narrowed).points) if narrowed else sample
+    weight = seen.best_weights(
         mean, sd, pseudo_counts, np.resize(tuning.WIDTH_REWARD * (1 - breadth), len(sd))
     )
     # A centre that was fitted has a variance of its own.

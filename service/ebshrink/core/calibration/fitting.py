@@ -16,6 +16,7 @@ class Evidence:
     """What one fit saw: signed pseudo-observations for its usable rows, measured from `mode`.
 
     Where error rates must see them otherwise, `referenced` has the same rows measured from the reference.
+    Where their errors are overstated, `narrowed` has them with errors as small as those may be.
     """
 
     points: Points
@@ -23,6 +24,7 @@ class Evidence:
     reference: float
     mode_is_fitted: bool
     referenced: Points | None = None
+    narrowed: Points | None = None
 
     @lazy
     def from_reference(self) -> Points:
@@ -41,7 +43,7 @@ def _uncertainty(evidence: Evidence) -> Uncertainty:
         unit=sample.unit,
         centre=float(evidence.mode),
         reference=float(evidence.reference),
-        broad=broad_prior(sample, evidence.mode_is_fitted),
+        broad=broad_prior(sample, evidence.mode_is_fitted, evidence.narrowed),
         cautious=cautious,
         null_odds=null_odds,
         leading=leading_rates(evidence.from_reference),

@@ -185,12 +185,14 @@ def _power(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
     scores = dict(zip(complete, power_scores(complete).tolist(), strict=True)) if complete else {}
     for fit in fits:
         if fit.data.selection and (spread := log_s_spread(fit)):
-            penalty = float(np.interp(spread, *tuning.POWER_PENALTY_BY_SPREAD))
+            penalty = float(np.interp(spread, *tuning.SELECTED_POWER_GAIN)) - fit.parameter_penalty
         elif scores.get(fit, 0.0) > tuning.POWER_SCORE:
             penalty = unasked_penalty(fit)
         else:
-            falls = scores.get(fit, 0.0) < -tuning.CLEAR_TREND and not contest.asked.dependence
-            yield from [fit.led_by(notice("depends_on_s"))] if falls and not fit.rescaling else []
+            # Among estimated errors, those that came out small always seem to have the larger effects.
+            is_plain = not (contest.asked.dependence or fit.rescaling or fit.data.has_df)
+            if is_plain and scores.get(fit, 0.0) < -tuning.CLEAR_TREND:
+                yield fit.led_by(notice("depends_on_s"))
             continue
         scaled = with_power(fit, guarded=True)
         if best([fit, replace(scaled, extra_penalty=penalty)]) is not fit:

@@ -3,8 +3,9 @@
 Whatever the effects are, noise blurs z/s by at least 1. So a complete table's density of sizes cannot rise at
 once, as it does at an edge, at 0 among rows of one sign, or nearly so among the best of many tests.
 
-A count to either side of each place says whether to look further. The sizes are then fitted under each rule,
-and as a complete table, with a prior that may have any shape: a family's misfit would pass for an edge.
+A count to either side of each place says whether to look further. The sizes are then fitted as a complete
+table, with a prior of any shape, as a family's misfit would pass for an edge. A rule must beat that with a
+prior whose peak is at 0, so that a hump of effects cannot pass for one either.
 """
 
 import math
@@ -21,7 +22,8 @@ from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Indices, Mask, scaled
-from ebshrink.core.priors.components.gaussian import PointMass
+from ebshrink.core.priors.components.affine import Affine
+from ebshrink.core.priors.components.gaussian import Normal
 from ebshrink.core.priors.grids import nodes_near
 from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, MOST_TESTS
 
@@ -36,9 +38,13 @@ _PLACES = np.arange(
 _NEEDED_RISE = np.where(_PLACES == _USUAL_BIN, *tuning.EDGE_RISES)
 # The priors' atoms are this far apart, and reach so many of those steps below each size.
 _STEP, _REACH = 0.5, 14
+# Under a rule there are normals of these widths, and atoms only so far above the median size.
+_WIDTHS, _TAIL = np.geomspace(0.1, 40, 20), 4.0
 # Sizes further than this above the median say nothing of how they begin.
 _FAR = 10.0
 _TOLERANCE = 0.02
+# Fewer rows share a sign by chance more than once in 20.
+_LEAST_SIGNED = 6
 # So many numbers of tests are tried, each this part of the last.
 _TESTS_TRIED, _FEWER_TESTS = 5, 0.6
 
@@ -51,7 +57,8 @@ def stray_rows(count: int) -> int:
 def only_sign(rows: Rows) -> str | None:
     """The sign of all the rows but for strays, if they have one."""
     counts = {"positive": np.count_nonzero(rows.z > 0), "negative": np.count_nonzero(rows.z < 0)}
-    return max(counts, key=counts.__getitem__) if min(counts.values()) <= stray_rows(len(rows)) else None
+    is_shown = len(rows) >= _LEAST_SIGNED and min(counts.values()) <= stray_rows(len(rows))
+    return max(counts, key=counts.__getitem__) if is_shown else None
 
 
 def may_have_edge(samples: Tables) -> Mask:
@@ -72,27 +79,23 @@ def _rise(before: Array | Indices, at: Array | Indices, after: Array | Indices) 
 def plain_selection(rows: Rows) -> NoiseFields:
     """The fields of the rule that the rows plainly show, if there is one."""
     sizes, sign = _sizes(rows), only_sign(rows)
-    needed = tuning.EDGE_GAIN + tuning.EDGE_GAIN_OVER_ROWS / len(rows)
     # Errors that are too large make a complete table's sizes a narrow peak.
     peak = -len(sizes) * (math.log(max(sizes.std(), ROUNDING)) + 0.5 + LOG_ROOT_TWO_PI)
     either_sign = _log_likelihood(sizes)
     complete = max(_log_likelihood(sizes, is_signed=True) if sign else either_sign, peak)
-    rules: list[tuple[float, NoiseFields]] = [(complete + needed, {})]
-    if sign:
-        rules.append((either_sign, {"selected_sign": sign}))
-    # An edge among rows of one sign must also beat the sign alone.
-    penalty = needed if either_sign > complete + needed else 0.0
-    rules += [
-        (score - penalty, {"selected_above": edge})
-        for score, edge in _edges(rows, sizes, *tuning.USUAL_EDGES)
-    ]
-    rules += [(score - penalty, {"best_of": tests}) for score, tests in _best_of(rows, sizes)]
-    return max(rules, key=lambda pair: pair[0])[1]
+    rules = [(score, {"selected_above": edge}) for score, edge in _edges(rows, sizes, *tuning.USUAL_EDGES)]
+    rules += [(score, {"best_of": tests}) for score, tests in _best_of(rows, sizes)]
+    score, fields = max(rules, key=lambda pair: pair[0], default=(-math.inf, {}))
+    if score > max(complete, either_sign) + tuning.EDGE_GAIN + tuning.EDGE_GAIN_OVER_ROWS / len(rows):
+        return fields
+    return {"selected_sign": sign} if either_sign > complete + tuning.SIGN_GAIN else {}
 
 
 def likeliest_edge(rows: Rows) -> float:
-    """For rows that are known to have one. Where sizes start near 0 and never rise, it is 0."""
-    return max(_edges(rows, _sizes(rows), 1.0, MOST_EDGE), default=(0.0, 0.0))[1]
+    """For rows that are said to have one. It is 0 where they start near 0, and no edge clearly helps."""
+    sizes = _sizes(rows)
+    none = [(_log_likelihood(sizes) + tuning.EDGE_GAIN, 0.0)] if sizes[0] < 1 else []
+    return max(_edges(rows, sizes, 1.0, MOST_EDGE) + none, default=(0.0, 0.0))[1]
 
 
 def null_tests(rows: Rows) -> float:
@@ -109,20 +112,25 @@ def _sizes(rows: Rows) -> Array:
 
 
 def _edges(rows: Rows, sizes: Array, low: float, high: float) -> list[tuple[float, float]]:
-    """The steepest rises at round p-values, and the steepest near the least size, each with its score."""
+    """The steepest rises at round p-values, and the steepest near the least size, with their scores."""
     typical = rows.typical(np.zeros(1), np.ones(1))
     usual = np.ravel([typical.size_with(p) for p in tuning.ROUND_P_ODDS])
     odds = np.array([*tuning.ROUND_P_ODDS.values()])
     lowest = np.minimum(sizes[: 1 + max(stray_rows(len(sizes)), len(sizes) // 12)], MOST_EDGE)
-    found = []
+    other_odds, found = np.full(len(lowest), tuning.OTHER_EDGE_ODDS), []
     # A wide window sees the same rise from two neighbouring round values.
-    for edges, log_odds, tried in ((usual, np.log(odds), 2), (lowest, 0 * lowest, 1)):
+    for edges, edge_odds, tried in ((usual, odds, 2), (lowest, other_odds, 1)):
         passed = (sizes.searchsorted(edges + side * _BIN_WIDTH * _WINDOWS) for side in (-1, 0, 1))
         rises = _rise(*passed).max(axis=0) * (low <= edges) * (edges <= high)
         for index in np.argsort(-rises)[:tried]:
             if rises[index] > 0:
                 fields = {"selected_above": float(edges[index]), "selected_share": ESTIMATE}
-                found.append((_log_likelihood(sizes, fields) + log_odds[index], float(edges[index])))
+                found.append(
+                    (
+                        _selected_log_likelihood(sizes, fields) + math.log(edge_odds[index]),
+                        float(edges[index]),
+                    )
+                )
     return found
 
 
@@ -134,33 +142,43 @@ def _best_of(rows: Rows, sizes: Array) -> list[tuple[float, float]]:
     tried = [tests for each in range(_TESTS_TRIED) if (tests := most * _FEWER_TESTS**each) > 2]
     if not tried:
         return []
-    scores = np.array([_log_likelihood(sizes, {"best_of": tests}) for tests in tried])
+    scores = np.array([_selected_log_likelihood(sizes, {"best_of": tests}) for tests in tried])
     allowed = tried[np.argmax(scores > scores.max() - ALLOWED_DROP)]
     # The rise must come at the same size under the rows' own noise.
     onset = rows.typical(np.ravel(normal[:1].size_with(1 / allowed)), np.ones(1))
     return [(scores.max(), float(f"{1 / onset.p_value[0]:.3g}"))]
 
 
-def _log_likelihood(sizes: Array, fields: NoiseFields | None = None, *, is_signed: bool = False) -> float:
-    """The greatest under any prior, for sizes that this rule selected. Signed ones may be negative."""
-    points, constant = Points(NormalRows(sizes, np.ones(len(sizes))), np.ones(len(sizes))), 0.0
-    if rule := Noise.of(fields or {}).rule:
-        points, on_step = points.selected_by(rule), np.unique_counts(np.digitize(sizes, rule.steps)).counts
-        constant = np.log(rule.probability(points.rows)).sum() + on_step @ np.log(on_step / len(sizes))
-        # Each step's share of the rows is a parameter.
-        constant -= (len(on_step) - 1) * math.log(len(sizes)) / 2
-    places = _STEP * np.unique(nodes_near(sizes / _STEP, -_REACH, 1).clip(0))[:, None]
-    near, far = (-0.5 * np.square(sizes - each) for each in (places, -places))
-    log_density = (near if is_signed else np.logaddexp(near, far)) - LOG_ROOT_TWO_PI
-    peak, selected = log_density.max(axis=0), selection_table(points, PointMass(places), len(places))
-    best = best_weights(
-        scaled(log_density, peak),
-        points.weight,
-        np.zeros(len(places)),
-        tolerance=_TOLERANCE,
-        selected=selected,
-    )
-    return float(best.value + peak.sum() + constant)
+def _log_likelihood(sizes: Array, *, is_signed: bool = False) -> float:
+    """The greatest under any prior, for a complete table. Signed sizes could have been negative."""
+    near, far = (-0.5 * np.square(sizes - side * _places(sizes)[:, None]) for side in (1, -1))
+    return _greatest((near if is_signed else np.logaddexp(near, far)) - LOG_ROOT_TWO_PI, None)
+
+
+def _selected_log_likelihood(sizes: Array, fields: NoiseFields) -> float:
+    """The same for sizes that this rule kept, under a scale mixture of normals with any far tail."""
+    rule, count, places = Noise.of(fields).rule, len(sizes), _places(sizes)
+    assert rule
+    far = places[places > np.median(sizes) + _TAIL]
+    sd, mean = np.append(_WIDTHS, 0 * far)[:, None], np.append(0 * _WIDTHS, far)[:, None]
+    points = Points(NormalRows(sizes, np.ones(count)), np.ones(count)).selected_by(rule)
+    stack, on_step = Affine(Normal(sd), shift=mean), np.unique_counts(np.digitize(sizes, rule.steps)).counts
+    log_density = points.rows.log_density(stack.log_evidences(len(sd), points.rows)) + np.log(1 + (mean == 0))
+    # Each step's share of the rows is a parameter.
+    of_steps = on_step @ np.log(on_step / count) - (len(on_step) - 1) * math.log(count) / 2
+    of_rule = np.log(rule.probability(points.rows)).sum() + of_steps
+    return _greatest(log_density, selection_table(points, stack, len(sd))) + float(of_rule)
+
+
+def _places(sizes: Array) -> Array:
+    return np.asarray(_STEP * np.unique(nodes_near(sizes / _STEP, -_REACH, 1).clip(0)))
+
+
+def _greatest(log_density: Array, selected: Array | None) -> float:
+    peak, no_counts = log_density.max(axis=0), np.zeros(len(log_density))
+    likelihood = scaled(log_density, peak)
+    best = best_weights(likelihood, np.ones(len(peak)), no_counts, tolerance=_TOLERANCE, selected=selected)
+    return float(best.value + peak.sum())
 
 
 def may_have_least_size(samples: Tables) -> Mask:

@@ -98,13 +98,9 @@ def _clusters(data: Dataset, variance_df: float, variance_scale: float) -> Clust
     best = best_weights(
         scaled(evidence, peak), weight, np.append(tuning.SMYTH_COUNT, np.zeros(len(variances)))
     )
-    if best.value - weight @ (evidence[0] - peak) < tuning.CLUSTER_GAIN_PER_ROW * weight.sum():
-        return []
-    return [
-        [each, variance]
-        for each, variance in zip(best.weights[1:].tolist(), variances.tolist(), strict=True)
-        if each
-    ]
+    gain = (best.value - weight @ (evidence[0] - peak)) / weight.sum()
+    weights = best.weights[1:] * np.interp(gain, tuning.CLUSTER_FADE, (0.0, 1.0))
+    return [[*pair] for pair in zip(weights.tolist(), variances.tolist(), strict=True) if pair[0]]
 
 
 def are_own_errors(s: Array, sample_size: Array) -> bool:
