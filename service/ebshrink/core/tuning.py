@@ -72,7 +72,7 @@ OVERSTATED_ERRORS, LEAST_EXCESS = 3.8, 0.04
 # ── Finding a selection: fit/edge.py and fit/selected.py. Benchmark: selection ──
 # An edge is tried where the rows above a place outnumber those below by so many standard errors: the first at
 # p = 0.05, and the second elsewhere.
-EDGE_RISES = 2.0, 3.2
+EDGE_RISES = 2.6, 3.2
 # The gain in log-likelihood that claims a rule is the first + the second / rows.
 EDGE_GAIN, EDGE_GAIN_OVER_ROWS = 4.0, 20
 # The gain that claims one sign alone.

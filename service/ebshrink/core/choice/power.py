@@ -8,24 +8,25 @@ from functools import cache
 import numpy as np
 
 from ebshrink.core import tuning
-from ebshrink.core.bayes.base import concatenate
+from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.choice.candidate import Candidate
 from ebshrink.core.covariates.dependence import free_parameters
 from ebshrink.core.covariates.link import SCALE
 from ebshrink.core.data.tables import Tables
 from ebshrink.core.fit.centre import mode_error
 from ebshrink.core.fit.search import scalar_maximum
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.families.registry import model_of
-from ebshrink.core.priors.model import stacked_models
+from ebshrink.core.priors.model import Model, stacked_models
 from ebshrink.core.priors.power import Power
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.options import ESTIMATE
 
 # With a smaller sd of log s, the power makes no difference.
 _LEAST_SPREAD = 0.02
-# The difference in the log stretch that gives a score.
-_DIFFERENCE = 1e-4
+# The differences in the log stretch that give a slope and a curvature.
+_SLOPE_STEP, _CURVATURE_STEP = 1e-4, 0.01
 # The power's accuracy; and in a free mode's standard errors, how far it is sought and how closely.
 _TOLERANCE, _MODE_REACH, _MODE_TOLERANCE = 0.02, 8.0, 0.05
 
@@ -49,7 +50,7 @@ def power_scores(fits: Sequence[Candidate]) -> Array:
     """For complete tables, the score test of a power of 0: standard normal there, and positive above it.
 
     With g a row's slope in the log of its stretch, and x its log s less the part that the scale explains,
-    it is Σ g x / √(Σ g² x²).
+    it is Σ g x / √(Σ g² x²), or less by the observed information.
     """
     points = [
         each.seen.any_points(each.prior.mode) if each.family.symmetric else each.seen.survey(each.prior.mode)
@@ -62,12 +63,30 @@ def power_scores(fits: Sequence[Candidate]) -> Array:
         model, rows = shared, concatenate([each.rows for each in points])
     else:
         return np.concatenate([power_scores([each]) for each in fits])
-    stretched = rows.at(rows.z * (1 - _DIFFERENCE), rows.s * (1 - _DIFFERENCE))
-    slope = (model.row_evidences(stretched) - model.row_evidences(rows)) / _DIFFERENCE
+    slope = _slopes(model, rows)
     information = tables.weight * slope * slope
     x = rows.log_s - tables.for_points(tables.sum(information * rows.log_s) / tables.sum(information))
-    variance = tables.sum(information * (x * x + _LEAST_SPREAD**2))
-    return np.nan_to_num(tables.sum(tables.weight * slope * x) / np.sqrt(variance))
+    score, squares = tables.sum(tables.weight * slope * x), x * x + _LEAST_SPREAD**2
+    variance = tables.sum(information * squares)
+    if (score * score > tuning.POWER_SCORE**2 * variance).any():
+        # Slopes are skewed, so a few rows can lack the large ones. Their curvature is steadier.
+        curvature = (slope - _slopes(model, _unstretched(rows, _CURVATURE_STEP))) / _CURVATURE_STEP
+        variance = np.maximum(variance, tables.sum(tables.weight * curvature * squares))
+    return np.where(variance > 0, score / np.sqrt(variance), 0.0)
+
+
+def _slopes(model: Model, rows: Rows) -> Array:
+    """Of each log marginal, in the log of the prior's stretch: E[μ (z − μ)] / s² under normal noise."""
+    if type(rows) is not NormalRows:
+        return (
+            model.row_evidences(_unstretched(rows, _SLOPE_STEP)) - model.row_evidences(rows)
+        ) / _SLOPE_STEP
+    posterior = model.given(rows)
+    return np.asarray((posterior.mean * (rows.z - posterior.mean) - posterior.variance) / np.square(rows.s))
+
+
+def _unstretched(rows: Rows, step: float) -> Rows:
+    return rows.at(rows.z * (1 - step), rows.s * (1 - step))
 
 
 def with_power(fit: Candidate, guarded: bool) -> Candidate:
@@ -83,7 +102,9 @@ def with_power(fit: Candidate, guarded: bool) -> Candidate:
 
     def under(power: float, mode: float, *, is_rough: bool) -> Candidate:
         rescaling = replace(fit.rescaling, power=Power(power, unit), mode=mode)
-        return Candidate.of(asked, data, guarded, rescaling, is_rough=is_rough)
+        # Among complete rows the guard hardly moves the best power, and would double the search.
+        is_guarded = guarded and (bool(data.selection) or not is_rough)
+        return Candidate.of(asked, data, is_guarded, rescaling, is_rough=is_rough)
 
     @cache
     def log_likelihood(power: float, mode: float) -> float:
