@@ -1,7 +1,7 @@
 """Do intervals and error rates mean what they say, whatever the true effects? A seeded simulation study.
 
 python -m benchmarks.coverage [main] [growing] [selected] [widths] [saved] [families]
-    [--prior auto] [--effort 1]
+    [--prior auto] [--effort 1] [--seed 0]
 """
 
 import argparse
@@ -157,11 +157,11 @@ def judged(effect, z, s, **options):
     )
 
 
-def saved_coverage(truth, errors, archives, prior=None):
+def saved_coverage(truth, errors, archives, prior=None, seed=0):
     """Of 95% intervals for new rows, under priors that were each fitted to 30 other rows."""
-    _, z, s = simulate(truth, errors, 30, archives)
+    _, z, s = simulate(truth, errors, 30, archives, seed)
     fits, _ = shrink_each(z, s, prior=prior, outputs=["lower"])
-    effect, z, s = simulate(truth, errors, 50, archives)
+    effect, z, s = simulate(truth, errors, 50, archives, seed)
     _, found = shrink_each(z, s, groups=fits.groups, outputs=["lower", "upper"], level=0.95)
     return covers(found, effect).mean()
 
@@ -179,9 +179,9 @@ def percent(*shares):
     return "–" if np.isnan(largest) else f"{100 * largest:.1f}"
 
 
-def main_study(prior, tables):
+def main_study(prior, tables, seed):
     cells = {
-        (truth, rows): [measure(truth, errors, rows, tables[rows], prior) for errors in ERRORS]
+        (truth, rows): [measure(truth, errors, rows, tables[rows], prior, seed) for errors in ERRORS]
         for truth in TRUTHS
         for rows in SIZES
     }
@@ -219,10 +219,10 @@ def worst(cells):
     return f"{percent(min(each.coverage for each in cells))} / {percent(*errors)}"
 
 
-def growing(prior, tables):
+def growing(prior, tables, seed):
     def row(power):
         return f"{power:g}", *(
-            worst([judged(*simulate_growing(each, power, *size), prior=prior) for each in VARIED])
+            worst([judged(*simulate_growing(each, power, *size, seed), prior=prior) for each in VARIED])
             for size in tables.items()
         )
 
@@ -230,13 +230,15 @@ def growing(prior, tables):
     table("Effects that grow with s: the worst coverage at 90% / errors at 10%", header, map(row, (0.5, 1)))
 
 
-def selected(prior, tables):
+def selected(prior, tables, seed):
     def row(selection, is_given):
         options = SELECTIONS[selection][1] if is_given else {}
         return f"{selection}, {'given' if is_given else 'not given'}", *(
             worst(
                 [
-                    judged(*simulate_selected(each, selection, rows, count // 3), prior=prior, **options)
+                    judged(
+                        *simulate_selected(each, selection, rows, count // 3, seed), prior=prior, **options
+                    )
                     for each in VARIED
                 ]
             )
@@ -248,25 +250,25 @@ def selected(prior, tables):
     table("Selected rows: the worst coverage at 90% / errors at 10%", header, rows)
 
 
-def widths(prior, tables):
+def widths(prior, tables, seed):
     def row(truth):
-        cell = measure(truth, "equal", 2000, 2 * tables[3000], prior)
+        cell = measure(truth, "equal", 2000, 2 * tables[3000], prior, seed)
         return truth, percent(cell.coverage), f"{cell.width:.2f}"
 
     table("2,000 rows with s = 1", ["True effects", "Coverage at 90%", "Mean width"], map(row, TRUTHS))
 
 
-def saved(prior, tables):
+def saved(prior, tables, seed):
     rows = (
-        [truth, *(percent(saved_coverage(truth, errors, tables[30], prior)) for errors in ERRORS)]
+        [truth, *(percent(saved_coverage(truth, errors, tables[30], prior, seed)) for errors in ERRORS)]
         for truth in TRUTHS
     )
     table("New rows at 95%, under a prior saved from 30", ["True effects", *ERRORS], rows)
 
 
-def families(_, tables):
+def families(_, tables, seed):
     def row(family):
-        cells = [measure(truth, "unequal", 300, max(2, tables[300] // 10), family) for truth in TRUTHS]
+        cells = [measure(truth, "unequal", 300, max(2, tables[300] // 10), family, seed) for truth in TRUTHS]
         pooled = [cell.wrong_sign.pooled for cell in cells]
         return f"`{family}`", percent(min(cell.coverage for cell in cells)), percent(*pooled)
 
@@ -286,11 +288,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(studies)}")
     parser.add_argument("--prior")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--effort", type=float, default=1.0, help="a factor on the number of tables")
     arguments = parser.parse_args()
     tables = {rows: max(4, round(count * arguments.effort)) for rows, count in SIZES.items()}
     for name in arguments.studies or studies:
-        studies[name](arguments.prior, tables)
+        studies[name](arguments.prior, tables, arguments.seed)
 
 
 if __name__ == "__main__":

@@ -36,10 +36,10 @@ def python(tmp_path_factory):
     (core / "priors/families/quasi_cauchy.py").write_text(example("a family"))
     insert(core / "priors/families/registry.py", '    *_slab("normal"),', '*_slab("quasi_cauchy"),\n')
     (core / "likelihoods/contaminated.py").write_text(example("a likelihood"))
-    (core / "likelihoods/least_size.py").write_text(example("a kind of selection"))
+    (core / "likelihoods/reporting.py").write_text(example("a kind of selection"))
     registry = core / "likelihoods/registry.py"
     insert(registry, "]\nSELECTION_RULES", '_kind("contaminated", "Contamination"),\n')
-    insert(registry, "]\nNOISE_FIELDS", '_kind("least_size", "LeastSize"),\n')
+    insert(registry, "]\nNOISE_FIELDS", '_kind("reporting", "Reporting"),\n')
     insert(core / "request/options.py", "    parameter_intervals: bool", example("an option"))
     insert(core / "outputs/registry.py", "]\nOUTPUTS =", example("an output"))
     return lambda *arguments, **more: subprocess.check_output(
@@ -89,13 +89,15 @@ def test_the_selection_gives_its_closed_form(python):
     rng = np.random.default_rng(2)
     s = rng.uniform(0.5, 1.5, 2000)
     z = rng.normal(0, np.hypot(1.5, s))
-    z, s = z[np.abs(z) > 2], s[np.abs(z) > 2]
+    z, s = np.array([z, s])[:, rng.random(2000) > np.exp(-z * z / 8)]
 
     def log_likelihood(sigma):
         sd = np.hypot(sigma, s)
-        return np.sum(norm.logpdf(z, 0, sd) - np.log(2 * norm.sf(2 / sd)))
+        return np.sum(norm.logpdf(z, 0, sd) + np.log(-np.expm1(-z * z / 8) / (1 - 2 / np.hypot(2, sd))))
 
-    found = answer(python, z, s, prior={"family": "normal", "noise": {"least_size": 2}}, plain_maximum=True)
+    found = answer(
+        python, z, s, prior={"family": "normal", "noise": {"reported_size": 2}}, plain_maximum=True
+    )
     sigma, most = best_sigma(log_likelihood)
     assert found["prior"]["sigma"] == pytest.approx(sigma, rel=0.01)
     assert found["fit"]["log_likelihood"] == pytest.approx(most, abs=1e-3)
@@ -117,7 +119,7 @@ for family in sorted(EFFECT_FAMILIES.keys() - {"flat", "mixture"}):
 """
 
 
-@pytest.mark.parametrize("noise", [{"contamination": 0.1}, {"least_size": 1.0}])
+@pytest.mark.parametrize("noise", [{"contamination": 0.1}, {"reported_size": 1.0}])
 def test_both_work_with_every_family_and_output(python, noise):
     z = [1.1, -1.3, 1.6, -2.0, 6.0, 9.0]
     lines = python("-c", EVERY_FAMILY_AND_OUTPUT, input=json.dumps([z, 1, noise])).splitlines()
@@ -144,6 +146,6 @@ def test_all_of_them_reach_the_service(python):
     schemas = document["components"]["schemas"]
     assert "cost" in schemas["EstimateRequest"]["properties"]
     assert "cost" in [each["name"] for each in document["paths"]["/v1/tables"]["post"]["parameters"]]
-    assert {"contamination", "least_size"} <= schemas["Noise"]["properties"].keys()
+    assert {"contamination", "reported_size"} <= schemas["Noise"]["properties"].keys()
     assert "expected_gain" in schemas["Posterior"]["properties"]
     assert "point_quasi_cauchy" in schemas["Prior"]["properties"]["family"]["enum"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ebshrink.core.choice.asked import parse_asked
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.outputs.penalties import penalties
 from ebshrink.core.parallel import map_blocks
@@ -84,4 +85,4 @@ def penalty(request: PenaltyRequest) -> Penalty:
     u = finite_numbers(request.u, "u")
     if fixed.family == "flat":
         return Penalty(np.zeros(len(u)), np.zeros(len(u)))
-    return Penalty(*penalties(family.model(fixed), request.s, u))
+    return Penalty(*penalties(parse_asked(request.prior).power.model(family.model(fixed)), request.s, u))

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ebshrink
+from benchmarks.coverage import simulate_selected
 from benchmarks.selection import IN_STEP, hits
 from ebshrink import cluster
 from ebshrink.cluster import fitting
@@ -115,7 +116,7 @@ def grouped(make_rows):
     """Two large groups that alternate, ten small ones in a row, and one without a usable row."""
     rows = make_rows(6000)
     rows["gene"] = np.where(rows.id < 5000, rows.id % 2, rows.id // 100)
-    rows.loc[rows.gene == 1, "beta"] *= 3
+    rows.loc[rows.gene == 1, ["beta", "se"]] *= 3
     rows.loc[[3, 5500], "se"] = 0.0
     rows.loc[5990:, ["gene", "beta"]] = -1, np.nan
     return rows, partitioned(rows[:1234], rows[1234:5050], rows[5050:])
@@ -193,6 +194,16 @@ def test_hits_and_their_saved_prior(name, count, keywords):
     assert_same(cluster.estimate(frame, "beta", "se", **keywords), expected, atol=0.01)
     keywords = keywords | {"prior": expected.prior, "selected_above": None}
     assert_same(cluster.estimate(frame, "beta", "se", **keywords), ebshrink.estimate(z, s, **keywords))
+
+
+@pytest.mark.parametrize("count", [200, 5000])
+def test_sample_sizes_and_the_best_of_many_tests(count):
+    _, (z,), (s,) = simulate_selected("50% N(0, 2²)", "best of 200", count, 1)
+    rows = pd.DataFrame({"beta": z, "se": s, "m": 200, "n": 20 + np.arange(count) % 30})
+    frame = partitioned(rows[:30], rows[30:])
+    for option, column in ("best_of", "m"), ("sample_size", "n"):
+        expected = ebshrink.estimate(z, s, **{option: rows[column]})
+        assert_same(cluster.estimate(frame, "beta", "se", **{option: column}), expected, atol=0.02)
 
 
 def test_estimated_inflation(rows):

@@ -170,7 +170,7 @@ def test_one_large_effect_among_weak_hits_keeps_its_size():
     assert fit(np.append(z, 10), 1, outputs=["mean"]).posterior["mean"][-1] > 9
 
 
-def test_covariates_give_way_to_an_edge():
+def test_a_useless_covariate_leaves_hits_as_they_were():
     _, z, s = hits(GWAS, 100)
     found = fit(z, s, covariates={"x": np.arange(100)}, outputs=["mean"])
     assert {"selected_rows", "covariates_unused"} <= set(codes(found))

@@ -89,7 +89,7 @@ class RemoteDataset(Dataset):
     @lazy
     def sample(self) -> Points:
         if self._sample is None and self.is_small:
-            self.scan(len, sum)
+            self.scan(len, len)
         elif self._sample is None:
             # Nearly every fit goes on to need this summary.
             self.points(Layout(self._centre, self.step))

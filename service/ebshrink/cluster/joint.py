@@ -156,7 +156,8 @@ def shrink_long_files(
     asked = checked(JointOptions(**joint_keywords(keywords, options)))
     columns = shards[0].reading.columns
     asked = replace(asked, moderated=asked.moderated or columns.is_moderated)
-    plan = JointPlan.of(asked if staging else replace(asked, outputs=()), len(conditions), conditions)
+    asked = asked if staging else replace(asked, outputs=())
+    plan = JointPlan.of(asked, len(conditions), conditions, has_df=bool(columns.df))
     with TemporaryDirectory(dir=staging, ignore_cleanup_errors=True) as scratch:
         is_shared = staging is not None or not isinstance(runner, ClusterRunner)
         partitions = plan_partitions(runner, shards, contents, Path(scratch) if is_shared else None)

@@ -61,7 +61,7 @@ CLEAR_SIZE = 3.0
 # The mode is tried if the mean of z/s is this part of its sd, below which shrinkage gains under 4% from it,
 # and if at most the second share of the rows could be null.
 LEAST_LEAN, MOST_OFF_CENTRE_NULLS = 0.2, 0.8
-# It must then beat a prior with this weight at 0, and a normal elsewhere.
+# It must then beat a prior with this weight at 0, and the rest on one side.
 LEANING_NULLS = 0.6
 # A grid counts as at least this many parameters, one more than a null and a slab.
 LEAST_GRID_DIMENSION = 3

@@ -14,16 +14,13 @@ from ebshrink.core.numerics.arrays import Array, Mask
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.model import Model
 
-# Sparse effects that lean one way: nulls at 0, and a normal elsewhere.
-_LEANING = parse_prior(
-    {
-        "family": "mixture",
-        "components": [
-            {"family": "point_mass", "weight": tuning.LEANING_NULLS},
-            {"family": "normal", "mode": "estimate"},
-        ],
-    }
-)
+# Sparse effects that lean upwards: nulls at 0, and a normal elsewhere or an exponential.
+_LEANING = [
+    parse_prior(
+        {"family": "mixture", "components": [{"family": "point_mass", "weight": tuning.LEANING_NULLS}, it]}
+    )
+    for it in ({"family": "normal", "mode": "estimate"}, {"family": "exponential"})
+]
 # Rates and other levels have one sign too, and those that are nearly 0 look cut off there.
 _ONE_SIGNED = parse_prior({"family": "laplace", "mode": "estimate"}), parse_prior("point_laplace")
 # Nulls are counted beyond this score, on the side that the rows lean away from.
@@ -58,8 +55,9 @@ def beats_leaning_effects(data: Dataset, centred: Model) -> bool:
     """Sparse effects that lean one way also gain from a free mode, but their nulls must stay at 0."""
     if excludes_zero(data):
         return True
-    rival = fit_prior(_LEANING, ArrayDataset(data.sample.rows), guarded=False)
-    return bool(data.sample.log_marginals(centred).sum() > rival.log_likelihood)
+    rows, log_likelihood = data.sample.rows, data.sample.log_marginals(centred).sum()
+    upwards = ArrayDataset(rows.at(np.sign(centred.mode) * rows.z, rows.s))
+    return all(log_likelihood > fit_prior(each, upwards, guarded=False).log_likelihood for each in _LEANING)
 
 
 def are_levels(data: Dataset) -> bool:

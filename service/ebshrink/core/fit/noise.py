@@ -39,8 +39,7 @@ class AskedNoise:
         self.options, self.is_per_observation = options, "sample_size" in columns
         if {"df", "sample_size"} <= set(columns):
             raise InputError("implies the degrees of freedom, so give it or df, not both", "sample_size")
-        if options.moderated and not {"df", "sample_size"} & set(columns):
-            raise InputError("is said of estimated standard errors, so it needs their df", "moderated")
+        options.check_moderated(has_df=bool({"df", "sample_size"} & set(columns)))
         self.selection = asked_selection(options) | ({"best_of": ESTIMATE} if "best_of" in columns else {})
 
     def shown_by(self, datasets: Sequence[Dataset]) -> dict[Dataset, NoiseFields]:

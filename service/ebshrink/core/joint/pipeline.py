@@ -48,7 +48,8 @@ class JointPlan:
     level: float
 
     @classmethod
-    def of(cls, options: JointOptions, size: int, names: list[str] | None) -> "JointPlan":
+    def of(cls, options: JointOptions, size: int, names: list[str] | None, *, has_df: bool) -> "JointPlan":
+        options.check_moderated(has_df=has_df)
         asked = read_prior(options.prior, size, names, options.correlation)
         if options.moderated:
             asked = replace(asked, noise=[{"variance_df": 0.0}] * size)
@@ -111,7 +112,7 @@ def shrink_jointly(request: JointRequest) -> JointResult:
     names = None if given is None else read_names(given, "conditions")
     if names and len(names) != conditions:
         raise InputError(f"has {len(names)} names, but z has {conditions} columns", "conditions")
-    plan = JointPlan.of(request, conditions, names)
+    plan = JointPlan.of(request, conditions, names, has_df=df is not None)
     asked = plan.asked
     if df is not None and asked.noise is None:
         asked = replace(asked, noise=fit_noise(z, s, df))

@@ -91,7 +91,10 @@ class Scoring:
     ) -> dict[str, Column]:
         """What `ranker` gives turns some rows' own error rates into those of their lists."""
         for key, places in self.ranked_lists(columns, table):
-            columns[key.column][places] = ranker(key)(columns[key.column][places])
+            rates = columns[key.column][places]
+            # A row with no evidence has a rate of 1, which the surer rows must not pay for.
+            is_blank = (rates == 1) & (table.s[places] > 0 if table.exact.size else True)
+            columns[key.column][places] = np.where(is_blank, 1.0, ranker(key)(rates))
         columns.pop(_STRATUM, None)
         return columns | {
             each.name: each.holds(columns[each.name], self.options) for each in self.outputs if each.holds

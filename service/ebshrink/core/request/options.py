@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ebshrink.core.request.declaration import LARGEST, SMALLEST, Kind, option, request_class
+from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.prior import PriorLike
 
 if TYPE_CHECKING:
@@ -96,6 +97,10 @@ class ModeratedOption:
     moderated: bool = option(
         Kind.FLAG, "The standard errors and `df` have been moderated already, as limma's are.", default=False
     )
+
+    def check_moderated(self, *, has_df: bool) -> None:
+        if self.moderated and not has_df:
+            raise InputError("is said of estimated standard errors, so it needs their df", "moderated")
 
 
 @request_class
