@@ -260,7 +260,7 @@ def widths(prior, tables, seed):
 
 def saved(prior, tables, seed):
     rows = (
-        [truth, *(percent(saved_coverage(truth, errors, tables[30], prior, seed)) for errors in ERRORS)]
+        [truth, *(percent(saved_coverage(truth, each, tables[30], prior, seed)) for each in ERRORS)]
         for truth in TRUTHS
     )
     table("New rows at 95%, under a prior saved from 30", ["True effects", *ERRORS], rows)

@@ -209,7 +209,7 @@ def _draws(request: DrawsRequest | CountDrawsRequest, plan: Plan, table: Table) 
     drawn[table.exact] = table.z[table.exact, None]
     for model, places in zip(models, table.usable_by_label, strict=True):
         for scorer, some in model.scorer.parts(table, places) if model else ():
-            rows = scorer.noise.applied(table.rows(some))
+            rows = table.seen(scorer.noise, some)
             drawn[some] = scorer.model.draws(rows, count, seed=(request.seed, before))
             before += len(rows) * count
     summary = score_table(plan, models, table).summary(request.group is not None)
@@ -239,9 +239,9 @@ def total(request: TotalRequest) -> Total:
         if isinstance(uncertainty := scorer.uncertainty, StratifiedRows):
             totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level, rule))
         else:
-            seen = scorer.noise.applied(table.rows(table.usable_by_label[0]))
+            seen = table.seen(scorer.noise, table.usable_by_label[0])
             free = TotalPrior(uncertainty, seen, rule) if isinstance(uncertainty, Uncertainty) else None
-            rows = scorer.noise.applied(table.rows(places))
+            rows = table.seen(scorer.noise, places)
             totals.append(weighted_total(scorer.model, free, rows, weights[places], request.level))
     mean, sd, lower, upper = added(totals)
     exact = float(weights[table.exact] @ table.z[table.exact])

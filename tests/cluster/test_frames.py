@@ -199,7 +199,9 @@ def test_hits_and_their_saved_prior(name, count, keywords):
 @pytest.mark.parametrize("count", [200, 5000])
 def test_sample_sizes_and_the_best_of_many_tests(count):
     _, (z,), (s,) = simulate_selected("50% N(0, 2²)", "best of 200", count, 1)
-    rows = pd.DataFrame({"beta": z, "se": s, "m": 200, "n": 20 + np.arange(count) % 30})
+    rows = pd.DataFrame(
+        {"beta": z, "se": s, "m": 100 + np.arange(count) % 200, "n": 20 + np.arange(count) % 30}
+    )
     frame = partitioned(rows[:30], rows[30:])
     for option, column in ("best_of", "m"), ("sample_size", "n"):
         expected = ebshrink.estimate(z, s, **{option: rows[column]})

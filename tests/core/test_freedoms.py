@@ -84,6 +84,13 @@ def test_effects_that_grow_with_s_are_covered(truth):
     assert cell.coverage >= 0.87 and cell.wrong_sign.pooled <= 0.12
 
 
+def test_tails_that_are_heavier_than_the_familys_are_no_power():
+    rng = np.random.default_rng(0)
+    s = rng.lognormal(0, 1.5, 50_000)
+    z = rng.normal(rng.standard_t(2.5, len(s)), s)
+    assert not {"scaled_by_s", "depends_on_s"} & set(codes(ebshrink.estimate(z, s, outputs=[])))
+
+
 def test_a_centre_follows_known_errors_but_not_ones_that_share_the_estimates_noise():
     rng = np.random.default_rng(0)
     s = rng.lognormal(0, 0.6, 2000)
@@ -108,6 +115,13 @@ def test_overstated_errors_in_a_slice_do_not_hide_its_effects(prior, has_covaria
     assert "underdispersed" in codes(result) and "all_null" not in codes(result)
 
 
+def test_a_few_huge_estimates_leave_the_others_as_they_were():
+    z, s = simulate(1000, 2)
+    alone, beside = ebshrink.estimate(z, s), ebshrink.estimate([*z, 1e6, -1e6], [*s, 1, 1])
+    assert codes(beside)[0] == "heavy_tails" and "outlier" not in codes(beside)
+    assert np.sqrt(np.mean((beside.posterior["mean"][:-2] - alone.posterior["mean"]) ** 2)) < 0.15
+
+
 def test_rows_that_agree_too_well_are_no_surer_than_their_errors_allow():
     found = ebshrink.estimate(np.ones(40), 1, outputs=FOUR[:2]).posterior
     assert found["upper"][0] - found["lower"][0] > 2 * 1.96 / np.sqrt(40)
@@ -117,6 +131,8 @@ def test_noise_has_no_sure_signs_under_a_fitted_centre():
     z = np.random.default_rng(0).normal(size=20 * 200)
     found = ebshrink.estimate_grouped(z, 1, np.arange(20).repeat(200), mode="estimate")
     assert np.mean(found.posterior["lfsr"] < 0.05) < 0.05
+    edited = saved(found.groups[0].prior) | {"lambda": 3}
+    assert ebshrink.estimate(z[:200], 1, prior=edited).posterior["lfsr"].min() > 0.05
 
 
 def test_a_fitted_centre_has_the_error_of_a_mean_and_is_not_all_null():
@@ -177,7 +193,9 @@ def test_a_row_with_no_evidence_is_never_a_discovery():
         assert found.posterior["discovery"].tolist() == [True] * 200 + [False]
 
 
-@pytest.mark.parametrize("own", [lambda k, n: k / n, lambda k, n: k, lambda k, n: (k + 0.5) / (n + 1)])
+@pytest.mark.parametrize(
+    "own", [lambda k, n: k / n, lambda k, n: k, lambda k, n: n - k, lambda k, n: (k + 0.5) / (n + 1)]
+)
 def test_a_count_or_a_rate_is_not_its_own_covariate(own):
     rng = np.random.default_rng(0)
     trials = rng.integers(20, 200, 1000)

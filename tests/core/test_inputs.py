@@ -165,7 +165,7 @@ def test_each_warning_is_raised_by_its_cause(n):
     assert "underdispersed" in codes(z, 1.4 * s)
     assert "selected_rows" in codes(z[significant], s[significant])
     assert "wrong_side" in codes(z, s, prior="point_exponential")
-    assert "outlier" in codes([1e6, -1e6, *z], [1, 1, *s])
+    assert "outlier" in codes([1e6, -1e6, *z], [1, 1, *s], prior="point_laplace")
     assert codes([1e9, *z], [1, *s], prior="point_student_t") == []
     assert "no_null" in codes(z, s, prior="npmle")
     assert codes(z[:3], s[:3], prior={"pi": 0.5, "lambda": 1}) == []

@@ -98,6 +98,35 @@ def test_far_too_many_tests_are_cut_down_to_what_the_rows_allow():
     assert np.mean((effect * z <= 0)[found.posterior["s_value"] <= 0.1]) < 0.12
 
 
+def test_nulls_with_many_tests_are_no_discoveries_beside_nulls_with_few():
+    rng, tests = np.random.default_rng(0), np.tile([10, 5000], 1000)
+    z = stats.norm.isf((1 - rng.random(2000) ** (1 / tests)) / 2) * rng.choice([-1, 1], 2000)
+    z[:200] = rng.normal(0, 10, 200).clip(-30, 30) + 5 * rng.choice([-1, 1], 200)
+    first = ebshrink.estimate(z, 1, best_of=tests, outputs=["mean", "s_value"])
+    is_found = first.posterior["s_value"] <= 0.05
+    assert is_found[200:].sum() < 0.08 * is_found.sum()
+    again = ebshrink.estimate(z[:9:2], 1, best_of=tests[:9:2], prior=first.prior.to_dict())
+    assert_allclose(again.posterior["mean"], first.posterior["mean"][:9:2])
+
+
+def test_the_edge_under_a_hump_of_effects_is_found():
+    z = np.random.default_rng(0).normal(3, np.hypot(0.5, 1), 400)
+    assert ebshrink.estimate(z[z > 1.96], 1).prior.noise["selected_above"] == pytest.approx(1.96, abs=0.01)
+
+
+def test_a_free_centre_explains_one_sign_by_itself():
+    _, z, s = hits("N(0, 1), p < 0.05", 150)
+    prior = ebshrink.estimate(np.abs(z), s, prior="normal", mode="estimate").prior
+    assert prior.mode > 0 and prior.noise.keys() == {"selected_above"}
+
+
+def test_a_share_of_one_is_no_selection_and_a_flat_prior_takes_any():
+    z = [2.5, -3, 0.5]
+    assert "noise" not in ebshrink.estimate(z, 1, selected_share=1).prior
+    flat = ebshrink.estimate(z, 1, selected_above=1.96, selected_share="estimate", prior="flat")
+    assert_allclose(flat.posterior["mean"], z)
+
+
 def test_rates_that_reach_zero_are_levels_and_not_one_sign_of_effects():
     rng = np.random.default_rng(0)
     trials = np.rint(np.geomspace(2, 600, 600))
@@ -123,12 +152,12 @@ def test_covariates_move_the_prior_of_hits():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"selected_p": 5e-9}, "selected_p: keeps only rows whose .* give selected_share"),
+        ({"selected_p": 5e-9}, "selected_p: keeps only rows whose .* give `selected_share`"),
         ({"selected_p": 0.05}, "selected_p: puts the edge at 1.96, but .* starts abruptly at 5.4"),
         ({"selected_size": 9}, r"selected_size: keeps only rows whose \|z\| is above 9"),
         ({"selected_sign": "positive"}, "selected_sign: keeps only rows that are positive"),
         ({"selected_sign": "up"}, "selected_sign: must be one of positive, negative, both"),
-        ({"selected_above": 0, "selected_share": 0.1}, "selected_share: is the share kept below an edge"),
+        ({"selected_above": 0, "selected_share": 0.1}, "selected_share: cannot apply"),
         ({"best_of": 0}, "best_of.*must be above 0"),
         ({"selected_size": 1, "prior": {"s_power": 0.5}}, "prior.s_power: cannot be fitted to selected rows"),
     ],

@@ -55,6 +55,8 @@ def test_a_meta_analysis_gets_the_random_effects_fit():
         assert prior.family == "normal" and "noise" not in prior
         assert (prior.mode, prior.sigma) == pytest.approx((best[0], abs(best[1])), abs=1e-3)
     assert fitted(text(yi=y, vi=v), prior="laplace").family == "laplace"
+    held = fitted(text(yi=y, vi=v), prior='{"sigma": 0.2}')
+    assert held.mode == pytest.approx(np.average(y, weights=1 / (v + 0.04)), abs=1e-3)
 
 
 def test_seurat_brings_its_least_fold_change_and_its_p_value():

@@ -112,6 +112,7 @@ class Plan:
         if not (informative if self.saved is None and self.asked.needs_fit else usable).any():
             kind = self.asked.counts
             needed = f"events, and {kind.field} above 0" if kind else "z, and a finite s above 0"
+            needed += ", from 2 observations or more" * self.noise.is_per_observation
             raise InputError(f"no usable row: a row needs a number for {needed}", "events" if kind else "z")
         priors: list[AskedPrior | None] = [self.asked] * len(labels)
         for index, label in enumerate(labels if self.saved is not None else ()):

@@ -51,9 +51,9 @@ RATE_MEMBER_ROWS = 1.0
 FREEDOM_GAIN = 4.0
 # The power is tried from this score, which promises a little less.
 POWER_SCORE = 2.5
-# Among selected rows a null mimics the power, so it need gain only these, at two sds of log s: errors far
-# apart seldom share one unit.
-SELECTED_POWER_GAIN = (0.3, 1.0), (4.0, 0.0)
+# Among selected rows a null mimics the power, so it has only this extra penalty, at two sds of log s: errors
+# far apart seldom share one unit.
+SELECTED_POWER_PENALTY = (0.3, 1.0), (2.5, -1.5)
 # ashr's null_weight. With df, the default's is min(1 + rows / the second, that), or it would outweigh a few.
 USUAL_NULL_WEIGHT, ROWS_PER_NULL_WEIGHT = 10.0, 10
 # A row, or a sum of rows, that is this many standard errors from 0 is clear of it.
@@ -75,6 +75,8 @@ OVERSTATED_ERRORS, LEAST_EXCESS = 3.8, 0.04
 EDGE_RISES = 2.6, 3.2
 # The gain in log-likelihood that claims a rule is the first + the second / rows.
 EDGE_GAIN, EDGE_GAIN_OVER_ROWS = 4.0, 20
+# And this much more where the prior needs a hump. Large effects, 60 rows: false claims 0.5 → 10%.
+HUMP_PENALTY = 4.5
 # The gain that claims one sign alone.
 SIGN_GAIN = 8.0
 # The odds on an edge grow by a factor at each round p-value.

@@ -33,6 +33,7 @@ _HEADINGS = {
     "few_nulls": "More effects may be null than the prior has",
     "mode_estimated": "The centre was estimated",
     "prior_taken_as_known": "The prior is taken as known",
+    "heavy_tails": "A few estimates dwarf the others",
     "depends_on_s": "Effects fall as their standard errors rise",
     "scaled_by_s": "Effects grow with their standard errors",
     "centred_by_s": "Effects vary with their standard errors",

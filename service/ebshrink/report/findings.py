@@ -123,7 +123,7 @@ class Findings:
 
     @property
     def has_wide_centre(self) -> bool:
-        rows = Noise.of(self.noise).applied(read_rows(self.result.request).rows(self.used)).shifted(self.mode)
+        rows = read_rows(self.result.request).seen(Noise.of(self.noise), self.used).shifted(self.mode)
         return not self.selection and is_overdispersed(Points(rows, np.ones(len(rows))))
 
     @cached_property

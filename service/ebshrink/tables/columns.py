@@ -125,6 +125,8 @@ class ColumnRoles:
             name: names[each] if isinstance(each, int) else f"{each:g}"
             for name, each in self.optional.items()
         }
+        if "prior" in self.implied:
+            used["design"] = "a meta-analysis"
         if self.covariates:
             used["covariates"] = ", ".join(
                 each.name + " (labels)" * bool(each.is_labels) for each in self.covariates

@@ -34,24 +34,35 @@ def with_design(sample: SampledRows, columns: ColumnRoles, options: TableOptions
             )
         return columns
     producers, implied = {each.name for each in sample.producers}, dict[str, object]()
-    prior = parse_typed_prior(str(options.prior or "").strip())
-    saved = prior.get("prior", prior)
-    is_saved = "groups" in prior or (isinstance(saved, dict) and "uncertainty" in saved)
-    if "metafor" in producers and not is_saved:
+    saved_noise = _saved_noise(options)
+    if "metafor" in producers and saved_noise is None:
         implied = {"prior": _RANDOM_EFFECTS, "inflation": 1.0}
     elif "sample_size" not in optional and (
-        not is_saved or "variance_per_observation" in str(options.prior) or columns.spread.kind == "sd"
+        saved_noise is None or "variance_per_observation" in saved_noise or columns.spread.kind == "sd"
     ):
         optional |= _sample_size(sample, columns, options)
-    if not (is_saved or options.plain_maximum or as_number(str(options.selected_above)) == 0):
-        if producers & {"Seurat", "Seurat 3"}:
-            implied |= _of_seurat(sample, columns, options)
-        if "FastQTL" in producers and (names := [name for name in _TESTS if name in sample.plain]):
-            optional.setdefault("best_of", sample.plain.index(names[0]))
+    is_open = not (options.plain_maximum or as_number(str(options.selected_above)) == 0)
+    if is_open and saved_noise is None and producers & {"Seurat", "Seurat 3"}:
+        implied |= _of_seurat(sample, columns, options)
+    tests = [sample.plain.index(name) for name in _TESTS if name in sample.plain and "FastQTL" in producers]
+    if is_open and tests and (saved_noise is None or "typical_tests" in saved_noise):
+        optional.setdefault("best_of", tests[0])
     if columns.spread.kind == "sd" and "sample_size" not in optional:
         raise TableError("--sd needs the number of observations in each row: name it with --sample-size")
     df = None if "sample_size" in optional and options.df is None else columns.df
     return replace(columns, df=df, optional=optional, implied=implied)
+
+
+def _saved_noise(options: TableOptions) -> set[str] | None:
+    """The fields in the `noise` of a fitted prior, or of a summary's priors. None if there is to be a fit."""
+    given = parse_typed_prior(str(options.prior or "").strip())
+    fits = groups if isinstance(groups := given.get("groups"), list) else [given]
+    priors = [
+        it for each in fits if isinstance(each, dict) and isinstance(it := each.get("prior", each), dict)
+    ]
+    if not any(each.keys() & {"uncertainty", "uncertainty_omitted"} for each in priors) and groups is None:
+        return None
+    return {name for each in priors if isinstance(each.get("noise"), dict) for name in each["noise"]}
 
 
 def _sample_size(sample: SampledRows, columns: ColumnRoles, options: TableOptions) -> dict[str, int]:

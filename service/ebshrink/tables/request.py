@@ -65,6 +65,10 @@ def estimate_keywords(options: TableOptions) -> dict[str, Any]:
 
 def with_implied(keywords: dict[str, Any], columns: ColumnRoles) -> dict[str, Any]:
     """With the options that the table's columns imply, where none was given."""
+    implied, given = columns.implied.get("prior"), keywords.get("prior")
+    given = {"family": given} if isinstance(given, str) else given
+    if isinstance(implied, dict) and given and given.get("family", implied["family"]) == implied["family"]:
+        keywords = keywords | {"prior": implied | given}
     return {**columns.implied, **keywords} | ({"moderated": True} if columns.is_moderated else {})
 
 

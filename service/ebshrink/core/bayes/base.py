@@ -71,9 +71,9 @@ class Rows(Broadcasting, ABC):
         """The z-score with this p-value and sign."""
         return np.asarray(np.copysign(ndtri(np.maximum(self.p_value / 2, np.finfo(float).tiny)), self.z))
 
-    def size_with(self, p_value: float) -> Floats:
+    def size_with(self, p_value: Floats) -> Floats:
         """The |z/s| at which each row would have this p-value."""
-        return float(-ndtri(p_value / 2))
+        return np.asarray(-ndtri(p_value / 2))
 
     def posterior(self, component: "Component") -> "Posterior":
         """Of each row's effect, with this component as its prior."""

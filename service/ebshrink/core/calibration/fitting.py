@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ebshrink.core import tuning
 from ebshrink.core.calibration.broad import broad_prior
 from ebshrink.core.calibration.cautious import cautious_prior, leading_rates
 from ebshrink.core.calibration.normals import Sample
@@ -47,4 +48,5 @@ def _uncertainty(evidence: Evidence) -> Uncertainty:
         cautious=cautious,
         null_odds=null_odds,
         leading=leading_rates(evidence.from_reference),
+        blank_error=tuning.BLANK_ERROR * max(sample.unit, abs(float(evidence.mode - evidence.reference))),
     )

@@ -53,6 +53,7 @@ def parse_uncertainty(given: object, place: str) -> Uncertainty:
         cautious=table("cautious", 1),
         null_odds=number("null_odds", _TINY, 1 / _TINY),
         leading=table("leading", 0),
+        blank_error=number("blank_error", 0, _WIDEST) if "blank_error" in saved else np.inf,
     )
 
 

@@ -53,6 +53,8 @@ class Uncertainty:
     cautious: Array
     null_odds: float
     leading: Array
+    # A row with a larger s may have no evidence. The prior alone must not make it a discovery.
+    blank_error: float = math.inf
     # The prior's own, which is not saved twice. `cautious` follows it only if its reference is the centre.
     power: Power = NO_POWER
 
@@ -61,7 +63,8 @@ class Uncertainty:
             name: dict(zip(columns, vars(self)[name].T.tolist(), strict=True))
             for name, columns in TABLES.items()
         }
-        return {"version": VERSION, **{name: vars(self)[name] for name in SAVED}, **tables}
+        numbers = {name: vars(self)[name] for name in SAVED if name in TABLES or vars(self)[name] < math.inf}
+        return {"version": VERSION, **numbers, **tables}
 
     def middle_table(self) -> Array:
         """An even mixture of the two priors, in the caller's units and measured from the reference.
@@ -101,7 +104,7 @@ class Uncertainty:
         return self.centre + stretch * (lower - self.centre), self.centre + stretch * (upper - self.centre)
 
     def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
-        """Local rates: P(μ ≤ reference), P(μ ≥ reference) and P(μ = reference)."""
+        """Local rates: P(μ ≤ reference), P(μ ≥ reference) and P(μ = reference). NaN with no evidence."""
         power = self.power if self.reference == self.centre else Power()
         return Uncertainties([self]).tails(power.unstretched(rows, self.centre))
 
@@ -141,10 +144,8 @@ class Uncertainties:
         null = expit(np.maximum(log_odds, tuning.NULL_ODDS_POWER * log_odds))
         below, above = (np.minimum(null + (1 - null) * np.exp(each), 1.0) for each in log_signs)
         rates = np.array([below, above, self._with_leading_rates(null, rows)])
-        reach = self._for_rows([max(each.unit, abs(each.centre - each.reference)) for each in self.members])
-        if (is_blank := rows.s > tuning.BLANK_ERROR * reach).any():
-            # The prior alone must not make a discovery of such a row.
-            rates[:, is_blank & (rows.size < 1) & (np.minimum(below, above) < 0.5)] = 1.0
+        if (is_blank := rows.s > self._for_rows([each.blank_error for each in self.members])).any():
+            rates[:, is_blank & (rows.size < 1) & (np.minimum(below, above) < 0.5)] = np.nan
         return rates[0], rates[1], rates[2]
 
     def _for_rows(self, values: Sequence[float]) -> Array | float:

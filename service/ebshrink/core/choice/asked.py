@@ -191,7 +191,7 @@ def _unless_edited(asked: AskedPrior) -> AskedPrior:
     saved = given.checksums() if isinstance(given, Deferred) else given and given.get("checksums")
     if not saved or asked.needs_fit or matches(saved, checksums(asked)):
         return asked
-    return replace(asked, uncertainty=None, uncertainty_omitted=True, mode_se=0.0)
+    return replace(asked, uncertainty=None, uncertainty_omitted=True)
 
 
 @cache

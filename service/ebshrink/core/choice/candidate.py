@@ -32,7 +32,7 @@ from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
 
-_OF_THE_ROWS = ("underdispersed", "scaled_by_s")
+_OF_THE_ROWS = ("heavy_tails", "underdispersed", "scaled_by_s")
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,12 +151,15 @@ class Candidate:
 
     def refitted(self, asked: AskedPrior, guarded: bool, incumbent: Incumbent = NO_INCUMBENT) -> "Candidate":
         """Another prior, for the rows as this one saw them, and with the notices that say how that was."""
-        fit = Candidate.of(asked, self.data, guarded, self.rescaling, incumbent)
-        for each in reversed(self.fitted.notices):
-            fit = fit.led_by(each) if each.code in _OF_THE_ROWS else fit
+        fit = Candidate.of(asked, self.data, guarded, self.rescaling, incumbent).following(self)
         return replace(
             fit, free=fit.free + ["s_power"] * ("s_power" in self.free), extra_penalty=self.extra_penalty
         )
+
+    def following(self, earlier: "Candidate") -> "Candidate":
+        """With the notices of what had been freed before it."""
+        kept = [each for each in earlier.fitted.notices if each.code in _OF_THE_ROWS]
+        return replace(self, fitted=replace(self.fitted, notices=[*kept, *self.fitted.notices]))
 
     def led_by(self, first: Notice) -> "Candidate":
         return replace(self, fitted=replace(self.fitted, notices=[first, *self.fitted.notices]))

@@ -17,6 +17,7 @@ from ebshrink.core.choice.candidate import Candidate, best
 from ebshrink.core.choice.power import (
     can_stretch,
     has_free_scale,
+    holds_under_any_tails,
     log_s_spread,
     power_scores,
     unasked_penalty,
@@ -29,6 +30,7 @@ from ebshrink.core.data.dataset import Dataset
 from ebshrink.core.data.tables import Tables
 from ebshrink.core.fit.centre import beats_leaning_effects, may_be_off_centre
 from ebshrink.core.fit.grid_weights import NO_INCUMBENT, Incumbent
+from ebshrink.core.fit.outliers import with_outliers
 from ebshrink.core.fit.overstated import overstatements
 from ebshrink.core.fit.rescaling import Rescaling
 from ebshrink.core.numerics.arrays import lazy
@@ -155,14 +157,30 @@ class Contest:
         )
 
 
+def _earns(freed: Candidate, fit: Candidate, extra_penalty: float) -> bool:
+    """It has one parameter more. That a grid happens to use more or fewer components plays no part."""
+    added = (freed.asked.prior.mode == ESTIMATE) - (fit.asked.prior.mode == ESTIMATE)
+    fitted = replace(freed.fitted, dimension=fit.fitted.dimension + added)
+    return best([fit, replace(freed, fitted=fitted, extra_penalty=extra_penalty)]) is not fit
+
+
 def _centre(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
     fits = [each for each in fits if contest.guarded and each.free and contest.may_free_mode(each)]
     for index in may_be_off_centre(Tables([each.data.sample for each in fits])).nonzero()[0] if fits else ():
         fit = fits[index]
         centred = contest.with_free_mode(fit)
-        is_better = best([fit, replace(centred, extra_penalty=unasked_penalty(fit))]) is not fit
-        if is_better and beats_leaning_effects(fit.data, centred.model):
+        if _earns(centred, fit, unasked_penalty(fit)) and beats_leaning_effects(fit.data, centred.model):
             yield centred
+
+
+def _heavy_tails(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
+    if not (contest.guarded and contest.asked.is_family_open and fits[0].family.is_light_tailed):
+        return
+    for index in with_outliers(Tables([each.data.any_points(each.prior.mode) for each in fits])):
+        fit = fits[index]
+        heavy = replace(fit.asked.with_prior({"family": "point_student_t"}), is_family_open=False)
+        if (winner := best([fit, fit.refitted(heavy, guarded=True)])) is not fit:
+            yield winner.led_by(notice("heavy_tails"))
 
 
 def _overstated_errors(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
@@ -173,7 +191,8 @@ def _overstated_errors(contest: Contest, fits: list[Candidate]) -> Iterator[Cand
         samples = Tables([each.data.sample.shifted(each.prior.mode) for each in fits])
         for index, found in overstatements(samples).items():
             fit = Candidate.of(fits[index].asked, fits[index].data, True, Rescaling(found))
-            yield fit.led_by(notice("underdispersed", f"Some vary only {found.spread.min():.0%} as much."))
+            detail = f"Some rows vary only {found.spread.min():.0%} as much as their standard errors say."
+            yield fit.following(fits[index]).led_by(notice("underdispersed", detail))
 
 
 def _power(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
@@ -185,22 +204,24 @@ def _power(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
     scores = dict(zip(complete, power_scores(complete).tolist(), strict=True)) if complete else {}
     for fit in fits:
         if fit.data.selection and (spread := log_s_spread(fit)):
-            penalty = float(np.interp(spread, *tuning.SELECTED_POWER_GAIN)) - fit.parameter_penalty
+            penalty = float(np.interp(spread, *tuning.SELECTED_POWER_PENALTY))
         elif scores.get(fit, 0.0) > tuning.POWER_SCORE:
             penalty = unasked_penalty(fit)
         else:
             # Among estimated errors, those that came out small always seem to have the larger effects.
             is_plain = not (contest.asked.dependence or fit.rescaling or fit.data.has_df)
-            if is_plain and scores.get(fit, 0.0) < -tuning.CLEAR_TREND:
+            falls = is_plain and scores.get(fit, 0.0) < -tuning.CLEAR_TREND
+            if falls and depends_on_s(fit.data, fit.prior.mode):
                 yield fit.led_by(notice("depends_on_s"))
             continue
         scaled = with_power(fit, guarded=True)
-        if best([fit, replace(scaled, extra_penalty=penalty)]) is not fit:
-            yield scaled.led_by(notice("scaled_by_s", f"The power is {scaled.rescaling.power.power:.2g}."))
+        if _earns(scaled, fit, penalty) and holds_under_any_tails(scaled, fit):
+            detail = f"Effects grow as s to the power {scaled.rescaling.power.power:.2g}."
+            yield scaled.led_by(notice("scaled_by_s", detail))
 
 
 # Each takes the model so far for every dataset, and gives those that replace one.
-_FREEDOMS = (_centre, _overstated_errors, _power)
+_FREEDOMS = (_centre, _heavy_tails, _overstated_errors, _power)
 
 
 def _other_families(contest: Contest, first: Candidate) -> list[Candidate]:

@@ -14,14 +14,13 @@ from ebshrink.core.choice.candidate import Candidate
 from ebshrink.core.data.count_summary import count_points
 from ebshrink.core.data.points import Points
 from ebshrink.core.data.tables import Tables
-from ebshrink.core.numerics.arrays import Array, Mask
+from ebshrink.core.fit.outliers import with_outliers
+from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.model import Model, Shrinkage
 from ebshrink.core.request.notices import Notice, counted_rows, notice
 from ebshrink.core.request.options import ESTIMATE
 
 FEW_ROWS = 30
-# An outlier lies at least so many standard errors out.
-_FAR_SCORE = 100
 # The data allow far more nulls than a fit has when its share of them could grow by this much.
 _FAR_MORE_NULLS = 0.35
 _NULL_WINDOWS = 1.0, 0.125
@@ -94,11 +93,10 @@ def _put_down_to_noise(fit: Candidate) -> int:
 
 def _add_misfits(fits: Sequence[Candidate], notices: Sequence[list[Notice]]) -> None:
     whole = Tables([each.data.any_points(each.prior.mode) for each in fits])
-    if np.abs(whole.score).max() > _FAR_SCORE:
-        for index in _has_outlier(whole).nonzero()[0].tolist():
-            fit = fits[index]
-            if fit.family.is_light_tailed and not (fit.asked.terms and "scale" in fit.asked.terms.depends_on):
-                notices[index].append(notice("outlier"))
+    for index in with_outliers(whole).tolist():
+        fit = fits[index]
+        if fit.family.is_light_tailed and not (fit.asked.terms and "scale" in fit.asked.terms.depends_on):
+            notices[index].append(notice("outlier"))
     if min(each.model.pi for each in fits) > 1 - _FAR_MORE_NULLS:
         return
     for each, found, most in zip(fits, notices, _most_nulls(whole).tolist(), strict=True):
@@ -122,16 +120,3 @@ def _most_nulls(groups: Tables) -> Array:
         math.sqrt(1 + 2 * a) * groups.sum(groups.weight * np.exp(-a * square)) for a in _NULL_WINDOWS
     )
     return np.minimum(np.minimum(narrow, wide) / count, 1.0)
-
-
-def _has_outlier(groups: Tables) -> Mask:
-    """Whether the clear effects' root mean square is far above their geometric mean.
-
-    Under a normal or Laplace slab it is two or three times that.
-    """
-    clear = groups.weight * (np.abs(groups.score) > 4.5)
-    count, effects = groups.sum(clear), np.abs(groups.z) + 1e-300
-    ratio = np.sqrt(groups.sum(clear * np.square(effects)) / count) / np.exp(
-        groups.sum(clear * np.log(effects)) / count
-    )
-    return (-groups.least(-np.abs(groups.score)) > _FAR_SCORE) & (count > 2.5) & (ratio > 4.5 + 100 / count)

@@ -17,7 +17,8 @@ from ebshrink.core.fit.centre import mode_error
 from ebshrink.core.fit.search import scalar_maximum
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import Array
-from ebshrink.core.priors.families.registry import model_of
+from ebshrink.core.priors.families.parsing import parse_prior
+from ebshrink.core.priors.families.registry import ANY_TAILS_FAMILY, model_of
 from ebshrink.core.priors.model import Model, stacked_models
 from ebshrink.core.priors.power import Power
 from ebshrink.core.request.errors import InputError
@@ -123,10 +124,22 @@ def with_power(fit: Candidate, guarded: bool) -> Candidate:
             _MODE_REACH,
             _MODE_TOLERANCE,
         )
-    found = under(float(power), mode, is_rough=False)
-    for each in fit.fitted.notices:
-        found = found.led_by(each) if each.code == "underdispersed" else found
+    found = under(float(power), mode, is_rough=False).following(fit)
     return replace(found, free=found.free + ["s_power"] * is_free)
+
+
+def holds_under_any_tails(scaled: Candidate, fit: Candidate) -> bool:
+    """A power also helps a family whose tails are too light, although effects do not grow at all."""
+    if fit.family.name == ANY_TAILS_FAMILY:
+        return True
+
+    def log_likelihood(each: Candidate) -> float:
+        mode = each.prior.mode
+        prior = parse_prior({"family": ANY_TAILS_FAMILY, "null_weight": 1, "mode": mode})
+        asked, rescaling = replace(fit.asked, prior=prior), replace(each.rescaling, mode=mode)
+        return Candidate.of(asked, fit.data, False, rescaling, is_rough=True).fitted.log_likelihood
+
+    return log_likelihood(scaled) > log_likelihood(fit)
 
 
 def unasked_penalty(fit: Candidate) -> float:

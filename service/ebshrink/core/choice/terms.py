@@ -92,7 +92,9 @@ def _varied(
     pilot = census.pilot if keeps_selection and not is_overstated else None
     varied = Candidate(asked, data, fitted, [*base.free, "terms"], extra, base.rescaling, pilot)
     if is_overstated and not base.rescaling.overstatement:
-        varied = varied.led_by(notice("underdispersed", "That is so for some values of the covariates."))
+        varied = varied.led_by(
+            notice("underdispersed", "At some values of the covariates, rows vary less than their noise.")
+        )
     return _with_unknown_counted(varied, terms) if census.incomplete else varied
 
 

@@ -214,6 +214,26 @@ class SummarisedDataset(_ChangedDataset):
         return summarise(layout, self._change(points.rows), points.weight)
 
 
+class RebatchedDataset(Dataset):
+    """With a change that needs more than the rows, and so a pass of its own for the sample."""
+
+    def __init__(self, source: Dataset, change: Callable[[Batch], Rows]) -> None:
+        super().__init__(source.count, source.has_df)
+        self._source, self._change = source, change
+
+    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
+        return self._source.scan(partial(_of_rebatched, measure, self._change), merge)
+
+    @lazy
+    def sample(self) -> Points:
+        rows = self.scan(partial(Batch.among, places=sample_places(self.count)), Batch.joined).rows
+        return Points(rows, np.ones(len(rows)))
+
+
+def _of_rebatched(measure: Callable[[Batch], T], change: Callable[[Batch], Rows], batch: Batch) -> T:
+    return measure(replace(batch, rows=change(batch)))
+
+
 def _of_changed(measure: Callable[[Batch], T], change: Callable[[Rows], Rows], batch: Batch) -> T:
     return measure(replace(batch, rows=change(batch.rows)))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.likelihoods.student import LEAST_DF, MOST_DF, StudentRows
 from ebshrink.core.numerics.arrays import Array, Indices, lazy
 from ebshrink.core.request.covariate_columns import Covariates, joined, read_covariates
@@ -81,9 +82,14 @@ class Table:
     def batch(self, places: Indices | slice, start: int = 0) -> Batch:
         """These usable rows, with their covariates."""
         covariates = {name: each[places] for name, each in self.covariates.items()}
-        return Batch(
-            self.rows(places), covariates, start, None if self.best_of is None else self.best_of[places]
-        )
+        return Batch(self.rows(places), covariates, start, self._tests(places))
+
+    def seen(self, noise: Noise, places: Indices | slice) -> Rows:
+        """These usable rows, as a prior with this noise sees them."""
+        return noise.applied(self.rows(places), self._tests(places))
+
+    def _tests(self, places: Indices | slice) -> Array | None:
+        return None if self.best_of is None else self.best_of[places]
 
     def by_label(self, places: Indices | None = None) -> list[Indices | slice]:
         """These rows, or all, in order under each label."""

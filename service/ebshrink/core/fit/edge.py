@@ -4,8 +4,8 @@ Whatever the effects are, noise blurs z/s by at least 1. So a complete table's d
 once, as it does at an edge, at 0 among rows of one sign, or nearly so among the best of many tests.
 
 A count to either side of each place says whether to look further. The sizes are then fitted as a complete
-table, with a prior of any shape, as a family's misfit would pass for an edge. A rule must beat that with a
-prior whose peak is at 0, so that a hump of effects cannot pass for one either.
+table, with a prior of any shape, as a family's misfit would pass for an edge. A rule must beat that, and by
+more if it needs a prior with a hump, whose own flank could pass for one too.
 """
 
 import math
@@ -21,7 +21,7 @@ from ebshrink.core.fit.weights import best_weights, selection_table
 from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.registry import Noise
-from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Indices, Mask, scaled
+from ebshrink.core.numerics.arrays import LOG_ROOT_TWO_PI, Array, Floats, Indices, Mask, scaled
 from ebshrink.core.priors.components.affine import Affine
 from ebshrink.core.priors.components.gaussian import Normal
 from ebshrink.core.priors.grids import nodes_near
@@ -38,7 +38,7 @@ _PLACES = np.arange(
 _NEEDED_RISE = np.where(_PLACES == _USUAL_BIN, *tuning.EDGE_RISES)
 # The priors' atoms are this far apart, and reach so many of those steps below each size.
 _STEP, _REACH = 0.5, 14
-# Under a rule there are normals of these widths, and atoms only so far above the median size.
+# Under a rule there are also normals of these widths. Atoms this far above the median size are a tail.
 _WIDTHS, _TAIL = np.geomspace(0.1, 40, 20), 4.0
 # Sizes further than this above the median say nothing of how they begin.
 _FAR = 10.0
@@ -94,7 +94,7 @@ def plain_selection(rows: Rows) -> NoiseFields:
 def likeliest_edge(rows: Rows) -> float:
     """For rows that are said to have one. It is 0 where they start near 0, and no edge clearly helps."""
     sizes = _sizes(rows)
-    none = [(_log_likelihood(sizes) + tuning.EDGE_GAIN, 0.0)] if sizes[0] < 1 else []
+    none = [(_log_likelihood(sizes) + tuning.EDGE_GAIN + tuning.HUMP_PENALTY, 0.0)] if sizes[0] < 1 else []
     return max(_edges(rows, sizes, 1.0, MOST_EDGE) + none, default=(0.0, 0.0))[1]
 
 
@@ -151,23 +151,35 @@ def _best_of(rows: Rows, sizes: Array) -> list[tuple[float, float]]:
 
 def _log_likelihood(sizes: Array, *, is_signed: bool = False) -> float:
     """The greatest under any prior, for a complete table. Signed sizes could have been negative."""
-    near, far = (-0.5 * np.square(sizes - side * _places(sizes)[:, None]) for side in (1, -1))
-    return _greatest((near if is_signed else np.logaddexp(near, far)) - LOG_ROOT_TWO_PI, None)
+    places = _places(sizes)[:, None]
+    return _greatest(_normal(sizes - places) if is_signed else _folded(sizes, places), None)
 
 
 def _selected_log_likelihood(sizes: Array, fields: NoiseFields) -> float:
-    """The same for sizes that this rule kept, under a scale mixture of normals with any far tail."""
+    """The same for sizes that this rule kept. Atoms that could make a hump have a penalty."""
     rule, count, places = Noise.of(fields).rule, len(sizes), _places(sizes)
     assert rule
-    far = places[places > np.median(sizes) + _TAIL]
-    sd, mean = np.append(_WIDTHS, 0 * far)[:, None], np.append(0 * _WIDTHS, far)[:, None]
+    sd, mean = np.append(_WIDTHS, 0 * places)[:, None], np.append(0 * _WIDTHS, places)[:, None]
     points = Points(NormalRows(sizes, np.ones(count)), np.ones(count)).selected_by(rule)
     stack, on_step = Affine(Normal(sd), shift=mean), np.unique_counts(np.digitize(sizes, rule.steps)).counts
-    log_density = points.rows.log_density(stack.log_evidences(len(sd), points.rows)) + np.log(1 + (mean == 0))
+    log_density, selected = _folded(sizes, mean, np.hypot(sd, 1)), selection_table(points, stack, len(sd))
+    assert selected is not None
+    has_one_peak = ((sd > 0) | (mean > np.median(sizes) + _TAIL)).ravel()
+    greatest = max(
+        _greatest(log_density[has_one_peak], selected[has_one_peak]),
+        _greatest(log_density, selected) - tuning.HUMP_PENALTY,
+    )
     # Each step's share of the rows is a parameter.
     of_steps = on_step @ np.log(on_step / count) - (len(on_step) - 1) * math.log(count) / 2
-    of_rule = np.log(rule.probability(points.rows)).sum() + of_steps
-    return _greatest(log_density, selection_table(points, stack, len(sd))) + float(of_rule)
+    return float(greatest + np.log(rule.probability(points.rows)).sum() + of_steps)
+
+
+def _normal(x: Array, sd: Floats = 1.0) -> Array:
+    return np.asarray(-0.5 * np.square(x / sd) - np.log(sd) - LOG_ROOT_TWO_PI)
+
+
+def _folded(sizes: Array, mean: Array, sd: Floats = 1.0) -> Array:
+    return np.asarray(np.logaddexp(_normal(sizes - mean, sd), _normal(sizes + mean, sd)))
 
 
 def _places(sizes: Array) -> Array:

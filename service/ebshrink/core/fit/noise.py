@@ -1,10 +1,11 @@
 """What is learnt about the errors before a prior is fitted. A prior keeps it, as its field `noise`."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
-from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.data.dataset import Dataset, RebatchedDataset
 from ebshrink.core.data.tables import Tables
 from ebshrink.core.fit.centre import are_levels, excludes_zero
 from ebshrink.core.fit.edge import may_have_edge, may_have_least_size
@@ -14,9 +15,11 @@ from ebshrink.core.fit.selected import (
     contradiction,
     described,
     for_fitting,
+    given_tests,
     refuse_contradiction,
     selection_in,
     selection_of,
+    with_typical_tests,
 )
 from ebshrink.core.fit.variances import fitted_moderation
 from ebshrink.core.likelihoods.base import NoiseFields
@@ -40,7 +43,7 @@ class AskedNoise:
         if {"df", "sample_size"} <= set(columns):
             raise InputError("implies the degrees of freedom, so give it or df, not both", "sample_size")
         options.check_moderated(has_df=bool({"df", "sample_size"} & set(columns)))
-        self.selection = asked_selection(options) | ({"best_of": ESTIMATE} if "best_of" in columns else {})
+        self.selection = asked_selection(options, has_best_of="best_of" in columns)
 
     def shown_by(self, datasets: Sequence[Dataset]) -> dict[Dataset, NoiseFields]:
         """The kinds of selection that are worth seeking, in those of these datasets that have any."""
@@ -64,7 +67,20 @@ class AskedNoise:
         if not (given or shown or self.selection or data.has_df or options.inflation is not None):
             return data
         fields = {name: value for name, value in given.items() if name not in saved}
-        selection = self._selection(data, saved, {} if saved else shown, is_fitted=is_fitted)
+        asked = dict(self.selection)
+        if "best_of" in asked:
+            asked["best_of"], differs = given_tests(data)
+            if differs and is_fitted:
+                fields.setdefault("typical_tests", asked["best_of"])
+            if typical := fields.get("typical_tests"):
+                data = RebatchedDataset(
+                    data, partial(with_typical_tests, Noise.of({"typical_tests": typical}))
+                )
+            if "best_of" in saved and not is_fitted:
+                del asked["best_of"]
+        # Under a prior with another centre than 0, rows may well share a sign.
+        unsigned = {"selected_sign": "both"} if prior.mode != 0 and "selected_sign" not in saved else {}
+        selection = _selection(data, saved, asked, {} if saved else shown, unsigned, is_fitted=is_fitted)
         # Hits are the rows whose s came out small, and their edge is on that s.
         are_hits = bool(selection.keys() & {"selected_above", "best_of"})
         if data.has_df and (options.moderated or (are_hits and (is_fitted or "variance_df" not in given))):
@@ -83,7 +99,7 @@ class AskedNoise:
         if fields.get("inflation") == 1:
             del fields["inflation"]
         # A prior that was fitted to hits keeps their edge, but other rows did not have to pass it.
-        kept = fields | (selection if selection or self.selection else saved)
+        kept = fields | (selection if selection or asked else saved)
         if not kept:
             return data
         noise = Noise.of(fields | for_fitting(selection))
@@ -94,20 +110,6 @@ class AskedNoise:
         if noise.rule:
             data.select(noise.rule)
         return data
-
-    def _selection(
-        self, data: Dataset, saved: NoiseFields, shown: NoiseFields, *, is_fitted: bool
-    ) -> NoiseFields:
-        asked = self.selection
-        if saved and not (asked or is_fitted):
-            return {} if contradiction(data.sample.rows, saved) else saved
-        if not (asked or saved or shown):
-            return {}
-        fields = selection_of(data, {} if asked.get("selected_above") == 0 else saved, asked, shown)
-        if fields.keys() == {"selected_sign"} and not (asked or saved) and are_levels(data):
-            return {}
-        refuse_contradiction(data.sample.rows, fields, asked)
-        return fields
 
     def notices(self, data: Dataset, noise: NoiseFields, given: NoiseFields) -> list[Notice]:
         """What was learnt, or taken for granted, without the caller's knowing."""
@@ -123,6 +125,26 @@ class AskedNoise:
                 notice("inflation_estimated", f"Every s was multiplied by {noise['inflation']:.3g}.")
             )
         return notices
+
+
+def _selection(
+    data: Dataset,
+    saved: NoiseFields,
+    asked: NoiseFields,
+    shown: NoiseFields,
+    held: NoiseFields,
+    *,
+    is_fitted: bool,
+) -> NoiseFields:
+    if saved and not (asked or is_fitted):
+        return {} if contradiction(data.sample.rows, saved) else saved
+    if not (asked or saved or shown):
+        return {}
+    fields = selection_of(data, {} if asked.get("selected_above") == 0 else saved, held | asked, shown)
+    if fields.keys() == {"selected_sign"} and not (asked or saved) and are_levels(data):
+        return {}
+    refuse_contradiction(data.sample.rows, fields, asked)
+    return fields
 
 
 def _refuse_wide_span(data: Dataset) -> None:

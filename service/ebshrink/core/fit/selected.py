@@ -31,19 +31,23 @@ from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, FitOptions
 _NEGLIGIBLE_SIZE = 0.02
 # The relative standard error of the m that matches a median is this over the root of the rows.
 _TESTS_ERROR = 1 / math.log(2)
+# With a smaller sd of log m, the rows have one m.
+_SAME_TESTS = 0.01
 _LEAST_LOG_SHARE = -700.0
 
 
-def asked_selection(options: FitOptions) -> NoiseFields:
+def asked_selection(options: FitOptions, *, has_best_of: bool) -> NoiseFields:
     """The options that were given, by name."""
     names = ("selected_above", "selected_p", "selected_share", "selected_size", "selected_sign")
     asked = {name: value for name in names if (value := getattr(options, name)) is not None}
     if asked.keys() >= {"selected_above", "selected_p"}:
         raise InputError("give either selected_above or selected_p, not both", "selected_p")
-    if "selected_share" in asked and asked.get("selected_above") == 0:
-        raise InputError(
-            "is the share kept below an edge, and selected_above says that there is none", "selected_share"
-        )
+    asked |= {"best_of": ESTIMATE} if has_best_of else {}
+    if asked.get("selected_above") == 0 and (other := sorted(asked.keys() & {"selected_share", "best_of"})):
+        raise InputError("cannot apply, as selected_above says that no row was left out", other[0])
+    if asked.get("selected_share") == 1:
+        # Every row was kept, so there is no edge.
+        return {name: each for name, each in asked.items() if name != "selected_p"} | {"selected_above": 0.0}
     return asked
 
 
@@ -56,8 +60,8 @@ def selection_of(data: Dataset, saved: NoiseFields, asked: NoiseFields, shown: N
     if fields.get("selected_size") == ESTIMATE:
         least = data.reduce(_least_size, _least)
         fields["selected_size"] = least * bool(least > _NEGLIGIBLE_SIZE * np.median(rows.s))
-    if asked.get("best_of"):
-        fields["best_of"] = _effective_tests(data)
+    if "best_of" in asked:
+        fields["best_of"] = _effective_tests(data.sample.rows, asked["best_of"])
     if fields.get("selected_above") == ESTIMATE and "selected_above" not in asked:
         fields = _with_plain_selection(rows, fields)
     elif fields.get("selected_above", ESTIMATE if "selected_share" in fields else None) == ESTIMATE:
@@ -92,21 +96,28 @@ def _least(sizes: list[float]) -> float:
     return min(sizes)
 
 
-def _effective_tests(data: Dataset) -> float:
-    """The geometric mean of `best_of`, as log C is nearly linear in log m; or fewer, if the rows say so.
-
-    Correlated tests, such as variants in linkage, count for fewer than their number.
-    """
-    total, count = data.scan(_log_tests, partial(np.sum, axis=0))
-    given, most = math.exp(total / max(count, 1)), null_tests(data.sample.rows)
-    tests = given if math.log(given / most) < 2 * _TESTS_ERROR / math.sqrt(len(data.sample)) else most
-    return float(f"{tests:.6g}") if tests > 1 else 0.0
+def given_tests(data: Dataset) -> tuple[float, bool]:
+    """The geometric mean of `best_of`, and whether it differs by row."""
+    count, total, squares = data.scan(_log_tests, partial(np.sum, axis=0))
+    mean = total / max(count, 1)
+    return float(f"{math.exp(mean):.6g}"), bool(squares > count * (mean**2 + _SAME_TESTS**2))
 
 
 def _log_tests(batch: Batch) -> Array:
     assert batch.best_of is not None
-    known = batch.best_of[batch.best_of > 0]
-    return np.array([np.log(known).sum(), len(known)])
+    logs = np.log(batch.best_of[batch.best_of > 0])
+    return np.array([len(logs), logs.sum(), logs @ logs])
+
+
+def with_typical_tests(noise: Noise, batch: Batch) -> Rows:
+    return noise.applied(batch.rows, batch.best_of)
+
+
+def _effective_tests(rows: Rows, given: float) -> float:
+    """Or fewer, if the rows say so: correlated tests, such as variants in linkage, count for less."""
+    most = null_tests(rows)
+    tests = given if math.log(given / most) < 2 * _TESTS_ERROR / math.sqrt(len(rows)) else most
+    return float(f"{tests:.6g}") if tests > 1 else 0.0
 
 
 def contradiction(rows: Rows, fields: NoiseFields) -> tuple[str, str] | None:
@@ -128,7 +139,7 @@ def contradiction(rows: Rows, fields: NoiseFields) -> tuple[str, str] | None:
         return None
     is_below, is_far_below = rows.size < edge - ROUNDING, rows.size < max(edge - tuning.EDGE_BLUR, edge / 2)
     if is_far_below.sum() > strays or is_below.sum() > tuning.BLURRED_SHARE * count + math.sqrt(count) / 2:
-        advice = "Correct the edge, or if some such rows were kept, give selected_share"
+        advice = "Correct the edge, or if some such rows were kept, give `selected_share`"
         return "selected_above", f"{failing(is_below, f'whose |z/s| is above {edge:.4g}')}. {advice}"
     return None
 
@@ -141,7 +152,8 @@ def refuse_contradiction(rows: Rows, fields: NoiseFields, asked: NoiseFields) ->
         found = "selected_above", f"puts the edge at {edge:.4g}, but |z/s| starts abruptly at {plain:.3g}"
     if found:
         name, reason = found
-        name = "selected_p" if name == "selected_above" and "selected_p" in asked else name
+        if name == "selected_above" and name not in asked:
+            name = next((each for each in ("selected_p", "selected_share") if each in asked), name)
         raise InputError(reason, name if name in asked else f"prior.noise.{name}")
 
 
@@ -166,7 +178,8 @@ def with_share(data: Dataset, model: Model) -> NoiseFields:
     below = points.weight @ (points.rows.size * fields.get("inflation", 1.0) < fields["selected_above"])
     if not below:
         return {name: value for name, value in fields.items() if name != "selected_share"}
-    log_odds = np.log(np.expm1(np.maximum(log_selected(1.0) - log_selected(0.0), 1e-12)))
+    # A flat prior has no selection probability, and expects no row below any edge.
+    log_odds = np.log(np.expm1(np.fmax(log_selected(1.0) - log_selected(0.0), 1e-12)))
 
     def excess(log_share: float) -> float:
         return float(points.weight @ scipy.special.expit(log_share + log_odds) - below)

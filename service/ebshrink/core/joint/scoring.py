@@ -163,7 +163,8 @@ def _as_one_condition(
 ) -> None:
     mean = values["mean"][seen]
     if "s_value" in values:
-        values["s_value"][seen] = np.where(np.where(mean == 0, rows.z, mean) > 0, *alone.tails(rows)[:2])
+        tails = np.nan_to_num(alone.tails(rows)[:2], nan=1.0)
+        values["s_value"][seen] = np.where(np.where(mean == 0, rows.z, mean) > 0, *tails)
     if "lower" in values or "upper" in values:
         lower, upper = alone.interval(rows, level)
         for name, ends in {"lower": np.minimum(lower, mean), "upper": np.maximum(upper, mean)}.items():

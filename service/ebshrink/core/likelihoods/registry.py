@@ -9,6 +9,7 @@ import numpy as np
 
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.likelihoods.base import NoiseFields, NoiseModel, SelectionRule
+from ebshrink.core.likelihoods.unequal_tests import UnequalTests
 from ebshrink.core.numerics.arrays import Array, Floats
 from ebshrink.core.request.calls import checked_value
 from ebshrink.core.request.declaration import REQUIRED, declared
@@ -34,10 +35,10 @@ SELECTION_RULES: list[type[SelectionRule]] = [
     _kind("rules", "BestOf"),
 ]
 NOISE_FIELDS = {
-    name: entry for kind in [*NOISE_MODELS, *SELECTION_RULES] for name, entry in declared(kind).items()
+    name: entry
+    for kind in [*NOISE_MODELS, *SELECTION_RULES, UnequalTests]
+    for name, entry in declared(kind).items()
 }
-
-
 SELECTION_FIELDS = [name for rule in SELECTION_RULES for name in declared(rule)]
 
 
@@ -106,6 +107,7 @@ class Noise:
 
     models: Sequence[NoiseModel] = ()
     rule: SelectionRule | None = None
+    unequal_tests: Sequence[UnequalTests] = ()
 
     @classmethod
     def of(cls, fields: NoiseFields) -> "Noise":
@@ -113,10 +115,12 @@ class Noise:
             return cls()
         rules = _in_force(SELECTION_RULES, fields)
         rule = _AllOf(rules=rules, inflation=fields.get("inflation", 1.0)) if rules else None
-        return cls(tuple(_in_force(NOISE_MODELS, fields)), rule)
+        return cls(tuple(_in_force(NOISE_MODELS, fields)), rule, _in_force([UnequalTests], fields))
 
-    def applied(self, rows: Rows) -> Rows:
-        """From the rows as they were given to the rows that the prior sees."""
+    def applied(self, rows: Rows, tests: Array | None = None) -> Rows:
+        """From the rows as they were given, with their `best_of`, to the rows that the prior sees."""
+        if self.unequal_tests and tests is not None:
+            rows = self.unequal_tests[0].applied(rows, tests)
         for model in self.models:
             rows = model.applied(rows)
         return rows

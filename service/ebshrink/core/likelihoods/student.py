@@ -73,7 +73,7 @@ class StudentRows(Rows):
     def p_value(self) -> Array:
         return np.asarray(2 * stdtr(self.df, -self.size))
 
-    def size_with(self, p_value: float) -> Floats:
+    def size_with(self, p_value: Floats) -> Floats:
         return np.asarray(-stdtrit(self.df, p_value / 2))
 
     def integrated(self, component: Component) -> Posterior:

@@ -17,6 +17,8 @@ from ebshrink.core.priors.power import NO_POWER, Power
 from ebshrink.core.request.options import Options
 
 _NEGLIGIBLE_CHANCE = 1e-300
+# Marks the error rate of a row with no evidence. It ranks last, and surer rows do not pay for it.
+BLANK_RATE = 2.0
 
 
 class FitUncertainty(Protocol):
@@ -60,7 +62,7 @@ class Scorer:
             return [(self, places)]
         batch = table.batch(places)
         own, scorer = self.varied(
-            replace(batch, rows=self.noise.applied(batch.rows)) if batch.rows.s[0] else batch
+            replace(batch, rows=self.noise.applied(batch.rows, batch.best_of)) if batch.rows.s[0] else batch
         )
         if len(own) == len(batch):
             return [(scorer, places)]
@@ -189,10 +191,12 @@ class Block:
             at_most, at_least, _ = self._prepared.tails
             gap = self.placed(self.posterior.mean) - self.reference
             rate = np.where(np.where(gap == 0, self.rows.z - self.reference, gap) > 0, at_most, at_least)
-        return np.where(self.rows.exposure > 0, rate, 1.0) if isinstance(self.rows, CountRows) else rate
+        is_blank = self.rows.exposure == 0 if isinstance(self.rows, CountRows) else np.isnan(rate)
+        return np.where(is_blank, BLANK_RATE, rate)
 
     def null_rate(self) -> Floats:
-        return self.at_reference if self._prepared.tails is None else self._prepared.tails[2]
+        tails = self._prepared.tails
+        return self.at_reference if tails is None else np.nan_to_num(tails[2], nan=BLANK_RATE)
 
     @lazy
     def component_probabilities(self) -> Array:

@@ -12,7 +12,7 @@ from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.covariates.strata import StratifiedRows
 from ebshrink.core.data.table import Table
 from ebshrink.core.numerics.arrays import Array, Column, Floats, Indices
-from ebshrink.core.outputs.block import Block, ExactRows, Prepared, Scorer
+from ebshrink.core.outputs.block import BLANK_RATE, Block, ExactRows, Prepared, Scorer
 from ebshrink.core.outputs.cutoff import Cutoffs
 from ebshrink.core.outputs.ranks import Ranked, Ranks
 from ebshrink.core.outputs.registry import Need, Output, all_needs
@@ -92,9 +92,7 @@ class Scoring:
         """What `ranker` gives turns some rows' own error rates into those of their lists."""
         for key, places in self.ranked_lists(columns, table):
             rates = columns[key.column][places]
-            # A row with no evidence has a rate of 1, which the surer rows must not pay for.
-            is_blank = (rates == 1) & (table.s[places] > 0 if table.exact.size else True)
-            columns[key.column][places] = np.where(is_blank, 1.0, ranker(key)(rates))
+            columns[key.column][places] = np.where(rates == BLANK_RATE, 1.0, ranker(key)(rates))
         columns.pop(_STRATUM, None)
         return columns | {
             each.name: each.holds(columns[each.name], self.options) for each in self.outputs if each.holds
@@ -121,7 +119,7 @@ class Scoring:
         keep: Callable[[Array], Array],
     ) -> list[Array]:
         """Scores these usable rows, and returns what `keep` makes of each block's log marginals."""
-        rows = scorer.noise.applied(table.rows(places))
+        rows = table.seen(scorer.noise, places)
         needs = all_needs(tuple(self.outputs))
         cutoffs = Cutoffs(scorer.model, rows) if Need.CUTOFF in needs else None
         prepared = self._prepared(scorer, rows, needs)
@@ -199,7 +197,7 @@ class Scoring:
 
 
 def _to_rank(scorer: Scorer, table: Table, places: Indices) -> list[tuple[Ranked, Indices]]:
-    model, uncertainty, rows = scorer.model, scorer.uncertainty, scorer.noise.applied(table.rows(places))
+    model, uncertainty, rows = scorer.model, scorer.uncertainty, table.seen(scorer.noise, places)
     if isinstance(uncertainty, StratifiedRows):
         return [
             (Ranked(model.take(own), uncertainty.middle_model(member, own), rows[own]), places[own])

@@ -15,7 +15,8 @@ _LEAST_GROUPS = 8
 
 def is_plain(scorer: Scorer) -> bool:
     """Whether it may be stacked. A few groups whose fits freed more must not slow all the others."""
-    return not (scorer.components or scorer.varied or scorer.power or scorer.mode_se or scorer.noise.rule)
+    is_freed = scorer.power or scorer.mode_se or scorer.noise.rule or scorer.noise.unequal_tests
+    return not (scorer.components or scorer.varied or is_freed)
 
 
 def stacked(scorers: Sequence[Scorer], sizes: Indices) -> Scorer | None:

@@ -31,13 +31,12 @@ MEANINGS = {
     "at_bound": "A fitted parameter stopped at the edge of its allowed range. The fit is the best within "
     "that range; another family may suit the data better.",
     "not_converged": "The search stopped before it could confirm the maximum.",
-    "underdispersed": "Rows vary clearly less than their standard errors say, so those errors are too large. "
-    "That is not taken as evidence against effects: intervals are wider for it, and covariates cannot "
-    "narrow them.",
+    "underdispersed": "Errors that are too large are not taken as evidence against effects: intervals are "
+    "wider for it, and covariates cannot narrow them.",
     "selected_rows": "The fit allows for that selection, and so for the winner's curse. Selected rows say "
     "little of pi. If no row was left out, give `selected_above=0`.",
-    "scaled_by_s": "Effects clearly grow with their standard errors, so the prior is stretched for each row "
-    'by a power of s. To fit one prior for all, give it "s_power": 0.',
+    "scaled_by_s": "The prior is stretched for each row by a power of its standard error. To fit one prior "
+    'for all, give it "s_power": 0.',
     "centred_by_s": "Effects clearly vary with their standard errors, so the prior follows s, as its `terms` "
     'say. To fit one prior for all, give it "s_power": 0.',
     "inflation_estimated": "That matches the noise to the centre of the data. Many small real effects look "
@@ -56,6 +55,8 @@ MEANINGS = {
     "with lower or s_value among the `outputs`.",
     "outlier": "A few estimates dwarf the others and have stretched the prior, so that moderate effects "
     "are shrunk too hard. Remove them if they are errors, or use point_student_t.",
+    "heavy_tails": "A few estimates dwarf the others, so the prior is point_student_t, which they do not "
+    "stretch. Check that they are not errors.",
     "light_tails": "Estimates far beyond their errors were put down to noise and shrunk hard, as the prior's "
     "tails are lighter than those of t noise. Use normal_scale_mixture, the default with `df`.",
     "df_left_out": "The prior was fitted to estimated standard errors, but these were taken as known, which "
