@@ -65,7 +65,10 @@ class GridFit:
 
 
 class GridWeights:
-    """The null is at `mode`. A `null_count` of None leaves it out, and a `pi` holds its weight."""
+    """The null is at `mode`. A `null_count` of None leaves it out, and a `pi` holds its weight.
+
+    An `effect_count` goes to the component that best explains effects as large as the noise.
+    """
 
     def __init__(
         self,
@@ -73,6 +76,7 @@ class GridWeights:
         points: Points,
         *,
         null_count: float | None,
+        effect_count: float = 0.0,
         pi: float | None = None,
         mode: float = 0.0,
     ) -> None:
@@ -89,13 +93,20 @@ class GridWeights:
         self.likelihood = Banded.empty(len(points), is_cut=is_cut)
         self.null_selected = floored(about_null.log_null_selected) + np.zeros(len(points))
         self.selected: Array | None = None
-        # The null's pseudo-observations have to be selected like any others.
-        self.null_count = (
-            self.first * (null_count or 0.0) * (self.null_selected @ points.weight / points.weight.sum())
-        )
         grid = np.repeat(np.arange(len(grids)), [len(each.positions) for each in grids])
         self._add(grid, np.concatenate([each.positions for each in grids]))
         self.constant = float(points.weight @ about_null.rows.log_density(self.reference))
+        self.counts = np.zeros(self.likelihood.size)
+        if self.first and null_count:
+            # The null's pseudo-observations have to be selected like any others.
+            self.counts[0] = null_count * (self.null_selected @ points.weight / points.weight.sum())
+        if effect_count:
+            s = np.exp(points.log_typical_s).reshape(1)
+            row = points.rows.typical(mode + math.sqrt(2) * s, s)
+            stacks = (
+                each.build(each.positions[:, None]).log_evidences(len(each.positions), row) for each in grids
+            )
+            self.counts[self.first + np.vstack([*stacks]).argmax()] = effect_count
 
     def _add(self, grid: Indices, position: Array) -> None:
         chosen = [(each, position[grid == index, None]) for index, each in enumerate(self.grids)]
@@ -125,12 +136,10 @@ class GridWeights:
             self.selected = np.vstack([before, with_held(self.null_selected, np.vstack(tables))])
 
     def _solve(self, start: Array | None, tolerance: float, *, is_rough: bool) -> Weights:
-        counts = np.zeros(self.likelihood.size)
-        counts[0] = self.null_count
         return best_weights(
             self.likelihood,
             self.points.weight,
-            counts,
+            np.append(self.counts, np.zeros(self.likelihood.size - len(self.counts))),
             start,
             _POLISH * tolerance,
             selected=self.selected,
@@ -191,7 +200,8 @@ class GridWeights:
         )
 
     def _objective(self, solved: Weights) -> float:
-        penalty = self.null_count * math.log(solved.shares[0]) if self.null_count else 0.0
+        (counted,) = self.counts.nonzero()
+        penalty = float(self.counts[counted] @ np.log(solved.shares[counted]))
         return solved.value + self.constant + penalty
 
     def fit_of(self, solved: Weights) -> GridFit:

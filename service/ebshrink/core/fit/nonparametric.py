@@ -53,6 +53,9 @@ class GridProblem(ModeProblem):
 
     def solve_under(self, guard: Penalty, view: View, plain: Sequence[Solution]) -> list[Solution]:
         null_count = float(guard.null[0])
+        if view.points.selection:
+            # The null can explain any few hits near the edge, so here the guard leans away from it.
+            return [self._solved(view, self.null_count, effect_count=float(guard.effect[0]))]
         return (
             [self._solved(view, null_count)] if self.is_pi_free and null_count > self.null_count else [*plain]
         )
@@ -66,6 +69,7 @@ class GridProblem(ModeProblem):
         null_count: float,
         tolerance: float = GRID_TOLERANCE,
         incumbent: Incumbent = NO_INCUMBENT,
+        effect_count: float = 0.0,
     ) -> Solution:
         points, grids = view.points, self.family.grids(self.asked, view.points, view.layout)
         if screened := [each for each in grids if each.is_screened]:
@@ -75,6 +79,7 @@ class GridProblem(ModeProblem):
             grids,
             points,
             null_count=null_count if self.has_null else None,
+            effect_count=effect_count,
             pi=self.asked.get("pi"),
             mode=view.mode - view.layout.centre,
         )
