@@ -62,7 +62,8 @@ def accuracy(arguments):
     for truth, count, runs in ACCURACY:
         errors = []
         for data in simulations(truth, count, runs, arguments):
-            fits = (ebshrink.estimate(**data.keywords | change) for change in ({"covariates": None}, {}))
+            one_prior = {"covariates": None, "prior": data.keywords.get("prior") or {"s_power": 0}}
+            fits = (ebshrink.estimate(**data.keywords | change) for change in (one_prior, {}))
             errors.append(
                 [
                     *(data.squared_error(each.posterior["mean"]) for each in fits),
@@ -93,9 +94,9 @@ def tables(_):
     if not (folder := os.environ.get("EBSHRINK_TEST_DATA")):
         print("EBSHRINK_TEST_DATA is not set, so the real tables are left out.")
         return
-    print("| Table | Held-out log-likelihood under one prior | Depending on s |\n|---|---|---|")
+    print("| Table | Held-out log-likelihood under one prior | By default |\n|---|---|---|")
     for name, (z, s) in real_tables(Path(folder)).items():
-        print(f"| {name} | {held_out(z, s, None):,.1f} | {held_out(z, s, {'depends_on': ['s']}):,.1f} |")
+        print(f"| {name} | {held_out(z, s, {'s_power': 0}):,.1f} | {held_out(z, s, None):,.1f} |")
 
 
 def speed(arguments):

@@ -114,6 +114,11 @@ def test_the_edge_under_a_hump_of_effects_is_found():
     assert ebshrink.estimate(z[z > 1.96], 1).prior.noise["selected_above"] == pytest.approx(1.96, abs=0.01)
 
 
+def test_estimates_that_were_rounded_to_zero_and_lost_are_no_least_size():
+    z = np.random.default_rng(0).normal(0, 0.3, 1500).round(2)
+    assert "noise" not in ebshrink.estimate(z[z != 0], 0.2).prior
+
+
 def test_a_free_centre_explains_one_sign_by_itself():
     _, z, s = hits("N(0, 1), p < 0.05", 150)
     prior = ebshrink.estimate(np.abs(z), s, prior="normal", mode="estimate").prior

@@ -124,13 +124,9 @@ def _edges(rows: Rows, sizes: Array, low: float, high: float) -> list[tuple[floa
         rises = _rise(*passed).max(axis=0) * (low <= edges) * (edges <= high)
         for index in np.argsort(-rises)[:tried]:
             if rises[index] > 0:
-                fields = {"selected_above": float(edges[index]), "selected_share": ESTIMATE}
-                found.append(
-                    (
-                        _selected_log_likelihood(sizes, fields) + math.log(edge_odds[index]),
-                        float(edges[index]),
-                    )
-                )
+                edge, log_odds = float(edges[index]), math.log(edge_odds[index])
+                fields = {"selected_above": edge, "selected_share": ESTIMATE}
+                found.append((_selected_log_likelihood(sizes, fields) + log_odds, edge))
     return found
 
 
@@ -196,8 +192,10 @@ def _greatest(log_density: Array, selected: Array | None) -> float:
 def may_have_least_size(samples: Tables) -> Mask:
     """For each table, whether |z| starts abruptly at its least value c.
 
-    Rows whose errors are wider than 2c are about as likely to fall below c as between c and 2c.
+    Rows whose errors are wider than 2c are about as likely to fall below c as between c and 2c. Rounding to
+    multiples of c, which can make a z of 0 missing, leaves none strictly between.
     """
     size = np.abs(samples.z)
-    reach = 2 * samples.for_points(samples.least(size))
-    return np.asarray(samples.sum((size < reach) & (samples.s > reach)) >= tuning.LEAST_SIZE_ROWS)
+    least = samples.for_points(samples.least(size))
+    is_between = (size > least) & (size < (2 - ROUNDING) * least)
+    return np.asarray(samples.sum(is_between & (samples.s > 2 * least)) >= tuning.LEAST_SIZE_ROWS)

@@ -11,6 +11,7 @@ from ebshrink.core.fit.centre import are_levels, excludes_zero
 from ebshrink.core.fit.edge import may_have_edge, may_have_least_size
 from ebshrink.core.fit.inflation import estimated_inflation
 from ebshrink.core.fit.selected import (
+    RISES,
     asked_selection,
     contradiction,
     described,
@@ -51,11 +52,10 @@ class AskedNoise:
         if not datasets or self.options.plain_maximum or asked.get("selected_above") == 0:
             return {}
         samples, shown = Tables([each.sample for each in datasets]), dict[Dataset, NoiseFields]()
-        looks = {"selected_size": may_have_least_size} | (
-            {} if "selected_p" in asked else {"selected_above": may_have_edge}
-        )
+        looks = {} if "selected_size" in asked else {"selected_size": may_have_least_size}
+        looks |= {} if asked.keys() & {"selected_above", "selected_p"} else {RISES: may_have_edge}
         for name, look in looks.items():
-            for index in () if name in asked else look(samples).nonzero()[0].tolist():
+            for index in look(samples).nonzero()[0].tolist():
                 shown.setdefault(datasets[index], {})[name] = ESTIMATE
         return shown
 
@@ -122,7 +122,7 @@ class AskedNoise:
             notices.append(notice("selected_rows", f"Rows seem to have been kept {described(noise)}."))
         if self.options.inflation == ESTIMATE:
             notices.append(
-                notice("inflation_estimated", f"Every s was multiplied by {noise['inflation']:.3g}.")
+                notice("inflation_estimated", f"Every s was multiplied by {noise.get('inflation', 1):.3g}.")
             )
         return notices
 

@@ -27,6 +27,8 @@ from ebshrink.core.priors.model import Model
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, FitOptions
 
+# Among the fields that rows show: their sizes rise abruptly, by a rule that is yet to be found.
+RISES = "rises"
 # A least |z| under this part of the median s leaves out too few rows to matter.
 _NEGLIGIBLE_SIZE = 0.02
 # The relative standard error of the m that matches a median is this over the root of the rows.
@@ -62,7 +64,7 @@ def selection_of(data: Dataset, saved: NoiseFields, asked: NoiseFields, shown: N
         fields["selected_size"] = least * bool(least > _NEGLIGIBLE_SIZE * np.median(rows.s))
     if "best_of" in asked:
         fields["best_of"] = _effective_tests(data.sample.rows, asked["best_of"])
-    if fields.get("selected_above") == ESTIMATE and "selected_above" not in asked:
+    if fields.pop(RISES, None):
         fields = _with_plain_selection(rows, fields)
     elif fields.get("selected_above", ESTIMATE if "selected_share" in fields else None) == ESTIMATE:
         fields["selected_above"] = likeliest_edge(rows)
@@ -76,7 +78,6 @@ def selection_of(data: Dataset, saved: NoiseFields, asked: NoiseFields, shown: N
 
 def _with_plain_selection(rows: Rows, fields: NoiseFields) -> NoiseFields:
     """An edge in the sizes is another rule only if it lies well beyond those that are known."""
-    fields = {name: value for name, value in fields.items() if name != "selected_above"}
     found = plain_selection(rows)
     onsets = [fields.get("selected_size", 0.0) / np.median(rows.s)]
     if tests := fields.get("best_of"):
