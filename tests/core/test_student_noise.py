@@ -189,10 +189,10 @@ def test_each_group_has_its_own_moderation_even_when_scored_together():
 
 def test_totals_ranks_and_covariates_see_the_moderated_errors():
     z, s, _ = small_study(200, 9, real=0.4)
-    noise = ebshrink.estimate(z, s, df=4, prior=LAPLACE, outputs=[]).prior.noise
-    d0, scale = noise["variance_df"], noise["variance_scale"]
-    raw = {"z": z, "s": s, "df": 4, "prior": "point_normal"}
-    by_hand = raw | {"s": np.sqrt((d0 * scale + 4 * s**2) / (d0 + 4)), "df": d0 + 4, "moderated": True}
+    d0, scale = 5, 0.3
+    prior = {"family": "point_normal", "noise": {"variance_df": d0, "variance_scale": scale}}
+    raw, moderated = {"z": z, "s": s, "df": 4, "prior": prior}, np.sqrt((d0 * scale + 4 * s**2) / (d0 + 4))
+    by_hand = {"z": z, "s": moderated, "df": d0 + 4, "moderated": True, "prior": "point_normal"}
     assert ebshrink.total(**raw).sd == pytest.approx(ebshrink.total(**by_hand).sd, rel=1e-4)
     options = {"outputs": ["mean", "rank"], "covariates": {"x": np.abs(z).round() + np.arange(200) % 3}}
     found, wanted = (ebshrink.estimate(**each, **options).posterior for each in (raw, by_hand))
