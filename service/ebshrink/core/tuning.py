@@ -75,7 +75,7 @@ OVERSTATED_ERRORS, LEAST_EXCESS = 3.8, 0.04
 EDGE_RISES = 2.6, 3.2
 # The gain in log-likelihood that claims a rule is the first + the second / rows.
 EDGE_GAIN, EDGE_GAIN_OVER_ROWS = 4.0, 20
-# And this much more where the prior needs a hump. Large effects, 60 rows: false claims 0.5 → 10%.
+# And this much more where the prior needs a hump. Large effects would otherwise pass for an edge.
 HUMP_PENALTY = 4.5
 # The gain that claims one sign alone.
 SIGN_GAIN = 8.0
