@@ -272,7 +272,7 @@ def _evidence(fit: Candidate) -> Evidence:
     mode, reference, rescaling = fit.prior.mode, fit.reference, fit.rescaling
     points = fit.data.survey(mode).on_both_sides()
     return Evidence(
-        points=Rescaling(power=rescaling.power).points(points) if rescaling else points,
+        points=Rescaling(power=rescaling.power).points(points),
         mode=mode,
         reference=reference,
         mode_is_fitted=fit.asked.prior.mode == ESTIMATE,

@@ -21,7 +21,7 @@ _STEP, _MOST_WIDTHS, _WIDEST = math.log(1.6), 20, 3.0
 _SIDES = np.array([0.0, 1.0, -1.0])
 # Among selected rows, nulls show only as a gap between the edge and the effects, so those need a hump.
 _SELECTED_SIDES = np.append(_SIDES, [3.0, -3.0])
-# It also comes at the rows' own centre, if that is this many standard errors from the mode.
+# Each width also comes at the rows' own centre, if that is this many standard errors from the mode.
 _PLAINLY_OFF_CENTRE, _CENTRE_STEPS = 4.0, 6
 
 

@@ -39,8 +39,8 @@ def _repeats_counts(column: Array, rows: CountRows) -> bool:
     """Counts have too few values for neighbours to tell. So a column must not just rise or fall with them."""
     is_known = ~np.isnan(column) & (rows.exposure > 0)
     column, rows = column[is_known], rows[np.flatnonzero(is_known)]
-    failures = rows.exposure - rows.events if rows.greatest == 1 else rows.events
-    for values in (rows.events, failures, rows.z) if len(rows) >= tuning.LEAST_LEAK_COUNTS else ():
+    failures = [rows.exposure - rows.events] if rows.greatest == 1 else []
+    for values in (rows.events, *failures, rows.z) if len(rows) >= tuning.LEAST_LEAK_COUNTS else ():
         # Rates that are equal but for rounding tie.
         values = values.astype(np.float32)
         for side in 1, -1:

@@ -189,13 +189,32 @@ class ArrayDataset(Dataset):
         return Points(rows, np.ones(len(rows)))
 
 
-class _ChangedDataset(Dataset):
-    def __init__(self, source: Dataset, change: Callable[[Rows], Rows]) -> None:
+class RebatchedDataset(Dataset):
+    """With the rows that `rows_of` makes of each batch. Its sample needs a pass of its own."""
+
+    def __init__(self, source: Dataset, rows_of: Callable[[Batch], Rows]) -> None:
         super().__init__(source.count, source.has_df)
-        self._source, self._change = source, change
+        self._source, self._rows_of = source, rows_of
 
     def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
-        return self._source.scan(partial(_of_changed, measure, self._change), merge)
+        return self._source.scan(partial(_of_rebatched, measure, self._rows_of), merge)
+
+    @lazy
+    def sample(self) -> Points:
+        rows = self.scan(partial(Batch.among, places=sample_places(self.count)), Batch.joined).rows
+        return Points(rows, np.ones(len(rows)))
+
+
+def _of_rebatched(measure: Callable[[Batch], T], rows_of: Callable[[Batch], Rows], batch: Batch) -> T:
+    return measure(replace(batch, rows=rows_of(batch)))
+
+
+class _ChangedDataset(RebatchedDataset):
+    """A change that needs only the rows can be made to the source's sample."""
+
+    def __init__(self, source: Dataset, change: Callable[[Rows], Rows]) -> None:
+        super().__init__(source, partial(_of_rows, change))
+        self._change = change
 
     @lazy
     def sample(self) -> Points:
@@ -212,30 +231,6 @@ class SummarisedDataset(_ChangedDataset):
     def summarise(self, layout: Layout) -> Summary:
         points = self._source.survey(self._centre).shifted(-self._centre)
         return summarise(layout, self._change(points.rows), points.weight)
-
-
-class RebatchedDataset(Dataset):
-    """With a change that needs more than the rows, and so a pass of its own for the sample."""
-
-    def __init__(self, source: Dataset, change: Callable[[Batch], Rows]) -> None:
-        super().__init__(source.count, source.has_df)
-        self._source, self._change = source, change
-
-    def scan(self, measure: Callable[[Batch], T], merge: Callable[[list[T]], T]) -> T:
-        return self._source.scan(partial(_of_rebatched, measure, self._change), merge)
-
-    @lazy
-    def sample(self) -> Points:
-        rows = self.scan(partial(Batch.among, places=sample_places(self.count)), Batch.joined).rows
-        return Points(rows, np.ones(len(rows)))
-
-
-def _of_rebatched(measure: Callable[[Batch], T], change: Callable[[Batch], Rows], batch: Batch) -> T:
-    return measure(replace(batch, rows=change(batch)))
-
-
-def _of_changed(measure: Callable[[Batch], T], change: Callable[[Rows], Rows], batch: Batch) -> T:
-    return measure(replace(batch, rows=change(batch.rows)))
 
 
 def sample_places(count: int, size: int = SAMPLE_ROWS) -> Indices:
