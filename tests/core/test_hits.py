@@ -211,6 +211,28 @@ def test_levels_whose_errors_are_overstated_have_no_edge(spread):
     assert "noise" not in fit(np.random.default_rng(0).normal(6, spread, 200), 1).prior
 
 
+@pytest.mark.parametrize(("count", "spread", "least_deaths"), [(300, 0.1, 10), (3000, 0.2, 20)])
+def test_rates_whose_imprecise_rows_were_suppressed_are_no_hits(count, spread, least_deaths):
+    rng = np.random.default_rng(0)
+    expected, rate = rng.lognormal(2.5, 1.3, count), rng.lognormal(0, spread, count)
+    deaths = rng.poisson(expected * rate)
+    rate, z, s = np.array([rate, deaths / expected, np.sqrt(deaths) / expected])[:, deaths >= least_deaths]
+    assert claimed(z, s, 1)
+    found = fit(z, s, outputs=["mean"])
+    assert "selected_rows" not in codes(found)
+    assert found.prior.mode == pytest.approx(rate.mean(), rel=0.1)
+    assert np.linalg.norm(found.posterior["mean"] - rate) < np.linalg.norm(z - rate)
+
+
+@pytest.mark.parametrize(("power", "least_size"), [(0, 0), (0.5, 0), (1, 0), (0, 2.5)])
+def test_positive_hits_whose_errors_are_far_apart_are_no_levels(power, least_size):
+    rng = np.random.default_rng(0)
+    s = rng.lognormal(0, 1, 6000)
+    z = rng.normal(rng.laplace(0, 3, 6000) * (rng.random(6000) < 0.3) * s**power, s)
+    is_kept = (z > 2.576 * s) & (z > least_size)
+    assert fit(z[is_kept], s[is_kept]).prior.noise["selected_above"] == pytest.approx(2.576, abs=0.05)
+
+
 def test_a_plain_edge_is_applied_and_announced_unless_it_is_denied():
     _, z, s = hits(GWAS, 200)
     found, denied = fit(z, s), fit(z, s, selected_above=0)

@@ -9,7 +9,10 @@ from ebshrink.core import tuning
 from ebshrink.core.data.dataset import ArrayDataset, Dataset
 from ebshrink.core.data.points import Points
 from ebshrink.core.data.tables import Tables
+from ebshrink.core.fit.edge import ROUNDING
 from ebshrink.core.fit.fitting import fit_prior
+from ebshrink.core.likelihoods.normal import NormalRows
+from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.numerics.arrays import Array, Mask
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.model import Model
@@ -23,6 +26,8 @@ _LEANING = [
 ]
 # Rates and other levels have one sign too, and those that are nearly 0 look cut off there.
 _ONE_SIGNED = parse_prior({"family": "laplace", "mode": "estimate"}), parse_prior("point_laplace")
+# The effects behind a list of hits: tails of any weight about 0.
+_OF_HITS = parse_prior({"family": "normal_scale_mixture", "null_weight": 1})
 # Nulls are counted beyond this score, on the side that the rows lean away from.
 _FAR_SIDE = 0.5
 
@@ -65,6 +70,33 @@ def are_levels(data: Dataset) -> bool:
     rows = ArrayDataset(data.sample.rows)
     centred, folded = (fit_prior(each, rows, guarded=False).log_likelihood for each in _ONE_SIGNED)
     return bool(centred > folded + rows.count * math.log(2))
+
+
+def are_suppressed_levels(data: Dataset, edge: float) -> bool:
+    """For rows of one sign past an edge: whether levels, less the imprecise ones, are likelier than hits.
+
+    Both have the edge, so the likelihood is of z and s together. Among hits s is log-normal, and effects grow
+    by some power of it. Among levels z is log-normal whatever its size |z/s|. So with one law for the sizes,
+    levels differ from hits at a power of 1 only in whether z or s is the log-normal one.
+    """
+    rows = data.sample.rows
+    z, s = (each[rows.size >= edge] for each in (np.abs(rows.z), rows.s))
+    spread_of_z, spread_of_s = (max(np.log(each).std(), ROUNDING) for each in (z, s))
+    # Levels have a mode that nobody asked for.
+    gain = len(z) * math.log(spread_of_s / spread_of_z) - tuning.FREEDOM_GAIN
+    if gain <= 0:
+        return False
+
+    def as_hits(power: float, **fields: float) -> float:
+        scaled = ArrayDataset(NormalRows(z / s**power, s ** (1 - power)))
+        rule = Noise.of({"selected_above": edge, **fields}).rule
+        assert rule
+        scaled.select(rule)
+        return float(fit_prior(_OF_HITS, scaled, guarded=False).log_likelihood - power * np.log(s).sum())
+
+    # Hits also gather above a least fold change, which the rows place to within about 1 / n.
+    above_least = as_hits(0, selected_size=float(z.min())) - math.log(len(z))
+    return as_hits(1) + gain > max(as_hits(0), as_hits(0.5), above_least)
 
 
 def mode_error(points: Points, model: Model) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ebshrink.core.data.dataset import Dataset, RebatchedDataset
 from ebshrink.core.data.tables import Tables
-from ebshrink.core.fit.centre import are_levels, excludes_zero
+from ebshrink.core.fit.centre import are_levels, are_suppressed_levels, excludes_zero
 from ebshrink.core.fit.edge import may_have_edge, may_have_least_size
 from ebshrink.core.fit.inflation import estimated_inflation
 from ebshrink.core.fit.selected import (
@@ -141,8 +141,10 @@ def _selection(
     if not (asked or saved or shown):
         return {}
     fields = selection_of(data, {} if asked.get("selected_above") == 0 else saved, held | asked, shown)
-    if fields.keys() == {"selected_sign"} and not (asked or saved) and are_levels(data):
-        return {}
+    if "selected_sign" in fields and "selected_size" not in fields and not (asked or saved):
+        edge = fields.get("selected_above")
+        if are_suppressed_levels(data, edge) if edge else are_levels(data):
+            return {}
     refuse_contradiction(data.sample.rows, fields, asked)
     return fields
 
