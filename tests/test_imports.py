@@ -27,6 +27,7 @@ LAYERS = [
     ["core.outputs"],
     ["core.pipeline"],
     ["core.in_memory", "core.joint"],
+    ["core.arms"],
     ["catalogue"],
     ["report"],
     ["estimation"],

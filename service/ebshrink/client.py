@@ -92,6 +92,8 @@ class Client:
     estimate_grouped = _remote(estimation.estimate_grouped, "estimate/grouped")
     estimate_joint = _remote(estimation.estimate_joint, "estimate/joint")
     estimate_counts = _remote(estimation.estimate_counts, "estimate/counts")
+    estimate_arms = _remote(estimation.estimate_arms, "estimate/arms")
+    plan = _remote(estimation.plan, "plan")
     compare = _remote(estimation.compare, "compare")
     draws = _remote(estimation.draws, "draws")
     total = _remote(estimation.total, "total")

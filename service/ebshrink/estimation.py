@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ebshrink.core.calibration.scoring import Uncertainty
-from ebshrink.core.calibration.sensitivity import TotalPrior
+from ebshrink.core import pipeline
+from ebshrink.core.arms.pipeline import shrink_arms
 from ebshrink.core.choice.asked import parse_asked
-from ebshrink.core.covariates.strata import StratifiedRows
 from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.data.table import Table, read_rows
 from ebshrink.core.in_memory import (
@@ -21,17 +20,18 @@ from ebshrink.core.in_memory import (
     shrink_counts,
     shrink_groups,
 )
+from ebshrink.core.outputs.planning import planned
 from ebshrink.core.outputs.registry import Need
-from ebshrink.core.outputs.totals import added, stratified_total, weighted_total
-from ebshrink.core.pipeline import Plan, contest_of, models_of, with_noise
+from ebshrink.core.outputs.totals import read_weights, total_under
+from ebshrink.core.pipeline import contest_of, models_of, with_noise
 from ebshrink.core.priors.families.registry import AUTO
 from ebshrink.core.request.calls import takes
 from ebshrink.core.request.covariate_columns import named_columns
-from ebshrink.core.request.declaration import LARGEST
 from ebshrink.core.request.errors import InputError
-from ebshrink.core.request.inputs import numbers, refuse_first, whole_number_in
+from ebshrink.core.request.inputs import whole_number_in
 from ebshrink.core.request.options import (
     MOST_DRAWS,
+    ArmsRequest,
     CompareRequest,
     CountDrawsRequest,
     CountsRequest,
@@ -40,15 +40,18 @@ from ebshrink.core.request.options import (
     GroupedRequest,
     JointDrawsRequest,
     JointRequest,
+    PlanRequest,
     TotalRequest,
 )
 from ebshrink.core.request.results import (
+    ArmsFit,
     Comparison,
     CountsFit,
     Draws,
     GroupedEstimate,
     JointDraws,
     JointResult,
+    Planned,
     RankedPrior,
     Total,
     UngroupedEstimate,
@@ -112,6 +115,22 @@ class JointEstimate(JointResult):
         return joint_summary_html(self)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ArmsEstimate(ArmsFit):
+    """A prior of lifts, and each arm's columns. With groups, `groups` stands for the fields of one fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan(Planned):
+    """`best` ships where the posterior mean passes the threshold, and `significance` where a test does."""
+
+    def plot(self) -> "Figure":
+        """What an experiment is worth against its size, under both rules."""
+        from ebshrink.report.plan import value_figure
+
+        return value_figure(self)
+
+
 @takes(EstimateRequest)
 def estimate(request: EstimateRequest) -> Estimate:
     """Fit a prior to estimates `z` with standard errors `s`, and shrink each towards it.
@@ -153,6 +172,31 @@ def estimate_joint(request: JointRequest) -> JointEstimate:
     from ebshrink.core.joint.pipeline import shrink_jointly
 
     return JointEstimate(**vars(shrink_jointly(request)))
+
+
+@takes(ArmsRequest)
+def estimate_arms(request: ArmsRequest) -> ArmsEstimate:
+    """Shrink each arm's lift over its control, and give its chance of being its experiment's best.
+
+    There is a row for each arm, the controls too: its mean `z` with its error `s`, or `events` out of
+    `trials`. Fit an archive of experiments, and pass the returned prior to score a new one.
+
+    Returns:
+        As `estimate`, for the lifts, with the column `probability_best`. A control's lift is 0.
+    """
+    return ArmsEstimate(**vars(shrink_arms(request)))
+
+
+@takes(PlanRequest)
+def plan(request: PlanRequest) -> Plan:
+    """What an experiment of each size is worth, and where its bar for shipping should stand.
+
+    `prior` is that of the true lifts, as `estimate` or `estimate_arms` fitted it to past experiments.
+
+    Returns:
+        For each design, the `best` rule's figures beside those of a `significance` test.
+    """
+    return Plan(**vars(planned(request)))
 
 
 @takes(CompareRequest)
@@ -212,7 +256,7 @@ def draws_joint(request: JointDrawsRequest) -> JointDraws:
     return draw_jointly(request)
 
 
-def _draws(request: DrawsRequest | CountDrawsRequest, plan: Plan, table: Table) -> Draws:
+def _draws(request: DrawsRequest | CountDrawsRequest, plan: pipeline.Plan, table: Table) -> Draws:
     count = whole_number_in(request.count, "count", 1, max(1, MOST_DRAWS // max(len(table), 1)))
     models = fit_table(plan, table)
     drawn, before = np.full((len(table), count), np.nan), 0
@@ -237,23 +281,12 @@ def total(request: TotalRequest) -> Total:
     table = read_rows(request)
     # No column is wanted, but the prior's uncertainty is.
     plan = replace(plan, choice=replace(plan.choice, all_needs=Need.INTERVAL))
-    weights = numbers(1.0 if request.weights is None else request.weights, "weights", len(table))
-    is_bad = ~(np.abs(weights) <= LARGEST) & np.isfinite(table.z)
-    refuse_first(is_bad, f"must be a number of at most {LARGEST:g} in size; 0 leaves a row out", "weights")
+    weights = read_weights(1.0 if request.weights is None else request.weights, table.z)
     (model,) = fit_table(plan, table)
     assert model
-    usable = np.arange(len(table))[table.usable_by_label[0]]
-    counted, totals = usable[weights[usable] != 0], []
-    for scorer, places in model.scorer.parts(table, counted) if len(counted) else ():
-        rule = scorer.noise.rule
-        if isinstance(uncertainty := scorer.uncertainty, StratifiedRows):
-            totals.append(stratified_total(scorer.model, uncertainty, weights[places], request.level, rule))
-        else:
-            seen = table.seen(scorer.noise, table.usable_by_label[0])
-            free = TotalPrior(uncertainty, seen, rule) if isinstance(uncertainty, Uncertainty) else None
-            rows = table.seen(scorer.noise, places)
-            totals.append(weighted_total(scorer.model, free, rows, weights[places], request.level))
-    mean, sd, lower, upper = added(totals)
+    mean, sd, lower, upper = total_under(
+        model.scorer, table, table.usable_by_label[0], weights, request.level
+    )
     exact = float(weights[table.exact] @ table.z[table.exact])
     (whole,) = score_table(plan, [model], table).groups
     return Total(exact + mean, sd, exact + lower, exact + upper, model.prior, whole.fit, whole.warnings)

@@ -87,6 +87,9 @@ def request_pieces(request: object) -> list[Any]:
 
 def result_pieces(result: Mapping[str, Any]) -> list[Any]:
     """A result's `to_dict()` as a stream."""
+    if "best" in result:
+        # A plan is small, and its columns are nested.
+        return arrow_pieces({"s": result["s"]}, _json(result))
     if "posterior" not in result:
         columns = {name: value for name, value in result.items() if isinstance(value, np.ndarray)}
         return arrow_pieces(columns, _json({name: result[name] for name in result if name not in columns}))

@@ -36,9 +36,10 @@ FIELD_FACTORS = {
     "selected_above": 3,
     "selected_p": 3,
     "weights": 60,
+    "arm": 30,
 }
 # Options that fit the prior many times over.
-FIT_FACTORS = {"parameter_intervals": 10, "inflation": 5} | dict.fromkeys(
+FIT_FACTORS = {"parameter_intervals": 10, "inflation": 5, "population": 10} | dict.fromkeys(
     ("selected_above", "selected_p", "selected_share", "selected_size", "selected_sign"), 100
 )
 FREE_MODE_FACTOR = 15

@@ -79,7 +79,7 @@ def admit(request: Mapping[str, object], request_type: type, call: Call, per_val
         if entry.is_per_row and isinstance(value, list | np.ndarray):
             rows = max(rows, len(value))
             check_limit(rows, settings, "max_rows", "rows", name)
-            if entry.kind is Kind.LABELS:
+            if name == "group":
                 with suppress(TypeError):  # the core reports labels of the wrong type
                     groups = max(groups, len(set(value)))
                 check_limit(groups, settings, "max_groups", "groups", name)

@@ -21,15 +21,16 @@ from ebshrink.core.request.declaration import REQUIRED, Kind, declared
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import suggestion
 from ebshrink.core.request.notices import Notice
-from ebshrink.core.request.options import JOINT_FAMILY
+from ebshrink.core.request.options import JOINT_FAMILY, OWN_ARM_OUTPUTS
 from ebshrink.core.request.prior_fields import (
     COMMON_FIELDS,
     FAMILY_FIELDS,
     JOINT_COMPONENT_FIELDS,
     JOINT_FIELDS,
+    ArmFields,
     PriorField,
 )
-from ebshrink.core.request.results import Fit
+from ebshrink.core.request.results import Fit, Population
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.options import TYPED_OPTIONS
 
@@ -38,7 +39,7 @@ Item = TypeVar("Item")
 # One error is reported, so none is collected for the items after it.
 ListOf = Annotated[list[Item], Field(fail_fast=True)]
 Family = Annotated[str, WithJsonSchema({"type": "string", "enum": list(FAMILY_NAMES)})]
-Output = Annotated[str, WithJsonSchema({"type": "string", "enum": list(OUTPUTS)})]
+Output = Annotated[str, WithJsonSchema({"type": "string", "enum": [*OUTPUTS, *OWN_ARM_OUTPUTS]})]
 
 
 class Strict(BaseModel):
@@ -74,6 +75,11 @@ else:
         "What a fit learnt about the errors.",
         {name: PriorField(_NOISE_TYPES[each.kind], each.description) for name, each in NOISE_FIELDS.items()},
     )
+    Arms = _schema(
+        "Arms",
+        "How the arms of an experiment come by their lifts.",
+        {name: PriorField(_NOISE_TYPES[it.kind], it.description) for name, it in declared(ArmFields).items()},
+    )
     Prior = _schema(
         "Prior",
         "A parameter that is given is held fixed; one that is absent or null is fitted. "
@@ -97,6 +103,8 @@ class GroupFit(BaseModel):
     prior: Prior | None = None
     fit: Fit | None = None
     warnings: list[Notice] | None = None
+    population: Population | None = None
+    total: dict[str, float] | None = None
 
 
 # Columns and priors go to the core as they are: it checks them in one pass, and takes the shorthands.
@@ -115,7 +123,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.WHOLE_NUMBER: int,
     Kind.NUMBER_OR_ESTIMATE: SkipValidation[float],
     Kind.WORD: str,
-    Kind.NAME: str,
+    Kind.NAME: SkipValidation[str],
     Kind.NUMBERS: ListOf[float],
     Kind.OUTPUTS: ListOf[Output],
     Kind.PRIOR: AnyPrior,

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from functools import cache
 from types import GenericAlias, UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, Field, create_model
 
@@ -12,7 +12,8 @@ from ebshrink.core.numerics.arrays import Array, Column
 from ebshrink.core.outputs.registry import OUTPUTS, Need
 from ebshrink.core.request import prior, results
 from ebshrink.core.request.notices import Notice
-from ebshrink.core.request.results import Fit, Matrix, Stack, answer_fields
+from ebshrink.core.request.options import OWN_ARM_OUTPUTS
+from ebshrink.core.request.results import Fit, Matrix, Population, Stack, answer_fields
 
 Numbers = list[float | None]
 
@@ -25,7 +26,7 @@ _OUTPUT_COLUMNS: dict[str, Any] = {
     name: (list[bool] if each.holds else Numbers, Field(default_factory=list, description=each.description))
     for name, each in OUTPUTS.items()
     if Need.COMPONENTS not in each.needs
-}
+} | {name: (Numbers, Field(default_factory=list, description=it)) for name, it in OWN_ARM_OUTPUTS.items()}
 Posterior = create_model(
     "Posterior",
     __base__=_Columns,
@@ -39,6 +40,7 @@ _JSON_TYPES: dict[object, object] = {
     results.JointPrior: JointPrior,
     results.GroupFit: GroupFit,
     Fit: Fit,
+    Population: Population,
     Notice: Notice,
     float: float | None,
     Array: Numbers,
@@ -65,7 +67,7 @@ def _json_type(hint: Any) -> Any:
         return _JSON_TYPES[hint]
     if get_origin(hint) is list:
         return GenericAlias(list, _json_type(get_args(hint)[0]))
-    if isinstance(hint, UnionType):
+    if get_origin(hint) in (UnionType, Union):
         return _json_type(get_args(hint)[0]) | None
     is_record = isinstance(hint, type) and issubclass(hint, results.Record)
     return result_schema(hint) if is_record else hint
@@ -79,6 +81,7 @@ class ShrunkTable(BaseModel):
     groups: list[GroupFit] | None = None
     warnings: list[Notice]
     total: dict[str, float] | None = Field(None, description="With `total`. Each group has its own instead.")
+    population: Population | None = None
     sharing: list[Numbers] | None = Field(None, description="With `condition`.")
     contrast_names: list[str] | None = None
     used: dict[str, str] = Field(description="The columns that were read, in words.")

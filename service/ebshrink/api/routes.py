@@ -26,6 +26,13 @@ _CELLS = {
     "z": [[0.3, -0.2], [6.1, 5.4], [-0.4, None], [-4.7, -3.9]],
     "s": [[1, 1], [1, 0.8], [1, 1], [0.9, 1]],
 }
+_ARMS = {
+    "experiment": ["banner", "banner", "banner", "price", "price", "title", "title"],
+    "arm": ["A", "B", "C", "A", "B", "A", "B"],
+    "events": [210, 264, 219, 95, 91, 402, 360],
+    "trials": [5000, 5000, 5000, 2000, 2000, 8000, 8000],
+    "control": "A",
+}
 _FIXED = {"family": "point_laplace", "pi": 0.8, "lambda": 0.5}
 
 ROUTES = {
@@ -35,6 +42,10 @@ ROUTES = {
     ),
     "/v1/estimate/joint": Route("estimate_joint", "Shrink the same rows in many conditions at once", _CELLS),
     "/v1/estimate/counts": Route("estimate_counts", "Shrink the rates behind counts", _COUNTS),
+    "/v1/estimate/arms": Route("estimate_arms", "Shrink each arm's lift over its control", _ARMS),
+    "/v1/plan": Route(
+        "plan", "What an experiment of each size is worth", {"prior": _FIXED, "s": [0.5, 1, 2]}
+    ),
     "/v1/compare": Route(
         "compare",
         "Rank families of priors",

@@ -14,7 +14,7 @@ from ebshrink.api.jobs import Answer, Call, Cost
 from ebshrink.api.limits import admit, table_limits
 from ebshrink.api.requests import OutputQuery, ReportQuery, TableQuery, validated
 from ebshrink.core.request.errors import InputError, quoted
-from ebshrink.core.request.options import CountsRequest, GroupedRequest, JointRequest
+from ebshrink.core.request.options import ArmsRequest, CountsRequest, GroupedRequest, JointRequest
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.inputs import InputFile, labelled
 from ebshrink.tables.joining import read_joined
@@ -103,6 +103,7 @@ def _shrink(call: Call, query: dict[str, Any], per_cell: Cost) -> Shrunk:
     def check(rows: int, request: dict[str, Any]) -> None:
         request_type: type = JointRequest if "conditions" in request else GroupedRequest
         request_type = CountsRequest if "events" in request else request_type
+        request_type = ArmsRequest if "arm" in request else request_type
         admit(request | {"weights": query.get("total")}, request_type, call, per_cell)
 
     options = TableOptions(**query)

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from ebshrink.cli.arguments import build_parser
@@ -37,8 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             # Collecting among the libraries' objects while they load only costs time.
             gc.disable()
-            from ebshrink.cli.estimate import run
-
+            run = import_module(f"ebshrink.cli.{arguments.command}").run
             gc.freeze()
             gc.enable()
             run(arguments)

@@ -2,12 +2,14 @@
 
 import argparse
 import re
+from dataclasses import fields
 from typing import Any
 
 from ebshrink import __version__
 from ebshrink.cli.terminal import flag_of
+from ebshrink.core.request.options import PlanRequest
 from ebshrink.tables.formats import FORMATS
-from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, TypedOption
+from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, TypedOption, as_typed
 
 
 class _Parser(argparse.ArgumentParser):
@@ -59,7 +61,27 @@ def build_parser() -> argparse.ArgumentParser:
     estimate.add_argument("--report", metavar="REPORT.html", help="Save a report with plots.")
     estimate.add_argument("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
     for name, option in TYPED_OPTIONS.items():
-        _add_table_option(estimate, name, option)
+        _add_option(estimate, name, option)
+
+    plan = commands.add_parser(
+        "plan",
+        help="say what an experiment of each size is worth",
+        usage="ebshrink plan --prior FIT.json (--s A,B | --sd NUMBER --sample-size A,B) [options]",
+        description="From the prior of past experiments' lifts: where the bar for shipping should stand, and "
+        "what each design gains under that rule and under a significance test.",
+    )
+    plan.add_argument(
+        "--prior", required=True, metavar="FIT.json", help="A --summary file, or a prior's JSON."
+    )
+    plan.add_argument("--group", metavar="NAME", help="Whose prior, if that file has groups.")
+    for each in fields(PlanRequest):
+        if each.name != "prior":
+            _add_option(plan, each.name, as_typed(each))
+    plan.add_argument("-o", "--output", help="Default: CSV on standard output.")
+    plan.add_argument("--format", choices=("csv", "tsv", "json"), help="Default: from the extension.")
+    plan.add_argument(
+        "--plot", metavar="PLAN.png", help="Draw the gain against the size, as PNG, SVG or PDF."
+    )
 
     serve = commands.add_parser(
         "serve",
@@ -72,7 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_table_option(parser: argparse.ArgumentParser, name: str, option: TypedOption) -> None:
+def _add_option(parser: argparse.ArgumentParser, name: str, option: TypedOption) -> None:
     flag, metavar, description = flag_of(name), option.metavar, option.description
     if name == "prior":
         metavar, description = "NAME_OR_FILE", "A family, auto, JSON or a --summary file."

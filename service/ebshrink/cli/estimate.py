@@ -12,10 +12,9 @@ from pathlib import Path
 
 from ebshrink.cli.arguments import table_options
 from ebshrink.cli.destinations import STANDARD, format_of, refuse_overlap, whole_file, write_summary
+from ebshrink.cli.priors import prior_file, read_prior
 from ebshrink.cli.terminal import progress, say_result, with_flags
-from ebshrink.core.priors.families.registry import FAMILIES
 from ebshrink.core.request.errors import InputError
-from ebshrink.tables.decoding import decode
 from ebshrink.tables.inputs import InputFile, find_files, labelled
 from ebshrink.tables.joining import read_joined
 from ebshrink.tables.options import FILES, TableOptions
@@ -42,14 +41,14 @@ def run(arguments: argparse.Namespace) -> None:
         files = labelled(files)
     read = {f"the input {file.name}": file.path for file in files} or {"the input": Path(arguments.inputs[0])}
     options = table_options(arguments)
-    if prior_file := _prior_file(arguments.prior):
-        read["the --prior file"] = prior_file
-        options = replace(options, prior=_read_prior(prior_file))
+    if saved := prior_file(arguments.prior):
+        read["the --prior file"] = saved
+        options = replace(options, prior=read_prior(saved))
     extras = {"--summary": arguments.summary, "--report": arguments.report}
     written = {option: Path(name) for option, name in extras.items() if name}
 
     fits_only = arguments.output is None and arguments.outputs == "" and arguments.quantiles is None
-    is_large = sum(file.size for file in files) > _SMALL_INPUT_BYTES
+    is_large = sum(file.size for file in files) > _SMALL_INPUT_BYTES and not options.are_arms
     if arguments.scheduler is not None or _writes_folder(arguments, files) or (fits_only and is_large):
         from ebshrink.cli.parts import run_in_parts
 
@@ -122,17 +121,3 @@ def _shrink(first: Path, files: list[InputFile], options: TableOptions) -> tuple
     if first == STANDARD:
         return shrink_table(sys.stdin.buffer.read(), options), "Standard input"
     return shrink_table(first.read_bytes(), options), first.name
-
-
-def _prior_file(prior: str | None) -> Path | None:
-    """A name that is neither a family nor a file is left for the core, which lists the families."""
-    if prior is None or prior in ("auto", *FAMILIES) or prior.lstrip().startswith("{"):
-        return None
-    return None if re.fullmatch(r"[\w -]*", prior) and not Path(prior).is_file() else Path(prior)
-
-
-def _read_prior(path: Path) -> str:
-    text = decode(path.read_bytes())[0].decode()
-    if not text.lstrip().startswith("{"):
-        raise InputError(f"--prior: {path} does not hold a JSON object, such as --summary saves")
-    return text

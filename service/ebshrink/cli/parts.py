@@ -20,7 +20,7 @@ from ebshrink.tables.options import TableOptions
 def run_in_parts(
     arguments: argparse.Namespace, options: TableOptions, files: list[InputFile], fits_only: bool
 ) -> None:
-    for flag, value in {"--report": arguments.report, "--total": options.total}.items():
+    for flag, value in {"--report": arguments.report, "--total": options.total, "--arm": options.arm}.items():
         if value:
             raise InputError(f"{flag} needs all the rows in memory: run it with -o FILE and no --scheduler")
     with ExitStack() as stack:

@@ -56,10 +56,10 @@ def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
     groups = summary.get("groups", [])
     if not groups:
         say(f"Prior: {_fit_in_words(summary, 'ids' if 'id' in used else 'rows')}.")
-        _say_total(summary)
+        _say_figures(summary)
     for group in groups[:_GROUPS_SHOWN]:
         say(f"Prior of {group['group']!r}: {_fit_in_words(group)}.")
-        _say_total(group, indent="  ")
+        _say_figures(group, indent="  ")
         _say_warnings(group, indent="  ")
     if hidden := groups[_GROUPS_SHOWN:]:
         warned = sum(bool(group["warnings"]) for group in hidden)
@@ -67,11 +67,20 @@ def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
     _say_warnings(summary)
 
 
-def _say_total(fitted: Mapping[str, Any], indent: str = "") -> None:
+def _say_figures(fitted: Mapping[str, Any], indent: str = "") -> None:
     if total := fitted.get("total"):
         say(
             indent
             + "Total: {mean:.6g}, with sd {sd:.3g} and interval {lower:.6g} to {upper:.6g}.".format(**total)
+        )
+    if found := fitted.get("population"):
+        mean, sd = (
+            "{estimate:.4g} ({lower:.4g} to {upper:.4g})".format(**found[it]) for it in ("mean", "sd")
+        )
+        left = " beyond what the covariates explain" * ("explained_sd" in found)
+        say(
+            f"{indent}True effects: mean {mean}; sd {sd}{left}; I² {found['i_squared']:.0%}. "
+            + "A new one: {lower:.4g} to {upper:.4g}.".format(**found["new_effect"])
         )
 
 
@@ -87,6 +96,9 @@ def _fit_in_words(fitted: Mapping[str, Any], unit: str = "rows") -> str:
     parts = [f"{name} = {value:.4g}" for name, value in prior.items() if type(value) in (int, float)]
     if prior.get("components"):
         parts.append(f"{len(prior['components'])} components")
+    parts += [
+        f"{name} = {value:.4g}" for name, value in prior.get("arms", {}).items() if type(value) is float
+    ]
     parts += [f"{name} moves with {' and '.join(by)}" for name, by in prior.get("depends_on", {}).items()]
     action = "fitted to" if fit["fitted"] else "held fixed for"
     words = f"{prior['family']} ({', '.join(parts)}), {action} {fit['n_used']:,} of {fit['n']:,} {unit}"

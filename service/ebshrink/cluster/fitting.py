@@ -51,7 +51,8 @@ class Fitter:
         whole = {
             labels[index]: Question(sample_of=int(used[index]))
             for index, prior in asked.items()
-            if used[index] <= SAMPLE_ROWS and (prior.looks_at_rows or prior.noise or has_df[index])
+            if used[index] <= SAMPLE_ROWS
+            and (prior.looks_at_rows or prior.noise or has_df[index] or self.plan.options.population)
         }
         parts = ask(whole) if whole else {}
 

@@ -15,7 +15,7 @@ from ebshrink.core.pipeline import Plan, summarise
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.prior import Prior
-from ebshrink.core.request.results import Fit, GroupFit, Summarised
+from ebshrink.core.request.results import Fit, GroupFit, Population, Summarised
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,6 +26,7 @@ class Outcome(Summarised):
     fit: Fit | None = None
     groups: list[GroupFit] | None = None
     warnings: list[Notice]
+    population: Population | None = None
 
 
 def refuse_ranks(plan: Plan) -> None:
@@ -69,4 +70,4 @@ class ShardedEstimate:
         if grouped:
             return Outcome(groups=groups, warnings=[*overall, *census.warnings])
         (whole,) = groups
-        return Outcome(prior=whole.prior, fit=whole.fit, warnings=[*whole.warnings, *census.warnings])
+        return Outcome(**replace(whole, warnings=[*whole.warnings, *census.warnings]).fields())

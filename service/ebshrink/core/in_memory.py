@@ -14,6 +14,7 @@ from ebshrink.core.request.declaration import restated
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import (
+    ArmsRequest,
     Columns,
     CountModel,
     CountsRequest,
@@ -38,7 +39,7 @@ class Scored:
         if is_grouped:
             return {"groups": self.groups, "warnings": self.warnings}
         (whole,) = self.groups
-        return {"prior": whole.prior, "fit": whole.fit, "warnings": whole.warnings}
+        return whole.fields()
 
 
 def plan_for(request: Columns, groups: object = None, **changes: object) -> Plan:
@@ -66,9 +67,7 @@ def score_table(plan: Plan, models: Sequence[FittedModel | None], table: Table) 
 def shrink(request: EstimateRequest) -> UngroupedEstimate:
     plan, table = plan_for(request), read_rows(request)
     scored = score_table(plan, fit_table(plan, table), table)
-    (whole,) = scored.groups
-    assert whole.prior
-    return UngroupedEstimate(whole.prior, whole.fit, scored.posterior, whole.warnings, request=request)
+    return UngroupedEstimate(**scored.summary(is_grouped=False), posterior=scored.posterior, request=request)
 
 
 @computation
@@ -86,7 +85,7 @@ def read_count_request(request: CountModel, **options: object) -> tuple[Plan, Ta
     return plan, read_counts(request, request.group)
 
 
-def require_labels(request: CountModel | DrawsRequest) -> None:
+def require_labels(request: CountModel | DrawsRequest | ArmsRequest) -> None:
     if request.groups is not None and request.group is None:
         raise InputError("holds one prior for each group: give each row's label in group", "groups")
 

@@ -24,6 +24,7 @@ from ebshrink.core.choice.asked import (
 from ebshrink.core.choice.candidate import Candidate
 from ebshrink.core.choice.choosing import Contest
 from ebshrink.core.choice.diagnostics import diagnose
+from ebshrink.core.choice.power import typical_stretches
 from ebshrink.core.covariates.strata import Strata
 from ebshrink.core.data.count_summary import count_points
 from ebshrink.core.data.dataset import Dataset
@@ -35,6 +36,7 @@ from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.likelihoods.registry import Noise
 from ebshrink.core.numerics.arrays import Indices, lazy
 from ebshrink.core.outputs.block import FitUncertainty, Scorer
+from ebshrink.core.outputs.population import population_of
 from ebshrink.core.outputs.registry import Need
 from ebshrink.core.outputs.scoring import Scoring
 from ebshrink.core.outputs.varied import Varied, described, varied
@@ -49,7 +51,7 @@ from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.notices import Notice, notice, overall_notices, row_notices
 from ebshrink.core.request.options import ESTIMATE, Options
 from ebshrink.core.request.prior import Deferred, Prior
-from ebshrink.core.request.results import Fit, GroupFit, ParameterInterval
+from ebshrink.core.request.results import Fit, GroupFit, ParameterInterval, Population
 
 # With more groups than this, priors carry their uncertainty only if a column needed it.
 MOST_GROUPS_WITH_UNCERTAINTY = 200
@@ -66,6 +68,7 @@ class FittedModel:
     is_symmetric: bool
     # What the selection of the rows takes from their log-likelihood.
     log_selected: float = 0.0
+    population: Population | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +198,9 @@ def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> li
         is_symmetric = _may_be_symmetric(each.asked.prior) and _may_be_symmetric(each.prior)
         warnings[:0] = plan.noise.notices(each.data, fixed.noise, each.asked.noise)
         taken = each.log_selected(fixed.noise) if each.data.selection else 0.0
-        models.append(FittedModel(prior, scorer, _fit_record(plan, each), warnings, is_symmetric, taken))
+        whole = population_of(each, fixed, plan.options.level) if plan.options.population else None
+        record = _fit_record(plan, each)
+        models.append(FittedModel(prior, scorer, record, warnings, is_symmetric, taken, whole))
     return models
 
 
@@ -204,7 +209,14 @@ def _fixed(fit: Candidate) -> AskedPrior:
     power, unit = fit.rescaling.power
     noise = with_share(fit.data, fit.model) if fit.data.selection else fit.data.noise
     mode_se = fit.mode_se if fit.free else fit.asked.mode_se
-    return replace(fit.asked, prior=fit.prior, noise=noise, s_power=power, s_unit=unit, mode_se=mode_se)
+    fixed = replace(fit.asked, prior=fit.prior, noise=noise, s_power=power, s_unit=unit, mode_se=mode_se)
+    # A fit of arms has set its own.
+    if not fit.free or fixed.arms.get("rate_power"):
+        return fixed
+    if not power:
+        return replace(fixed, stretches=(1.0,))
+    points = fit.data.any_points(fit.prior.mode)
+    return replace(fixed, stretches=typical_stretches(fixed.power.stretch(points.s), points.weight))
 
 
 def _may_be_symmetric(prior: Prior) -> bool:
@@ -310,7 +322,7 @@ def summarise(
             record = Fit(
                 log_likelihood, fit.converged, fit.fitted, count, informative, fit.parameter_intervals
             )
-            groups.append(GroupFit(label, model.prior, record, warnings + model.warnings))
+            groups.append(GroupFit(label, model.prior, record, warnings + model.warnings, model.population))
         else:
             asked = plan.saved[label] if plan.saved else None
             kept = presented(asked) if asked and not asked.needs_fit else None

@@ -233,6 +233,12 @@ LEAK_QUANTILE, LEAK_SHARE, LEAST_LEAK_PAIRS = 0.75, 0.1, 30
 # For counts, also where a covariate only ever rises with them, over at least so many rows.
 LEAST_LEAK_COUNTS = 20
 
+# ── Arms: arms/table.py. Benchmark: arms ──
+
+# An arm's level, for its error and for relative lifts, keeps Q / (Q + this · df) of its distance from the
+# pooled one, where Q is its experiment's χ². So noise hardly moves it, and a clear difference does.
+POOLING_CHI_SQUARE = 10.0
+
 # ── Many conditions: the starting patterns ──
 # Benchmark: joint, with sizes as rows × conditions. "Wrong": the share of wrong signs at an s-value of 0.05.
 # Most of these figures rest on a few seeds.

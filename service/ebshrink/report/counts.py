@@ -28,7 +28,7 @@ _MOST_EXPECTED = 1e18
 class RawRates(UngroupedEstimate):
     """`s` is the standard error that a row would have at the prior's mean rate."""
 
-    table: CountTable = field(repr=False)
+    table: CountTable = field(repr=False, kw_only=True)
 
     @cached_property
     def mean_rate(self) -> float:

@@ -48,7 +48,7 @@ def grouped_account(
     if "s_value" not in columns:
         # With very many groups, only a fit that is asked for this column keeps what it needs.
         is_lacking = any(each.prior and "uncertainty_omitted" in each.prior for each in groups)
-        fixed = replace(request, outputs=["s_value"], parameter_intervals=False)
+        fixed = replace(request, outputs=["s_value"], parameter_intervals=False, population=False)
         fixed = fixed if is_lacking else replace(fixed, groups=groups)
         again: GroupedEstimate | CountsFit
         if isinstance(fixed, CountsRequest):

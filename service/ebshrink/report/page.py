@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from ebshrink.core.request.errors import InputError
-from ebshrink.core.request.results import CountsFit, GroupedEstimate, JointResult, UngroupedEstimate
+from ebshrink.core.request.results import ArmsFit, CountsFit, GroupedEstimate, JointResult, UngroupedEstimate
 from ebshrink.report.account import account
+from ebshrink.report.arms import as_lifts
 from ebshrink.report.counts import findings_of
 from ebshrink.report.groups import grouped_account
 from ebshrink.report.joint import JointFindings
@@ -15,7 +16,7 @@ from ebshrink.report.rendering import render
 
 
 def report_html(
-    result: UngroupedEstimate | GroupedEstimate | CountsFit | JointResult,
+    result: UngroupedEstimate | GroupedEstimate | CountsFit | ArmsFit | JointResult,
     *,
     names: Sequence[object] | None = None,
     title: str = "Shrinkage report",
@@ -35,6 +36,7 @@ def report_html(
         show_group: The label of a group to draw, among too many for all to be drawn.
         wording: Rewrites each warning's message, to name options as its reader sets them.
     """
+    result = as_lifts(result) if isinstance(result, ArmsFit) else result
     groups = getattr(result, "groups", None)
     count = sum(each.fit.n for each in groups or [result])
     if names is not None and len(names) != count:

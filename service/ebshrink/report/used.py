@@ -15,6 +15,9 @@ _TITLES = {
     "design": "Read as",
     "threshold": "Threshold",
     "covariates": "Covariates",
+    "experiment": "Experiments",
+    "arm": "Arms",
+    "control": "Control",
     "id": "Ids",
     "condition": "Conditions",
 }

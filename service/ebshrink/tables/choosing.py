@@ -39,7 +39,7 @@ def choose_columns(source: Source, options: TableOptions) -> ColumnRoles:
         source, options = packed.unpacked(source), packed.named_in(options, source)
     columns = replace(named_columns(source, options), packed=packed)
     sample = SampledRows(source, columns, options)
-    for step in _STEPS:
+    for step in (_with_level, with_design) if options.are_arms else _STEPS:
         if not (options.as_given and step in _CHECKS):
             columns = step(sample := sample.of(columns), columns)
     return _with_bounds(source, columns, options)

@@ -43,11 +43,9 @@ def with_counts(source: Source, options: TableOptions) -> TableOptions:
         if names[size] in of_sizes and not any(holds_words(source.table.column(at)) for at in (events, size))
     ]
     known = (*vocabulary.ESTIMATES, *vocabulary.RATIOS, *vocabulary.STANDARD_ERRORS)
-    if (
-        not pairs
-        or any(name in known or vocabulary.is_test(name) for name in names)
-        or has_pair(source, options)
-    ):
+    # Beside arms' counts, an estimate or a test is that of their lift.
+    has_estimates = any(name in known or vocabulary.is_test(name) for name in names)
+    if not pairs or (not options.are_arms and (has_estimates or has_pair(source, options))):
         return options
     flags = [
         f"--events {source.names[it].strip()} --{field} {source.names[of].strip()}" for it, field, of in pairs

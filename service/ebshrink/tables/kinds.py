@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from ebshrink.core.request.errors import quoted
 from ebshrink.tables.affixes import is_wide
+from ebshrink.tables.arms import as_arms
 from ebshrink.tables.arrays import as_text, is_text, text_scalar
 from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.columns import ColumnRoles
@@ -24,7 +25,7 @@ def as_the_table_shows(source: Source, options: TableOptions) -> TableOptions:
     if options.missing and "," in options.missing:
         options = replace(options, missing=as_list(items_of(options.missing, partial(_is_a_cell, source))))
     if options.conditions is None:
-        if not is_wide(source, options):
+        if options.are_arms or not is_wide(source, options):
             return with_counts(source, options)
         options = replace(options, conditions=COLUMNS)
     if options.conditions not in (COLUMNS, FILES):
@@ -41,7 +42,10 @@ def as_the_table_shows(source: Source, options: TableOptions) -> TableOptions:
 
 def choose_reading(source: Source, options: TableOptions) -> ColumnRoles | WideColumns:
     """For options as `as_the_table_shows` leaves them."""
-    return choose_wide(source, options) if options.conditions == COLUMNS else choose_columns(source, options)
+    if options.conditions == COLUMNS:
+        return choose_wide(source, options)
+    columns = choose_columns(source, options)
+    return as_arms(columns, source, options) if options.are_arms else columns
 
 
 def _is_a_cell(source: Source, text: str) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any, get_args
 
 from ebshrink.core.request.declaration import Kind
-from ebshrink.core.request.options import BetweenConditions, Options
+from ebshrink.core.request.options import BetweenConditions, Options, RelativeOption
 from ebshrink.tables.lists import items_of
 
 # The options that say where the standard errors come from.
@@ -18,7 +18,7 @@ def _option(metavar: str, description: str, default: object = None) -> Any:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TableOptions(BetweenConditions, Options):
+class TableOptions(RelativeOption, BetweenConditions, Options):
     """Each value is a scalar, as it is typed, so lists are text with commas. `group_by` is `--group-by`."""
 
     z: str | None = _option("COLUMN", "The estimates.")
@@ -55,6 +55,8 @@ class TableOptions(BetweenConditions, Options):
         "WHERE",
         "Fit many conditions jointly: `columns`, as in --z 'beta_*' --s 'se_*'; or `files`, one for each.",
     )
+    experiment: str | None = _option("COLUMN", "With --arm: each row's experiment. `a,b` joins columns.")
+    arm: str | None = _option("COLUMN", "Each row is an arm: shrink its lift over the --control.")
     total: str | None = _option("COLUMN_OR_NUMBER", "Also sum the effects with these weights; 1 for all.")
 
     prefix: str = _option("TEXT", "The start of each new column's name.", "eb_")
@@ -71,6 +73,10 @@ class TableOptions(BetweenConditions, Options):
     @property
     def are_counts(self) -> bool:
         return any(each is not None for each in (self.events, self.trials, self.exposure))
+
+    @property
+    def are_arms(self) -> bool:
+        return self.arm is not None
 
     @property
     def spreads(self) -> dict[str, str]:
@@ -106,7 +112,7 @@ class TypedOption:
     description: str
 
 
-def _as_typed(option: Field[Any]) -> TypedOption:
+def as_typed(option: Field[Any]) -> TypedOption:
     if entry := option.metadata.get("declared"):
         scalar = {Kind.FLAG: bool, Kind.NUMBER: float, Kind.WHOLE_NUMBER: int}.get(entry.kind, str)
         return TypedOption(scalar, entry.default, entry.metavar, entry.description)
@@ -116,7 +122,7 @@ def _as_typed(option: Field[Any]) -> TypedOption:
 
 # The options that name columns come first.
 TYPED_OPTIONS = {
-    each.name: _as_typed(each)
+    each.name: as_typed(each)
     for each in sorted(fields(TableOptions), key=lambda each: "declared" in each.metadata)
 }
 

@@ -8,7 +8,9 @@ from ebshrink.core.outputs.registry import COUNT_TABLE_OUTPUTS, TABLE_OUTPUTS
 from ebshrink.core.request.declaration import Kind, declared
 from ebshrink.core.request.errors import quoted
 from ebshrink.core.request.options import (
+    ARM_TABLE_OUTPUTS,
     ESTIMATE,
+    ArmsRequest,
     BetweenConditions,
     CountsRequest,
     DefaultOutputs,
@@ -21,18 +23,35 @@ from ebshrink.tables.options import COLUMNS, SPREADS, TYPED_OPTIONS, TableOption
 
 # The options of another kind of fit.
 _OTHER_FITS = ("group_by", "covariates", "events", "trials", "exposure", "total", "sd", "sample_size")
+_NOT_OF_ARMS = (
+    "id",
+    "condition",
+    "conditions",
+    "covariates",
+    "t",
+    "p",
+    "log",
+    "ratio_threshold",
+    "df",
+    "best_of",
+)
 _OF_ESTIMATES = ("z", *SPREADS, "ci_level", "log", "ratio_threshold", "df", "total", "sample_size", "best_of")
 
 
 def estimate_keywords(options: TableOptions) -> dict[str, Any]:
     """Everything but the rows. The core checks the values."""
+    _check_arms(options)
     _check_joint(options)
     keywords: dict[str, Any] = {"outputs": DefaultOutputs(TABLE_OUTPUTS)}
     unsuited = set(declared(Options)) - set(declared(CountsRequest)) if options.are_counts else set()
     if options.are_counts:
         keywords["outputs"] = DefaultOutputs(COUNT_TABLE_OUTPUTS)
-        for name in sorted(_given(options) & {*unsuited, *_OF_ESTIMATES}):
+        of_arms = {"total", "mode"} if options.are_arms else set()
+        for name in sorted(_given(options) & {*unsuited, *_OF_ESTIMATES} - of_arms):
             raise TableError(f"--{name.replace('_', '-')} cannot be used with --events")
+    if options.are_arms:
+        unsuited = set(declared(Options)) - set(declared(ArmsRequest))
+        keywords = {"outputs": ARM_TABLE_OUTPUTS, "control": options.control, "relative": options.relative}
     for name, entry in declared(Options).items():
         if (typed := getattr(options, name)) is None or name in unsuited:
             continue
@@ -43,7 +62,7 @@ def estimate_keywords(options: TableOptions) -> dict[str, Any]:
             case Kind.OUTPUTS:
                 keywords[name] = _items(typed)
             case Kind.NUMBERS:
-                keywords[name] = [_number(item, flag) for item in _items(typed)]
+                keywords[name] = typed_numbers(typed, name)
             case Kind.NUMBER_OR_ESTIMATE if typed != ESTIMATE:
                 keywords[name] = _number(typed, flag)
             case _:
@@ -65,10 +84,21 @@ def _given(options: TableOptions) -> set[str]:
     return {name for name, each in TYPED_OPTIONS.items() if getattr(options, name) != each.default}
 
 
+def _check_arms(options: TableOptions) -> None:
+    given = _given(options)
+    if not options.are_arms:
+        for name in sorted(given & {"experiment", "relative"}):
+            raise TableError(f"--{name} is for a table with a row for each arm: name their column with --arm")
+        return
+    others = {*declared(TableOptions), *_NOT_OF_ARMS} - set(declared(ArmsRequest))
+    for name in sorted(given & others):
+        raise TableError(f"--{name.replace('_', '-')} cannot be used with --arm")
+
+
 def _check_joint(options: TableOptions) -> None:
     """Many conditions take only their own options, and a long table takes both of its columns."""
     given = _given(options)
-    if not given & {"id", "condition", "conditions", *declared(BetweenConditions)}:
+    if options.are_arms or not given & {"id", "condition", "conditions", *declared(BetweenConditions)}:
         return
     if options.conditions is None and not given >= {"id", "condition"}:
         raise TableError(
@@ -112,6 +142,10 @@ def parse_typed_prior(text: str) -> dict[str, Any]:
 
 def _items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def typed_numbers(text: str, name: str) -> list[float]:
+    return [_number(item, "--" + name.replace("_", "-")) for item in _items(text)]
 
 
 def _number(text: str, option: str) -> float:

@@ -11,10 +11,11 @@ import ebshrink
 from ebshrink.core.numerics.arrays import Column
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.results import GroupedEstimate
-from ebshrink.estimation import CountsEstimate, Estimate
+from ebshrink.estimation import ArmsEstimate, CountsEstimate, Estimate
+from ebshrink.tables.arms import arm_keywords, key_columns
 from ebshrink.tables.arrays import from_floats, from_mask
 from ebshrink.tables.columns import ColumnRoles, find_column
-from ebshrink.tables.covariates import group_columns, with_covariates
+from ebshrink.tables.covariates import group_columns, group_labels, with_covariates
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.kinds import as_the_table_shows, choose_reading
 from ebshrink.tables.limits import NO_LIMITS, Limits
@@ -28,7 +29,7 @@ from ebshrink.tables.request import estimate_keywords, with_implied
 from ebshrink.tables.row_ids import id_columns
 from ebshrink.tables.row_labels import row_labels
 from ebshrink.tables.source import Source
-from ebshrink.tables.totals import read_weights, totals_of
+from ebshrink.tables.totals import read_weights, with_totals
 from ebshrink.tables.vocabulary import IDS, plain_name
 from ebshrink.tables.wide import WideColumns, estimate_wide
 
@@ -52,8 +53,7 @@ class Shrunk:
     columns: ColumnRoles | WideColumns
     options: TableOptions
     request: Mapping[str, Any]
-    result: Estimate | GroupedEstimate | CountsEstimate | JointEstimate
-    totals: Sequence[dict[str, float] | None] = ()
+    result: Estimate | GroupedEstimate | CountsEstimate | ArmsEstimate | JointEstimate
 
     @property
     def used(self) -> dict[str, str]:
@@ -64,8 +64,8 @@ class Shrunk:
 
     def summary(self) -> dict[str, Any]:
         summary = self.result.summary()
-        for fitted, total in zip(summary.get("groups", [summary]), self.totals, strict=False):
-            fitted["total"] = total
+        for group in summary.get("groups", ()) if self.options.total is not None else ():
+            group.setdefault("total", None)
         return summary
 
     def table(self, *, typed: bool) -> pa.Table:
@@ -84,6 +84,7 @@ class Shrunk:
         names, options = self.source.names, self.options
         labels = {column for column, name in enumerate(names) if plain_name(name) in (*IDS, "")}
         labels |= {*group_columns(names, options), *id_columns(names, options)}
+        labels |= set(key_columns(self.source, options))
         labels |= {find_column(names, it, "") for it in (options.condition, options.label) if it is not None}
         if isinstance(self.columns, ColumnRoles):
             labels |= {it.column for it in self.columns.covariates if it.is_labels and it.column is not None}
@@ -92,6 +93,8 @@ class Shrunk:
     def names(self) -> list[str | None] | None:
         """A label for each row."""
         names, options = self.source.names, self.options
+        if options.are_arms and options.label is None:
+            return list(group_labels(self.source, key_columns(self.source, options)))
         ids = id_columns(names, options)
         chosen = ids[0] if len(ids) == 1 else None
         if options.label is not None:
@@ -143,25 +146,28 @@ def shrink_table(
         limits.check_shape(rows, source.table.num_columns + len(joint.posterior))
         return Shrunk(source, columns, options, request, joint)
     measured = measure(source, columns, options)
-    request = with_implied(request, columns) | measured.keywords()
+    rows_given = arm_keywords(measured, source, options) if options.are_arms else measured.keywords()
+    request = with_implied(request, columns) | rows_given
     if measured.group is not None:
         request["group"] = measured.group
     weights = read_weights(source, options, measured.z)
     if check:
         check(rows, request)
 
-    result: Estimate | GroupedEstimate | CountsEstimate
+    result: Estimate | GroupedEstimate | CountsEstimate | ArmsEstimate
     estimate = ebshrink.estimate_grouped if "group" in request else ebshrink.estimate
     try:
-        result = ebshrink.estimate_counts(**request) if columns.counts else estimate(**request)
+        if options.are_arms:
+            result = ebshrink.estimate_arms(**request, weights=weights)
+        else:
+            result = ebshrink.estimate_counts(**request) if columns.counts else estimate(**request)
     except InputError as error:
         raise measured.located(error, source) from None
     limits.check_shape(rows, source.table.num_columns + len(result.posterior))
     result = replace(result, warnings=[*result.warnings, *source.warnings, *measured.warnings])
-    totals = (
-        () if weights is None or isinstance(result, CountsEstimate) else totals_of(request, result, weights)
-    )
-    return Shrunk(source, columns, options, request, result, totals)
+    if weights is not None and isinstance(result, Estimate | GroupedEstimate):
+        result = with_totals(request, result, weights)
+    return Shrunk(source, columns, options, request, result)
 
 
 def new_columns(

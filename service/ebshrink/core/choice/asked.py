@@ -31,14 +31,18 @@ from ebshrink.core.priors.families.registry import (
     families_for,
 )
 from ebshrink.core.priors.power import Power
+from ebshrink.core.request.calls import checked_value
 from ebshrink.core.request.checksum import checksum, matches
-from ebshrink.core.request.declaration import LARGEST, SMALLEST
+from ebshrink.core.request.declaration import LARGEST, SMALLEST, declared
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import finite_numbers, number_in
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Deferred, Prior
-from ebshrink.core.request.prior_fields import COMMON_FIELDS
+from ebshrink.core.request.prior_fields import COMMON_FIELDS, ArmFields
 from ebshrink.core.request.results import GroupFit
+
+STRETCH_PARTS = 16
+_OF_POWER = ("s_power", "s_unit", "stretches")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +65,14 @@ class AskedPrior:
     # None leaves the power open. A fit gives both their numbers.
     s_power: float | str | None = None
     s_unit: float | None = None
+    # Equally likely factors on the prior, which give effects like those of the fitted rows.
+    stretches: tuple[float, ...] = (1.0,)
     mode_se: float = 0.0
     # The terms that are to be fitted, or else those that an earlier fit found.
     dependence: Dependence | None = None
     terms: Terms | None = None
+    # Of a prior for lifts: how the arms of an experiment come by them.
+    arms: Mapping[str, Any] = field(default_factory=dict)
 
     @lazy
     def needs_fit(self) -> bool:
@@ -136,7 +144,7 @@ def parse_asked(
         if "uncertainty" in fields or "uncertainty_omitted" in fields:
             # A fitted prior that is moved is one written by hand.
             kept: dict[str, Any] = {
-                name: fields[name] for name in ("noise", "s_power", "s_unit") if name in fields
+                name: fields[name] for name in ("noise", "arms", *_OF_POWER) if name in fields
             }
             fields = {**parse_prior(fields, place), **kept}
         fields["mode"] = mode
@@ -160,6 +168,8 @@ def parse_asked(
         s_unit=number_in(fields["s_unit"], f"{place}.s_unit", SMALLEST, LARGEST)
         if "s_unit" in fields
         else None,
+        stretches=_stretches(fields.get("stretches", [1.0]), f"{place}.stretches"),
+        arms=_arms(fields.get("arms", {}), f"{place}.arms"),
         mode_se=number_in(fields.get("mode_se", 0.0), f"{place}.mode_se", 0, LARGEST),
     )
     if "terms" not in fields:
@@ -177,6 +187,20 @@ def _power(fields: Mapping[str, object], place: str) -> float | str | None:
     if given is None or (isinstance(given, str) and given == ESTIMATE):
         return given
     return number_in(given, f"{place}.s_power", 0, 1, f', or "{ESTIMATE}"')
+
+
+def _stretches(given: object, place: str) -> tuple[float, ...]:
+    if not isinstance(given, list | tuple) or not 1 <= len(given) <= STRETCH_PARTS:
+        raise InputError(f"must be a list of 1 to {STRETCH_PARTS} numbers", place)
+    return tuple(number_in(each, place, SMALLEST, LARGEST) for each in given)
+
+
+def _arms(given: object, place: str) -> dict[str, object]:
+    entries = declared(ArmFields)
+    if not isinstance(given, Mapping) or not given.keys() <= entries.keys():
+        raise InputError(f"must be an object with any of {', '.join(entries)}", place)
+    present = {name: value for name, value in given.items() if value is not None}
+    return {name: checked_value(value, f"{place}.{name}", entries[name]) for name, value in present.items()}
 
 
 def checksums(asked: AskedPrior) -> list[float]:
@@ -221,7 +245,7 @@ def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str
         raise InputError(f"{quoted(name)} {use}; {advice}", f"{place}.family")
     if counts and name == AUTO and "mode" in fields:
         raise InputError("a prior for counts has no mode", f"{place}.mode")
-    for field_name in ("noise", "s_power", "s_unit", "mode_se") if counts else ():
+    for field_name in ("noise", "arms", *_OF_POWER, "mode_se") if counts else ():
         if field_name in fields:
             raise InputError("is about standard errors, and counts have none", f"{place}.{field_name}")
     return fields | {"family": name}
@@ -288,8 +312,12 @@ def presented(asked: AskedPrior) -> Prior:
         fields["mode_se"] = asked.mode_se
     if asked.power:
         fields["s_power"], fields["s_unit"] = asked.power
+    if asked.stretches != (1.0,):
+        fields["stretches"] = asked.stretches
     if asked.noise:
         fields["noise"] = dict(asked.noise)
+    if asked.arms:
+        fields["arms"] = dict(asked.arms)
     if asked.terms:
         fields |= {"depends_on": asked.terms.depends_on, "terms": terms_to_dict(asked.terms)}
     elif asked.dependence:

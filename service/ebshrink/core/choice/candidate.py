@@ -48,6 +48,8 @@ class Candidate:
     rescaling: Rescaling = AS_GIVEN
     # If terms were fitted: the sample of their search.
     pilot: Batch | None = None
+    # Rows that share errors say less of their centre and spread, by this factor on the variances.
+    design_effect: float = 1.0
 
     @classmethod
     def of(
@@ -131,7 +133,8 @@ class Candidate:
         """0 unless the mode was fitted."""
         if self.asked.prior.mode != ESTIMATE:
             return 0.0
-        return mode_error(self.data.survey(self.prior.mode), self.model.measured_from(self.prior.mode))
+        error = mode_error(self.data.survey(self.prior.mode), self.model.measured_from(self.prior.mode))
+        return error * math.sqrt(self.design_effect)
 
     def log_selected(self, noise: NoiseFields) -> float:
         """Σ log(C / w), which selection takes from the log-likelihood."""

@@ -70,6 +70,8 @@ class Contest:
     is_comparison: bool = False
     # Whether the caller has vouched for the errors, by giving a factor on them.
     are_errors_given: bool = False
+    # Whether a free mode may follow s, though no covariate was given.
+    may_add_terms: bool = True
 
     @property
     def is_auto(self) -> bool:
@@ -243,6 +245,7 @@ def _terms(contest: Contest, found: list[Candidate]) -> list[Candidate]:
     is_open = contest.guarded and (contest.is_auto or asked.is_family_open) and asked.s_power is None
     if (
         is_open
+        and contest.may_add_terms
         and first.asked.prior.mode == ESTIMATE
         and not (first.data.selection or first.rescaling.overstatement or (dependence and dependence.named))
         # An estimated s shares its estimate's error wherever the observations are skewed.

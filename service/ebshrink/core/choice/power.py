@@ -9,6 +9,8 @@ import numpy as np
 
 from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows, concatenate
+from ebshrink.core.calibration.normals import rounded
+from ebshrink.core.choice.asked import STRETCH_PARTS
 from ebshrink.core.choice.candidate import Candidate
 from ebshrink.core.covariates.dependence import free_parameters
 from ebshrink.core.covariates.link import SCALE
@@ -16,11 +18,12 @@ from ebshrink.core.data.tables import Tables
 from ebshrink.core.fit.centre import mode_error
 from ebshrink.core.fit.search import scalar_maximum
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, Floats
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.families.registry import ANY_TAILS_FAMILY, model_of
 from ebshrink.core.priors.model import Model, stacked_models
 from ebshrink.core.priors.power import Power
+from ebshrink.core.request.declaration import LARGEST, SMALLEST
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.options import ESTIMATE
 
@@ -45,6 +48,17 @@ def can_stretch(fit: Candidate) -> bool:
 def log_s_spread(fit: Candidate) -> float:
     spread = float(fit.data.sample.rows.log_s.std())
     return spread if spread > _LEAST_SPREAD else 0.0
+
+
+def typical_stretches(stretch: Floats, weight: Array) -> tuple[float, ...]:
+    """Their mean in each of a few equal parts of the rows, from the least."""
+    if not isinstance(stretch, np.ndarray):
+        return (stretch,)
+    order = stretch.argsort()
+    passed, sums = (np.append(0, each[order].cumsum()) for each in (weight, weight * stretch))
+    ends = np.linspace(0, passed[-1], STRETCH_PARTS + 1)
+    means = np.diff(np.interp(ends, passed, sums)) / np.diff(ends)
+    return tuple(rounded(means.clip(SMALLEST, LARGEST)).tolist())
 
 
 def power_scores(fits: Sequence[Candidate]) -> Array:

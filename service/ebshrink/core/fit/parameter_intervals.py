@@ -27,7 +27,7 @@ _LOG_REACH, _LOCATION_REACH = 60, 1e6
 _VANISHED = 1e-12
 
 
-def _furthest_allowed(
+def furthest_allowed(
     drop: Callable[[float], float], start: float, end: float, step: float, allowance: float
 ) -> float:
     """The first place from `start` towards `end` where `drop` passes `allowance`, or else `end`."""
@@ -95,7 +95,7 @@ def _limits(
         return best.log_likelihood - fit_prior(held, data, guarded=False).log_likelihood
 
     def limit(end: float, bound: float) -> float | None:
-        place = _furthest_allowed(drop, start, end, step, allowance)
+        place = furthest_allowed(drop, start, end, step, allowance)
         if place == end:
             return float(bound) if is_bounded else None
         return math.exp(place) if is_log else place

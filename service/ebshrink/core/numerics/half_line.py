@@ -106,9 +106,17 @@ def moments(line: HalfLine) -> tuple[Array, Array]:
 
 def survival(start: Array, mass: Array, distance: Floats) -> Array:
     """P(X > start + distance | X > start), for distance ≥ 0."""
-    end = start + distance
-    drop = np.minimum(distance, np.maximum(end, 0.0)) * (np.maximum(start, 0.0) + np.maximum(end, 0.0))
-    return np.minimum(half_line(np.minimum(end, WIDEST)).mass / mass * flushed_exp(-0.5 * drop), 1.0)
+    end = np.minimum(start + distance, WIDEST)
+    outer = outer_half(np.abs(end))[0] * _height(start, distance)
+    # Where the end is below 0, the mass is the whole line's less its mirror image's.
+    outer -= ROOT_TWO_PI * (end < 0)
+    return np.minimum(np.abs(outer) / mass, 1.0)
+
+
+def _height(start: Array, distance: Floats) -> Array:
+    """The normal density at start + distance, over its greatest beyond start."""
+    past_peak = distance + np.minimum(start, 0.0)
+    return flushed_exp(past_peak * (-0.5 * past_peak - np.maximum(start, 0.0)))
 
 
 def overshoot(start: Array, mass: Array, distance: Floats) -> Array:
@@ -119,8 +127,7 @@ def overshoot(start: Array, mass: Array, distance: Floats) -> Array:
 
 def density(start: Array, mass: Floats, distance: Floats) -> Array:
     """The density of X at start + distance, given X > start."""
-    end = start + distance
-    return flushed_exp(-0.5 * np.where(start > 0, distance * (start + end), end * end)) / mass
+    return _height(start, distance) / mass
 
 
 def distance_with(start: Array, mass: Array, level: Array) -> Array:

@@ -112,7 +112,10 @@ class Block:
         self.scorer, self.options, self.rows, self._prepared = scorer, options, rows, prepared
         self._cutoff = cutoff
         self.model, self.reference = scorer.model, scorer.reference
-        self.posterior: Shrinkage = self.model.given(rows)
+
+    @lazy
+    def posterior(self) -> Shrinkage:
+        return self.model.given(self.rows)
 
     @property
     def threshold(self) -> Floats:
@@ -171,6 +174,12 @@ class Block:
         else:
             wrong = self.at_reference + np.minimum(*(self.beyond(self.reference, side) for side in (-1, 1)))
         return np.minimum(wrong, 1.0)
+
+    def expected_loss(self) -> Array:
+        gap = self.threshold - self.model.mode
+        short = self.posterior.expected_loss(gap)
+        # E max(μ − t, 0) = E max(t − μ, 0) + E μ − t.
+        return np.maximum(short + (self.posterior.mean - gap), 0.0) if self.options.lower_is_better else short
 
     def cutoff(self) -> Floats:
         assert self._cutoff is not None

@@ -1,4 +1,4 @@
-"""The rank columns of one group, where rank 1 is the largest effect."""
+"""The rank columns of one group, where rank 1 is the largest effect, or the least if lower is better."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -29,8 +29,8 @@ class Ranked(NamedTuple):
 class Ranks:
     """Each column lists the usable rows, part after part, and then the exact ones."""
 
-    def __init__(self, parts: Sequence[Ranked], exact: Array) -> None:
-        self._parts, self._exact = parts, exact
+    def __init__(self, parts: Sequence[Ranked], exact: Array, lower_is_better: bool) -> None:
+        self._parts, self._exact, self._lower_is_better = parts, exact, lower_is_better
         self._is_crowded = np.zeros(sum(len(each.rows) for each in parts) + len(exact), bool)
         self._lattice: Lattice | None = None
         if len(parts) != 1:
@@ -61,7 +61,9 @@ class Ranks:
                 sketch_posteriors(models[0], self._lattice.nodes.shifted(-self._parts[0].model.mode))
             )
             weights.append(self._lattice.weights())
-        return RankDistribution(Sketches.joined(parts), np.concatenate(weights))
+        sketches = Sketches.joined(parts)
+        sketches = sketches.mirrored() if self._lower_is_better else sketches
+        return RankDistribution(sketches, np.concatenate(weights))
 
     @lazy
     def _distribution(self) -> RankDistribution:

@@ -13,6 +13,17 @@ from ebshrink.core.outputs.block import Block, ExactRows
 from ebshrink.core.outputs.ranks import Ranks
 from ebshrink.core.request.options import Options
 
+_IN_UNITS = (
+    "mean",
+    "sd",
+    "sparse_estimate",
+    "z_star",
+    "slab_mean",
+    "expected_loss",
+    "prior_scale",
+    "prior_mode",
+)
+
 
 class Need(Flag):
     """What an output needs beyond the posterior's moments and signs."""
@@ -49,6 +60,11 @@ class Output:
     is_rate: bool = False
     holds: Callable[[Array, Options], Mask] | None = None
     ranked: Callable[[Ranks, Options], Array] | None = None
+
+    @property
+    def has_units(self) -> bool:
+        """Whether it is in the units of z."""
+        return self.name in _IN_UNITS or bool(self.needs & (Need.QUANTILE | Need.INTERVAL))
 
 
 @lru_cache(64)
@@ -162,8 +178,8 @@ _OUTPUTS = [
     Output(
         "expected_loss",
         "How far the effect is expected to fall short of the threshold: the cost of acting on the row.",
-        formula=lambda block: block.posterior.expected_loss(block.threshold - block.model.mode),
-        exact=lambda rows: rows.known(np.maximum(rows.threshold - rows.z, 0.0)),
+        formula=Block.expected_loss,
+        exact=lambda rows: rows.known(np.maximum(rows.options.better * (rows.threshold - rows.z), 0.0)),
         needs=Need.CDF,
     ),
     Output(
@@ -221,7 +237,7 @@ _OUTPUTS = [
     ),
     _ranked(
         "rank",
-        "The expected rank of the effect within its group, where 1 is the largest.",
+        "The expected rank of the effect within its group, where 1 is the best: by default the largest.",
         lambda ranks, options: ranks.expected,
     ),
     _ranked(
@@ -238,7 +254,7 @@ _OUTPUTS = [
     ),
     _ranked(
         "probability_top",
-        "The probability that the effect is among the `top` largest of its group.",
+        "The probability that the effect is among the `top` best of its group.",
         lambda ranks, options: ranks.probability_top(options.top),
     ),
     Output(

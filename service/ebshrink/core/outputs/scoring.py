@@ -122,7 +122,7 @@ class Scoring:
         rows = table.seen(scorer.noise, places)
         needs = all_needs(tuple(self.outputs))
         cutoffs = Cutoffs(scorer.model, rows) if Need.CUTOFF in needs else None
-        prepared = self._prepared(scorer, rows, needs)
+        prepared = self.prepared(scorer, rows, needs)
         model = tabulated(scorer.model, rows)
         quicker = scorer if model is scorer.model else replace(scorer, model=model)
         if scorer.strata is not None:
@@ -164,7 +164,7 @@ class Scoring:
 
         return tabulated_column(formula, model, rows, is_quantile=is_quantile)
 
-    def _prepared(self, scorer: Scorer, rows: Rows, needs: Need) -> Prepared:
+    def prepared(self, scorer: Scorer, rows: Rows, needs: Need) -> Prepared:
         uncertainty, level = scorer.uncertainty, self.options.level
         return Prepared(
             interval=uncertainty.interval(rows, level) if uncertainty and Need.INTERVAL in needs else None,
@@ -190,7 +190,7 @@ class Scoring:
             parts = scorer.parts(table, usable) if scorer and len(everyone[usable]) else []
             ranked = [each for part, some in parts for each in _to_rank(part, table, everyone[some])]
             if len(places := np.concatenate([*(some for _, some in ranked), everyone[exact]])):
-                ranks = Ranks([each for each, _ in ranked], table.z[exact])
+                ranks = Ranks([each for each, _ in ranked], table.z[exact], self.options.lower_is_better)
                 for output in self.outputs:
                     if output.ranked:
                         columns[output.name][places] = output.ranked(ranks, self.options)

@@ -43,6 +43,12 @@ class Sketches:
         is_kept = has_mass[:, :-1] | has_mass[:, 1:]
         return cls(edges[is_kept], above[is_kept], is_kept.sum(axis=1))
 
+    def mirrored(self) -> "Sketches":
+        """Those of minus each effect."""
+        ends = self.sizes.cumsum()
+        order = (2 * ends - self.sizes - 1).repeat(self.sizes) - np.arange(len(self.edges))
+        return Sketches(-self.edges[order], 1 - self.above[order], self.sizes)
+
     def each(self) -> Iterator[tuple[Array, Array]]:
         ends = self.sizes.cumsum()[:-1]
         return zip(np.split(self.edges, ends), np.split(self.above, ends), strict=True)

@@ -11,10 +11,14 @@ from ebshrink.core.bayes.base import Rows
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.calibration.sensitivity import TotalPrior
 from ebshrink.core.covariates.strata import StratifiedRows
+from ebshrink.core.data.table import Table
 from ebshrink.core.likelihoods.base import SelectionRule
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.outputs.block import Scorer
 from ebshrink.core.outputs.sketches import moments, sketch_posteriors
 from ebshrink.core.priors.model import Model
+from ebshrink.core.request.declaration import LARGEST
+from ebshrink.core.request.inputs import numbers, refuse_first
 
 # The terms with the largest variances are convolved, and the sum of the others is taken as normal.
 _EXACT_TERMS = 48
@@ -30,6 +34,31 @@ class TotalFigures(NamedTuple):
     upper: float
 
 
+def read_weights(given: object, z: Array) -> Array:
+    weights = numbers(given, "weights", len(z))
+    is_bad = ~(np.abs(weights) <= LARGEST) & np.isfinite(z)
+    refuse_first(is_bad, f"must be a number of at most {LARGEST:g} in size; 0 leaves a row out", "weights")
+    return weights
+
+
+def total_under(
+    whole: Scorer, table: Table, usable: Indices | slice, weights: Array, level: float
+) -> TotalFigures:
+    """Over these rows, which are all the usable ones of their group."""
+    everyone = np.arange(len(table))[usable]
+    counted, totals = everyone[weights[everyone] != 0], []
+    for scorer, places in whole.parts(table, counted) if len(counted) else ():
+        rule = scorer.noise.rule
+        if isinstance(uncertainty := scorer.uncertainty, StratifiedRows):
+            totals.append(_stratified_total(scorer.model, uncertainty, weights[places], level, rule))
+        else:
+            seen = table.seen(scorer.noise, usable)
+            free = TotalPrior(uncertainty, seen, rule) if isinstance(uncertainty, Uncertainty) else None
+            rows = table.seen(scorer.noise, places)
+            totals.append(weighted_total(scorer.model, free, rows, weights[places], level))
+    return added(totals)
+
+
 def added(parts: Sequence[TotalFigures]) -> TotalFigures:
     """Of independent totals. Each side's reach adds in squares, as the sds do."""
     mean, sd, lower, upper = np.reshape(parts, (-1, 4)).T
@@ -39,7 +68,7 @@ def added(parts: Sequence[TotalFigures]) -> TotalFigures:
     )
 
 
-def stratified_total(
+def _stratified_total(
     model: Model, strata: StratifiedRows, weights: Array, level: float, rule: SelectionRule | None
 ) -> TotalFigures:
     """As `weighted_total`, for rows with priors of their own. The errors of their modes are shared too."""

@@ -133,7 +133,7 @@ class Shrinkage:
         """E[max(x − μ, 0)]."""
         return self.null_probability * np.maximum(x, 0.0) + self.slab_probability * self.slab.expected_loss(x)
 
-    def quantile(self, level: float, side: int) -> Array:
+    def quantile(self, level: Floats, side: int) -> Array:
         """The x whose tail on this side is `level`: the mode itself where the null covers that level."""
         if self._slab_only:
             return self.slab.quantile(np.full(self.rows.z.shape, level), side)

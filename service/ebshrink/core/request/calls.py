@@ -90,7 +90,7 @@ def checked_value(value: object, name: str, entry: Declared) -> object:
         case Kind.WORD if not (isinstance(value, str) and value in entry.words):
             raise InputError(f"must be one of {', '.join(entry.words)}", name)
         case Kind.NUMBERS:
-            return tuple(finite_numbers(value, name).tolist())
+            return tuple(finite_numbers([value] if np.isscalar(value) else value, name).tolist())
         case Kind.FLAG:
             if not (isinstance(value, int | np.bool_) and value in (0, 1)):
                 raise InputError("must be true or false", name)

@@ -143,17 +143,21 @@ def finite_numbers(values: object, field: str) -> Array:
     return column
 
 
-def read_labels(group: Any, count: int) -> tuple[list[str], Indices]:
-    """The group labels in order of first appearance, and each row's place among them."""
+def read_labels(group: Any, count: int, field: str = "group") -> tuple[list[str], Indices]:
+    """The labels in order of first appearance, and each row's place among them."""
     if not isinstance(group, list | tuple):
         group = np.asarray(group)
         if group.ndim != 1:
-            raise InputError("must be a flat list with a label for each row", "group")
+            raise InputError("must be a flat list with a label for each row", field)
+        if group.dtype.kind in "iu" and len(group) == count:
+            labels, first, inverse = np.unique(group, return_index=True, return_inverse=True)
+            order = first.argsort()
+            return list(map(str, labels[order].tolist())), order.argsort()[inverse]
         # Nanoseconds would come out as whole numbers.
         group = (group.astype("datetime64[us]") if group.dtype.kind == "M" else group).tolist()
-    require_length(len(group), count, "group")
+    require_length(len(group), count, field)
     if not set(map(type, group)) <= {str, int}:
-        group = [read_label(label, "group", row) for row, label in enumerate(group)]
+        group = [read_label(label, field, row) for row, label in enumerate(group)]
     places: dict[str, int] = {}
     place_of = {label: places.setdefault(str(label), len(places)) for label in dict.fromkeys(group)}
     return list(places), np.fromiter(map(place_of.__getitem__, group), np.intp, count)

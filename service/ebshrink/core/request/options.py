@@ -28,9 +28,22 @@ MOST_TESTS = 1e12
 INFLATION_LIMITS = 1e-3, 1e3
 MOST_DRAWS = 100_000_000
 MOST_CONDITIONS = 100
+MOST_DESIGNS = 1000
 JOINT_FAMILY = "covariance_mixture"
 JOINT_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "s_value")
 OTHER_JOINT_OUTPUTS = ("lower", "upper", "probability_above", "probability_below", "expected_loss")
+BEST = "probability_best"
+# Those that only arms have.
+OWN_ARM_OUTPUTS = {
+    BEST: "For arms: the probability of being the best of its experiment, the control included.",
+    "raw_lift": "For arms: the lift over the control, before shrinkage.",
+    "raw_error": "For arms: the standard error of raw_lift.",
+}
+ARM_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "sparse_estimate", "probability_above", BEST)
+ARM_TABLE_OUTPUTS = (
+    *("raw_lift", "raw_error", "mean", "sd", "lower", "upper", "lfsr", "s_value"),
+    *("probability_above", "expected_loss", BEST),
+)
 _LEVELS = (1e-6, 1 - 1e-6)
 _GROUP = "A label for each row: text, a whole number, a boolean or a date."
 _SEED = "The same seed gives the same numbers."
@@ -196,8 +209,20 @@ class Level:
 
 
 @request_class
-class OutputOptions(Level):
-    """What to work out under a prior, for estimates and counts alike."""
+class Direction:
+    lower_is_better: bool = option(
+        Kind.FLAG, "Turn ranks, chances of being the best, and gains and losses round.", default=False
+    )
+
+    @property
+    def better(self) -> int:
+        """The sign of a gain."""
+        return -1 if self.lower_is_better else 1
+
+
+@request_class
+class ColumnOptions(Direction, Level):
+    """Which columns to work out under a prior."""
 
     outputs: Iterable[str] | None = option(
         Kind.OUTPUTS, "The posterior columns. An empty list only fits.", default=None, metavar="A,B"
@@ -208,18 +233,27 @@ class OutputOptions(Level):
         default=None,
         metavar="NUMBER",
     )
+    quantiles: Sequence[float] | None = option(
+        Kind.NUMBERS,
+        "Probabilities, each of which adds a column such as `quantile_0.1`.",
+        default=None,
+        metavar="0.1,0.9",
+    )
+    population: bool = option(
+        Kind.FLAG, "Add the mean and the spread of the true effects, with intervals.", default=False
+    )
+
+
+@request_class
+class OutputOptions(ColumnOptions):
+    """What to work out under a prior, for estimates and counts alike."""
+
     top: int = option(
         Kind.WHOLE_NUMBER,
         "How many rows count as the top, for `probability_top`.",
         default=1,
         metavar="COUNT",
         within=(1, 2**53),
-    )
-    quantiles: Sequence[float] | None = option(
-        Kind.NUMBERS,
-        "Probabilities, each of which adds a column such as `quantile_0.1`.",
-        default=None,
-        metavar="0.1,0.9",
     )
     parameter_intervals: bool = option(
         Kind.FLAG, "Add likelihood intervals for the prior's fitted parameters.", default=False
@@ -298,6 +332,56 @@ class CountDrawsRequest(DrawOptions, CountModel):
 
 
 @request_class
+class ArmColumns:
+    experiment: "ArrayLike | None" = option(
+        Kind.LABELS,
+        "Each row's experiment. Without it, all the rows are of one.",
+        kw_only=False,
+        default=None,
+    )
+    arm: "ArrayLike | None" = option(
+        Kind.LABELS, "Each row's arm, such as A or B.", kw_only=False, default=None
+    )
+    z: "ArrayLike | None" = option(
+        Kind.COLUMN, "Each arm's own mean. Null or NaN is a missing arm.", kw_only=False, default=None
+    )
+    s: "ArrayLike | None" = option(
+        Kind.COLUMN, "Its standard error. One number may stand for all.", kw_only=False, default=None
+    )
+    events: "ArrayLike | None" = option(Kind.COLUMN, "In place of z and s: each arm's count.", default=None)
+    trials: "ArrayLike | None" = option(
+        Kind.COLUMN, "What each count is out of. One number may stand for all.", default=None
+    )
+    exposure: "ArrayLike | None" = option(
+        Kind.COLUMN, "In place of trials, for Poisson counts. One number may stand for all.", default=None
+    )
+    group: "ArrayLike | None" = option(
+        Kind.LABELS, "Each row's group, such as its metric. Each gets its own prior.", default=None
+    )
+    weights: "ArrayLike | None" = option(
+        Kind.COLUMN, "Adds `total`, the sum of the lifts with these weights. A mask picks arms.", default=None
+    )
+
+    def __post_init__(self) -> None:
+        vars(self)["weights"] = _as_weights(self.weights)
+
+
+@request_class
+class RelativeOption:
+    relative: bool = option(Kind.FLAG, "For arms: give each lift as a share of the control.", default=False)
+
+
+@request_class
+class ArmsRequest(ColumnOptions, SavedGroups, RelativeOption, ModeOption, GuardOption, ArmColumns):
+    control: str | None = option(
+        Kind.NAME, "The arm that the others are compared with. Default: one named `control`.", default=None
+    )
+    prior: PriorLike | None = option(
+        Kind.PRIOR, "That of a lift, as for `estimate`, or an earlier answer's.", default=None
+    )
+
+
+@request_class
 class BetweenConditions:
     """The options that only many conditions have."""
 
@@ -315,7 +399,7 @@ class BetweenConditions:
     )
     control: str | None = option(
         Kind.NAME,
-        "The condition that the others are compared with. Their effects are then differences from it.",
+        "The condition, or the arm, that the others are compared with. Effects are then differences from it.",
         default=None,
         metavar="CONDITION",
     )
@@ -383,12 +467,14 @@ class TotalRequest(Level, PriorOptions, Columns):
     )
 
     def __post_init__(self) -> None:
-        # A mask, such as z > 2 * s, picks rows.
-        weights: Any = self.weights
-        if isinstance(weights, list | tuple) and all(_is_boolean(type(each).__name__) for each in weights):
-            vars(self)["weights"] = list(map(float, weights))
-        elif _is_boolean(str(getattr(weights, "dtype", ""))):
-            vars(self)["weights"] = weights * 1.0
+        vars(self)["weights"] = _as_weights(self.weights)
+
+
+def _as_weights(given: Any) -> Any:
+    """A mask, such as z > 2 * s, picks rows."""
+    if isinstance(given, list | tuple) and all(_is_boolean(type(each).__name__) for each in given):
+        return list(map(float, given))
+    return given * 1.0 if _is_boolean(str(getattr(given, "dtype", ""))) else given
 
 
 def _is_boolean(type_name: str) -> bool:
@@ -403,6 +489,33 @@ class CatalogueRequest:
 @request_class
 class FixedPrior:
     prior: PriorLike = option(Kind.PRIOR, "With every parameter given.", kw_only=False)
+
+
+@request_class
+class PlanRequest(Direction, FixedPrior):
+    s: Sequence[float] | None = option(
+        Kind.NUMBERS,
+        "The standard error of the lift, in each design.",
+        kw_only=False,
+        default=None,
+        metavar="A,B",
+    )
+    sd: float | None = option(
+        Kind.NUMBER,
+        "In place of `s`: the standard deviation of one observation, such as √(p(1 − p)) for a rate p.",
+        default=None,
+        metavar="NUMBER",
+        within=(SMALLEST, LARGEST),
+    )
+    sample_size: Sequence[float] | None = option(
+        Kind.NUMBERS, "With `sd`: the size of each of two arms, in each design.", default=None, metavar="A,B"
+    )
+    threshold: float = option(
+        Kind.NUMBER, "The lift that a change must pass to be worth shipping.", default=0.0, metavar="NUMBER"
+    )
+    level: float = option(
+        Kind.NUMBER, "That of the two-sided significance test.", default=0.95, metavar="LEVEL", within=_LEVELS
+    )
 
 
 @request_class

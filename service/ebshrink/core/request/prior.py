@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 # Fields too long to show.
-_LONG = ("uncertainty", "terms")
+_LONG = ("uncertainty", "terms", "stretches")
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,39 @@
 
 from typing import Any, NamedTuple
 
+from ebshrink.core.request.declaration import LARGEST, SMALLEST, Kind, option, request_class
+
+MOST_CONTROL_SHARE = 0.99
+
 
 class PriorField(NamedTuple):
     """`type` is the field's plain JSON type, or the name of the object that it holds."""
 
     type: Any
     description: str | None = None
+
+
+@request_class
+class ArmFields:
+    """A prior's `arms`."""
+
+    control_share: float = option(
+        Kind.NUMBER,
+        "The share of a lift's variance that is the control's own: 0 for a true control, and 0.5 where it is "
+        "one more variant.",
+        default=0.0,
+        within=(0, MOST_CONTROL_SHARE),
+    )
+    relative: bool = option(Kind.FLAG, "Whether the lifts are shares of the control.", default=False)
+    rate_power: float = option(
+        Kind.NUMBER,
+        "Lifts are multiplied by (the experiment's rate / rate_unit) to this power.",
+        default=0.0,
+        within=(0, 1),
+    )
+    rate_unit: float = option(
+        Kind.NUMBER, "The rate at which the prior is as written.", default=1.0, within=(SMALLEST, LARGEST)
+    )
 
 
 # These say which prior of a family is meant.
@@ -24,8 +51,13 @@ COMMON_FIELDS = {
         float, 'Effects are multiplied by (s / s_unit) to this power, from 0 to 1. "estimate" fits it.'
     ),
     "s_unit": PriorField(float, "The s at which the prior is as written."),
+    "stretches": PriorField(
+        list[float],
+        "Under a power: by how much it stretched the prior, in each sixteenth of the fitted rows.",
+    ),
     "mode_se": PriorField(float, "The standard error of a fitted mode, which the signs allow for."),
     "noise": PriorField("Noise"),
+    "arms": PriorField("Arms"),
     "uncertainty": PriorField(
         dict[str, Any], "What a fit leaves for intervals and error rates. Send it back as it is."
     ),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ebshrink.core.request.calls import shared_index
 from ebshrink.core.request.inputs import numbers
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import (
+    ArmsRequest,
     Columns,
     CountDrawsRequest,
     CountsRequest,
@@ -21,6 +22,7 @@ from ebshrink.core.request.options import (
     GroupedRequest,
     JointDrawsRequest,
     JointRequest,
+    PlanRequest,
 )
 from ebshrink.core.request.prior import Prior
 
@@ -55,7 +57,7 @@ def _plain(value: Any) -> Any:
 
 def _typed(hint: Any, value: Any) -> Any:
     """The inverse of `_plain`, for a value of this type."""
-    if isinstance(value, list) and hint == Matrix:
+    if isinstance(value, list) and hint in (Matrix, Array):
         return np.array(value, float)
     if isinstance(value, Mapping) and hint == JointPrior:
         return Prior(**value)
@@ -66,7 +68,7 @@ def _typed(hint: Any, value: Any) -> Any:
         return hint(**{name: _typed(answer_fields(hint).get(name), item) for name, item in value.items()})
     if get_origin(hint) is list and value is not None:
         return [_typed(get_args(hint)[0], item) for item in value]
-    return _typed(get_args(hint)[0], value) if isinstance(hint, UnionType) else value
+    return _typed(get_args(hint)[0], value) if get_origin(hint) in (UnionType, Union) else value
 
 
 class Record:
@@ -102,6 +104,35 @@ class Fit(Record):
     parameter_intervals: list[ParameterInterval] | None = None
 
 
+@dataclass(frozen=True)
+class Estimated(Record):
+    """With the ends of its interval at the level."""
+
+    estimate: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Interval(Record):
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Population(Record):
+    """The true effects as a whole. `new_effect` is that of one more row, before it is measured.
+
+    Under covariates, `sd` and `i_squared` are of what those leave, and `explained_sd` is of the rest.
+    """
+
+    mean: Estimated
+    sd: Estimated
+    new_effect: Interval
+    i_squared: float
+    explained_sd: float | None = None
+
+
 class Summarised(Record):
     def summary(self) -> dict[str, Any]:
         """The response without `posterior`: what `--summary` saves and `--prior` reads."""
@@ -110,7 +141,7 @@ class Summarised(Record):
 
 class ScoredRows(Summarised):
     posterior: dict[str, Column]
-    request: Columns | CountsRequest
+    request: Columns | CountsRequest | ArmsRequest
 
     def to_pandas(self) -> "DataFrame":
         """The posterior columns, with the index of the input if that came from pandas."""
@@ -132,6 +163,9 @@ class UngroupedEstimate(ScoredRows):
     posterior: dict[str, Column]
     warnings: list[Notice]
     request: EstimateRequest = field(repr=False)
+    population: Population | None = None
+    # Only a table's has one, if it was given weights.
+    total: dict[str, float] | None = None
 
     @property
     def z(self) -> Array:
@@ -150,6 +184,12 @@ class GroupFit(Record):
     prior: Prior | None
     fit: Fit
     warnings: list[Notice]
+    population: Population | None = None
+    total: dict[str, float] | None = None
+
+    def fields(self) -> dict[str, Any]:
+        """As those of a result that has no other group."""
+        return {name: each for name, each in vars(self).items() if name != "group" and each is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +252,22 @@ class CountsFit(ScoredRows):
     groups: list[GroupFit] | None = None
     posterior: dict[str, Column]
     warnings: list[Notice]
+    population: Population | None = None
     request: CountsRequest = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ArmsFit(ScoredRows):
+    """A prior of lifts, and each arm's columns. With groups, `groups` stands for the fields of one fit."""
+
+    prior: Prior | None = None
+    fit: Fit | None = None
+    groups: list[GroupFit] | None = None
+    posterior: dict[str, Column]
+    warnings: list[Notice]
+    population: Population | None = None
+    total: dict[str, float] | None = None
+    request: ArmsRequest = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -295,6 +350,48 @@ class Total(Record):
         from pandas import DataFrame
 
         return DataFrame([self.figures()])
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(Record):
+    """For each design, what comes of shipping every change whose estimate passes `cutoff`.
+
+    `expected_gain` is over the threshold, for each experiment that is run. Of the shipped changes,
+    `share_wrong` fall short of the threshold, and `share_null` do nothing. `exaggeration` is their mean
+    estimate over their mean effect.
+    """
+
+    cutoff: Array
+    share_shipped: Array
+    expected_gain: Array
+    share_wrong: Array
+    share_null: Array
+    exaggeration: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Planned(Record):
+    """`best` ships where the posterior mean passes the threshold, and `significance` where a test does."""
+
+    s: Array
+    best: Rule
+    significance: Rule
+    sample_size: Array | None = None
+    request: PlanRequest = field(repr=False, kw_only=True)
+
+    def columns(self) -> dict[str, Column]:
+        """Two rows for each design, one for each `rule`."""
+        rules = {"best": self.best, "significance": self.significance}
+        designs = {"sample_size": self.sample_size, "s": self.s}
+        return {
+            **{name: each.repeat(2) for name, each in designs.items() if each is not None},
+            "rule": np.tile(list(rules), len(self.s)),
+            **{name: np.ravel([vars(it)[name] for it in rules.values()], "F") for name in vars(self.best)},
+        }
+
+    def to_pandas(self) -> "DataFrame":
+        """Of `columns()`."""
+        return data_frame(self.columns(), self.request)
 
 
 @dataclass(frozen=True, eq=False)

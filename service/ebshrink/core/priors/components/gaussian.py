@@ -89,6 +89,8 @@ class NormalPosterior(Posterior):
         return np.asarray(self.mean - side * self.sd * ndtri(level))
 
     def take(self, rows: Indices, members: Indices | None = None) -> Posterior:
+        if self.component.is_flat:
+            return super().take(rows, members)
         return NormalPosterior(
             self.component, self.rows.take(rows, members), take(self._ratio, rows, members)
         )

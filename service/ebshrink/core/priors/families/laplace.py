@@ -57,18 +57,19 @@ class LaplacePosterior(Posterior):
 
     def _half(self, positive: bool | Mask) -> tuple[Array, Array, Array]:
         """The start, mass and probability of the positive half where `positive`, else of the negative."""
-        is_near, halves = np.equal(positive, self.rows.z >= 0), self.halves
+        near, halves = np.equal(positive, self.rows.z >= 0).astype(float), self.halves
+        far = 1 - near
         return (
-            choose(is_near, halves.near.start, halves.far_start),
-            choose(is_near, halves.near.mass, halves.far_mass),
-            choose(is_near, 1 - self.wrong_sign, self.wrong_sign),
+            near * halves.near.start + far * halves.far_start,
+            near * halves.near.mass + far * halves.far_mass,
+            np.abs(near - self.wrong_sign),
         )
 
     def tail(self, x: Floats, side: Floats) -> Array:
-        positive = np.where(x == 0, side > 0, x > 0)
+        positive = np.greater(x, 0) | (np.equal(x, 0) & np.greater(side, 0))
         start, mass, probability = self._half(positive)
         outer = probability * half_line.survival(start, mass, np.abs(x) / self.rows.s)
-        return np.where(positive == (side > 0), outer, 1 - outer)
+        return np.asarray(np.abs((positive != (side > 0)) - outer))
 
     def density(self, x: Floats) -> Array:
         start, mass, probability = self._half(x > 0)

@@ -1,0 +1,1 @@
+"""Experiments with several arms, whose lifts share the error of one control."""
