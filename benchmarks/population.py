@@ -41,7 +41,7 @@ def main(effort, seed):
         print(f"| {truth} | {' | '.join(coverage(truth, z, s) for _, z, s in tables)} |", flush=True)
     print(f"\nWith publication bias ({BIAS}), 100 rows")
     for truth in ("N(0.4, 0.5²)", "N(0, 1)", "50% N(0, 2²)", "30% exponential, mean 2"):
-        _, z, s = simulate_selected(truth, BIAS, 100, int(effort * 100), seed)
+        _, z, s = simulate_selected(truth, BIAS, 100, int(effort * 200), seed)
         print(
             f"| {truth} | {coverage(truth, z, s, selected_p=0.05, selected_share='estimate')} |", flush=True
         )

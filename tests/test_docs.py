@@ -53,6 +53,16 @@ def test_the_covariates_example_runs():
     assert names["result"].prior.depends_on == {"pi": ["depth"]}
 
 
+def test_the_experiments_and_population_examples_run():
+    names = {}
+    for block in (*blocks("docs/experiments.md", "python"), *blocks("docs/population.md", "python")):
+        exec(block, names)
+    assert names["new"].posterior["probability_best"].argmax() == 1
+    assert (names["plan"].best.expected_gain > names["plan"].significance.expected_gain).all()
+    # The precision-weighted mean of the eight schools, in Gelman et al., Bayesian Data Analysis, 5.5.
+    assert names["found"].mean.estimate == pytest.approx(7.7, abs=0.05)
+
+
 def test_every_output_warning_and_family_is_documented():
     outputs, priors = ((ROOT / "docs" / page).read_text() for page in ("outputs.md", "priors.md"))
     assert [name for name in [*OUTPUTS, *MEANINGS] if f"`{name}`" not in outputs] == []

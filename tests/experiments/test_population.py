@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ebshrink
-from benchmarks.coverage import simulate
-from benchmarks.population import coverage
+from benchmarks.coverage import simulate, simulate_selected
+from benchmarks.population import BIAS, coverage
 
 METAFOR = json.loads((Path(__file__).parents[1] / "reference/population.json").read_text())["cases"]
 NORMAL = {"family": "normal", "mode": "estimate"}
@@ -56,6 +56,14 @@ def test_equal_errors_give_the_classical_intervals():
 def test_intervals_for_the_mean_cover(truth):
     _, z, s = simulate(truth, "unequal", 100, 300, seed=3)
     assert 86 <= int(coverage(truth, z, s, mode=0).split()[0]) <= 96
+
+
+def test_published_effects_may_be_mostly_null_and_skewed():
+    """Three in ten are exponential with mean 2, so E μ = 0.6 and E μ² = 2.4. A normal alone is far out."""
+    _, (z,), (s,) = simulate_selected("30% exponential, mean 2", BIAS, 3000, 1, seed=0)
+    found = population(z, s, selected_p=0.05, selected_share="estimate")
+    assert found.mean.estimate == pytest.approx(0.6, rel=0.2)
+    assert found.sd.estimate == pytest.approx(np.sqrt(2.4 - 0.36), rel=0.1)
 
 
 @pytest.mark.parametrize("rows", [1200, 30_000])

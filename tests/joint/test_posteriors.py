@@ -184,6 +184,9 @@ def test_a_threshold_gives_a_normal_posteriors_tails_and_loss():
         posterior = norm(mean, np.sqrt(variance))
         expected = [posterior.sf(-1), posterior.cdf(-1), posterior.expect(lambda x: -1 - x, ub=-1)]
         assert [got[name][place] for name in outputs] == pytest.approx(expected, abs=1e-8)
+    costs = estimate_joint([[5, -2]], 1, prior=prior, threshold=-1, outputs=outputs, lower_is_better=True)
+    excess = norm(-1.5, np.sqrt(0.75)).expect(lambda x: x + 1, lb=-1)
+    assert costs.posterior["expected_loss"][0, 1] == pytest.approx(excess, abs=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The mean m and variance v of the effects, by the likelihood of the random-effects model z ~ N(m, v + s²).
 
 In a complete table its equations are those of moments, so they hold whatever the effects' shape, and a
-sandwich gives their errors. Selected rows need the shape as well, and get profile-likelihood intervals.
+sandwich gives their errors. Selected rows need a shape as well, and get profile-likelihood intervals.
 """
 
 import math
@@ -13,10 +13,11 @@ from scipy.special import chdtri, log_expit, ndtri, stdtrit
 
 from ebshrink.core.data.points import Points
 from ebshrink.core.fit.parameter_intervals import furthest_allowed
+from ebshrink.core.fit.penalty import ALLOWED_DROP
 from ebshrink.core.fit.search import Peaks, local_maxima, scalar_maximum
 from ebshrink.core.likelihoods.base import NoiseFields
 from ebshrink.core.likelihoods.registry import Noise
-from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.numerics.arrays import TINY, Array, Indices, lazy
 from ebshrink.core.priors.components.affine import Affine
 from ebshrink.core.priors.components.gaussian import Normal
 from ebshrink.core.request.options import ESTIMATE
@@ -26,6 +27,8 @@ from ebshrink.core.request.results import Estimated
 _SCANNED, _TOLERANCE = 24, 1e-8
 # A profile that has not fallen by this many spreads of the rows has no limit.
 _FURTHEST = 30.0
+# Some effects must be left for the slab.
+_MOST_NULL = 1 - 1e-6
 
 
 class RandomEffects(NamedTuple):
@@ -73,58 +76,107 @@ def of_complete_rows(points: Points, level: float) -> RandomEffects:
     )
 
 
-def of_selected_rows(points: Points, noise: NoiseFields, level: float) -> RandomEffects:
+def of_selected_rows(points: Points, noise: NoiseFields, level: float, is_normal: bool) -> RandomEffects:
     """For rows that are measured from 0, and were kept by the rule in `noise` (Hedges 1992, Stat. Sci. 7).
 
-    θ holds m and √v in spreads of the rows, and then the logit of a share that is to be estimated. With that
-    share δ, the selection probability is δ C(1) + (1 − δ) C(0).
+    Unless the effects are known to be normal, any share of them may be null. The estimates allow for nulls
+    where the rows ask for them, and the intervals always do.
     """
-    unit, weight, n = points.typical_spread, points.weight, float(points.weight.sum())
-    is_below = points.rows.size * noise.get("inflation", 1.0) < noise.get("selected_above", 0.0)
-    below = float(weight @ is_below) * (noise.get("selected_share") == ESTIMATE)
-    shares = [0.0, 1.0] if below else [each if (each := noise.get("selected_share")) != ESTIMATE else 0.0]
-    rules = [Noise.of(noise | {"selected_share": it} if it is not None else noise).rule for it in shares]
-    selected = [replace(points, selection=None).selected_by(rule) for rule in rules if rule]
+    normal = _SelectedEffects(points, noise, has_nulls=False)
+    if is_normal:
+        return normal.described(level)
+    sparse = _SelectedEffects(points, noise, has_nulls=True)
+    found = sparse.described(level)
+    if sparse.peak.value > normal.peak.value + ALLOWED_DROP:
+        return found
+    mean, sd = (normal.unit * normal.peak.place[:2]).tolist()
+    return RandomEffects(_about(mean, found.mean), _about(sd * sd, found.variance))
 
-    def log_likelihood(places: Array) -> Array:
-        mean, sd = unit * places[:, :1], unit * np.abs(places[:, 1:2])
-        stack, size = Affine(Normal(sd), shift=mean), len(places)
-        log_c, *of_all = (each.log_selected(stack, size) for each in selected)
-        kept = np.zeros(1)
+
+def _about(estimate: float, found: Estimated) -> Estimated:
+    return Estimated(estimate, min(found.lower, estimate), max(found.upper, estimate))
+
+
+class _Peak(NamedTuple):
+    place: Array
+    value: float
+
+
+class _SelectedEffects:
+    """Effects that are 0 with the chance π, and otherwise normal. θ has four parts, not all of them free.
+
+    The first two are m and √v, in spreads of the rows. Those allow a π of up to v / (v + m²), of which it has
+    the part sin² θ₃. The last is the logit of the share δ of rows below the edge that were kept, under which
+    the selection probability is δ C(1) + (1 − δ) C(0).
+    """
+
+    def __init__(self, points: Points, noise: NoiseFields, has_nulls: bool) -> None:
+        self.points, self.unit = points, points.typical_spread
+        is_below = points.rows.size * noise.get("inflation", 1.0) < noise.get("selected_above", 0.0)
+        share = noise.get("selected_share")
+        self._below = float(points.weight @ is_below) * (share == ESTIMATE)
+        shares = [0.0, 1.0] if self._below else [0.0 if share == ESTIMATE else share]
+        rules = [Noise.of(noise if it is None else noise | {"selected_share": it}).rule for it in shares]
+        self._selected = [replace(points, selection=None).selected_by(rule) for rule in rules if rule]
+        self._is_free = np.array([True, True, has_nulls, self._below > 0])
+        self._of_null = self._terms(np.zeros((1, 1)), np.zeros((1, 1)))
+
+    def _terms(self, mean: Array, sd: Array) -> list[Array]:
+        """The logarithms of L, and of each rule's C."""
+        stack, size = Affine(Normal(self.unit * sd), shift=self.unit * mean), len(mean)
+        log_c = [each.log_selected(stack, size) for each in self._selected]
+        return [stack.log_evidences(size, self.points.rows), *log_c]
+
+    def log_likelihood(self, places: Array) -> Array:
+        mean, sd, angle, logit = places.T[:, :, None]
+        second = sd * sd + mean * mean
+        pi = _MOST_NULL * np.square(np.sin(angle) * sd) / np.maximum(second, TINY)
+        slab_mean = mean / (1 - pi)
+        slab = self._terms(slab_mean, np.sqrt(np.maximum(second / (1 - pi) - slab_mean**2, 0.0)))
+        log_l, log_c, *of_all = (
+            np.logaddexp(np.log(pi) + null, np.log1p(-pi) + own)
+            for null, own in zip(self._of_null, slab, strict=True)
+        )
         if of_all:
-            kept = log_expit(places[:, 2])
-            log_c = np.logaddexp(kept[:, None] + of_all[0], log_expit(-places[:, 2:]) + log_c)
-        return np.asarray((stack.log_evidences(size, points.rows) - log_c) @ weight + below * kept)
+            log_c = np.logaddexp(log_expit(logit) + of_all[0], log_expit(-logit) + log_c)
+        return np.asarray((log_l - log_c) @ self.points.weight + self._below * log_expit(logit[:, 0]))
 
-    def maximum(start: Array, held: int | None = None) -> tuple[Array, float]:
-        free = np.flatnonzero(np.arange(len(start)) != held)
+    def maximum(self, start: Array, held: int | None = None) -> _Peak:
+        free = np.flatnonzero(self._is_free & (np.arange(len(start)) != held))
 
         def objective(some: Array, owners: Indices, _: Array | None, tolerance: float) -> tuple[Array, Array]:
             places = np.tile(start, (len(some), 1))
             places[:, free] = some
-            return log_likelihood(places), np.ones((len(some), 1))
+            return self.log_likelihood(places), np.ones((len(some), 1))
 
         first = Peaks(
             np.zeros(1, np.intp), start[None, free], np.zeros(1), np.ones((1, 1)), np.zeros(1, bool)
         )
         peak, place = local_maxima(objective, first, is_batched=True), start.copy()
         place[free] = peak.place[0]
-        return place, float(peak.value[0])
+        place[1] = abs(place[1])
+        return _Peak(place, float(peak.value[0]))
 
-    middle = float(np.average(points.z, weights=weight)) / unit
-    best, top = maximum(np.array([middle, 1.0, -1.0][: 2 + bool(below)]))
-    best[1] = abs(best[1])
+    @lazy
+    def peak(self) -> _Peak:
+        middle = float(np.average(self.points.z, weights=self.points.weight)) / self.unit
+        return self.maximum(np.array([middle, 1.0, 1.0 * self._is_free[2], -1.0]))
 
-    def limit(axis: int, end: float) -> float:
-        def drop(value: float) -> float:
-            # A search that starts at an sd of 0 would stay there.
-            start = np.array([best[0], max(best[1], 0.3), *best[2:].clip(-5, 3)])
-            start[axis] = value
-            return top - maximum(start, axis)[1]
+    def described(self, level: float) -> RandomEffects:
+        """With profile-likelihood intervals."""
+        mean, sd, _, logit = self.peak.place.tolist()
+        step, allowed = 2 / math.sqrt(self.points.weight.sum()), ndtri((1 + level) / 2) ** 2 / 2
 
-        found = furthest_allowed(drop, best[axis], end, 2 / math.sqrt(n), ndtri((1 + level) / 2) ** 2 / 2)
-        return unit * float(math.copysign(math.inf, end) if found == end != 0 else found)
+        def limit(axis: int, end: float) -> float:
+            def drop(value: float) -> float:
+                # A search that starts at an sd of 0, or without nulls, would stay there.
+                start = np.array([mean, max(sd, 0.3), 1.0 * self._is_free[2], np.clip(logit, -5, 3)])
+                start[axis] = value
+                return self.peak.value - self.maximum(start, axis).value
 
-    mean = Estimated(unit * float(best[0]), limit(0, best[0] - _FURTHEST), limit(0, best[0] + _FURTHEST))
-    sds = unit * float(best[1]), limit(1, 0.0), limit(1, best[1] + _FURTHEST)
-    return RandomEffects(mean, Estimated(*(each**2 for each in sds)))
+            found = furthest_allowed(drop, self.peak.place[axis], end, step, allowed)
+            return math.copysign(math.inf, end) if found == end != 0 else found
+
+        means = self.unit * np.array([mean, limit(0, mean - _FURTHEST), limit(0, mean + _FURTHEST)])
+        sds = self.unit * np.array([sd, limit(1, 0.0), limit(1, sd + _FURTHEST)])
+        return RandomEffects(Estimated(*means.tolist()), Estimated(*np.square(sds).tolist()))

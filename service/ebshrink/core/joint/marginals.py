@@ -69,9 +69,9 @@ class Marginals:
         shares = np.where(self.variances > 0, ndtr(gaps / np.sqrt(self.variances)), gaps > 0)
         return np.minimum(self.average(shares), 1.0)
 
-    def expected_loss(self, threshold: float) -> Array:
-        """E max(threshold − μ, 0). For a normal with x = gap / sd, that is gap Φ(x) + sd φ(x)."""
-        gaps, sd = threshold - self.means, np.sqrt(self.variances)
+    def expected_loss(self, threshold: float, better: int) -> Array:
+        """E max(±(threshold − μ), 0). For a normal with x = gap / sd, that is gap Φ(x) + sd φ(x)."""
+        gaps, sd = better * (threshold - self.means), np.sqrt(self.variances)
         losses = gaps * ndtr(gaps / sd) + sd * np.exp(-0.5 * np.square(gaps / sd)) / ROOT_TWO_PI
         return self.average(np.maximum(np.where(sd > 0, losses, gaps), 0.0))
 

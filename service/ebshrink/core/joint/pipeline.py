@@ -12,6 +12,7 @@ from ebshrink.core.joint.notices import prior_notices
 from ebshrink.core.joint.prior import AskedJointPrior, read_prior
 from ebshrink.core.joint.scoring import CellTally, JointScorer, ranked, read_outputs
 from ebshrink.core.joint.student import fit_noise, typical_df
+from ebshrink.core.joint.summaries import Settings
 from ebshrink.core.joint.table import JointTable
 from ebshrink.core.parallel import announce_answer, map_blocks
 from ebshrink.core.request.declaration import declared
@@ -46,8 +47,7 @@ class JointPlan:
     asked: AskedJointPrior
     contrasts: Contrasts
     outputs: tuple[str, ...]
-    level: float
-    threshold: float
+    settings: Settings
     has_df: bool
 
     @classmethod
@@ -59,9 +59,8 @@ class JointPlan:
         if asked.noise and asked.df is None and not has_df:
             raise InputError("is needed, as the prior was fitted to estimated standard errors", "df")
         contrasts = read_contrasts([] if options.contrasts is None else options.contrasts, asked.conditions)
-        return cls(
-            asked, contrasts, read_outputs(options.outputs), options.level, options.threshold or 0.0, has_df
-        )
+        settings = Settings(options.level, options.threshold or 0.0, options.better)
+        return cls(asked, contrasts, read_outputs(options.outputs), settings, has_df)
 
     def with_noise(self, table: JointTable) -> "JointPlan":
         """With what the errors of these rows say of their moderation, unless the prior says it."""
@@ -87,9 +86,7 @@ class JointPlan:
         return FittedPrior(with_checks(prior, self.contrasts.coefficients, sample), converged, is_from_hits)
 
     def scorer(self, fitted: FittedPrior) -> JointScorer:
-        return JointScorer(
-            fitted.prior, self.outputs, self.contrasts.coefficients, self.level, self.threshold
-        )
+        return JointScorer(fitted.prior, self.outputs, self.contrasts.coefficients, self.settings)
 
     def summary(self, fitted: FittedPrior, tally: CellTally) -> JointFit:
         fit = Fit(tally.log_likelihood, fitted.converged, self.asked.free, tally.rows, tally.used_rows)

@@ -11,7 +11,7 @@ from ebshrink.core.joint.cells import observed
 from ebshrink.core.joint.likelihood import sum_rows
 from ebshrink.core.joint.prepared import Prepared
 from ebshrink.core.joint.prior import AskedJointPrior
-from ebshrink.core.joint.summaries import Summaries, unshrunken
+from ebshrink.core.joint.summaries import Settings, Summaries, unshrunken
 from ebshrink.core.joint.table import JointTable
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import StudentRows
@@ -63,8 +63,7 @@ class JointScorer:
     outputs: tuple[str, ...]
     # As (contrasts, conditions).
     contrasts: Array
-    level: float
-    threshold: float
+    settings: Settings
 
     def score(self, table: JointTable) -> tuple[dict[str, Array], CellTally]:
         """For moderated rows: outputs as (rows, conditions and then contrasts), yet to be `ranked`."""
@@ -84,22 +83,22 @@ class JointScorer:
     def _fill(self, columns: dict[str, Array], block: Prepared) -> CellTally:
         table, conditions, uncertainty = block.table, block.cells.conditions, self.prior.uncertainty
         seen, exact = observed(table.z, table.s), block.is_exact
-        summaries = Summaries(block, None, self.level, self.threshold)
+        summaries = Summaries(block, None, self.settings)
         values = {name: summaries[name].T.copy() for name in {*columns, "mean", "lfsr"}}
         if uncertainty and uncertainty.alone and seen.any():
             z, s = table.z[seen], table.s[seen]
             rows = NormalRows(z, s) if table.df is None else StudentRows.of(z, s, table.df[seen])
-            _as_one_condition(values, seen, rows, uncertainty.alone, self.level)
+            _as_one_condition(values, seen, rows, uncertainty.alone, self.settings.level)
         if (where := block.is_own_estimate).any():
             for name, column in values.items():
-                column[where] = unshrunken(name, table.z[where], table.s[where], self.level, self.threshold)
+                column[where] = unshrunken(name, table.z[where], table.s[where], self.settings)
         for name, column in columns.items():
             column[:, :conditions] = values[name]
 
         # A few at a time, so that memory does not grow with their number.
         for start in range(0, len(self.contrasts) if columns else 0, conditions):
             some = self.contrasts[start : start + conditions]
-            between = Summaries(block, some, self.level, self.threshold)
+            between = Summaries(block, some, self.settings)
             is_unknown = (exact & ~block.is_baseline) @ (some != 0).T
             where = block.departs @ (some != 0).T
             for name, column in columns.items():
@@ -107,7 +106,7 @@ class JointScorer:
                 if where.any():
                     z, s = between.targets.z.T, between.targets.s.T
                     rows = where & (s < np.inf)
-                    own[rows] = unshrunken(name, z[rows], s[rows], self.level, self.threshold)
+                    own[rows] = unshrunken(name, z[rows], s[rows], self.settings)
                 column[:, conditions + start :][:, : len(some)] = own
 
         counts = (seen.any(axis=1), exact & ~block.is_baseline, block.is_missing)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,14 +13,21 @@ from ebshrink.core.joint.uncertainty import Targets, key_of
 from ebshrink.core.numerics.arrays import Array
 
 
+class Settings(NamedTuple):
+    """The options that outputs read. `better` is the sign of a gain."""
+
+    level: float
+    threshold: float
+    better: int
+
+
 @dataclass(frozen=True, eq=False)
 class Summaries:
     """Each output as (targets, rows). `s_value` is still each row's own error rate."""
 
     block: Prepared
     contrasts: Array | None
-    level: float
-    threshold: float
+    settings: Settings
 
     @cached_property
     def _coefficients(self) -> Array | None:
@@ -67,7 +75,7 @@ class Summaries:
         return np.maximum(rates, checked[0].lfsr)
 
     def __getitem__(self, name: str) -> Array:
-        marginals, tail = self.posterior[0], (1 - self.level) / 2
+        marginals, tail = self.posterior[0], (1 - self.settings.level) / 2
         match name:
             # Intervals are stretched to hold the mean, as error bars cannot be negative.
             case "lower":
@@ -77,23 +85,23 @@ class Summaries:
             case "s_value":
                 return self._error_rates()
             case "lfsr" | "null_probability":
-                return _output(name, self._signed, self.threshold)
-        return _output(name, marginals, self.threshold)
+                return _output(name, self._signed, self.settings)
+        return _output(name, marginals, self.settings)
 
 
-def _output(name: str, marginals: Marginals, threshold: float) -> Array:
+def _output(name: str, marginals: Marginals, settings: Settings) -> Array:
     if name == "expected_loss":
-        return marginals.expected_loss(threshold)
+        return marginals.expected_loss(settings.threshold, settings.better)
     if name.startswith("probability_"):
-        return marginals.beyond(threshold, 1 if name == "probability_above" else -1)
+        return marginals.beyond(settings.threshold, 1 if name == "probability_above" else -1)
     return np.asarray(getattr(marginals, name))
 
 
-def unshrunken(name: str, z: Array, s: Array, level: float, threshold: float) -> Array:
+def unshrunken(name: str, z: Array, s: Array, settings: Settings) -> Array:
     """An output of cells that are their own estimates."""
     if name in ("lower", "upper"):
-        return np.asarray(z + ndtri((1 - level) / 2) * (s if name == "lower" else -s))
+        return np.asarray(z + ndtri((1 - settings.level) / 2) * (s if name == "lower" else -s))
     if name == "sd":
         return s
     own = Marginals(np.ones((1, 1, len(z))), np.zeros((1, 1, len(z))), np.square(s)[None, None])
-    return _output("lfsr" if name == "s_value" else name, own.moved(z, np.ones(1)), threshold).ravel()
+    return _output("lfsr" if name == "s_value" else name, own.moved(z, np.ones(1)), settings).ravel()

@@ -20,16 +20,13 @@ from ebshrink.core.covariates.axes import Knots
 from ebshrink.core.covariates.link import MODE
 from ebshrink.core.data.dataset import RebatchedDataset
 from ebshrink.core.data.table import Batch
-from ebshrink.core.fit.penalty import ALLOWED_DROP
 from ebshrink.core.fit.random_effects import RandomEffects, of_complete_rows, of_selected_rows
 from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.likelihoods.student import StudentRows
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.outputs.effects import Effects
-from ebshrink.core.priors.components.gaussian import Normal
 from ebshrink.core.priors.families.registry import FAMILIES
-from ebshrink.core.priors.model import Model
 from ebshrink.core.request.declaration import SMALLEST
 from ebshrink.core.request.results import Estimated, Interval, Population
 
@@ -102,7 +99,7 @@ def population_of(fit: Candidate, prior: AskedPrior, level: float) -> Population
         k, kk, w, ww = float(stretches.mean()), kk * gained, w / gained, ww / gained**2
     between = max(cc - c * c, 0.0)
     if data.selection:
-        mean, total = _of_selected(fit, prior, effects, level)
+        mean, total = _of_selected(fit, prior, level)
         within = Estimated(*(max(each - between, 0.0) for each in astuple(total)))
     else:
         points = RebatchedDataset(data, places.standardised).survey(0.0)
@@ -138,34 +135,14 @@ def _follows_covariates(prior: AskedPrior) -> bool:
     return any(moves and not (isinstance(axis, Knots) and axis.is_own_error) for axis, moves in pairs)
 
 
-def _of_selected(fit: Candidate, prior: AskedPrior, effects: Effects | None, level: float) -> RandomEffects:
-    """Only a shape can tell what was left out, so the normal's intervals also hold the fitted prior's answer.
-
-    That is where the rows allow that prior. If it explains them clearly better, the variance is its own.
-    """
-    points = fit.seen.survey(0.0)
-    normal = of_selected_rows(points, fit.data.noise, level)
-    model = Model(0.0, Normal(math.sqrt(normal.variance.estimate)), normal.mean.estimate)
-    score = points.weight @ points.log_marginals(model) - fit.rescaling.log_stretch(fit.data)
+def _of_selected(fit: Candidate, prior: AskedPrior, level: float) -> RandomEffects:
+    x = of_selected_rows(fit.seen.survey(0.0), fit.data.noise, level, prior.prior.family == "normal")
     stretch = np.array(prior.stretches)
-    from_mean = normal.mean.estimate**2 * stretch.var()
-    normal = RandomEffects(
-        Estimated(*(float(stretch.mean() * each) for each in astuple(normal.mean))),
-        Estimated(
-            *(float(np.square(stretch).mean() * each + from_mean) for each in astuple(normal.variance))
-        ),
+    from_mean = x.mean.estimate**2 * stretch.var()
+    return RandomEffects(
+        Estimated(*(float(stretch.mean() * each) for each in astuple(x.mean))),
+        Estimated(*(float(np.square(stretch).mean() * each + from_mean) for each in astuple(x.variance))),
     )
-    if effects is None or prior.prior.family == "normal":
-        return normal
-    if fit.fitted.log_likelihood < score - ALLOWED_DROP:
-        return normal
-    is_better = fit.fitted.log_likelihood - fit.penalty > score - 2 * fit.parameter_penalty
-    variance = replace(normal.variance, estimate=effects.variance) if is_better else normal.variance
-    return RandomEffects(_holding(normal.mean, effects.mean), _holding(variance, effects.variance))
-
-
-def _holding(found: Estimated, other: float) -> Estimated:
-    return Estimated(found.estimate, min(found.lower, other), max(found.upper, other))
 
 
 def _new_effect(mean: Estimated, variance: Estimated, effects: Effects | None, level: float) -> Interval:

@@ -415,7 +415,7 @@ class JointPriorOptions(ModeOption, ModeratedOption, BetweenConditions):
 
 
 @request_class
-class JointOptions(Level, JointPriorOptions):
+class JointOptions(Direction, Level, JointPriorOptions):
     outputs: Iterable[str] | None = option(
         Kind.OUTPUTS,
         f"Any of {', '.join(JOINT_OUTPUTS)} (the default), and {', '.join(OTHER_JOINT_OUTPUTS)}.",
