@@ -7,8 +7,10 @@ import argparse
 import time
 
 import numpy as np
+import orjson
 
 import ebshrink
+from benchmarks.load_server import running_server
 
 LEVEL = 0.9
 DEPARTURES = {
@@ -105,6 +107,26 @@ def speed(seed):
     prior, sizes = ebshrink.estimate_arms(**request, outputs=[]).prior, np.geomspace(1e2, 1e6, 100)
     taken = seconds(lambda: ebshrink.plan(prior, sd=30, sample_size=sizes))
     print(f"100 designs: {1e3 * taken:.0f} ms, {taken / default_fit(10**6):.2f} × a fit of 10⁶ rows")
+    over_http(prior, {name: request[name][:4] for name in ("arm", "z", "s")}, rng.normal(0, 3, 10))
+
+
+def over_http(prior, experiment, z):
+    bodies = {
+        "/v1/estimate/arms": experiment | {"control": "0", "prior": prior.to_dict()},
+        "/v1/estimate": {"z": z, "s": 1},
+    }
+    bodies = {path: orjson.dumps(it, option=orjson.OPT_SERIALIZE_NUMPY) for path, it in bodies.items()}
+    with running_server() as server:
+        connection = server.connect()
+
+        def post(path):
+            connection.request("POST", path, bodies[path])
+            response = connection.getresponse()
+            assert response.read() and response.status == 200
+
+        rounds = [[seconds(lambda it=path: post(it), 50) for path in bodies] for _ in range(9)]
+    taken, base = np.median(rounds, axis=0)
+    print(f"One experiment over HTTP: {1e3 * taken:.1f} ms, {taken / base:.1f} × a ten-row estimate")
 
 
 if __name__ == "__main__":
