@@ -14,6 +14,7 @@ from ebshrink import catalogue, estimation
 from ebshrink.core.request.calls import checked, types_of
 from ebshrink.core.request.declaration import declared
 from ebshrink.core.request.errors import EbshrinkError, InputError
+from ebshrink.core.request.remedies import Remedy
 from ebshrink.wire import ARROW, read_result, request_pieces
 
 P = ParamSpec("P")
@@ -159,4 +160,5 @@ def _error(response: httpx.Response) -> EbshrinkError:
     if status not in (413, 422):
         return ServiceError(detail, status, code)
     place = problem.get("field"), problem.get("row")
-    return InputError(detail.removeprefix(str(InputError("", *place))), *place)
+    reason = problem.get("cause", detail).removeprefix(InputError("", *place).cause)
+    return InputError(reason, *place, [Remedy(**each) for each in problem.get("remedies", ())])

@@ -1,11 +1,13 @@
 """Refusals and failures, as RFC 9457 problem details."""
 
 import traceback
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from http import HTTPStatus
 
 from ebshrink.api.settings import Settings
 from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.remedies import Remedy
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -19,6 +21,9 @@ class Problem(Exception):
     detail: str
     field: str | None = None
     row: int | None = None
+    # `detail` is these two in words.
+    cause: str | None = None
+    remedies: Sequence[Remedy] = ()
     # For the log: a bug's type and stack. Its message is left out, as it may quote users' data.
     crash: dict[str, object] | None = None
 
@@ -34,6 +39,8 @@ class Problem(Exception):
             "code": self.code,
             "field": self.field,
             "row": self.row,
+            "cause": self.cause,
+            "remedies": [asdict(each) for each in self.remedies] or None,
         }
         return {name: value for name, value in details.items() if value is not None}
 
@@ -42,7 +49,7 @@ def problem_of(error: Exception) -> Problem:
     if isinstance(error, Problem):
         return error
     if isinstance(error, InputError):
-        return Problem(422, "invalid_input", str(error), error.field, error.row)
+        return Problem(422, "invalid_input", str(error), error.field, error.row, error.cause, error.remedies)
     if isinstance(error, MemoryError):
         return unavailable("out_of_memory", "the service ran out of memory")
     stack = [f"{each.filename}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)]

@@ -182,5 +182,5 @@ def validated(schema: type[BaseModel], given: dict[str, Any]) -> dict[str, Any]:
         error = errors.errors(include_url=False, include_input=False)[0]
         field, *row = error["loc"]
         reason = error["msg"].replace("Input should", "must").replace("Field required", "is required")
-        raise InputError(reason, str(field), *map(int, row)) from None
+        raise InputError(reason, str(field), int(row[0]) if row else None) from None
     return {name: value for name, value in request if value is not None}

@@ -12,7 +12,8 @@ from ebshrink.core.numerics.arrays import Array, Column
 from ebshrink.core.outputs.registry import OUTPUTS, Need
 from ebshrink.core.request import prior, results
 from ebshrink.core.request.notices import Notice
-from ebshrink.core.request.options import OWN_ARM_OUTPUTS
+from ebshrink.core.request.options import OWN_ARM_OUTPUTS, SHIP
+from ebshrink.core.request.remedies import Remedy
 from ebshrink.core.request.results import Fit, Matrix, Population, Stack, answer_fields
 
 Numbers = list[float | None]
@@ -26,7 +27,10 @@ _OUTPUT_COLUMNS: dict[str, Any] = {
     name: (list[bool] if each.holds else Numbers, Field(default_factory=list, description=each.description))
     for name, each in OUTPUTS.items()
     if Need.COMPONENTS not in each.needs
-} | {name: (Numbers, Field(default_factory=list, description=it)) for name, it in OWN_ARM_OUTPUTS.items()}
+} | {
+    name: (list[bool] if name == SHIP else Numbers, Field(default_factory=list, description=it))
+    for name, it in OWN_ARM_OUTPUTS.items()
+}
 Posterior = create_model(
     "Posterior",
     __base__=_Columns,
@@ -114,3 +118,5 @@ class Problem(BaseModel):
     code: str = Field(description="What is wrong, for programs: `invalid_input`, `max_rows`, `queue_full`, …")
     field: str | None = Field(None, description="The field at fault.")
     row: int | None = Field(None, description="The first row at fault, counted from 0.")
+    cause: str | None = Field(None, description="Of `invalid_input`: `detail` without its remedies.")
+    remedies: list[Remedy] | None = Field(None, description="The options that may put it right.")

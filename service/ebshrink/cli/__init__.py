@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import NoReturn
 
 from ebshrink.cli.arguments import build_parser
-from ebshrink.cli.terminal import say, with_flags
-from ebshrink.core.request.errors import EbshrinkError
+from ebshrink.cli.terminal import for_command, say
+from ebshrink.core.request.errors import EbshrinkError, InputError
 
 BAD_INPUT = 1
 FILE_ERROR = 3
@@ -43,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             gc.enable()
             run(arguments)
     except EbshrinkError as error:
-        say(f"ebshrink: error: {with_flags(str(error))}")
+        words = for_command(error.cause, error.remedies) if isinstance(error, InputError) else str(error)
+        say(f"ebshrink: error: {words}")
         return BAD_INPUT
     except BrokenPipeError:
         return PIPE_CLOSED

@@ -1,11 +1,13 @@
 """What the command says on standard error."""
 
 import re
+import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ebshrink.core.request.remedies import Remedy, with_remedies
 from ebshrink.tables.options import TYPED_OPTIONS
 
 _GROUPS_SHOWN = 10
@@ -30,10 +32,20 @@ def with_flags(message: str) -> str:
         name, value = found["name"] or found["field"], found["value"]
         if name not in TYPED_OPTIONS:
             return found[0]
-        is_bare = value is None or TYPED_OPTIONS[name].type is bool
-        return flag_of(name) if is_bare else f"{flag_of(name)} {value}"
+        return _spelled(name, value)
 
     return _OPTION.sub(as_flag, message)
+
+
+def for_command(cause: str, remedies: Sequence[Remedy]) -> str:
+    return with_remedies(with_flags(cause), remedies, _spelled)
+
+
+def _spelled(option: str, value: str | None) -> str:
+    """As a shell takes it."""
+    if value is None or TYPED_OPTIONS[option].type is bool:
+        return flag_of(option)
+    return flag_of(option) + ("=" if value.startswith("-") else " ") + shlex.quote(value)
 
 
 @contextmanager

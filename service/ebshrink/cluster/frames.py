@@ -168,7 +168,9 @@ class _Partition:
             if len(self.rows):
                 yield ReadBlock(self.roles.table(self.rows))
         except InputError as error:
-            raise InputError(f"in partition {self.index}, {error.reason}", error.field, error.row) from None
+            raise InputError(
+                f"in partition {self.index}, {error.reason}", error.field, error.row, error.remedies
+            ) from None
 
 
 @computation

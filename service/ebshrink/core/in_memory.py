@@ -44,7 +44,10 @@ class Scored:
 
 def plan_for(request: Columns, groups: object = None, **changes: object) -> Plan:
     options = request if isinstance(request, Options) else restated(request, Options, **changes)
-    return Plan.of(options, groups, covariates=request.covariates, columns=optional_columns(request))
+    plan = Plan.of(options, groups, covariates=request.covariates, columns=optional_columns(request))
+    if any(each and each.arms.get("rate_power") for each in (plan.asked, *(plan.saved or {}).values())):
+        raise InputError("follows each experiment's rate, so it needs a row for each arm", "prior")
+    return plan
 
 
 def fit_table(plan: Plan, table: Table) -> list[FittedModel | None]:

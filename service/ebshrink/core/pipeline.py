@@ -43,6 +43,7 @@ from ebshrink.core.outputs.varied import Varied, described, varied
 from ebshrink.core.outputs.wanted import OutputChoice
 from ebshrink.core.parallel import computation
 from ebshrink.core.priors.families.listed import component_model
+from ebshrink.core.priors.families.parsing import given_fields
 from ebshrink.core.priors.families.registry import AUTO, COUNT_FAMILIES, FAMILIES, KINDS
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.covariate_columns import named_columns
@@ -94,10 +95,14 @@ class Plan:
 
         Of the `covariates`, only the names are read.
         """
-        if groups is not None and options.mode is not None:
-            raise InputError("cannot change the saved priors of groups", "mode")
+        for name in ("mode", "reference"):
+            if groups is not None and getattr(options, name) is not None:
+                raise InputError("cannot change the saved priors of groups", name)
+        prior = options.prior
+        if options.reference is not None:
+            prior = given_fields(prior, "prior") | {"reference": options.reference}
         choice, names = OutputChoice.of(options, for_counts=bool(counts)), list(named_columns(covariates))
-        asked = parse_asked(options.prior, mode=options.mode, counts=counts, covariates=names)
+        asked = parse_asked(prior, mode=options.mode, counts=counts, covariates=names)
         saved = None if groups is None else parse_saved(groups, counts)
         for each in [asked] if saved is None else saved.values():
             if each and each.prior.family != AUTO and (objection := choice.objection(each)):

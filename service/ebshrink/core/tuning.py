@@ -235,9 +235,9 @@ LEAST_LEAK_COUNTS = 20
 
 # ── Arms: arms/table.py. Benchmark: arms ──
 
-# An arm's level, for its error and for relative lifts, keeps Q / (Q + this · df) of its distance from the
-# pooled one, where Q is its experiment's χ². So noise hardly moves it, and a clear difference does.
-POOLING_CHI_SQUARE = 10.0
+# Arms' errors come from their pooled level, unless a χ² test tells them apart at this p, which is three sds.
+# Each level then keeps 1 − (the critical χ²) / χ² of its departure, as in James and Stein's positive part.
+POOLING_P = 0.0027
 
 # ── Many conditions: the starting patterns ──
 # Benchmark: joint, with sizes as rows × conditions. "Wrong": the share of wrong signs at an s-value of 0.05.

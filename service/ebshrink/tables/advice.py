@@ -1,23 +1,29 @@
 """What to tell a user whose table's columns were not recognised."""
 
 import re
-import shlex
 from collections.abc import Callable
 from itertools import chain
 
+from ebshrink.core.request.remedies import Remedy, remedy
 from ebshrink.tables import vocabulary
 from ebshrink.tables.columns import Spread
-from ebshrink.tables.errors import listed_columns
+from ebshrink.tables.errors import MOST_REMEDIES, TableError, curable, listed_columns
 from ebshrink.tables.intervals import intervals_of, named_ends
 from ebshrink.tables.numbers import holds_words
-from ebshrink.tables.options import TableOptions
+from ebshrink.tables.options import SPREADS, TableOptions
 from ebshrink.tables.source import Source
 
-_S_OPTIONS = (
-    "--s COLUMN (--s 1 for z-scores), or derive them with --t COLUMN, --p COLUMN, --ci LOWER,UPPER or "
-    "--margin COLUMN"
+NAMING_CONDITIONS = remedy(
+    "name many conditions' columns, by lists or by patterns such as 'beta_*'", z=None, s=None
 )
-_LONGEST_TYPED, _MOST_TRIED, _SHORT = 60, 20, 3
+_NAMING_ERRORS = (
+    remedy("name standard errors, or 1 for z-scores", s=None),
+    remedy("derive them from t statistics", t=None),
+    remedy("derive them from p-values", p=None),
+    remedy("derive them from intervals", ci=None),
+    remedy("derive them from margins", margin=None),
+)
+_MOST_TRIED, _SHORT = 20, 3
 _SUGGESTED: dict[str, Callable[[str], object]] = {
     "s": vocabulary.LIKE_ERRORS.search,
     "margin": vocabulary.LIKE_MARGINS.search,
@@ -26,37 +32,49 @@ _SUGGESTED: dict[str, Callable[[str], object]] = {
 }
 
 
-def advice(
+def unrecognised(
     source: Source, estimates: list[int], pairs: list[tuple[int, Spread]], options: TableOptions
-) -> str:
+) -> TableError:
     """For no pair of an estimate and its errors, or for several."""
-    suggestion = "" if pairs else _suggestion(source, estimates, options)
-    choices, names = _choices(source.names, estimates, pairs), listed_columns(source.names)
-    return f"{choices}{suggestion}. The columns are {names}"
+    names = source.names
+    if pairs:
+        cause, remedies = _rivals(source, pairs)
+    elif estimates:
+        cause = f"no standard errors were found for {listed_columns(names, estimates)}"
+        remedies = [*_suggestion(source, estimates, options), *_NAMING_ERRORS]
+    else:
+        cause = "no estimates were recognised"
+        remedies = [
+            *_suggestion(source, estimates, options),
+            remedy("name the estimates", z=None),
+            *_NAMING_ERRORS,
+            remedy("name counts", events=None, trials=None),
+            NAMING_CONDITIONS,
+        ]
+    return curable(f"{cause}. The columns are {listed_columns(names)}", *remedies)
 
 
-def _choices(names: list[str], estimates: list[int], pairs: list[tuple[int, Spread]]) -> str:
-    if not (estimates or pairs):
-        return (
-            f"no estimates were recognised. Name them with --z COLUMN, and their errors with {_S_OPTIONS}, "
-            "or for counts --events with --trials or --exposure. For many conditions, give patterns, as in "
-            "--z 'beta_*' --s 'se_*'"
-        )
-    if not pairs:
-        found = listed_columns(names, estimates)
-        return f"no standard errors were found for {found} (--z). Name them with {_S_OPTIONS}"
+def _rivals(source: Source, pairs: list[tuple[int, Spread]]) -> tuple[str, list[Remedy]]:
     rivals = sorted({z for z, _ in pairs})
     errors = sorted({column for _, spread in pairs for column in spread.columns})
-    if len(rivals) > 1:
-        choice = f"the estimates could be any of {listed_columns(names, rivals)}. Choose with --z and --s"
-    else:
-        option = "--ci" if pairs[0][1].kind == "ci" else "--s"
-        choice = f"the standard errors could be any of {listed_columns(names, errors)}. Choose with {option}"
-    is_repeated = errors and any(names.count(names[column]) > 1 for column in (rivals[0], errors[0]))
-    return f"{choice}, by position as in --z @{rivals[0] + 1} --s @{errors[0] + 1}" if is_repeated else choice
+    what, columns = ("estimates", rivals) if len(rivals) > 1 else ("standard errors", errors)
+    remedies = [
+        _using(source, z=[z], **{spread.kind: list(spread.columns)})
+        for z, spread in pairs[:MOST_REMEDIES]
+        if spread.kind in SPREADS
+    ]
+    cause = f"the {what} could be any of {listed_columns(source.names, columns)}"
+    return cause, remedies or [remedy("choose", z=None, s=None)]
 
 
-def _suggestion(source: Source, estimates: list[int], options: TableOptions) -> str:
+def _using(source: Source, **columns: list[int]) -> Remedy:
+    named = " with ".join(listed_columns(source.names, each) for each in columns.values())
+    return Remedy(
+        f"use {named}", {option: ",".join(map(source.typed, own)) for option, own in columns.items()}
+    )
+
+
+def _suggestion(source: Source, estimates: list[int], options: TableOptions) -> list[Remedy]:
     """The first column that looks like errors, with the estimate or else the numbers before it."""
     names = source.plain
     found = [(flag, at) for flag, like in _SUGGESTED.items() for at, name in enumerate(names) if like(name)]
@@ -78,9 +96,9 @@ def _suggestion(source: Source, estimates: list[int], options: TableOptions) -> 
             and flag == "ci"
             and (holds_words(source.table.column(column)) or intervals_of(source, z, options))
         ):
-            return f". Perhaps --z {_typed(source, z)}"
+            return [_using(source, z=[z])]
         if z != column and flag != "ci" and not holds_words(source.table.column(column)):
-            return f". Perhaps --z {_typed(source, z)} --{flag} {_typed(source, column)}"
+            return [_using(source, z=[z], **{flag: [column]})]
     for of_events, flag, of_sizes in () if estimates else vocabulary.COUNTS:
         stems = (
             "|".join(it.rstrip("s") for it in words if len(it) >= _SHORT) for words in (of_events, of_sizes)
@@ -89,12 +107,5 @@ def _suggestion(source: Source, estimates: list[int], options: TableOptions) -> 
             [at for at, name in enumerate(names) if re.search(f"(?<![a-z])({it})", name)] for it in stems
         )
         if events and sizes and events[0] != sizes[0]:
-            return f". Perhaps --events {_typed(source, events[0])} --{flag} {_typed(source, sizes[0])}"
-    return ""
-
-
-def _typed(source: Source, column: int) -> str:
-    """As a shell takes it."""
-    name = source.names[column]
-    is_clear = name[:1].isalpha() and name.isprintable() and source.names.count(name) == 1
-    return shlex.quote(name) if is_clear and len(name) < _LONGEST_TYPED else f"@{column + 1}"
+            return [_using(source, events=events[:1], **{flag: sizes[:1]})]
+    return []

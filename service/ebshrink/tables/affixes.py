@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 from ebshrink.core.request.errors import quoted
 from ebshrink.core.request.options import MOST_CONDITIONS
 from ebshrink.tables import vocabulary
+from ebshrink.tables.advice import NAMING_CONDITIONS
 from ebshrink.tables.columns import find_column
-from ebshrink.tables.errors import TableError, listed_columns
+from ebshrink.tables.errors import TableError, curable, listed_columns
 from ebshrink.tables.lists import items_of
 from ebshrink.tables.numbers import holds_numbers
 from ebshrink.tables.options import SPREADS, TableOptions
@@ -63,7 +64,7 @@ def of_one_estimate(source: Source, options: TableOptions) -> Source:
     if options.z is None:
         found = [] if options.spreads or has_pair(source, options) else _recognised(source, options)
         return found[0].within(source) if len(found) == 1 else source
-    names, z = source.names, find_column(source.names, options.z, "--z")
+    names, z = source.names, find_column(source.names, options.z, "z")
     if source.plain[z] in (*KNOWN_NAMES, *vocabulary.OTHER_ESTIMATES):
         return source
     given = {plain_name(name) for name in options.column_names()} & set(source.plain)
@@ -91,12 +92,15 @@ def find_conditions(source: Source, options: TableOptions) -> list[Condition]:
     """In the order of their columns."""
     patterns = _given_patterns(source.names, options)
     if options.z is not None and options.z not in patterns:
-        raise TableError("--z must be a pattern with * for the condition, such as 'beta_*', in a wide table")
+        raise TableError(
+            "in a wide table, must list columns or be a pattern with * for the condition, such as 'beta_*'",
+            "z",
+        )
     conditions = _matching(source, options, patterns) if patterns else _recognised(source, options)
     if not conditions:
-        raise TableError(
-            "no conditions were recognised. Name their columns with patterns, as in --z 'beta_*' --s 'se_*'. "
-            f"The columns are {listed_columns(source.names)}"
+        raise curable(
+            f"no conditions were recognised. The columns are {listed_columns(source.names)}",
+            NAMING_CONDITIONS,
         )
     return conditions
 
@@ -146,13 +150,13 @@ def _matching(source: Source, options: TableOptions, patterns: Mapping[str, str]
     for pattern, option in patterns.items():
         if not any(pattern in own for own in found.values()):
             raise TableError(
-                f"--{option}: no column matches {quoted(pattern)}. The columns are {listed_columns(names)}"
+                f"no column matches {quoted(pattern)}. The columns are {listed_columns(names)}", option
             )
     for key, own in found.items():
         for pattern in [each for each in patterns if each not in own]:
             raise TableError(
                 f"the condition {quoted(spelled[key])} has {listed_columns(names, list(own.values()))}, but "
-                f"no column {quoted(pattern.replace('*', spelled[key]))} for --{patterns[pattern]}"
+                f"no column {quoted(pattern.replace('*', spelled[key]))} for `{patterns[pattern]}`"
             )
     places = sorted({(not each.startswith("*"), not each.endswith("*")) for each in patterns})
     return _conditions(source, options, {key: spelled[key] for key in found}, found, places)
@@ -176,7 +180,7 @@ def _matches(
                 spelled.setdefault(key, match[1].strip())
                 if (other := found[key].setdefault(pattern, column)) != column:
                     both = listed_columns(names, [other, column])
-                    raise TableError(f"--{patterns[pattern]}: {both} are of the same condition. Rename one")
+                    raise TableError(f"{both} are of the same condition. Rename one", patterns[pattern])
                 break
     # A pattern may catch a column of words too, as `effect_*` does `effect_allele`.
     return spelled, {
@@ -189,7 +193,7 @@ def _matches(
 def _form(pattern: str, option: str) -> re.Pattern[str]:
     """As in any name, case does not count, and spaces, dots and underscores are alike."""
     if pattern.count("*") > 1:
-        raise TableError(f"--{option}: {quoted(pattern)} must have one *, which stands for the condition")
+        raise TableError(f"{quoted(pattern)} must have one *, which stands for the condition", option)
     sides = (re.split(r"[\s._]+", side) for side in pattern.strip().split("*"))
     return re.compile(
         "(.+?)".join(r"[\s._]{1,4}".join(map(re.escape, side)) for side in sides), re.IGNORECASE

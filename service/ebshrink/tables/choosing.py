@@ -76,8 +76,8 @@ def _with_given_freedom(sample: SampledRows, columns: ColumnRoles) -> ColumnRole
     if sample.options.df is None:
         return columns
     if columns.spread.kind in P_VALUES:
-        raise TableError("--df: errors derived from p-values already allow for the degrees of freedom")
-    df = column_or_number(sample.names, sample.options.df, "--df")
+        raise TableError("errors derived from p-values already allow for the degrees of freedom", "df")
+    df = column_or_number(sample.names, sample.options.df, "df")
     given = Freedom(column=df) if isinstance(df, int) else Freedom(df)
     return replace(columns, df=replace(given, is_moderated=sample.is_moderated))
 
@@ -88,7 +88,7 @@ def _with_level(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
     if spread.kind not in INTERVALS:
         if level is not None:
             raise TableError(
-                "--ci-level is the level of an interval or a margin, so it needs --ci or --margin"
+                "is the level of an interval or a margin, so it needs `ci` or `margin`", "ci_level"
             )
         return columns
     if level is not None or sample.options.as_given:

@@ -175,11 +175,11 @@ def find_column(names: list[str], wanted: str, option: str) -> int:
     if len(found) > 1:
         places = " or ".join(f"@{column + 1}" for column in found[:10])
         raise TableError(
-            f"{option}: {len(found)} columns are named {quoted(wanted)}. Choose by position: {places}"
+            f"{len(found)} columns are named {quoted(wanted)}. Choose by position: {places}", option
         )
     if not found:
         raise TableError(
-            f"{option}: there is no column {quoted(wanted)}. The columns are {listed_columns(names)}"
+            f"there is no column {quoted(wanted)}. The columns are {listed_columns(names)}", option
         )
     return found[0]
 
@@ -194,7 +194,8 @@ def column_or_number(names: list[str], given: str, option: str) -> int | float:
     number = as_number(given)
     if number is not None and given in names:
         raise TableError(
-            f"{option}: {quoted(given)} is both a number and a column. Write {quoted('#' + given)} for the "
-            "column, or spell the number another way, as 1.0 for 1"
+            f"{quoted(given)} is both a number and a column. Write {quoted('#' + given)} for the "
+            "column, or spell the number another way, as 1.0 for 1",
+            option,
         )
     return find_column(names, given, option) if number is None else number

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.request.covariate_columns import OWN_ERROR, Labels, crossed, field_of
 from ebshrink.core.request.errors import InputError, quoted
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.arrays import as_text, is_text, matches, only, to_floats, to_numpy
 from ebshrink.tables.arrow_types import readable
 from ebshrink.tables.columns import ColumnRoles, Covariate, find_column, listed_names
+from ebshrink.tables.lists import as_list
 from ebshrink.tables.numbers import numbers_or_nan, read_numbers
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.request import parse_typed_prior
@@ -70,7 +72,7 @@ def with_covariates(columns: ColumnRoles, source: Source, options: TableOptions)
         if plain_name(each.name) not in present and (each.name == OWN_ERROR or each.is_optional):
             found += [each] * (not each.is_optional)
             continue
-        column = find_column(source.names, each.name, "--covariates")
+        column = find_column(source.names, each.name, "covariates")
         if each.name == OWN_ERROR and column in columns.spread.columns and not each.is_optional:
             found.append(each)
         else:
@@ -111,8 +113,11 @@ def read_covariate(each: Covariate, source: Source, options: TableOptions) -> Ar
     try:
         return read_numbers(source, each.column, options, "covariates")
     except InputError as error:
-        hint = f"If these are labels, name the covariate {quoted(each.name + _AS_LABELS)}"
-        raise type(error)(f"{error.reason}. {hint}", error.field, error.row) from None
+        items = listed_names(source.names, options.covariates, _AS_LABELS)
+        own = plain_name(each.name), f"@{each.column + 1}"
+        given = as_list([it + _AS_LABELS * (plain_name(it) in own) for it in items])
+        as_labels = remedy(f"read {quoted(each.name)} as labels", covariates=given)
+        raise type(error)(error.reason, error.field, error.row, [*error.remedies, as_labels]) from None
 
 
 def typed_covariate(cells: pa.ChunkedArray, name: str) -> Array | Labels:
@@ -125,7 +130,7 @@ def typed_covariate(cells: pa.ChunkedArray, name: str) -> Array | Labels:
 
 
 def group_columns(names: list[str], options: TableOptions) -> list[int]:
-    return [find_column(names, name, "--group-by") for name in listed_names(names, options.group_by)]
+    return [find_column(names, name, "group_by") for name in listed_names(names, options.group_by)]
 
 
 def group_labels(source: Source, columns: Sequence[int]) -> NDArray[np.object_]:

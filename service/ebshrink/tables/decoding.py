@@ -3,8 +3,9 @@
 from ftfy import guess_bytes
 
 from ebshrink.core.request.errors import quoted
-from ebshrink.core.request.notices import Notice
-from ebshrink.tables.errors import TableError
+from ebshrink.core.request.notices import Notice, advised
+from ebshrink.core.request.remedies import remedy
+from ebshrink.tables.errors import TableError, curable
 
 
 def decode(data: bytes, encoding: str | None = None) -> tuple[bytes, list[Notice]]:
@@ -14,10 +15,13 @@ def decode(data: bytes, encoding: str | None = None) -> tuple[bytes, list[Notice
         text, found = (data.decode(encoding, "surrogatepass"), encoding) if encoding else guess_bytes(data)
         utf8 = text.removeprefix("\ufeff").encode()
     except (LookupError, ValueError):
-        fault = f"--encoding: {quoted(encoding)} is not a known encoding, or not that of this file"
-        raise TableError(fault if encoding else "the file's text is damaged, or needs --encoding") from None
+        if encoding:
+            fault = f"{quoted(encoding)} is not a known encoding, or not that of this file"
+            raise TableError(fault, "encoding") from None
+        fault = "the file's text is damaged, or in another encoding"
+        raise curable(fault, remedy("name its encoding", encoding=None)) from None
     if encoding or found.startswith("utf"):
         return utf8, []
     name = found.removeprefix("sloppy-").title()
-    message = f"The file is not UTF-8 and was read as {name}. If names look wrong, pass --encoding."
-    return utf8, [Notice("assumed_encoding", message)]
+    message = f"The file is not UTF-8 and was read as {name}."
+    return utf8, [advised("assumed_encoding", message)]

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.arrays import any_holds, first_true, text_scalar
 from ebshrink.tables.decoding import decode
 from ebshrink.tables.dialects import as_plain, quotes_close
-from ebshrink.tables.errors import TableError
+from ebshrink.tables.errors import TableError, curable
 from ebshrink.tables.header import is_comment
 from ebshrink.tables.layout import HEAD_BYTES, TextLayout, find_layout
 from ebshrink.tables.limits import NO_LIMITS, Limits
@@ -32,9 +33,9 @@ def read_text(data: bytes, options: TableOptions, limits: Limits) -> Source:
     _check_lines(data, 1, limits)
     text, warnings = decode(data, options.encoding)
     if b"\0" in text:
-        raise TableError(
-            "the file is binary, and is not Parquet, Arrow, xlsx or gzipped text. "
-            "If it is UTF-16 without a byte-order mark, pass --encoding utf-16-le"
+        raise curable(
+            "the file is binary, and is not Parquet, Arrow, xlsx or gzipped text",
+            remedy("read it as UTF-16 without a byte-order mark", encoding="utf-16-le"),
         )
     if is_json(text):
         from ebshrink.tables.json_lines import read_json_lines

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ebshrink.core.fit.variances import are_own_errors
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables import vocabulary
 from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.columns import TESTS, ColumnRoles, column_or_number
-from ebshrink.tables.errors import TableError
+from ebshrink.tables.errors import curable
 from ebshrink.tables.options import TYPED_OPTIONS, TableOptions, as_number
 from ebshrink.tables.producers import Producer
 from ebshrink.tables.request import parse_typed_prior
@@ -22,14 +23,15 @@ def with_design(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
     options = sample.options
     columns = _with_unsized(sample, columns, options)
     optional = {
-        name: column_or_number(sample.names, given, f"--{name.replace('_', '-')}")
+        name: column_or_number(sample.names, given, name)
         for name, given in (("sample_size", options.sample_size), ("best_of", options.best_of))
         if given is not None
     }
     if options.is_joint:
         if columns.spread.kind == "sd":
-            raise TableError(
-                "many conditions need standard errors, and not standard deviations. Name them with --s"
+            raise curable(
+                "many conditions need standard errors, and not standard deviations",
+                remedy("name them", s=None),
             )
         return replace(columns, optional=optional)
     producers, saved_noise = sample.producers, _saved_noise(options)
@@ -58,7 +60,10 @@ def with_design(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
     ):
         implied["selected_above"] = 0.0
     if columns.spread.kind == "sd" and "sample_size" not in optional:
-        raise TableError("--sd needs the number of observations in each row: name it with --sample-size")
+        raise curable(
+            "standard deviations need the number of observations in each row",
+            remedy("name it", sample_size=None),
+        )
     df = None if "sample_size" in optional and options.df is None else columns.df
     return replace(columns, df=df, optional=optional, implied=implied, said=said)
 

@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 
 from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.remedies import Remedy, remedy
 
+# Of rival readings, so many are offered.
+MOST_REMEDIES = 4
 _MOST_LISTED = 30
 _LONGEST_NAME = 80
 
 
 class TableError(InputError):
-    """A table cannot be used. The reason itself says where, in the file's own terms."""
+    """A table cannot be used. For a row, the reason itself says where, in the file's own terms."""
 
-    def __str__(self) -> str:
-        return self.reason
+    @property
+    def cause(self) -> str:
+        return super().cause if self.row is None else self.reason
 
 
 def listed(names: Sequence[str]) -> str:
@@ -54,6 +58,10 @@ def unreadable(kind: str, error: Exception) -> Exception:
     return TableError(f"the {kind} {fault} ({detail})")
 
 
-def refusal(reason: str) -> TableError:
+def refusal(reason: str, *remedies: Remedy) -> TableError:
     """For a table that can be read, but whose own numbers say that the answer would be wrong."""
-    return TableError(f"{reason}. To go on all the same, pass --as-given")
+    return TableError(reason, remedies=[*remedies, remedy("go on all the same", as_given="true")])
+
+
+def curable(reason: str, *remedies: Remedy) -> TableError:
+    return TableError(reason, remedies=remedies)

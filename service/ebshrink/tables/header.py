@@ -7,7 +7,8 @@ from functools import cache
 from itertools import islice
 from typing import TypeAlias
 
-from ebshrink.tables.errors import TableError
+from ebshrink.core.request.remedies import remedy
+from ebshrink.tables.errors import curable
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.producers import KNOWN_NAMES
 from ebshrink.tables.vocabulary import is_value, plain_name
@@ -153,7 +154,8 @@ def _refuse_data_above(header: Header, lines: Sequence[int], split: Splitter) ->
     is_unsure = not header.is_certain and sum(count == len(columns) > 0 for count in counts) > 2
     for index, count in zip(above, counts, strict=True):
         if count > max(1, len(columns) / 2) or (count and is_unsure):
-            raise TableError(
-                f"line {index + 1} looks like data, but the header seems to be on line {header.index + 1}. "
-                "Say where it is with --header-line, and what is above it is left out"
+            raise curable(
+                f"line {index + 1} looks like data, but the header seems to be on line {header.index + 1}",
+                remedy("leave out what is above that line", header_line=str(header.index + 1)),
+                remedy("say where the header is", header_line=None),
             )

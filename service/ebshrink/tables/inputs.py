@@ -37,7 +37,7 @@ class InputFile:
         except TableTooLargeError as error:
             raise TableTooLargeError(f"{self.name}: {error}", error.field) from None
         except InputError as error:
-            raise TableError(f"{self.name}: {error}") from None
+            raise TableError(f"{self.name}: {error.cause}", remedies=error.remedies) from None
         except OSError as error:
             raise OSError(
                 error.errno, os.strerror(error.errno) if error.errno else str(error), self.name

@@ -6,13 +6,14 @@ from functools import partial
 import pyarrow.compute as pc
 
 from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.affixes import is_wide
 from ebshrink.tables.arms import as_arms
 from ebshrink.tables.arrays import as_text, is_text, text_scalar
 from ebshrink.tables.choosing import choose_columns
 from ebshrink.tables.columns import ColumnRoles
 from ebshrink.tables.counts import with_counts
-from ebshrink.tables.errors import TableError, listed_columns
+from ebshrink.tables.errors import TableError, curable, listed_columns
 from ebshrink.tables.lists import as_list, items_of
 from ebshrink.tables.options import COLUMNS, FILES, TableOptions
 from ebshrink.tables.row_ids import id_columns, likely_ids
@@ -30,11 +31,12 @@ def as_the_table_shows(source: Source, options: TableOptions) -> TableOptions:
         options = replace(options, conditions=COLUMNS)
     if options.conditions not in (COLUMNS, FILES):
         raise TableError(
-            f"--conditions is {COLUMNS} or {FILES}, and not {quoted(options.conditions)}. "
-            "A column that holds the conditions is named with --condition"
+            f"is {COLUMNS} or {FILES}, and not {quoted(options.conditions)}",
+            "conditions",
+            remedies=[remedy("name a column that holds the conditions", condition=None)],
         )
     if options.condition is not None:
-        raise TableError("give only one of --condition and --conditions")
+        raise TableError("give only one of `condition` and `conditions`")
     if not id_columns(source.names, options):
         options = replace(options, id=_obvious_id(source, options))
     return replace(options, condition=options.source_column) if options.conditions == FILES else options
@@ -61,7 +63,8 @@ def _obvious_id(source: Source, options: TableOptions) -> str | None:
         return name if name and source.names.count(name) == 1 else f"@{likely[0] + 1}"
     if options.conditions == COLUMNS:
         return None
-    raise TableError(
-        "--conditions files matches the files' rows by an id. Name its column with --id, or several as in "
-        f"--id gene,variant. It could be any of {listed_columns(source.names, likely or None)}"
+    raise curable(
+        "the files' rows are matched by an id, which could be any of "
+        + listed_columns(source.names, likely or None),
+        remedy("name its column, or several as in gene,variant", id=None),
     )

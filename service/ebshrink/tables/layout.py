@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.dialects import as_plain
-from ebshrink.tables.errors import TableError
+from ebshrink.tables.errors import TableError, curable
 from ebshrink.tables.header import Header, find_header, is_comment
 from ebshrink.tables.limits import NO_LIMITS
 from ebshrink.tables.options import TableOptions
@@ -60,9 +61,9 @@ def find_layout(head: bytes, options: TableOptions) -> TextLayout:
     filled = [index for index, line in enumerate(lines) if line.strip() and not line.startswith(b"##")]
     header = find_header(filled, lambda *where: next(rows_from(*where), []), _separators(options), options)
     if header is None:
-        raise TableError(
-            "no header was found: the table needs a line of column names above rows that hold numbers. "
-            "If it has one, pass --header-line and --separator"
+        raise curable(
+            "no header was found: the table needs a line of column names above rows that hold numbers",
+            remedy("say where it is and what parts it", header_line=None, separator=None),
         )
     NO_LIMITS.check_shape(0, header.width)
     reader = rows_from(header.index, header.separator)
@@ -84,7 +85,7 @@ def _separators(options: TableOptions) -> list[str]:
         return list(SEPARATORS.values())
     separator = SEPARATORS.get(options.separator, options.separator)
     if separator not in SEPARATORS.values():
-        raise TableError(f"--separator: {quoted(separator)} is not one of {', '.join(SEPARATORS)}")
+        raise TableError(f"{quoted(separator)} is not one of {', '.join(SEPARATORS)}", "separator")
     return [separator]
 
 

@@ -17,6 +17,7 @@ from ebshrink.core.request.declaration import declared
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import MOST_CONDITIONS, Columns, JointOptions
+from ebshrink.core.request.remedies import remedy
 from ebshrink.core.request.results import JointFit, JointResult
 from ebshrink.tables.arrays import (
     as_text,
@@ -29,7 +30,7 @@ from ebshrink.tables.arrays import (
 )
 from ebshrink.tables.arrow_types import readable
 from ebshrink.tables.columns import ColumnRoles, find_column
-from ebshrink.tables.errors import TableError, listed
+from ebshrink.tables.errors import TableError, curable, listed
 from ebshrink.tables.measurements import Measurements, measure
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.request import with_implied
@@ -45,9 +46,9 @@ def key_columns(names: list[str], options: TableOptions) -> list[int]:
     """The columns of the id, and last that of the condition."""
     assert options.id is not None and options.condition is not None
     ids = id_columns(names, options)
-    condition = find_column(names, options.condition, "--condition")
+    condition = find_column(names, options.condition, "condition")
     if condition in ids:
-        raise TableError("--id and --condition must name different columns")
+        raise TableError("must name another column than the ids'", "condition")
     return [*ids, condition]
 
 
@@ -113,9 +114,10 @@ class Pivot:
             first = repeats[order[repeats + 1].argmin()]
             earlier, later = order[first : first + 2].tolist()
             name, condition = self.names()[self.row[later]], self.conditions[self.column[later]]
-            raise TableError(
+            raise curable(
                 f"{place(later)} repeats the id {quoted(name)} in the condition {quoted(condition)}, from "
-                f"{place(earlier)}. Keep one, or name more columns in --id, as in --id gene,variant"
+                f"{place(earlier)}. Keep one",
+                remedy("tell them apart by more columns, as in gene,variant", id=None),
             )
 
     def names(self) -> list[str]:
@@ -159,9 +161,9 @@ def joint_keywords(keywords: Mapping[str, Any], options: TableOptions) -> dict[s
     own = {name: value for name, value in keywords.items() if name in declared(JointOptions)}
     own["control"] = options.control
     if isinstance(options.correlation, str):
-        own["correlation"] = _parsed(options.correlation, "--correlation") or options.correlation
+        own["correlation"] = _parsed(options.correlation, "correlation") or options.correlation
     if isinstance(options.contrasts, str):
-        own["contrasts"] = _parsed(options.contrasts, "--contrasts") or [
+        own["contrasts"] = _parsed(options.contrasts, "contrasts") or [
             each.strip() for each in options.contrasts.split(",")
         ]
     return own
@@ -171,7 +173,7 @@ def _parsed(text: str, option: str) -> object:
     try:
         return orjson.loads(text) if text.lstrip().startswith(("[", "{")) else None
     except orjson.JSONDecodeError as error:
-        raise TableError(f"{option} is not valid JSON: {error}") from None
+        raise TableError(f"is not valid JSON: {error}", option) from None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

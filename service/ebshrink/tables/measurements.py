@@ -58,11 +58,11 @@ class Measurements:
             return error
         if error.field not in self.origins:  # one number was given for all the rows
             return (
-                TableError(f"--{error.field.replace('_', '-')}: {error.reason}")
+                TableError(error.reason, error.field)
                 if error.field and error.field in (self.fields[1], "df", *self.optional)
                 else error
             )
-        return source.error(error.reason, error.row, self.origins[error.field], error.field)
+        return source.error(error.reason, error.row, self.origins[error.field], error.field, error.remedies)
 
 
 @np.errstate(all="ignore")
@@ -72,7 +72,7 @@ def measure(source: Source, columns: ColumnRoles, options: TableOptions) -> Meas
         measured = _measured(unpacked, columns, options)
     except NoNumberError as error:
         advice = advice_on_marks(unpacked, [*columns.measured, *columns.spread.columns], options)
-        raise TableError(error.reason + advice, error.field, error.row) from None
+        raise TableError(error.reason, error.field, error.row, advice) from None
     group, grouping = None, group_columns(source.names, options)
     if grouping:
         measured.origins["group"], group = grouping[0], group_labels(source, grouping)

@@ -6,6 +6,7 @@ A column has one notation. Where its cells leave that open, the rest of the tabl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ebshrink.core.request.remedies import Remedy, remedy
 from ebshrink.tables.arrays import any_holds, as_text, characters, first_true, is_text, matches
 from ebshrink.tables.source import Source
 
@@ -36,8 +37,8 @@ WHOLE = ("events", "trials")
 class NotationError(Exception):
     """`reason` has {} for the cell in this row."""
 
-    def __init__(self, row: int | None, reason: str) -> None:
-        self.row, self.reason = row or 0, reason
+    def __init__(self, row: int | None, reason: str, *remedies: Remedy) -> None:
+        self.row, self.reason, self.remedies = row or 0, reason, remedies
 
 
 def tidied(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -121,8 +122,8 @@ def _by_the_table(text: pa.ChunkedArray, source: Source, column: int, field: str
             return "."
     raise NotationError(
         row,
-        f"the {'comma' if mark == ',' else 'point'} in {{}} could mark decimals or thousands. "
-        "Say which mark is the decimal one, with --decimal point or --decimal comma",
+        f"the {'comma' if mark == ',' else 'point'} in {{}} could mark decimals or thousands",
+        *map(_as_decimal, ".,"),
     )
 
 
@@ -148,8 +149,12 @@ def _refuse_slip(text: pa.ChunkedArray, decimal: str) -> None:
     is_large = matches(text, rf".*(\d{{3}}[{decimal}]|[{group}].*[{group}]).*|[+-]?\d{{3}}")
     is_small = pc.any(matches(text, rf".*[{decimal}]\d+%?")).as_py() and not pc.any(is_large).as_py()
     if is_small and (row := first_true(matches(text, rf"[+-]?\d+[{group}]\d+%?"))) is not None:
-        reason = "{} has another decimal mark than the other cells. If it marks thousands, pass --decimal"
-        raise NotationError(row, reason)
+        raise NotationError(row, "{} has another decimal mark than the other cells", _as_decimal(decimal))
+
+
+def _as_decimal(mark: str) -> Remedy:
+    name, other = ("point", "comma") if mark == "." else ("comma", "point")
+    return remedy(f"read a {name} as decimals and a {other} as thousands", decimal=name)
 
 
 def _without_brackets(text: pa.ChunkedArray, field: str | None) -> pa.ChunkedArray:

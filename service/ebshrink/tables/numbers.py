@@ -1,7 +1,6 @@
 """A column's cells as numbers."""
 
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.remedies import Remedy, remedy
 from ebshrink.tables.arrays import any_holds, as_text, first_true, is_text, matches, only, to_floats
 from ebshrink.tables.errors import TableError, listed
 from ebshrink.tables.lists import as_list
@@ -53,7 +53,7 @@ def number_text(
 ) -> pa.ChunkedArray:
     """The cells as Arrow spells numbers, but for % and bounds, with null for a missing mark."""
     if options.decimal not in _DECIMALS:
-        raise TableError(f"--decimal: {quoted(options.decimal)} is not point or comma")
+        raise TableError(f"{quoted(options.decimal)} is not point or comma", "decimal")
     text = _unmarked(source.table.column(column), options)
     if field in ("z", "events", "covariates") and _may_have_bounds(text):
         text = only(text, pc.invert(matches(text, _BOUND)))
@@ -63,7 +63,7 @@ def number_text(
         return respelled(text, source, column, field, _DECIMALS[options.decimal])
     except NotationError as error:
         raise source.error(
-            error.reason.format(_cell(source, column, error.row)), error.row, column, field
+            error.reason.format(_cell(source, column, error.row)), error.row, column, field, error.remedies
         ) from None
 
 
@@ -99,7 +99,7 @@ def parsed(
         raise NoNumberError(error.reason, field, row) from None
 
 
-def advice_on_marks(source: Source, columns: Iterable[int], options: TableOptions) -> str:
+def advice_on_marks(source: Source, columns: Iterable[int], options: TableOptions) -> list[Remedy]:
     """Every text in these columns that could be a mark. To drop the likes of 0.85a would lose a number."""
     marks: dict[str, None] = {}
     for cells in map(source.table.column, columns):
@@ -111,9 +111,9 @@ def advice_on_marks(source: Source, columns: Iterable[int], options: TableOption
     if not 0 < len(marks) <= _MOST_MARKS or not all(
         it.isprintable() and len(it) < _LONGEST_MARK for it in marks
     ):
-        return ""
-    given = shlex.quote(as_list([*options.missing_marks(), *marks]))
-    return f". To read {listed(list(marks))} as missing, pass --missing={given}"
+        return []
+    given = as_list([*options.missing_marks(), *marks])
+    return [remedy(f"read {listed(list(marks))} as missing", missing=given)]
 
 
 def has_thousands_points(source: Source, column: int, values: Array) -> bool:

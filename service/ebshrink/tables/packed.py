@@ -10,9 +10,10 @@ from typing import Any
 import pyarrow.compute as pc
 
 from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.arrays import as_text, is_text, matches, text_scalar
 from ebshrink.tables.columns import find_column
-from ebshrink.tables.errors import TableError, listed_columns
+from ebshrink.tables.errors import TableError, curable, listed_columns
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.recognition import has_pair
 from ebshrink.tables.source import Source
@@ -71,9 +72,13 @@ class Packed:
         elif given or _NAMES_ERRORS.search(name):
             named[given[0] if given else "s"] = f"@{first}"
         else:
-            raise TableError(
+            column = source.typed(self.column)
+            raise curable(
                 f"the second number in each cell of {quoted(name)} could be a standard error, a margin of "
-                "error or a standard deviation. Say which, by naming that column with --s, --margin or --sd"
+                "error or a standard deviation",
+                remedy("read it as a standard error", s=column),
+                remedy("read it as a margin", margin=column),
+                remedy("read it as a standard deviation", sd=column),
             )
         return replace(options, **named)
 
@@ -98,7 +103,7 @@ def find_packed(source: Source, options: TableOptions) -> Packed | None:
     found = [each for each in found if each.has_estimate != is_named]
     if len(found) > 1:
         rivals = listed_columns(source.names, [each.column for each in found])
-        raise TableError(f"the estimates could go with any of {rivals}. Choose their column with --z")
+        raise curable(f"the estimates could go with any of {rivals}", remedy("choose their column", z=None))
     return found[0] if found else None
 
 

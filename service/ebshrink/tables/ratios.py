@@ -9,11 +9,12 @@ import numpy as np
 
 from ebshrink.core.numerics.arrays import Array, Column
 from ebshrink.core.request.errors import quoted
-from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.notices import AS_GIVEN, AS_RATIOS, advised
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.checks.readings import Reading
 from ebshrink.tables.checks.sample import SampledRows
 from ebshrink.tables.columns import TESTS, ColumnRoles
-from ebshrink.tables.errors import TableError
+from ebshrink.tables.errors import TableError, curable
 from ebshrink.tables.vocabulary import NO_RATIOS
 
 _ON_BOTH_SCALES = {"mean": "ratio", "lower": "ratio_lower", "upper": "ratio_upper"}
@@ -29,21 +30,24 @@ def with_ratios(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
         if not columns.log:
             name = quoted(sample.names[columns.z])
             raise TableError(
-                f"--ratio-threshold is for ratios, but {name} is not read so. Add --log, or use --threshold"
+                f"is for ratios, but {name} is not read so",
+                "ratio_threshold",
+                remedies=[AS_RATIOS, remedy("compare the estimates as they are", threshold=None)],
             )
         if threshold is not None or not 0 < ratio < math.inf:
-            raise TableError("--ratio-threshold must be above 0, and takes the place of --threshold")
+            raise TableError("must be above 0, and takes the place of `threshold`", "ratio_threshold")
         threshold = math.log(ratio)
         columns = replace(columns, implied={**columns.implied, "threshold": threshold})
     if columns.log and threshold is not None:
         words = f"{threshold:.4g} on the log scale, which is a ratio of {np.exp(threshold):.4g}"
         columns = replace(columns, said={**columns.said, "threshold": words})
         if ratio is None and threshold:
-            message = f"The threshold is {words}. For a ratio, pass --ratio-threshold."
-            columns = replace(columns, notices=(*columns.notices, Notice("log_threshold", message)))
+            message = f"The threshold is {words}."
+            columns = replace(columns, notices=(*columns.notices, advised("log_threshold", message)))
     is_open = not (
         options.as_given
         or options.mode is not None
+        or options.reference is not None
         or "{" in str(options.prior)
         or "prior" in columns.implied
     )
@@ -51,12 +55,9 @@ def with_ratios(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
         return columns
     what = f"The estimates in {quoted(sample.names[columns.z])} look like ratios around 1"
     if options.is_joint:
-        raise TableError(f"{what}. Pass --log, or --as-given if they are to be compared with 0")
-    message = (
-        f"{what}, so signs and discoveries are measured from 1. --log shrinks their logarithm, and "
-        "--as-given compares them with 0."
-    )
-    notices = (*columns.notices, Notice("reinterpreted", message))
+        raise curable(what, AS_RATIOS, AS_GIVEN)
+    message = f"{what}, so signs and discoveries are measured from 1, and not from 0."
+    notices = (*columns.notices, advised("reinterpreted", message))
     return replace(columns, implied={**columns.implied, "prior": {"reference": 1.0}}, notices=notices)
 
 

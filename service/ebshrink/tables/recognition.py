@@ -4,7 +4,7 @@ import numpy as np
 
 from ebshrink.core.request.errors import quoted
 from ebshrink.tables import vocabulary
-from ebshrink.tables.advice import advice
+from ebshrink.tables.advice import unrecognised
 from ebshrink.tables.arrays import as_text
 from ebshrink.tables.columns import ColumnRoles, Kind, Spread, column_or_number, find_column, listed_names
 from ebshrink.tables.covariates import named_covariates
@@ -23,7 +23,7 @@ def named_columns(source: Source, options: TableOptions) -> ColumnRoles:
     """The columns that the options give, with the rest recognised by name."""
     names, spread = source.plain, _given_spread(source, options)
     if options.z is not None:
-        estimates = [find_column(source.names, options.z, "--z")]
+        estimates = [find_column(source.names, options.z, "z")]
         pairs = _pairs(source, estimates, spread, options)
     else:
         estimates, pairs = _recognised(source, spread, options)
@@ -33,7 +33,7 @@ def named_columns(source: Source, options: TableOptions) -> ColumnRoles:
     if len(pairs) > 1:
         pairs = _likely(source, names, pairs, options)
     if len(pairs) != 1:
-        raise TableError(advice(source, estimates, pairs, options))
+        raise unrecognised(source, estimates, pairs, options)
     z, spread = pairs[0]
     if z in spread.columns:
         raise TableError(f"column {quoted(source.names[z])} cannot be both the estimate and its error")
@@ -44,7 +44,7 @@ def has_pair(source: Source, options: TableOptions) -> bool:
     """Whether a column is given or named as an estimate, and another is given or named as its errors."""
     spread = Spread("constant") if options.spreads else None
     if options.z is not None:
-        return bool(_pairs(source, [find_column(source.names, options.z, "--z")], spread, options))
+        return bool(_pairs(source, [find_column(source.names, options.z, "z")], spread, options))
     return bool(_recognised(source, spread, options)[1])
 
 
@@ -90,18 +90,18 @@ def _pairs(source: Source, estimates: list[int], spread: Spread | None, options:
 def _given_spread(source: Source, options: TableOptions) -> Spread | None:
     names = source.names
     if options.ci_level is not None and not 0 < options.ci_level < 1:
-        raise TableError("--ci-level must lie between 0 and 1, such as 0.95")
+        raise TableError("must lie between 0 and 1, such as 0.95", "ci_level")
     if len(options.spreads) > 1:
-        raise TableError("give only one of --s, --sd, --margin, --t, --p and --ci")
+        raise TableError("give only one of `s`, `sd`, `margin`, `t`, `p` and `ci`")
     if options.ci is not None:
         if len(ends := listed_names(names, options.ci)) != 2:
-            raise TableError("--ci takes two columns, as in --ci lower,upper, or one that holds both ends")
-        return Spread("ci", tuple(find_column(names, name, "--ci") for name in ends), USUAL_LEVEL)
-    if options.s is not None and isinstance(number := column_or_number(names, options.s, "--s"), float):
+            raise TableError("takes two columns, as in lower,upper, or one that holds both ends", "ci")
+        return Spread("ci", tuple(find_column(names, name, "ci") for name in ends), USUAL_LEVEL)
+    if options.s is not None and isinstance(number := column_or_number(names, options.s, "s"), float):
         return Spread("constant", constant=number)
     kinds: tuple[Kind, ...] = ("s", "sd", "margin", "t", "p")
     for kind in (each for each in kinds if each in options.spreads):
-        column = find_column(names, options.spreads[kind], f"--{kind}")
+        column = find_column(names, options.spreads[kind], kind)
         if kind == "s" and source.plain[column] in vocabulary.VARIANCES and not options.as_given:
             return Spread("variance", (column,))
         is_logged = kind == "p" and vocabulary.LOG_P_VALUE.fullmatch(source.plain[column])

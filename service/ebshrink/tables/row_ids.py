@@ -8,7 +8,7 @@ from ebshrink.tables.vocabulary import IDS
 
 
 def id_columns(names: list[str], options: TableOptions) -> list[int]:
-    return [find_column(names, name, "--id") for name in listed_names(names, options.id)]
+    return [find_column(names, name, "id") for name in listed_names(names, options.id)]
 
 
 def likely_ids(source: Source, options: TableOptions) -> list[int]:

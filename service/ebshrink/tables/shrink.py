@@ -10,13 +10,14 @@ import pyarrow as pa
 import ebshrink
 from ebshrink.core.numerics.arrays import Column
 from ebshrink.core.request.errors import InputError
+from ebshrink.core.request.remedies import remedy
 from ebshrink.core.request.results import GroupedEstimate
 from ebshrink.estimation import ArmsEstimate, CountsEstimate, Estimate
 from ebshrink.tables.arms import arm_keywords, key_columns
 from ebshrink.tables.arrays import from_floats, from_mask
 from ebshrink.tables.columns import ColumnRoles, find_column
 from ebshrink.tables.covariates import group_columns, group_labels, with_covariates
-from ebshrink.tables.errors import TableError, listed
+from ebshrink.tables.errors import TableError, curable, listed
 from ebshrink.tables.kinds import as_the_table_shows, choose_reading
 from ebshrink.tables.limits import NO_LIMITS, Limits
 from ebshrink.tables.long import JointEstimate, estimate_long, keys_used
@@ -98,7 +99,7 @@ class Shrunk:
         ids = id_columns(names, options)
         chosen = ids[0] if len(ids) == 1 else None
         if options.label is not None:
-            chosen = find_column(names, options.label, "--label")
+            chosen = find_column(names, options.label, "label")
         files = [column for column, name in enumerate(names) if name == options.source_column]
         return row_labels(self.source.table, {*self.columns.read, *files}, self.request.get("group"), chosen)
 
@@ -135,7 +136,7 @@ def shrink_table(
     if isinstance(columns, ColumnRoles):
         columns = with_covariates(columns, source, options)
     if options.label is not None:
-        find_column(source.names, options.label, "--label")
+        find_column(source.names, options.label, "label")
     added = len(request["outputs"]) + len(request.get("quantiles", ()))
     limits.check_shape(rows, source.table.num_columns + added)
     if isinstance(columns, WideColumns) or options.is_joint:
@@ -178,7 +179,9 @@ def new_columns(
     if isinstance(columns, ColumnRoles) and columns.unsized and source.table.num_rows:
         is_unsized = np.abs(numbers_or_nan(source, columns.z, options)) >= columns.unsized[0]
         posterior = {
-            name: values if name.startswith(_OF_SIGNS) else np.where(is_unsized, np.nan, values)
+            name: values
+            if name.startswith(_OF_SIGNS)
+            else np.where(is_unsized, values.dtype != bool and np.nan, values)
             for name, values in posterior.items()
         }
     return {**posterior, **ratio_columns(posterior)} if all(each.log for each in roles) else posterior
@@ -187,7 +190,9 @@ def new_columns(
 def refuse_taken(table: pa.Table, new: Sequence[str]) -> None:
     present = set(table.schema.names)
     if taken := [name for name in new if name in present]:
-        raise TableError(f"the table already has {listed(taken)}. Name the new columns apart with --prefix")
+        raise curable(
+            f"the table already has {listed(taken)}", remedy("name the new columns apart", prefix=None)
+        )
 
 
 def with_posterior(table: pa.Table, posterior: Mapping[str, Column], prefix: str) -> pa.Table:

@@ -7,8 +7,11 @@ import pyarrow as pa
 
 from ebshrink.core.request.errors import quoted
 from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.remedies import Remedy
 from ebshrink.tables.errors import TableError
 from ebshrink.tables.vocabulary import plain_name, plain_names
+
+_LONGEST_TYPED = 60
 
 
 def _row_number(row: int) -> str:
@@ -46,5 +49,14 @@ class Source:
             plain[column] = plain_name(pattern.replace("*", " ")).strip("_:/|-")
         return plain
 
-    def error(self, reason: str, row: int, column: int, field: str | None = None) -> TableError:
-        return TableError(f"{self.place(row)}, column {quoted(self.names[column])}: {reason}", field, row)
+    def error(
+        self, reason: str, row: int, column: int, field: str | None = None, remedies: Sequence[Remedy] = ()
+    ) -> TableError:
+        place = f"{self.place(row)}, column {quoted(self.names[column])}"
+        return TableError(f"{place}: {reason}", field, row, remedies)
+
+    def typed(self, column: int) -> str:
+        """As an option takes it."""
+        name = self.names[column]
+        is_clear = name[:1].isalpha() and name.isprintable() and self.names.count(name) == 1
+        return name if is_clear and len(name) < _LONGEST_TYPED else f"@{column + 1}"

@@ -26,7 +26,7 @@ def read_weights(source: Source, options: TableOptions, z: Array) -> Array | Non
         return None
     if options.total not in source.names and (number := as_number(options.total)) is not None:
         return np.full(len(z), number)
-    column = find_column(source.names, options.total, "--total")
+    column = find_column(source.names, options.total, "total")
     weights = read_numbers(source, column, options, "weights")
     # The core knows which arms are controls, and need no weight.
     if not options.are_arms and (is_bad := ~np.isfinite(weights) & np.isfinite(z)).any():

@@ -97,8 +97,9 @@ def _wide_columns(result: JointResult, conditions: list[str]) -> dict[str, Colum
     contrasts = result.contrast_names or []
     for name in [each for each in contrasts if each in conditions]:
         raise TableError(
-            f"--contrasts: {quoted(name)} is also a condition, so their columns would have one name. "
-            'Give it another, as in {"gap": ["liver", "lung"]}'
+            f"{quoted(name)} is also a condition, so their columns would have one name. "
+            'Give it another, as in {"gap": ["liver", "lung"]}',
+            "contrasts",
         )
     return {
         f"{output}_{name}": values[:, place]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, load_workbook
 
 from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.cells import as_table, cell_text, collector_paused
-from ebshrink.tables.errors import TableError, listed, unreadable
+from ebshrink.tables.errors import MOST_REMEDIES, TableError, curable, listed, unreadable
 from ebshrink.tables.header import LINES_SEARCHED, Header, find_header
 from ebshrink.tables.limits import Limits
 from ebshrink.tables.notes import MOST_NOTES, count_notes
@@ -58,7 +59,7 @@ def _choose_table(book: CalamineWorkbook, options: TableOptions) -> _Table:
     ]
     if titles and not wanted:
         raise TableError(
-            f"--sheet: there is no sheet {quoted(options.sheet)}. The sheets are {listed(titles)}"
+            f"there is no sheet {quoted(options.sheet)}. The sheets are {listed(titles)}", "sheet"
         )
     sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in wanted)
     tables = [_Table(sheet, header) for sheet in sheets if (header := _header(sheet, options))]
@@ -70,8 +71,9 @@ def _choose_table(book: CalamineWorkbook, options: TableOptions) -> _Table:
         raise TableError("no header was found: a sheet needs a row of column names above rows of numbers")
     if len(tables) > 1:
         titles = [each.sheet.name for each in tables]
-        raise TableError(
-            f"several sheets hold a table: choose one with --sheet. The sheets are {listed(titles)}"
+        raise curable(
+            f"several sheets hold a table. The sheets are {listed(titles)}",
+            *(remedy(f"read {quoted(each)}", sheet=each) for each in titles[:MOST_REMEDIES]),
         )
     return tables[0]
 

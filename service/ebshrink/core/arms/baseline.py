@@ -7,7 +7,7 @@ The baseline b is flat, and the departures xⱼ and y are independent. Given b, 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -123,6 +123,8 @@ def map_baselines(
     work: Callable[[Baseline, slice], T], prior: Departures, experiments: Experiments
 ) -> list[T]:
     """`work` on each block of the experiments."""
+    # A lone lift has the same prior whatever the share, and without one the quadrature is exact.
+    prior = replace(prior, share=0.0) if len(experiments.lift) == 1 else prior
     cost = _USUAL_NODES * len(experiments.lift) * prior.lift.slab.cost
     return map_blocks(lambda span: work(Baseline(prior, experiments[span]), span), len(experiments), cost)
 

@@ -117,7 +117,8 @@ def _best_share(fit: Candidate, sample: Sequence[Experiments], held: float | Non
     """The score, and the share. Exchangeable arms borrow the least, so a true control must earn its place."""
     log_likelihood = cache(partial(_log_likelihood, fit, sample))
     if held is not None or not sample:
-        return log_likelihood(held or TRUE_CONTROL), held or TRUE_CONTROL
+        share = EXCHANGEABLE if held is None else held
+        return log_likelihood(share), share
     other = round(scalar_maximum(log_likelihood, 0.0, MOST_CONTROL_SHARE, _SHARE_TOLERANCE), 2)
     penalties = {other: ALLOWED_DROP + tuning.FREEDOM_GAIN, TRUE_CONTROL: ALLOWED_DROP, EXCHANGEABLE: 0.0}
     return max((log_likelihood(share) - penalty, share) for share, penalty in penalties.items())

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from ebshrink.core.arms.baseline import Departures
 from ebshrink.core.arms.fit import fit_lifts, rate_fields
+from ebshrink.core.arms.relative import first_prior, rebased
 from ebshrink.core.arms.scoring import ArmScoring, Sums, is_for_arms
 from ebshrink.core.arms.table import Arms, read_arms
 from ebshrink.core.choice.asked import AskedPrior
@@ -21,7 +22,7 @@ from ebshrink.core.priors.families.registry import model_of
 from ebshrink.core.request.declaration import restated
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import refuse_first, suggestion
-from ebshrink.core.request.options import ARM_OUTPUTS, OWN_ARM_OUTPUTS, ArmsRequest, Options
+from ebshrink.core.request.options import ARM_OUTPUTS, OWN_ARM_OUTPUTS, SHIP, ArmsRequest, Options
 from ebshrink.core.request.prior_fields import ArmFields
 from ebshrink.core.request.results import ArmsFit
 
@@ -42,13 +43,18 @@ def shrink_arms(request: ArmsRequest) -> ArmsFit:
     asked = {index: _with_scale(each, request, arms, usable[index]) for index, each in asked.items()}
     arms = arms.divided(unit) if np.ndim(unit := _units(arms, asked)) else arms
 
-    fits = [fit_lifts(plan, each, arms, usable[index]) for index, each in asked.items()]
+    seen = arms
+    if request.relative:
+        seen = rebased(arms, [(first_prior(it, arms, usable[at]), usable[at]) for at, it in asked.items()])
+    fits = [fit_lifts(plan, each, seen, usable[index]) for index, each in asked.items()]
+    if request.relative:
+        arms = rebased(arms, zip((each.prior for each in fits), usable.values(), strict=True))
     models = dict(zip(asked, models_of(plan, fits, len(raw.labels)), strict=True))
 
     scoring = plan.scoring(models.values())
     names += [each.name for each in scoring.outputs if each.name not in names]
     announce_answer(count * len(names))
-    given = {"raw_lift": raw.z, "raw_error": np.where(np.isnan(raw.z), np.nan, raw.s)}
+    given = dict(zip(("raw_lift", "raw_error"), arms.raw, strict=True))
     columns = {name: given[name] if name in given else np.full(count, np.nan) for name in names}
     filler = ArmScoring(scoring, columns, unit, None if weights is None else weights * unit)
     log_likelihoods, totals = [0.0] * len(raw.labels), {}
@@ -67,7 +73,11 @@ def shrink_arms(request: ArmsRequest) -> ArmsFit:
     listed = list(map(models.get, range(len(raw.labels))))
     groups, warnings = summarise(plan, raw.labels, listed, counts, log_likelihoods)
     groups = [replace(each, total=totals.get(index)) for index, each in enumerate(groups)]
-    scored = Scored(groups, scoring.finish(columns, raw), warnings)
+    if request.relative and request.events is not None:
+        # No rate can fall by more than all of itself.
+        columns |= {it.name: np.maximum(columns[it.name], -1.0) for it in scoring.outputs if it.has_units}
+    marks = {SHIP: columns[SHIP] == 1} if SHIP in columns else {}
+    scored = Scored(groups, scoring.finish(columns, raw) | marks, warnings)
     return ArmsFit(**scored.summary(request.group is not None), posterior=scored.posterior, request=request)
 
 
@@ -107,7 +117,9 @@ def _with_scale(asked: AskedPrior, request: ArmsRequest, arms: Arms, usable: Ind
     if not asked.needs_fit:
         return asked
     of_rates = {} if request.relative or request.events is None else rate_fields(asked, arms, usable)
-    return replace(asked, arms={**asked.arms, "relative": request.relative, **of_rates})
+    # The errors of a running test fall every day, and its prior must not follow them.
+    s_power = asked.s_power or 0.0
+    return replace(asked, s_power=s_power, arms={**asked.arms, "relative": request.relative, **of_rates})
 
 
 def _units(arms: Arms, asked: dict[int, AskedPrior]) -> Floats:

@@ -15,7 +15,7 @@ from ebshrink.core.numerics.arrays import Array, Floats, Indices, take
 from ebshrink.core.outputs.block import BLANK_RATE, Block, ExactRows, Prepared, Scorer
 from ebshrink.core.outputs.registry import Need, Output, all_needs
 from ebshrink.core.outputs.scoring import Scoring
-from ebshrink.core.request.options import BEST
+from ebshrink.core.request.options import BEST, SHIP
 
 
 class _ArmsBlock(Block):
@@ -72,14 +72,18 @@ class ArmScoring:
 
         def work(baseline: Baseline, span: slice) -> Sums:
             some, own = experiments[span], places[:, span].ravel()
-            rows = some.rows.ravel()
+            rows, everyone = some.rows.ravel(), np.vstack([some.control_rows, some.rows])
             lifts, unit = Lifts(baseline, raw[own]), take(self.unit, rows)
             block = _ArmsBlock(self.scoring, scorer, lifts, prepared.take(own), unit)
             for output in self.scoring.outputs:
                 self.columns[output.name][rows] = output.formula(block) * (unit if output.has_units else 1.0)
             if BEST in self.columns:
                 chances = probability_best(baseline, self.scoring.options.better)
-                self.columns[BEST][np.vstack([some.control_rows, some.rows])] = chances
+                self.columns[BEST][everyone] = chances
+            if SHIP in self.columns:
+                gains = self.scoring.options.better * (block.placed(lifts.mean) - block.threshold)
+                best = np.vstack([np.zeros(len(some)), np.reshape(gains, some.rows.shape)]).argmax(axis=0)
+                self.columns[SHIP][everyone] = np.arange(len(everyone))[:, None] == best
             if self.weights is None:
                 return Sums(baseline.log_likelihood, 0.0, 0.0)
             mean = float(self.weights[rows] @ block.placed(lifts.mean))

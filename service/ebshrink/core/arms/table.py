@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from ebshrink.core import tuning
 from ebshrink.core.data.count_table import read_counts
@@ -12,6 +14,7 @@ from ebshrink.core.numerics.arrays import Array, Floats, Indices, Mask, lazy
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import label_text, read_labels, refuse_first
 from ebshrink.core.request.options import ArmsRequest, Columns, CountColumns
+from ebshrink.core.request.remedies import Remedy, remedy
 
 MOST_ARMS = 1000
 # An arm with no error is given this part of its experiment's largest, as the quadrature needs some.
@@ -40,6 +43,17 @@ class Experiments:
         return np.hypot(self.s, self.control_s)
 
 
+class Pooling(NamedTuple):
+    """For relative lifts: each arm's `weight` in its pooled level, and their `divisor` as a part of that.
+
+    `kept` is the part of the arms' departures from it that their errors allow for.
+    """
+
+    weight: Array
+    divisor: Array
+    kept: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Arms:
     """Each array has a value for each row. A control's `lift` is 0, and a missing arm's NaN.
@@ -55,6 +69,9 @@ class Arms:
     order: Indices
     labels: Sequence[str]
     owner: Indices | None
+    # Each lift as a spreadsheet would have it, and its error.
+    raw: tuple[Array, Array]
+    pooling: Pooling | None
     # What `lift` and `s` have been divided by.
     unit: Floats = 1.0
 
@@ -102,15 +119,26 @@ def read_arms(request: ArmsRequest) -> Arms:
             weight = s**-2
             pooled = summed(weight * level) / summed(weight)
     lift = np.where(is_usable, level - level[control], np.nan)
+    pooling, base = None, np.ones(len(s))
     if are_counts or request.relative:
         chi_square = summed(np.square((level - pooled) / s))
-        kept = chi_square / (chi_square + tuning.POOLING_CHI_SQUARE * (summed(1.0) - 1))
+        others = np.maximum(summed(1.0) - 1, 1).astype(np.intp)
+        by_chance = chdtri(np.arange(others.max() + 1), tuning.POOLING_P)[others]
+        # An error that followed its own lift's noise would weigh losers above winners.
+        kept = np.fmax(1 - by_chance / chi_square, 0.0)
         steady = pooled + kept * (level - pooled)
         s = np.sqrt(steady * (1 - steady / greatest) / weight) if are_counts else s
         if request.relative:
             lift, s = _as_shares(lift, s, steady, control, "events" if are_counts else "z")
+            pooling = Pooling(
+                np.where(is_usable, weight / summed(weight), 0.0), steady[control] / pooled, kept
+            )
+            base = np.where(
+                level[control] > 0, steady[control] / level[control], np.where(lift == 0, 1, np.nan)
+            )
     is_lift = is_usable & (control != np.arange(len(s)))
-    return Arms(lift, s, control, pooled, order[is_lift[order]], table.labels, table.owner)
+    raw = lift * base, np.where(is_lift, np.hypot(s, s[control]) * base, lift)
+    return Arms(lift, s, control, pooled, order[is_lift[order]], table.labels, table.owner, raw, pooling)
 
 
 def _measured(request: ArmsRequest) -> Table:
@@ -157,20 +185,22 @@ def _design(request: ArmsRequest, table: Table) -> tuple[Indices, Indices, Indic
     if table.owner is not None:
         experiment = np.unique(table.owner * len(titles) + named, return_inverse=True)[1]
 
-    def refuse(is_bad: Mask, fault: str, field: str = "arm") -> None:
+    def refuse(is_bad: Mask, fault: str, field: str = "arm", remedies: Sequence[Remedy] = ()) -> None:
         if is_bad.any():
             row = int(is_bad.argmax())
             which = "the experiment" + f" {quoted(titles[named[row]])}" * (request.experiment is not None)
             where = "" if table.owner is None else f" in the group {quoted(table.labels[table.owner[row]])}"
-            raise InputError(f"{which}{where} {fault.replace('{arm}', quoted(names[arm[row]]))}", field, row)
+            reason = f"{which}{where} {fault.replace('{arm}', quoted(names[arm[row]]))}"
+            raise InputError(reason, field, row, remedies)
 
     wanted = _control_among(names, request.control)
     key = experiment * len(names) + np.argsort(np.argsort(np.array(names, object)))[arm]
     order, is_repeat = np.argsort(key, kind="stable"), np.zeros(count, bool)
     is_repeat[order[1:]] = np.diff(key[order]) == 0
     advice = "Give one row for each arm, and put metrics or days in groups of their own"
-    refuse(is_repeat & (arm == wanted), f"has its control {{arm}} more than once. {advice}")
-    refuse(is_repeat, f"has the arm {{arm}} more than once. {advice}")
+    remedies = [remedy("tell experiments apart", experiment=None)] * (request.experiment is None)
+    refuse(is_repeat & (arm == wanted), f"has its control {{arm}} more than once. {advice}", "arm", remedies)
+    refuse(is_repeat, f"has the arm {{arm}} more than once. {advice}", "arm", remedies)
     sizes = np.bincount(experiment)[experiment]
     refuse(sizes == 1, "has only one arm, {arm}, and needs a control and another")
     refuse(sizes > MOST_ARMS, f"has more than {MOST_ARMS:,} arms", "experiment")
@@ -183,7 +213,7 @@ def _design(request: ArmsRequest, table: Table) -> tuple[Indices, Indices, Indic
 def _control_among(names: list[str], given: object) -> int:
     if given is None:
         found = [place for place, name in enumerate(names) if name.strip().lower() == _USUAL_CONTROL]
-        reason = "name the arm that the others are compared with"
+        reason = "is spelled in several ways" if found else "name the arm that the others are compared with"
     else:
         found = [place for place, name in enumerate(names) if name == label_text(given)]
         reason = f"no arm is named {quoted(given)}"

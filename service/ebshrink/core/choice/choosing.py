@@ -8,6 +8,7 @@ and a quick look at the rows says that it may pay. Other families and terms star
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -24,9 +25,10 @@ from ebshrink.core.choice.power import (
     with_power,
 )
 from ebshrink.core.choice.terms import noted, with_terms
+from ebshrink.core.covariates.census import CovariateCensus
 from ebshrink.core.covariates.dependence import Dependence
 from ebshrink.core.covariates.own_error import depends_on_s
-from ebshrink.core.data.dataset import Dataset
+from ebshrink.core.data.dataset import ArrayDataset, Dataset
 from ebshrink.core.data.tables import Tables
 from ebshrink.core.fit.centre import beats_leaning_effects, may_be_off_centre
 from ebshrink.core.fit.grid_weights import NO_INCUMBENT, Incumbent
@@ -257,9 +259,23 @@ def _terms(contest: Contest, found: list[Candidate]) -> list[Candidate]:
     if dependence is None:
         return found
     simple = [each for each in found if each.family.name in _SIMPLE and contest.is_auto]
-    if not (first.rescaling or any(each.asked.prior.mode == ESTIMATE for each in simple)):
+    may_centre = not (first.rescaling or any(each.asked.prior.mode == ESTIMATE for each in simple))
+    if may_centre:
         # The mode may follow a covariate although the rows as a whole lean neither way.
         simple += map(contest.with_free_mode, filter(contest.may_free_mode, list(simple)))
-    return with_terms(
-        found, list(dict.fromkeys([best(found), *simple])), dependence, contest.guarded, contest.checks_errors
-    )
+
+    def centred(census: CovariateCensus) -> list[Candidate]:
+        is_wanted = may_centre and contest.guarded and not (simple or dependence.named)
+        if not (is_wanted and contest.may_free_mode(first) and _is_off_centre_along(contest, first, census)):
+            return []
+        return [contest.with_free_mode(first)]
+
+    bases = list(dict.fromkeys([best(found), *simple]))
+    return with_terms(found, bases, dependence, contest.guarded, contest.checks_errors, centred)
+
+
+def _is_off_centre_along(contest: Contest, fit: Candidate, census: CovariateCensus) -> bool:
+    """Whether the rows at some values of a covariate would get their own centre, if they came alone."""
+    parts: list[Dataset] = [ArrayDataset(rows) for rows in census.slices()]
+    parts = parts and list(compress(parts, may_be_off_centre(Tables([each.sample for each in parts]))))
+    return bool(parts) and any(_centre(contest, Candidate.for_each(fit.asked, parts, guarded=True)))

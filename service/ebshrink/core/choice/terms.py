@@ -1,7 +1,7 @@
 """The candidates whose prior moves with covariates."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,8 +22,12 @@ def with_terms(
     dependence: Dependence,
     guarded: bool,
     checks_errors: bool,
+    centred: Callable[[CovariateCensus], list[Candidate]],
 ) -> list[Candidate]:
-    """The candidates so far, and each of the `bases` again with terms if any covariate earns one."""
+    """The candidates so far, and each of the `bases` again with terms if any covariate earns one.
+
+    `centred` gives any further bases, whose mode is free.
+    """
     data = found[0].data
     names = dict.fromkeys(name for each in bases for name in dependence.covariates_under(each.asked.prior))
     if not names:
@@ -34,6 +38,7 @@ def with_terms(
     is_overstated = bool(found[0].rescaling.overstatement) or (
         checks_errors and not data.selection and census.is_overstated(found[0].prior.mode)
     )
+    bases = [*bases, *centred(census)]
     varied = [each for base in bases if (each := _varied(base, dependence, census, guarded, is_overstated))]
     # Terms that are not smooth were asked for as they are, like any other parameter of a named family.
     found = varied if varied and len(found) == 1 and not dependence.smooth else found + varied

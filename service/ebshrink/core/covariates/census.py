@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ebshrink.core import tuning
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.covariates.axes import Axis, Knots, LabelSet
 from ebshrink.core.covariates.leakage import is_leaking
 from ebshrink.core.data.dataset import Dataset, sample_places
@@ -18,7 +19,7 @@ from ebshrink.core.request.covariate_columns import OWN_ERROR, Labels, field_of
 from ebshrink.core.request.errors import InputError
 
 PILOT_ROWS = 20_000
-MOST_LABELS = 10_000
+MOST_LABELS, _MOST_SLICES = 10_000, 20
 # Values that differ by less than this share of their size are one value, but for rounding.
 _ROUNDING = 1e-12
 
@@ -44,6 +45,21 @@ class CovariateCensus:
         """Whether the rows of some labels, or some stretch of a number, vary less than their noise."""
         rows = self.pilot.rows.shifted(mode)
         return any(is_overstated_along(_column(self.pilot, axis.name), rows) for axis in self.axes)
+
+    def slices(self) -> list[Rows]:
+        """The rows of each quarter of a number, and of each of the commonest labels."""
+        found: list[Rows] = []
+        for column in (_column(self.pilot, axis.name) for axis in self.axes):
+            if isinstance(column, Labels):
+                codes = column.codes + 1
+            else:
+                codes = (np.nanquantile(column, [0.25, 0.5, 0.75]).searchsorted(column) + 1) * (
+                    column == column
+                )
+            counts = np.bincount(codes)[1:]
+            common = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_SLICES)]
+            found += [self.pilot.rows[np.flatnonzero(codes == each + 1)] for each in common]
+        return found
 
     def without(self, names: Collection[str]) -> "CovariateCensus":
         return replace(self, axes=[each for each in self.axes if each.name not in names])

@@ -26,6 +26,7 @@ from ebshrink.core.numerics.arrays import Array, Mask
 from ebshrink.core.priors.model import Model
 from ebshrink.core.request.errors import InputError
 from ebshrink.core.request.options import ESTIMATE, MOST_EDGE, FitOptions
+from ebshrink.core.request.remedies import remedy
 
 # Among the fields that rows show: their sizes rise abruptly, by a rule that is yet to be found.
 RISES = "rises"
@@ -36,6 +37,7 @@ _TESTS_ERROR = 1 / math.log(2)
 # With a smaller sd of log m, the rows have one m.
 _SAME_TESTS = 0.01
 _LEAST_LOG_SHARE = -700.0
+_WRONG_EDGE = "Correct the edge"
 
 
 def asked_selection(options: FitOptions, *, has_best_of: bool) -> NoiseFields:
@@ -140,8 +142,7 @@ def contradiction(rows: Rows, fields: NoiseFields) -> tuple[str, str] | None:
         return None
     is_below, is_far_below = rows.size < edge - ROUNDING, rows.size < max(edge - tuning.EDGE_BLUR, edge / 2)
     if is_far_below.sum() > strays or is_below.sum() > tuning.BLURRED_SHARE * count + math.sqrt(count) / 2:
-        advice = "Correct the edge, or if some such rows were kept, give `selected_share`"
-        return "selected_above", f"{failing(is_below, f'whose |z/s| is above {edge:.4g}')}. {advice}"
+        return "selected_above", f"{failing(is_below, f'whose |z/s| is above {edge:.4g}')}. {_WRONG_EDGE}"
     return None
 
 
@@ -155,7 +156,10 @@ def refuse_contradiction(rows: Rows, fields: NoiseFields, asked: NoiseFields) ->
         name, reason = found
         if name == "selected_above" and name not in asked:
             name = next((each for each in ("selected_p", "selected_share") if each in asked), name)
-        raise InputError(reason, name if name in asked else f"prior.noise.{name}")
+        remedies = [remedy("allow for some such rows", selected_share=ESTIMATE)] * reason.endswith(
+            _WRONG_EDGE
+        )
+        raise InputError(reason, name if name in asked else f"prior.noise.{name}", remedies=remedies)
 
 
 def for_fitting(fields: NoiseFields) -> NoiseFields:

@@ -38,12 +38,14 @@ class Effects:
         """The atoms are closest about the mode and the `anchors`, where they resolve a length of `finest`."""
         model = model_of(prior.prior)
         mode, pi, slab = float(model.mode), float(model.pi), model.slab
-        if pi == 1:
-            return cls(np.array([mode]), np.ones(1))
         stretches = np.array(prior.stretches)
+        # From the mode, to where the nulls lie. A power of the rate stretches the mode too.
+        nulls = mode * (stretches - 1) if prior.arms.get("rate_power") else np.zeros(1)
+        if pi == 1:
+            return cls(mode + np.sort(nulls), np.full(len(nulls), 1 / len(nulls)))
 
         def cdf(x: Array) -> Array:
-            each = (x / stretches[:, None]).ravel()
+            each = ((x - nulls[:, None]) / stretches[:, None]).ravel()
             parts = map_blocks(lambda block: slab.cdf(each[block]), len(each), slab.cost)
             return np.asarray(np.concatenate(parts).reshape(len(stretches), -1).mean(axis=0))
 
@@ -59,8 +61,10 @@ class Effects:
             added = (edges[heavy, None] + np.diff(edges)[heavy, None] * _PIECES).ravel()
             places = heavy.repeat(len(_PIECES)) + 1
             edges, below = np.insert(edges, places, added), np.insert(below, places, cdf(added))
-        middles, weights = np.append((edges[1:] + edges[:-1]) / 2, 0.0), np.diff(below)
-        weights = np.append((1 - pi) * np.where(weights > _NO_MASS, weights, 0.0), pi)
+        middles, weights = np.append((edges[1:] + edges[:-1]) / 2, nulls), np.diff(below)
+        weights = np.append(
+            (1 - pi) * np.where(weights > _NO_MASS, weights, 0.0), np.full(len(nulls), pi / len(nulls))
+        )
         kept = np.flatnonzero(weights)
         kept = kept[np.argsort(middles[kept])]
         sizes = weights * np.abs(middles)

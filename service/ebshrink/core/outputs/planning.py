@@ -71,7 +71,8 @@ def _designs(request: PlanRequest) -> tuple[Array, Array | None]:
         raise InputError(f"must list 1 to {MOST_DESIGNS:,} designs", field)
     # A lift is the difference of two arms' means.
     s = values if request.sd is None else request.sd * np.sqrt(2 / values)
-    reason = f"must be above 0, and give a standard error from {SMALLEST:g} to {LARGEST:g}"
+    refuse_first(~(values > 0), "must be above 0. Commas part the designs, and not thousands", field)
+    reason = f"must give a standard error from {SMALLEST:g} to {LARGEST:g}"
     refuse_first(~((s >= SMALLEST) & (s <= LARGEST)), reason, field)
     return s, None if request.sd is None else values
 

@@ -93,10 +93,11 @@ def population_of(fit: Candidate, prior: AskedPrior, level: float) -> Population
     c, cc, ck, k, kk, doubt, noise, w, ww = (sums / n).tolist()
     effects = None if prior.counts or prior.prior.family == "flat" else Effects.of(prior)
     if prior.arms.get("rate_power"):
-        # The lifts have been divided by a power of their rates.
+        # The lifts have been divided by a power of their rates, so c is a multiple of k too.
         stretches = np.array(prior.stretches)
         gained = float(np.mean(stretches**2)) / kk
         k, kk, w, ww = float(stretches.mean()), kk * gained, w / gained, ww / gained**2
+        c, cc, ck, origin = origin * k, origin**2 * kk, origin * kk, 0.0
     between = max(cc - c * c, 0.0)
     if data.selection:
         mean, total = _of_selected(fit, prior, level)

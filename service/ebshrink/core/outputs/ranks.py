@@ -94,4 +94,10 @@ class Ranks:
         return np.asarray(np.rint(outermost(self._for_rows(quantile), self.expected)))
 
     def probability_top(self, top: int) -> Array:
-        return self._for_rows(self._distribution.probability_top(top)).clip(0, 1)
+        if top not in self._chances:
+            self._chances[top] = self._for_rows(self._distribution.probability_top(top)).clip(0, 1)
+        return self._chances[top]
+
+    @lazy
+    def _chances(self) -> dict[int, Array]:
+        return {}

@@ -1,18 +1,20 @@
 """Every output, as one record. Schemas, help and checks all follow from here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import lru_cache, reduce
 from operator import or_
 
 import numpy as np
 
+from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.numerics.arrays import Array, Floats, Mask
 from ebshrink.core.outputs.block import Block, ExactRows
 from ebshrink.core.outputs.ranks import Ranks
 from ebshrink.core.request.options import Options
 
+FAIR_CHANCE = 0.05
 _IN_UNITS = (
     "mean",
     "sd",
@@ -34,6 +36,7 @@ class Need(Flag):
     SIGN = auto()  # the CDF at the reference, which is costly unless that is the mode
     CUTOFF = auto()  # and so a symmetric prior
     COMPONENTS = auto()
+    THRESHOLD = auto()  # one that was given
     SIZE = auto()  # a threshold of at least 0
     NULL = auto()  # a point mass at the reference, if the prior is taken as known
     PRIOR = auto()  # the scale and centre of the row's own
@@ -88,6 +91,12 @@ def _is_reference(rows: ExactRows) -> Array:
 def _exceedance(block: Block) -> Array:
     reference, size = block.reference, block.threshold
     return np.minimum(block.beyond(reference + size, 1) + block.beyond(reference - size, -1), 1.0)
+
+
+def _worse_end(block: Block) -> Array:
+    """A count with no trials has only the prior's interval, which beats nothing."""
+    is_blank = block.rows.exposure == 0 if isinstance(block.rows, CountRows) else False
+    return np.where(is_blank, np.nan, block.interval_end(-block.options.better))
 
 
 def quantile(level: float) -> Output:
@@ -235,6 +244,14 @@ _OUTPUTS = [
         is_rate=True,
         holds=lambda s_value, options: s_value <= 1 - options.level,
     ),
+    Output(
+        "beats",
+        "Whether the whole interval lies above the threshold, or with `lower_is_better` below it.",
+        formula=_worse_end,
+        exact=_itself,
+        needs=Need.INTERVAL | Need.THRESHOLD,
+        holds=lambda end, options: options.better * (end - (options.threshold or 0.0)) > 0,
+    ),
     _ranked(
         "rank",
         "The expected rank of the effect within its group, where 1 is the best: by default the largest.",
@@ -255,7 +272,15 @@ _OUTPUTS = [
     _ranked(
         "probability_top",
         "The probability that the effect is among the `top` best of its group.",
-        lambda ranks, options: ranks.probability_top(options.top),
+        lambda ranks, options: ranks.probability_top(options.top or 1),
+    ),
+    replace(
+        _ranked(
+            "contender",
+            f"Whether that probability is at least {FAIR_CHANCE}.",
+            lambda ranks, options: ranks.probability_top(options.top or 1),
+        ),
+        holds=lambda chance, options: chance >= FAIR_CHANCE,
     ),
     Output(
         "prior_pi",
@@ -288,6 +313,7 @@ _OUTPUTS = [
 OUTPUTS = {each.name: each for each in _OUTPUTS}
 DEFAULT_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "sparse_estimate", "z_star")
 COUNT_OUTPUTS = ("mean", "sd")
+RANK_OUTPUTS = ("rank", "rank_lower", "rank_upper", "probability_top", "contender")
 # Tables are read by people, who need these to judge a row.
 TABLE_OUTPUTS = (*DEFAULT_OUTPUTS, "lower", "upper", "s_value")
 COUNT_TABLE_OUTPUTS = (*COUNT_OUTPUTS, "lower", "upper", "s_value")

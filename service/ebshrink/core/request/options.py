@@ -32,17 +32,18 @@ MOST_DESIGNS = 1000
 JOINT_FAMILY = "covariance_mixture"
 JOINT_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "s_value")
 OTHER_JOINT_OUTPUTS = ("lower", "upper", "probability_above", "probability_below", "expected_loss")
-BEST = "probability_best"
+BEST, SHIP = "probability_best", "ship"
 # Those that only arms have.
 OWN_ARM_OUTPUTS = {
     BEST: "For arms: the probability of being the best of its experiment, the control included.",
+    SHIP: "For arms: whether it has the best mean lift past the threshold, or else is the control.",
     "raw_lift": "For arms: the lift over the control, before shrinkage.",
     "raw_error": "For arms: the standard error of raw_lift.",
 }
 ARM_OUTPUTS = ("mean", "sd", "null_probability", "lfsr", "sparse_estimate", "probability_above", BEST)
 ARM_TABLE_OUTPUTS = (
     *("raw_lift", "raw_error", "mean", "sd", "lower", "upper", "lfsr", "s_value"),
-    *("probability_above", "expected_loss", BEST),
+    *("probability_above", "expected_loss", BEST, SHIP),
 )
 _LEVELS = (1e-6, 1 - 1e-6)
 _GROUP = "A label for each row: text, a whole number, a boolean or a date."
@@ -227,6 +228,12 @@ class ColumnOptions(Direction, Level):
     outputs: Iterable[str] | None = option(
         Kind.OUTPUTS, "The posterior columns. An empty list only fits.", default=None, metavar="A,B"
     )
+    reference: float | None = option(
+        Kind.NUMBER,
+        "What a discovery differs from: short for the prior's. Default: 0, or for counts the mean rate.",
+        default=None,
+        metavar="NUMBER",
+    )
     threshold: float | None = option(
         Kind.NUMBER,
         "A size for `exceedance`, or a value for `probability_above` and the like. Default: the reference.",
@@ -248,10 +255,10 @@ class ColumnOptions(Direction, Level):
 class OutputOptions(ColumnOptions):
     """What to work out under a prior, for estimates and counts alike."""
 
-    top: int = option(
+    top: int | None = option(
         Kind.WHOLE_NUMBER,
-        "How many rows count as the top, for `probability_top`.",
-        default=1,
+        "How many rows count as the top, for `probability_top`. Default: 1.",
+        default=None,
         metavar="COUNT",
         within=(1, 2**53),
     )
@@ -502,7 +509,8 @@ class PlanRequest(Direction, FixedPrior):
     )
     sd: float | None = option(
         Kind.NUMBER,
-        "In place of `s`: the standard deviation of one observation, such as √(p(1 − p)) for a rate p.",
+        "In place of `s`: the standard deviation of one observation, such as √(p(1 − p)) for a rate p. "
+        "For relative lifts, divide it by the mean.",
         default=None,
         metavar="NUMBER",
         within=(SMALLEST, LARGEST),

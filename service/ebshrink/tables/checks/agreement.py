@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ebshrink.core.request.errors import quoted
-from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.notices import AS_GIVEN, advised
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.checks.disagreement import refuse_disagreement
 from ebshrink.tables.checks.readings import EXACT, HONEST, Interval, Reading
 from ebshrink.tables.checks.rounded_errors import with_backup
@@ -41,7 +42,7 @@ def check_errors(sample: SampledRows, given: ColumnRoles) -> ColumnRoles:
         if options.mode is not None:
             return given
         name, z = (quoted(sample.names[column]) for column in (test.column, given.z))
-        raise refusal(f"{name} tests {z} against 1, with no logarithm. Pass --mode 1 to shrink towards that")
+        raise refusal(f"{name} tests {z} against 1, with no logarithm", remedy("shrink towards 1", mode="1"))
     reading = _best(readings)
     confirming = next((each for each in sample.tests() if reading.agrees(each, any_df=True)), None)
     refuse_disagreement(reading, is_confirmed=confirming is not None)
@@ -130,5 +131,5 @@ def reinterpreted(sample: SampledRows, given: ColumnRoles, found: ColumnRoles, w
     elif spread.constant != given.spread.constant:
         changes.append(f"the intervals have the level {spread.constant:.2g}")
     message = f"Column {quoted(sample.names[witness])} shows that {', and that '.join(changes)}."
-    notice = Notice("reinterpreted", f"{message} --as-given takes the columns as they stand.")
+    notice = advised("reinterpreted", message, AS_GIVEN)
     return replace(found, notices=(*found.notices, notice))

@@ -8,6 +8,7 @@ from scipy.special import ndtri, stdtr
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.request.errors import quoted
 from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.checks.derived import is_adjusted
 from ebshrink.tables.checks.readings import HONEST, Reading
 from ebshrink.tables.checks.sample import SampledRows
@@ -48,8 +49,9 @@ def check_claims(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
         )
         return replace(columns, notices=(*columns.notices, Notice("weaker_p_values", message)))
     raise refusal(
-        f"the errors are far too small for the p-values: {what}. Derive the errors from those with --p, "
-        "or give their degrees of freedom with --df"
+        f"the errors are far too small for the p-values: {what}",
+        remedy("derive the errors from those", p=None),
+        remedy("give their degrees of freedom", df=None),
     )
 
 

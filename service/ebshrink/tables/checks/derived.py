@@ -6,6 +6,7 @@ import numpy as np
 
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables import vocabulary
 from ebshrink.tables.checks.agreement import reinterpreted
 from ebshrink.tables.checks.disagreement import RELATED, ROWS_TO_REFUSE
@@ -38,10 +39,11 @@ def check_test(sample: SampledRows, columns: ColumnRoles) -> ColumnRoles:
         return columns
     if test.kind in P_VALUES and is_adjusted(sample, test):
         raw = [each for each in sample.named if each.kind in P_VALUES]
-        advice = f"--p {sample.names[raw[0].column]}" if raw else "the unadjusted p-values"
+        unadjusted = sample.source.typed(raw[0].column) if raw else None
         raise refusal(
             f"{quoted(sample.names[test.column])} holds p-values that were adjusted for multiple testing, "
-            f"which make every error far too large. Use {advice}"
+            "which make every error far too large",
+            remedy("use the unadjusted p-values", p=unadjusted),
         )
     _refuse_other_tests(sample, test)
     _refuse_other_estimates(sample, test)
@@ -93,7 +95,8 @@ def _refuse_other_tests(sample: SampledRows, test: Witness) -> None:
     if is_related and np.nanmedian(found) > _DIFFERENT:
         raise refusal(
             f"the p-values in {name} are not the two-sided ones of {quoted(sample.names[t.column])}: they "
-            f"were adjusted, or test something else. Use --t {sample.names[t.column]}"
+            "were adjusted, or test something else",
+            remedy("derive the errors from the statistics", t=sample.source.typed(t.column)),
         )
 
 
@@ -104,7 +107,8 @@ def _refuse_other_estimates(sample: SampledRows, test: Witness) -> None:
         estimates, name = (quoted(sample.names[column]) for column in (sample.own[0], test.column))
         raise refusal(
             f"{estimates} is missing in many of the rows where {name} is strongest, as when scanpy is run on "
-            "scaled data. Work the estimates out again, or pass the statistics as --z with --s 1"
+            "scaled data. Work the estimates out again",
+            remedy("shrink the statistics instead", z=None, s="1"),
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.request.errors import quoted
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.checks.readings import EXACT, HONEST, MOST, Reading
 from ebshrink.tables.checks.witnesses import Witness, gaps, rank_correlation
 from ebshrink.tables.columns import INTERVALS
@@ -27,6 +28,11 @@ _STRONGER, _MUCH_STRONGER = 0.1, 0.02
 # A typical shrunken row keeps less than the first share of what the strongest keep, or else the second.
 _WEAKENED, _GONE = 0.72, 0.4
 _DECILES = (0.1, 0.5, 0.9)
+
+_FROM_TESTS = (
+    remedy("derive the errors from t statistics", t=None),
+    remedy("derive them from p-values", p=None),
+)
 
 
 def refuse_disagreement(reading: Reading, *, is_confirmed: bool) -> None:
@@ -57,7 +63,8 @@ def _refuse_unconfirmed(reading: Reading) -> None:
         if witness.tests_against_one(sample[reading.columns.z]):
             raise refusal(
                 f"{quoted(sample.names[witness.column])} shows that {z} holds ratios, but {s} is the error "
-                "neither of them nor of their natural logarithm. Derive the errors with --t or --p"
+                "neither of them nor of their natural logarithm",
+                *_FROM_TESTS,
             )
 
 
@@ -79,7 +86,8 @@ def _refuse_against(reading: Reading, witness: Witness) -> None:
     if high < _ONE_FACTOR * low and not 1 / _OTHER_UNITS < factor < _OTHER_UNITS:
         raise refusal(
             f"{z} over {s} is {factor:.3g} times the statistic that {name} gives, so {s} is in other "
-            "units or is not the standard error. Derive the errors with --t or --p"
+            "units or is not the standard error",
+            *_FROM_TESTS,
         )
     # Exact and simultaneous intervals are wider than their tests.
     if reading.columns.spread.kind in INTERVALS:

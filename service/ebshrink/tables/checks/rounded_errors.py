@@ -8,6 +8,7 @@ import numpy as np
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.request.errors import quoted
 from ebshrink.core.request.notices import Notice
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.arrays import from_indices
 from ebshrink.tables.checks.readings import HONEST, MOST, Reading
 from ebshrink.tables.checks.witnesses import SMALLEST_P, Witness, gaps
@@ -24,7 +25,7 @@ _NEARLY_ZERO, _COARSE = 3.5, 10
 _SURELY_EXACT = 1e-6
 _ROUNDED_AWAY = (
     "this row's error was rounded to 0, and would count as exact. Save the table with more digits, or with "
-    "its t statistics. If the row is exact, pass --as-given"
+    "its t statistics"
 )
 
 
@@ -89,7 +90,8 @@ def unrounded(
 
     is_zero, z = (s == 0) & (half > 0), on_scale(estimates, columns.log)
     if (wrong := is_zero & (z != 0) & np.isfinite(z)).any():
-        raise source.error(_ROUNDED_AWAY, int(wrong.argmax()), spread.columns[0])
+        as_exact = [remedy("take the row as exact", as_given="true")]
+        raise source.error(_ROUNDED_AWAY, int(wrong.argmax()), spread.columns[0], remedies=as_exact)
     # An estimate that was rounded away too has lost all that it said, unless it is a reference level.
     return np.where(is_zero & is_lost, np.nan, s), notices
 

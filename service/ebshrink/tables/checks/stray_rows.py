@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.request.remedies import remedy
 from ebshrink.tables.arrays import as_text
-from ebshrink.tables.errors import TableError, listed
+from ebshrink.tables.errors import curable, listed
 from ebshrink.tables.source import Source
 from ebshrink.tables.vocabulary import plain_name
 
@@ -29,9 +30,10 @@ def refuse_mixed_tests(source: Source, grouping: Collection[int]) -> None:
         if plain_name(name) == "test" and column not in grouping:
             tests = pc.utf8_trim_whitespace(as_text(source.table.column(column))).unique().to_pylist()
             if len(tests) > 1 and any(test.partition("-")[0] in _GENETIC_MODELS for test in tests):
-                raise TableError(
+                raise curable(
                     f"column {name.strip()} holds several tests ({listed(tests)}), which are not one "
-                    f"population. Pass --group-by {name.strip()}, or keep the rows of one test"
+                    "population. Keep the rows of one test",
+                    remedy("fit each test on its own", group_by=name.strip()),
                 )
 
 
