@@ -29,6 +29,7 @@ LAYERS = [
     ["core.in_memory", "core.joint"],
     ["core.arms"],
     ["catalogue"],
+    ["findings"],
     ["report"],
     ["estimation"],
     ["tables"],

@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from ebshrink.client import Client
     from ebshrink.core.request.errors import EbshrinkError, InputError
     from ebshrink.core.request.prior import Prior
-    from ebshrink.core.request.results import GroupedEstimate
     from ebshrink.estimation import (
         ArmsEstimate,
         CountsEstimate,
         Estimate,
+        GroupedEstimate,
         JointEstimate,
         Plan,
         compare,
@@ -63,9 +63,9 @@ _HOMES = {
     "client": ("Client",),
     "core.request.errors": ("EbshrinkError", "InputError"),
     "core.request.prior": ("Prior",),
-    "core.request.results": ("GroupedEstimate",),
     "estimation": (
         "ArmsEstimate",
+        "GroupedEstimate",
         "CountsEstimate",
         "Estimate",
         "JointEstimate",

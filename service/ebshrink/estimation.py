@@ -1,7 +1,7 @@
 """The public functions that take rows: columns, draws, totals and a ranking of families."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -48,7 +48,7 @@ from ebshrink.core.request.results import (
     Comparison,
     CountsFit,
     Draws,
-    GroupedEstimate,
+    GroupedFit,
     JointDraws,
     JointResult,
     Planned,
@@ -60,63 +60,64 @@ from ebshrink.core.request.results import (
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ebshrink.findings.finding import Finding
+
 MOST_PRIORS = 50
 
 
+class _Told:
+    """The ways in which a result shows itself."""
+
+    def findings(self: Any) -> "list[Finding]":
+        """The answers to what the request asked, each with a `question` and an `answer` in words."""
+        from ebshrink.findings.questions import findings_of
+
+        return findings_of(self)
+
+    def plot(self: Any) -> "Figure":
+        """The shrinkage, the fit, the prior and the rows of the answer, for a result without groups."""
+        from ebshrink.report.plots import overview
+
+        return overview(self)
+
+    def _repr_html_(self: Any) -> str:
+        from ebshrink.report.page import notebook_html
+
+        return notebook_html(self)
+
+
 @dataclass(frozen=True, eq=False)
-class Estimate(UngroupedEstimate):
+class Estimate(_Told, UngroupedEstimate):
     """A prior, and the posterior columns under it."""
 
-    def plot(self) -> "Figure":
-        """The shrinkage, the fit to the data, the prior and the top rows, in one figure."""
-        from ebshrink.report.plots import overview
 
-        return overview(self)
-
-    def _repr_html_(self) -> str:
-        from ebshrink.report.notebook import summary_html
-
-        return summary_html(self)
+@dataclass(frozen=True, eq=False)
+class GroupedEstimate(_Told, GroupedFit):
+    """One prior per group, in order of first appearance, and the posterior columns in input order."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CountsEstimate(CountsFit):
+class CountsEstimate(_Told, CountsFit):
     """A prior of rates, and the posterior columns. With groups, `groups` stands for `prior` and `fit`."""
 
-    def plot(self) -> "Figure":
-        """As `Estimate.plot`, for a result without groups."""
-        from ebshrink.report.plots import overview
-
-        return overview(self)
-
-    def _repr_html_(self) -> str | None:
-        from ebshrink.report.notebook import summary_html
-
-        return None if self.groups else summary_html(self)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class JointEstimate(JointResult):
+class JointEstimate(_Told, JointResult):
     """A prior, and each output as rows × conditions. `contrasts` has them as rows × `contrast_names`.
 
     `sharing[a][b]` is the share of the effects found in a or b that agree in sign and within a factor of 2.
     """
 
     def plot(self) -> "Figure":
-        """Heat maps of the sharing between conditions, and of the heaviest patterns."""
-        from ebshrink.report.joint import JointFindings
+        """Heat maps of the sharing between conditions, and of the commonest patterns."""
+        from ebshrink.report.joint import JointView
         from ebshrink.report.joint_plots import joint_overview
 
-        return joint_overview(JointFindings(self))
-
-    def _repr_html_(self) -> str:
-        from ebshrink.report.notebook import joint_summary_html
-
-        return joint_summary_html(self)
+        return joint_overview(JointView(self))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ArmsEstimate(ArmsFit):
+class ArmsEstimate(_Told, ArmsFit):
     """A prior of lifts, and each arm's columns. With groups, `groups` stands for the fields of one fit."""
 
 
@@ -149,7 +150,7 @@ def estimate_grouped(request: GroupedRequest) -> GroupedEstimate:
     """
     if request.group is None:
         raise InputError("must be a flat list with a label for each row", "group")
-    return shrink_groups(request)
+    return GroupedEstimate(**vars(shrink_groups(request)))
 
 
 @takes(CountsRequest)

@@ -11,7 +11,7 @@ def archive(mean, sd, rates, trials, count, arms=2, **options):
     rng = np.random.default_rng(0)
     lift = rng.normal(mean, sd, (count, arms)) * (np.arange(arms) > 0)
     base = rng.uniform(*rates, (count, 1))
-    events = rng.binomial(trials, base * (1 + lift)).ravel()
+    events = rng.binomial(trials, base * (1 + lift).clip(0)).ravel()
     labels = np.arange(count).repeat(arms), ["control", "B", "C"][:arms] * count
     fit = ebshrink.estimate_arms(*labels, events=events, trials=trials, population=True, **options)
     return (base * lift)[:, 1:], lift[:, 1:], fit

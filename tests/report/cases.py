@@ -2,6 +2,12 @@
 
 import numpy as np
 
+from ebshrink.report.fit_view import view_of
+
+
+def view(result):
+    return view_of(result.findings()[0])
+
 
 def sparse(count=2000, seed=0, spread=0.4):
     rng = np.random.default_rng(seed)

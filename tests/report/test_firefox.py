@@ -46,13 +46,12 @@ def test_a_file_goes_to_a_report_and_a_table(firefox, tmp_path):
     with running_server() as server:
         firefox.navigate(server.url)
         firefox.find_element(By.ID, "file").send_keys(str(tmp_path / "ab.csv"))
-        shown("#more summary").click()
-        shown("[name=group_by] option:last-child").click()
-        shown("#columns-step button.primary").click()
+        shown("[name=group_by] input").click()
+        shown("#question-step button.primary").click()
 
         firefox.switch_to_frame(shown("#report"))
-        assert shown(".headline").text.endswith("among 200 rows in 2 groups")
-        assert "“Shrink towards: Zero”" in shown(".warnings").text
+        assert shown(".headline").text == "All 200 rows clearly differ from 0, in every group."
+        assert shown(".warnings button").text == "Shrink towards 0"
         assert (
             firefox.execute_script("return [...document.images].map(each => each.naturalWidth > 0)")
             == [True] * 8

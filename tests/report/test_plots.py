@@ -6,11 +6,10 @@ from scipy import stats
 
 import ebshrink
 from ebshrink.report import curves
-from ebshrink.report.findings import Findings
+from ebshrink.report.labels import fonts_for
 from ebshrink.report.plots import overview
-from ebshrink.report.text import fonts_for
 from tests.oracle import small_study
-from tests.report.cases import awkward, sparse
+from tests.report.cases import awkward, sparse, view
 
 CASES = awkward()
 SPIKE_AND_NORMAL = {"family": "point_normal", "pi": 0.7, "sigma": 3.0, "mode": 2.0}
@@ -54,7 +53,7 @@ def test_the_marginal_is_the_expected_count_over_unequal_errors(sigma):
     rng = np.random.default_rng(0)
     s = 10 ** rng.uniform(-1, 2, 3000)
     z = 2 + rng.normal(0, sigma, 3000) * (rng.random(3000) < 0.3) + rng.normal(0, s)
-    bars = curves.histogram(Findings(ebshrink.estimate(z, s, prior=SPIKE_AND_NORMAL | {"sigma": sigma})))
+    bars = curves.histogram(view(ebshrink.estimate(z, s, prior=SPIKE_AND_NORMAL | {"sigma": sigma})))
 
     def rows_below(t):
         return (0.7 * stats.norm.cdf(t) + 0.3 * stats.norm.cdf(t / np.hypot(1, sigma / s[:, None]))).sum(0)
@@ -89,7 +88,7 @@ def test_top_rows_are_the_surest_and_their_intervals_carry_the_fit():
     z, s = sparse(40)
     asked = {"family": "point_laplace", "mode": "estimate"}
     whole = ebshrink.estimate(z, s, prior=asked, outputs=["s_value", "lower", "upper"]).posterior
-    findings = Findings(ebshrink.estimate(z, s, prior=asked, outputs=[]))
+    findings = view(ebshrink.estimate(z, s, prior=asked, outputs=[]))
     assert list(findings.top) == list(np.argsort(whole["s_value"])[:15])
     for end in ("lower", "upper"):
         np.testing.assert_allclose(findings.columns[end], whole[end])
@@ -97,7 +96,7 @@ def test_top_rows_are_the_surest_and_their_intervals_carry_the_fit():
 
 def test_a_fit_that_collapsed_to_a_point_claims_no_certainty():
     z, s, prior = CASES["collapsed"]
-    columns = Findings(ebshrink.estimate(z, s, prior=prior, plain_maximum=True)).columns
+    columns = view(ebshrink.estimate(z, s, prior=prior, plain_maximum=True)).columns
     assert (columns["upper"] - columns["lower"] > 5).all()
 
 
@@ -112,7 +111,7 @@ def test_labels_are_drawn_as_typed_or_numbered_but_never_as_boxes():
 
 def test_with_df_the_curves_follow_the_moderated_t():
     z, s, _ = small_study(20_000, 1, real=0)
-    bars = curves.histogram(Findings(ebshrink.estimate(z, s, df=4, outputs=[])))
+    bars = curves.histogram(view(ebshrink.estimate(z, s, df=4, outputs=[])))
     for curve in (bars.noise, bars.fitted):
         expected = np.interp((bars.edges[1:] + bars.edges[:-1]) / 2, bars.x, curve)
         assert np.all(np.abs(bars.counts - expected) < 4.5 * np.sqrt(expected + 1))

@@ -10,11 +10,10 @@ from scipy import stats
 import ebshrink
 from benchmarks.selection import hits
 from ebshrink.core.request.notices import MEANINGS
+from ebshrink.findings.words import number, percent
 from ebshrink.report.curves import histogram
-from ebshrink.report.findings import Findings
 from ebshrink.report.page import report_html
-from ebshrink.report.text import number, percent
-from tests.report.cases import awkward, sparse
+from tests.report.cases import awkward, sparse, view
 
 FAMILIES = [each.family for each in ebshrink.priors().families if each.family != "mixture"]
 
@@ -206,6 +205,6 @@ def test_a_centre_wider_than_noise_is_mentioned_until_inflation_explains_it():
 def test_the_fitted_curve_of_hits_lies_past_their_edge():
     result = ebshrink.estimate(*hits("Laplace, p < 5e-8", 2000)[1:])
     assert "|z/s| passed 5.45" in report(result).text
-    bars = histogram(Findings(result))
+    bars = histogram(view(result))
     expected = np.interp((bars.edges[1:] + bars.edges[:-1]) / 2, bars.x, bars.fitted)
     assert np.all(np.abs(bars.counts - expected) < 5 * np.sqrt(expected + 1))

@@ -102,6 +102,14 @@ class TablePreview(BaseModel):
     s: str | None = Field(description="The column of standard errors, unless they are derived or constant.")
     used: dict[str, str] | None = Field(description="What would be taken for z and s, in words.")
     problem: str | None = Field(description="Why nothing would be, and which option to pass.")
+    cause: str | None = Field(None, description="`problem` without its remedies.")
+    remedies: list[Remedy] | None = None
+    are_numbers: list[bool] = Field(description="For each column, whether it holds numbers.")
+    labels: list[list[str]] = Field(
+        description="For each column, its first 5,000 rows' values, if at most 100."
+    )
+    repeats: list[bool] = Field(description="For each column, whether those rows share values, as groups do.")
+    suggested: dict[str, str] = Field(description="Options, such as `arm`, that the columns' names suggest.")
 
 
 class Health(BaseModel):

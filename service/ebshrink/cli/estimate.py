@@ -13,7 +13,7 @@ from pathlib import Path
 from ebshrink.cli.arguments import table_options
 from ebshrink.cli.destinations import STANDARD, format_of, refuse_overlap, whole_file, write_summary
 from ebshrink.cli.priors import prior_file, read_prior
-from ebshrink.cli.terminal import progress, say_result, with_flags
+from ebshrink.cli.terminal import as_flags, progress, say_result
 from ebshrink.core.request.errors import InputError
 from ebshrink.tables.inputs import InputFile, find_files, labelled
 from ebshrink.tables.joining import read_joined
@@ -98,7 +98,8 @@ def _run_in_memory(
             shrunk, title = _shrink(Path(arguments.inputs[0]), files, options)
         if "--report" in sinks:
             with progress("Drawing the report"):
-                sinks["--report"].write(shrunk.report(title, wording=with_flags).encode(errors="replace"))
+                sinks["--report"].write(shrunk.report(title, wording=as_flags).encode(errors="replace"))
+        answers = shrunk.answers()
         if output is None:
             summary = shrunk.summary()
         elif to_terminal:  # the rows are their own progress
@@ -110,7 +111,7 @@ def _run_in_memory(
             write_summary(summary, sinks["--summary"])
         for sink in sinks.values():  # a full disk must fail before any file takes its name
             sink.flush()
-    say_result(shrunk.used, summary)
+    say_result(shrunk.used, summary, answers)
 
 
 def _shrink(first: Path, files: list[InputFile], options: TableOptions) -> tuple[Shrunk, str]:

@@ -41,6 +41,10 @@ def for_command(cause: str, remedies: Sequence[Remedy]) -> str:
     return with_remedies(with_flags(cause), remedies, _spelled)
 
 
+def as_flags(remedy: Remedy) -> str:
+    return remedy.sentence(_spelled)
+
+
 def _spelled(option: str, value: str | None) -> str:
     """As a shell takes it."""
     if value is None or TYPED_OPTIONS[option].type is bool:
@@ -61,37 +65,39 @@ def progress(stage: str, total: int | None = None, unit: str = " rows") -> Itera
         yield bar.update
 
 
-def say_result(used: Mapping[str, str], summary: Mapping[str, Any]) -> None:
+def say_result(used: Mapping[str, str], summary: Mapping[str, Any], answers: Sequence[str] = ()) -> None:
+    """The answers come last, where the eye rests."""
     from ebshrink.report.used import titled  # here, so that help does not wait for it
 
     say(" ".join(f"{title}: {words}." for title, words in titled(used)))
-    groups = summary.get("groups", [])
+    groups, is_log = summary.get("groups", []), used.get("z", "").startswith("log(")
     if not groups:
         say(f"Prior: {_fit_in_words(summary, 'ids' if 'id' in used else 'rows')}.")
-        _say_figures(summary)
+        _say_figures(summary, is_log)
     for group in groups[:_GROUPS_SHOWN]:
         say(f"Prior of {group['group']!r}: {_fit_in_words(group)}.")
-        _say_figures(group, indent="  ")
+        _say_figures(group, is_log, indent="  ")
         _say_warnings(group, indent="  ")
     if hidden := groups[_GROUPS_SHOWN:]:
         warned = sum(bool(group["warnings"]) for group in hidden)
         say(f"And {len(hidden):,} more groups, {warned:,} with warnings; --summary saves them all.")
     _say_warnings(summary)
+    for answer in answers:
+        say(answer)
 
 
-def _say_figures(fitted: Mapping[str, Any], indent: str = "") -> None:
+def _say_figures(fitted: Mapping[str, Any], is_log: bool, indent: str = "") -> None:
+    scale = " of the logarithms" * is_log
     if total := fitted.get("total"):
-        say(
-            indent
-            + "Total: {mean:.6g}, with sd {sd:.3g} and interval {lower:.6g} to {upper:.6g}.".format(**total)
-        )
+        figures = "{mean:.6g}, with sd {sd:.3g} and interval {lower:.6g} to {upper:.6g}".format(**total)
+        say(f"{indent}Total{scale}: {figures}.")
     if found := fitted.get("population"):
         mean, sd = (
             "{estimate:.4g} ({lower:.4g} to {upper:.4g})".format(**found[it]) for it in ("mean", "sd")
         )
         left = " beyond what the covariates explain" * ("explained_sd" in found)
         say(
-            f"{indent}True effects: mean {mean}; sd {sd}{left}; I² {found['i_squared']:.0%}. "
+            f"{indent}Population{scale}: mean {mean}; sd {sd}{left}; I² {found['i_squared']:.0%}. "
             + "A new one: {lower:.4g} to {upper:.4g}.".format(**found["new_effect"])
         )
 
@@ -111,9 +117,10 @@ def _fit_in_words(fitted: Mapping[str, Any], unit: str = "rows") -> str:
     parts += [
         f"{name} = {value:.4g}" for name, value in prior.get("arms", {}).items() if type(value) is float
     ]
-    parts += [f"{name} moves with {' and '.join(by)}" for name, by in prior.get("depends_on", {}).items()]
+    moves = [f"{name} moves with {' and '.join(by)}" for name, by in prior.get("depends_on", {}).items()]
+    within = ", ".join(parts) + f" over all the rows; for each, {', '.join(moves)}" * bool(moves)
     action = "fitted to" if fit["fitted"] else "held fixed for"
-    words = f"{prior['family']} ({', '.join(parts)}), {action} {fit['n_used']:,} of {fit['n']:,} {unit}"
+    words = f"{prior['family']} ({within}), {action} {fit['n_used']:,} of {fit['n']:,} {unit}"
     if conditions := prior.get("conditions"):
         words += f" in {len(conditions)} condition{'s' * (len(conditions) > 1)}"
     return words if fit["log_likelihood"] is None else f"{words}; log-likelihood {fit['log_likelihood']:.3f}"

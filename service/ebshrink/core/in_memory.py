@@ -23,7 +23,7 @@ from ebshrink.core.request.options import (
     GroupedRequest,
     Options,
 )
-from ebshrink.core.request.results import CountsFit, GroupedEstimate, GroupFit, UngroupedEstimate
+from ebshrink.core.request.results import CountsFit, GroupedFit, GroupFit, UngroupedEstimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +74,11 @@ def shrink(request: EstimateRequest) -> UngroupedEstimate:
 
 
 @computation
-def shrink_groups(request: GroupedRequest) -> GroupedEstimate:
+def shrink_groups(request: GroupedRequest) -> GroupedFit:
     plan = plan_for(request, request.groups)
     table = read_rows(request, request.group)
     scored = score_table(plan, fit_table(plan, table), table)
-    return GroupedEstimate(scored.groups, scored.posterior, scored.warnings, request=request)
+    return GroupedFit(scored.groups, scored.posterior, scored.warnings, request=request)
 
 
 def read_count_request(request: CountModel, **options: object) -> tuple[Plan, Table]:

@@ -182,7 +182,7 @@ def contest_of(plan: Plan, asked: AskedPrior) -> Contest:
 
 
 def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> list[FittedModel]:
-    is_needed = plan.choice.needs(Need.INTERVAL | Need.RATES | Need.RANK_INTERVAL)
+    is_needed = plan.choice.needs(Need.INTERVAL | Need.BOUND | Need.RATES | Need.RANK_INTERVAL)
     is_kept = is_needed or group_count <= MOST_GROUPS_WITH_UNCERTAINTY
     uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
     models = []

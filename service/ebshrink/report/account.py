@@ -1,25 +1,27 @@
-"""One fit in plain words and small tables: what the report and the notebook summary both show."""
+"""How one group's answers were worked out, in words and plots."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ebshrink.catalogue import density
 from ebshrink.core.fit.selected import described
 from ebshrink.core.priors.families.registry import FAMILIES
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.prior import Prior
-from ebshrink.report.findings import TOP_ROWS, Findings, discovery_rule
+from ebshrink.findings.finding import RowsFinding
+from ebshrink.findings.words import PERCENT, PLAIN, counted, measured, number, percent, plural
+from ebshrink.report.fit_view import FitView, view_of
 from ebshrink.report.pictures import Picture, pictures
 from ebshrink.report.terms import terms_in_words
-from ebshrink.report.text import counted, measured, number, percent, shortened
 
 MOST_COMPONENTS_LISTED = 12
+# A smaller point mass is not worth a sentence.
+_LEAST_SHARE = 0.1
 # A message explains itself. These say the gist first, for a reader who does not know the codes.
 _HEADINGS = {
     "missing_rows": "Some rows are incomplete",
     "exact_rows": "Some rows have no error",
-    "all_null": "No sign of real effects",
+    "all_null": "The rows cannot be told apart",
     "weak_signal": "The signal is weak",
     "no_spread": "The effects look alike",
     "few_rows": "There are few rows",
@@ -44,41 +46,34 @@ _HEADINGS = {
     "no_events": "The counts only bound the rates",
     "little_spread": "The rates may all be equal",
     "empty_group": "A group is empty",
+    "reinterpreted": "The columns were read in another way",
+    "centres_estimated": "The centres were estimated",
+    "top_hits": "Some rows look chosen for their size",
+    "assumed_encoding": "The text's encoding was assumed",
     "auto_prior": "The prior was chosen automatically",
 }
 
 
 @dataclass(frozen=True)
 class Account:
-    """Tables are rows of finished text under a header. `top` leaves out `unlisted` discoveries."""
+    """`fit` is for any reader, and what follows the pictures for one who knows priors."""
 
-    headline: str
-    discoveries: list[str]
-    fit: list[str]
+    findings: list[RowsFinding]
     warnings: list[Notice]
+    fit: list[str]
+    pictures: list[Picture]
+    prior: list[str]
     parameters: dict[str, str]
     components: list[list[str]]
-    top: list[list[str]]
-    league: list[list[str]]
-    unlisted: int
-    rule: str
-    pictures: list[Picture]
 
 
-def account(findings: Findings) -> Account:
-    has_rows = len(findings.used) > 0
+def account(findings: list[RowsFinding]) -> Account:
+    """The plots mark the rows of the first finding."""
+    view = view_of(findings[0])
+    drawn = pictures(view) if len(view.used) else []
+    warnings = view.part.group.warnings
     return Account(
-        headline(int(findings.is_discovery.sum()), findings.result.fit.n),
-        _discoveries(findings),
-        _fit(findings),
-        findings.result.warnings,
-        _parameters(findings),
-        _components(findings.prior),
-        _top(findings) if has_rows else [],
-        _league(findings),
-        int(findings.is_discovery.sum() - (findings.is_discovery[findings.top].sum() if has_rows else 0)),
-        discovery_rule(findings.level),
-        pictures(findings) if has_rows else [],
+        findings, warnings, _fit(view), drawn, _prior(view), _parameters(view), _components(view.prior)
     )
 
 
@@ -86,119 +81,68 @@ def heading(code: str) -> str:
     return _HEADINGS.get(code, code.replace("_", " ").capitalize())
 
 
-def headline(discoveries: int, rows: int) -> str:
-    found = counted(discoveries, "discovery", "discoveries") if discoveries else "No discoveries"
-    return f"{found} among {counted(rows, 'row')}"
-
-
-def prior_in_brief(prior: Prior) -> str:
-    shown = prior.replace(
-        mode=prior.get("mode") or None, reference=prior.get("reference") or None, uncertainty=None
-    )
-    values = [
-        f"{name}\xa0=\xa0{number(value, 4)}" for name, value in shown.items() if isinstance(value, float)
-    ]
-    return ", ".join([prior.family, *values])
-
-
-def promise(reference: str, level: float, is_prior_known: bool) -> str:
-    proviso = "If the prior is right, at" if is_prior_known else "At"
-    return (
-        f"A discovery is a row with {discovery_rule(level)}: its true effect is confidently above or below "
-        f"{reference}. {proviso} most {100 * (1 - level):g}% of them are expected to be on the other "
-        "side of it, or exactly there."
-    )
-
-
-def _discoveries(findings: Findings) -> list[str]:
-    found, reference = findings.is_discovery, findings.placed_text(findings.reference)
-    reference = "the mode that the covariates predict" if findings.has_own_references else reference
-    if not found.any():
-        return [
-            f"No row has {discovery_rule(findings.level)}, so no true effect is confidently above or below "
-            f"{reference}. That does not show that the effects are {reference}; "
-            "the data may be too noisy to tell."
-        ]
-    above = int(findings.is_above[found].sum())
+def _fit(view: FitView) -> list[str]:
+    prior, fit, effects = view.prior, view.part.group.fit, plural(view.effect)
+    rows = counted(fit.n, "row") if fit.n_used == fit.n else f"{fit.n_used:,} of the {fit.n:,} rows"
+    if prior.family == "flat":
+        return [f"Under the flat prior that was given, {rows} are taken as they were measured."]
+    origin = f"was fitted to {rows}" if fit.fitted else f"was given, not fitted, and applied to {rows}"
     sentences = [
-        f"{above:,} above {reference} and {int(found.sum()) - above:,} below.",
-        promise(reference, findings.level, findings.is_prior_known),
+        f"The prior, which says how the true {effects} are spread, {origin}. Each measurement was then "
+        f"moved towards the {effects} that are common, and a noisy one further than a precise one.",
+        *terms_in_words(prior),
     ]
-    if findings.mode != findings.reference and "terms" not in findings.prior:
-        centre = findings.mode_text
-        sentences.append(f"Estimates are shrunk towards {centre}, but a discovery need not differ from that.")
-    if exact := int((found & (findings.result.s == 0)).sum()):
-        sentences.append(f"The count includes {counted(exact, 'row')} with a standard error of 0.")
-    if findings.is_prior_known and findings.reference not in findings.atoms:
-        sentences.append(_without_null(findings, reference))
+    if prior.get("arms", {}).get("rate_power"):
+        rate = (PERCENT if view.units.sign else PLAIN).exact(prior.arms["rate_unit"], 3)
+        sentences.append(f"Lifts grow with the rate, so the last three plots scale them to a rate of {rate}.")
+    if not len(view.used):
+        return sentences
+    share, is_weak = view.atoms.get(view.mode, 0.0), view.part.warns("weak_signal", "all_null", "no_spread")
+    if _LEAST_SHARE <= share < 1 and not is_weak and "terms" not in prior and not view.selection:
+        sentences.append(f"By this prior, {percent(share)} of the true {effects} are {view.at_mode}.")
+    if distance := np.abs(view.z - view.mode).sum() * ("terms" not in prior):
+        kept = np.abs(view.mean - view.mode).sum() / distance
+        moved = f"On average the rows moved {percent(round(1 - kept, 3))} of the way to the {view.centre}."
+        sentences += [moved] * bool(0.01 <= 1 - kept <= 1 and not view.selection)
+    return sentences + _noise(view)
+
+
+def _noise(view: FitView) -> list[str]:
+    sentences = []
+    if view.selection and not view.part.warns("selected_rows"):
+        kept = described(view.selection)
+        sentences.append(f"The rows are taken to have been kept {kept}, and the fit allows for that.")
+    if view.inflation != 1:
+        sentences.append(f"Every standard error was multiplied by {number(view.inflation, 3)}.")
+    elif view.mode in view.atoms and "terms" not in view.prior and view.has_wide_centre:
+        sentences.append(
+            "Even the middle of the data is wider than noise. The fit puts that down to real effects. "
+            "Standard errors that are too small, as from confounding, would look the same."
+        )
     return sentences
 
 
-def _without_null(findings: Findings, mode: str) -> str:
-    below = 0.5 if findings.prior.family == "flat" else density(findings.prior, [findings.reference]).cdf[0]
-    if not 1e-9 < below < 1 - 1e-9:
-        side = "below" if below > 0.5 else "above"
-        return f"This prior puts every effect {side} {mode}, so the count follows from the prior alone."
-    remedy = (
-        "let the prior be fitted"
-        if FAMILIES[findings.prior.family].counts
-        else "use a prior with a point mass"
-    )
-    return (
-        f"This prior takes no effect to be exactly {mode}, so a discovery says only which side an effect "
-        f"is on, however small it is. If many effects are null, the count can be far too high: {remedy}."
-    )
-
-
-def _fit(findings: Findings) -> list[str]:
-    prior, fit, mode = findings.prior, findings.result.fit, findings.mode_text
-    rows = counted(fit.n, "row") if fit.n_used == fit.n else f"{fit.n_used:,} of the {fit.n:,} rows"
-    origin = f"It was fitted to {rows}" if fit.fitted else f"It was given, not fitted, and applied to {rows}"
-    score = "" if fit.log_likelihood is None else f", with log-likelihood {fit.log_likelihood:,.2f}"
+def _prior(view: FitView) -> list[str]:
+    prior, fit = view.prior, view.part.group.fit
     description = FAMILIES[prior.family].description
-    sentences = [
-        f"The prior is {prior.family}: {description[0].lower()}{description[1:]} "
-        f"{origin}{score.replace(' -', ' −')}."
-    ]
-    if counts := FAMILIES[prior.family].counts:
-        sentences.append(
-            f"A row's estimate is its events over its {counts.field}, and its effect is its true rate."
-        )
+    sentences = [f"The prior is {prior.family}: {description[0].lower()}{description[1:]}"]
+    if fit.log_likelihood is not None:
+        sentences.append(f"Its log-likelihood is {fit.log_likelihood:,.2f}.".replace(" -", " −"))
+    if view.units.are_ratios:
+        sentences.append("It is of the ratios' natural logarithms.")
+    if "terms" in prior:
+        sentences.append("These parameters are of one prior for all the rows, without the covariates.")
     if power := prior.get("s_power"):
         sentences.append(
-            f"That is for a standard error of {number(prior.s_unit, 3)}. Effects grow with the standard "
+            f"It is for a standard error of {number(prior.s_unit, 3)}. Effects grow with the standard "
             f"error to the power {number(power, 2)}."
-        )
-    sentences += terms_in_words(prior)
-    if prior.family == "flat" or not len(findings.used):
-        return sentences
-    is_weak = any(each.code in ("weak_signal", "all_null") for each in findings.result.warnings)
-    if 0 < findings.null_share < 1 and not is_weak and "terms" not in prior and not findings.selection:
-        sentences.append(f"By this prior, {percent(findings.null_share)} of true effects are exactly {mode}.")
-    moved = np.abs(findings.columns["mean"][findings.used] - findings.z) / findings.s
-    sentences.append(f"A typical estimate moved by {number(np.median(moved), 2)} standard errors.")
-    return sentences + _noise(findings)
-
-
-def _noise(findings: Findings) -> list[str]:
-    sentences = []
-    if findings.selection:
-        kept = described(findings.selection)
-        sentences.append(f"The rows are taken to have been kept {kept}, and the fit allows for that.")
-    if findings.inflation != 1:
-        sentences.append(f"Every standard error was multiplied by {number(findings.inflation, 3)}.")
-    elif "terms" not in findings.prior and findings.has_wide_centre:
-        sentences.append(
-            "The centre of the data is wider than noise. Many small effects are one possible cause, and the "
-            "fit assumes them. Inflation of the noise, as from confounding, is another: the option inflation "
-            "allows for that."
         )
     return sentences
 
 
-def _parameters(findings: Findings) -> dict[str, str]:
+def _parameters(view: FitView) -> dict[str, str]:
     """Each one's meaning, under its name and value."""
-    prior, fit = findings.prior, findings.result.fit
+    prior, fit = view.prior, view.part.group.fit
     allowed = {each.parameter: (each.lower, each.upper) for each in fit.parameter_intervals or ()}
     meanings = {}
     for each in FAMILIES[prior.family].parameters:
@@ -207,7 +151,7 @@ def _parameters(findings: Findings) -> dict[str, str]:
             if each.name in allowed:
                 low, high = ("no limit" if end is None else number(end) for end in allowed[each.name])
                 source += f"; the data allow {low} to {high}"
-            shown = findings.mode_text if each.name == "mode" else number(value, 4)
+            shown = measured(value, prior.get("mode_se", 0.0)) if each.name == "mode" else number(value, 4)
             meanings[f"{each.name} = {shown}"] = f"{each.description} {source}."
     return meanings
 
@@ -215,39 +159,11 @@ def _parameters(findings: Findings) -> dict[str, str]:
 def _components(prior: Prior) -> list[list[str]]:
     components = sorted(prior.get("components") or (), key=lambda each: -each["weight"])
     listed, rest = components[:MOST_COMPONENTS_LISTED], components[MOST_COMPONENTS_LISTED:]
-    table = [[prior_in_brief(each.replace(weight=None)), percent(each.weight)] for each in listed]
-    if rest:
-        table.append([f"{len(rest):,} more", percent(sum(each.weight for each in rest))])
-    return [["Component", "Weight"], *table] if table else []
+    table = [[_in_brief(each.replace(weight=None)), percent(each.weight)] for each in listed]
+    return table + [[f"{len(rest):,} more", percent(sum(each.weight for each in rest))]] * bool(rest)
 
 
-def _top(findings: Findings) -> list[list[str]]:
-    result, columns = findings.result, findings.columns
-    precision, cells = findings.precision_cells(findings.top)
-    table = [["Row", findings.estimate, "Shrunken", findings.interval_label, precision, "s_value"]]
-    for row, label, s in zip(findings.top, findings.names_of(findings.top), cells, strict=True):
-        error, s_value = result.s[row], columns["s_value"][row]
-        values = (result.z[row], *(columns[name][row] for name in ("mean", "lower", "upper")))
-        z, mean, lower, upper = (measured(value, error) for value in values)
-        rate = number(s_value, 2) if s_value >= 1e-300 else "< 1e−300"
-        table.append([shortened(label, 120), z, mean, f"{lower} to {upper}", s, rate])
-    return table
-
-
-def _league(findings: Findings) -> list[list[str]]:
-    """The best expected ranks, if the result has ranks."""
-    columns = findings.columns
-    if "rank" not in columns:
-        return []
-    best = [row for row in np.argsort(columns["rank"], kind="stable")[:TOP_ROWS] if columns["rank"][row] > 0]
-    cells = {
-        "Row": [shortened(name, 120) for name in findings.names_of(np.array(best, np.intp))],
-        "Expected rank": [f"{columns['rank'][row]:,.1f}" for row in best],
-    }
-    if {"rank_lower", "rank_upper"} <= columns.keys():
-        ends = zip(columns["rank_lower"][best], columns["rank_upper"][best], strict=True)
-        cells[findings.interval_label] = [f"{lower:,.0f} to {upper:,.0f}" for lower, upper in ends]
-    if "probability_top" in columns:
-        chances = [f"{chance:.0%}" for chance in columns["probability_top"][best]]
-        cells[f"Chance of the top {findings.result.request.top:,}"] = chances
-    return [list(cells), *map(list, zip(*cells.values(), strict=True))]
+def _in_brief(component: Prior) -> str:
+    shown = component.replace(mode=component.get("mode") or None).items()
+    values = [f"{name}\xa0=\xa0{number(value, 4)}" for name, value in shown if isinstance(value, float)]
+    return ", ".join([component.family, *values])

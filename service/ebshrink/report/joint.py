@@ -1,19 +1,21 @@
-"""What a fit of many conditions found, in words and tables."""
+"""The patterns that a fit of many conditions learnt, and how the conditions share their effects."""
 
+import csv
+import io
+import re
+from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
 
-from ebshrink.core.joint.pipeline import shrink_jointly
-from ebshrink.core.numerics.arrays import Array, Mask
-from ebshrink.core.parallel import computation
+from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.core.request.results import JointResult
-from ebshrink.report.text import counted, measured, percent, shortened
+from ebshrink.findings.words import FORMULA, counted, percent, plural, shortened, some
 
-MOST_PATTERNS, TOP_ROWS = 8, 10
-_NAMES_LISTED = 3
+MOST_PATTERNS = 8
 # Covariances are shown as one pattern if the cosine between them is above this.
 _SAME_SHAPE = 0.995
 # Effects count as equal if their leading direction has this share of the variance, and as independent if
@@ -50,7 +52,7 @@ class Shape:
         present = np.flatnonzero(sd).tolist()
         if len(present) == 1:
             return f"Only in {names[present[0]]}"
-        where = "all conditions" if len(present) == len(names) else _some([names[each] for each in present])
+        where = "all conditions" if len(present) == len(names) else some([names[each] for each in present])
         correlation = self.covariance[present][:, present] / np.outer(sd[present], sd[present])
         between = correlation[np.triu_indices(len(present), 1)]
         if np.abs(between).max() < _UNCORRELATED:
@@ -59,27 +61,44 @@ class Shape:
         return f"{kind} in {where}" + ", some with opposite signs" * bool((self.profile < 0).any())
 
 
-def _some(names: list[str]) -> str:
-    if len(names) > _NAMES_LISTED + 1:
-        return f"{', '.join(names[:_NAMES_LISTED])} and {len(names) - _NAMES_LISTED} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+class JointView:
+    """`unit` is the reader's word for a row of the result, which in a long table is spread over several."""
 
-
-class JointFindings:
-    """`names` label the rows. Outputs that the result lacks are worked out.
-
-    `unit` is the reader's word for a row of the result, which in a long table is spread over several.
-    """
-
-    def __init__(self, result: JointResult, names: Sequence[object] | None = None, unit: str = "row") -> None:
-        self.result, self.names, self.unit = result, names, unit
+    def __init__(self, result: JointResult, unit: str = "row") -> None:
+        self.result, self.unit = result, unit
         self.conditions = [shortened(name, 40) for name in result.conditions]
-        self.level = result.request.level
-        self.scored = result
-        if not {"mean", "sd", "s_value"} <= result.posterior.keys():
-            request = replace(result.request, prior=result.prior, correlation=None, mode=None, outputs=None)
-            self.scored = computation(shrink_jointly)(request)
-        self.is_found: Mask = self.scored.posterior["s_value"] <= 1 - self.level
+
+    @cached_property
+    def order(self) -> Indices:
+        """Conditions that share most stand side by side."""
+        sharing = np.nan_to_num(self.result.sharing)
+        if len(sharing) < 3:
+            return np.arange(len(sharing))
+        tree = linkage(1 - sharing[np.triu_indices(len(sharing), 1)], "average")
+        return np.asarray(leaves_list(tree), np.intp)
+
+    @cached_property
+    def sharing(self) -> list[tuple[str, list[tuple[str, int]]]]:
+        """For each condition, each cell's text and shade."""
+        shares = (100 * self.result.sharing[self.order][:, self.order]).round().tolist()
+        return [
+            (
+                self.conditions[at],
+                [("–", 0) if np.isnan(each) else (f"{each:.0f}", int(each)) for each in row],
+            )
+            for at, row in zip(self.order, shares, strict=True)
+        ]
+
+    @property
+    def sharing_csv(self) -> str:
+        """As a link's address."""
+        names = ["'" * bool(re.match(FORMULA, each)) + each for each in self.result.conditions]
+        rows = (["" if np.isnan(it) else f"{it:.4f}" for it in row] for row in self.result.sharing)
+        text = io.StringIO()
+        csv.writer(text).writerows(
+            [["condition", *names], *([it, *row] for it, row in zip(names, rows, strict=True))]
+        )
+        return f"data:text/csv;base64,{b64encode(text.getvalue().encode(errors='replace')).decode()}"
 
     @cached_property
     def _components(self) -> list[Shape]:
@@ -99,28 +118,17 @@ class JointFindings:
         return [each for each in shapes if each.weight * self.result.fit.n >= 1][:MOST_PATTERNS]
 
     @property
-    def headline(self) -> str:
-        cells, rows = int(self.is_found.sum()), int(self.is_found.any(axis=1).sum())
-        found, among = counted(cells, "discovery", "discoveries"), counted(self.result.fit.n, self.unit)
-        return f"{found}, in {rows:,} of {among}" if cells else "No discoveries"
-
-    @property
-    def sentences(self) -> list[str]:
-        rate = 1 - self.level
-        return [
-            f"A discovery is one {self.unit} in one condition, with an s_value of at most {rate:.3g}.",
-            f"In each condition, about {percent(rate)} of them may be null or have the wrong sign.",
-        ]
-
-    @property
     def fit(self) -> list[str]:
         fit, prior, size = self.result.fit, self.result.prior, len(self.conditions)
         action = "fitted to" if fit.fitted else "held fixed for"
-        said = [f"The prior was {action} {counted(fit.n_used, self.unit)} in {counted(size, 'condition')}."]
+        said = [
+            f"The prior, which says how true effects are spread and shared, was {action} "
+            f"{counted(fit.n_used, self.unit)} in {counted(size, 'condition')}."
+        ]
         if control := prior.get("control"):
             said.append(f"Effects are differences from {shortened(control, 40)}, whose error they share.")
         if dependent := prior.get("dependent"):
-            names = _some([shortened(each, 40) for each in dependent])
+            names = some([shortened(each, 40) for each in dependent])
             said.append(f"As sums of the others, these add no evidence: {names}.")
         if has_centres := "mode" in prior:
             said.append("Each condition is shrunk towards its own centre.")
@@ -128,7 +136,7 @@ class JointFindings:
             return [*said, "The conditions look unrelated, so each has a prior of its own."]
         null = sum(each.weight for each in self._components if not each.covariance.any())
         where = "lie at the centre of every" if has_centres else "have no effect in any"
-        said.append(f"Under it, {percent(null)} of {self.unit}s {where} condition.")
+        said.append(f"Under it, {percent(null)} of {plural(self.unit)} {where} condition.")
         between = np.array(prior.correlation)[np.triu_indices(size, 1)]
         if between.any():
             ends = dict.fromkeys(f"{each:.2f}".replace("-", "−") for each in (between.min(), between.max()))
@@ -143,29 +151,4 @@ class JointFindings:
             [str(place), percent(each.weight), each.words(self.conditions)]
             for place, each in enumerate(self.shapes, 1)
         ]
-        return [["Pattern", f"Share of {self.unit}s", "Effects"], *rows]
-
-    def counts(self, heading: str, names: Sequence[str], columns: dict[str, Array]) -> list[list[str]]:
-        found, is_positive = columns["s_value"] <= 1 - self.level, columns["mean"] > 0
-        tallies = np.stack([found, found & is_positive, found & ~is_positive]).sum(axis=1).T
-        rows = [
-            [shortened(name, 60), *(f"{each:,}" for each in own)]
-            for name, own in zip(names, tallies, strict=True)
-        ]
-        return [[heading, "Discoveries", "Above 0", "Below 0"], *rows]
-
-    @property
-    def top(self) -> list[list[str]]:
-        """The rows with the largest shrunken z-score in any condition."""
-        mean, sd = (self.scored.posterior[name] for name in ("mean", "sd"))
-        scores = np.abs(mean) / np.where(sd > 0, sd, np.inf)
-        table = [[self.unit.capitalize(), "Discoveries", "Surest in", "Shrunken estimate there"]]
-        for row in np.argsort(-scores.max(axis=1), kind="stable")[:TOP_ROWS]:
-            best = scores[row].argmax()
-            if scores[row, best]:
-                name = f"Row {row + 1:,}" if self.names is None else shortened(str(self.names[row]), 60)
-                value = (
-                    f"{measured(mean[row, best], sd[row, best])} ± {measured(sd[row, best], sd[row, best])}"
-                )
-                table.append([name, f"{self.is_found[row].sum()}", self.conditions[best], value])
-        return table
+        return [["Pattern", f"Share of {plural(self.unit)}", "Effects"], *rows]

@@ -8,36 +8,28 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from scipy.cluster.hierarchy import leaves_list, linkage
 
-from ebshrink.core.numerics.arrays import Array, Indices
-from ebshrink.report.joint import JointFindings
+from ebshrink.core.numerics.arrays import Array
+from ebshrink.findings.words import percent, plural
+from ebshrink.report.joint import JointView
+from ebshrink.report.labels import FONT, axis_label, fonts_for
 from ebshrink.report.pictures import Picture, data_url
 from ebshrink.report.plots import INK, PALE, NotebookFigure
-from ebshrink.report.text import FONT, axis_label, fonts_for, percent
 
 # Up to this many conditions, the cells of the heat map hold their numbers.
 _MOST_NUMBERED = 12
 
 
-def _order(findings: JointFindings) -> Indices:
-    """Conditions that share most stand side by side."""
-    sharing = np.nan_to_num(findings.result.sharing)
-    if len(sharing) < 3:
-        return np.arange(len(sharing))
-    return np.asarray(leaves_list(linkage(1 - sharing[np.triu_indices(len(sharing), 1)], "average")), np.intp)
-
-
-def _text_size(findings: JointFindings) -> float:
-    return min(9.0, 450 / len(findings.conditions))
+def _text_size(view: JointView) -> float:
+    return min(9.0, 450 / len(view.conditions))
 
 
 def _heat_map(
-    axes: Axes, findings: JointFindings, values: Array, rows: Sequence[str] | None, in_browser: bool
+    axes: Axes, view: JointView, values: Array, rows: Sequence[str] | None, in_browser: bool
 ) -> None:
     """Shares from 0 to 1 if the rows are conditions too, and otherwise signed sizes."""
-    order, size = _order(findings), _text_size(findings)
-    labels = [axis_label(findings.conditions[each]) for each in order]
+    order, size = view.order, _text_size(view)
+    labels = [axis_label(view.conditions[each]) for each in order]
     fonts = [[FONT] if in_browser else fonts_for(label) for label in labels]
     labels = [label if font else f"Column {at}" for label, font, at in zip(labels, fonts, order, strict=True)]
     families = list(dict.fromkeys([FONT, *(name for font in fonts for name in font or ()), "sans-serif"]))
@@ -67,41 +59,39 @@ def _heat_map(
             )
 
 
-def _drawings(findings: JointFindings, in_browser: bool) -> dict[str, tuple[Callable[[Axes], None], str]]:
+def _drawings(view: JointView, in_browser: bool) -> dict[str, tuple[Callable[[Axes], None], str]]:
     drawings = {
         "Sharing between conditions": (
-            lambda axes: _heat_map(axes, findings, findings.result.sharing, None, in_browser),
+            lambda axes: _heat_map(axes, view, view.result.sharing, None, in_browser),
             "Of the effects found in either of two conditions, the percentage that agree in sign and within "
             "a factor of two in size. Grey pairs have none found.",
         )
     }
-    if shapes := findings.shapes:
+    if shapes := view.shapes:
         rows = [f"{place}: {percent(each.weight)}" for place, each in enumerate(shapes, 1)]
-        drawings["The heaviest patterns"] = (
-            lambda axes: _heat_map(
-                axes, findings, np.array([each.profile for each in shapes]), rows, in_browser
-            ),
-            f"Each line is a pattern, with its share of {findings.unit}s. Darker conditions have larger "
+        drawings["The commonest patterns"] = (
+            lambda axes: _heat_map(axes, view, np.array([each.profile for each in shapes]), rows, in_browser),
+            f"Each line is a pattern, with its share of {plural(view.unit)}. Darker conditions have larger "
             "effects in it, white ones have none, and red and blue ones move in opposite directions.",
         )
     return drawings
 
 
-def _side(findings: JointFindings) -> float:
-    return min(max(4.5, 2 + 0.17 * len(findings.conditions)), 9.5)
+def _side(view: JointView) -> float:
+    return min(max(4.5, 2 + 0.17 * len(view.conditions)), 9.5)
 
 
-def joint_pictures(findings: JointFindings) -> list[Picture]:
-    side = _side(findings)
+def joint_pictures(view: JointView) -> list[Picture]:
+    side = _side(view)
     sizes = [(side, side - 0.75), (side, 3.75)]
     return [
         Picture(title, data_url(draw, size), caption)
-        for (title, (draw, caption)), size in zip(_drawings(findings, True).items(), sizes, strict=False)
+        for (title, (draw, caption)), size in zip(_drawings(view, True).items(), sizes, strict=False)
     ]
 
 
-def joint_overview(findings: JointFindings) -> Figure:
-    drawings, side = _drawings(findings, False), _side(findings)
+def joint_overview(view: JointView) -> Figure:
+    drawings, side = _drawings(view, False), _side(view)
     figure = NotebookFigure(figsize=(len(drawings) * (side + 0.5), side), layout="constrained")
     for axes, (title, (draw, _)) in zip(
         figure.subplots(1, len(drawings), squeeze=False)[0], drawings.items(), strict=True

@@ -8,13 +8,15 @@ from functools import partial
 from io import BytesIO
 from threading import Lock
 
+import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ebshrink.core.request.prior import Prior
-from ebshrink.report import plots
-from ebshrink.report.findings import Findings
+from ebshrink.findings.words import plural
+from ebshrink.report import curves, plots
+from ebshrink.report.fit_view import FitView
 from ebshrink.report.terms import term_drawings
 
 # Text stays text, so the reader's own fonts draw ids in any script. The salt makes the output repeatable.
@@ -30,37 +32,50 @@ class Picture:
     caption: str
 
 
-def pictures(findings: Findings) -> list[Picture]:
-    intervals = (
-        "take the prior as known" if findings.is_prior_known else "allow for the uncertainty of the fit"
+def pictures(view: FitView) -> list[Picture]:
+    finding, effects, has_terms = view.finding, plural(view.effect), "terms" in view.prior
+    has_band = curves.shrinkage_curve(view, np.array([view.mode]))[1] is not None
+    beyond = " Bars above the dotted curve are more than noise would give." * (not view.selection)
+    line = (
+        ""
+        if finding.line is None
+        else f" The thin line, where it is in view, is at {view.units.exact(finding.line, 4)}."
     )
     drawings: dict[str, tuple[Callable[..., None], str]] = {
+        "top": (
+            partial(plots.draw_top, in_browser=True),
+            "Each ring is a measurement, and its dot the best estimate. "
+            f"The bar spans the likely true {effects}.{line}",
+        ),
         "shrinkage": (
             plots.draw_shrinkage,
-            "Each dot is a row. The further it lies from the dotted line, the more it was shrunk. "
-            "A shaded band, if any, covers the estimates that are more likely noise than a real effect.",
+            "Each dot is a row. The further it lies from the dotted line, the more it was shrunk."
+            + f" In the shaded band, the true {view.effect} is most likely {view.at_mode}." * has_band,
         ),
         "marginal": (
             plots.draw_marginal,
-            "A flat prior makes no prediction to check. Bars beyond the dotted curve are the signal."
-            if findings.prior.family == "flat"
-            else "The blue curve should follow the bars; where it does not, try another prior. "
-            "Bars beyond the dotted curve are the signal.",
+            f"A flat prior makes no prediction to check.{beyond}"
+            if view.prior.family == "flat"
+            else (
+                "The blue curve leaves the covariates out."
+                if has_terms
+                else "The blue curve should follow the bars."
+            )
+            + beyond,
         ),
         "prior": (
             plots.draw_prior,
-            "What the true effects look like with the noise taken away. A stem marks effects of exactly "
-            "one value. A narrow prior shrinks hard, and a wide one hardly at all.",
-        ),
-        "top": (
-            partial(plots.draw_top, in_browser=True),
-            f"Each row's estimate and where it was moved to, surest first. Intervals {intervals}.",
+            f"What the true {effects} look like with the noise taken away. A narrow prior shrinks hard, "
+            "and a wide one hardly at all."
+            + f" A stem marks {effects} that share one value."
+            * bool(view.atoms),
         ),
     }
     return [
-        Picture(plots.TITLES[name], data_url(partial(draw, findings=findings)), caption)
+        Picture(plots.TITLES[name], data_url(partial(draw, view=view)), caption)
         for name, (draw, caption) in drawings.items()
-    ] + term_pictures(findings.prior)
+        if name != "top" or len(finding.rows)
+    ] + term_pictures(view.prior)
 
 
 def term_pictures(prior: Prior) -> list[Picture]:

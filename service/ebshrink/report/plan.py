@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ebshrink.core.request.results import Planned
+from ebshrink.findings.words import number
 from ebshrink.report.plots import BLUE, GREY, NotebookFigure, finish
-from ebshrink.report.text import number
 
 # With more designs than this, the curves need no marks.
 _MOST_MARKED = 20

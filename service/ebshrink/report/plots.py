@@ -11,19 +11,22 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ebshrink.core.numerics.arrays import Array, Indices
-from ebshrink.core.request.results import CountsFit, UngroupedEstimate
+from ebshrink.core.request.errors import InputError
+from ebshrink.findings.finding import SHOWN_ROWS, RowsFinding
+from ebshrink.findings.questions import findings_of
+from ebshrink.findings.scored import Origin, RowsResult
+from ebshrink.findings.words import PLAIN, counted, interval_name, number, percent, plural
 from ebshrink.report import curves
-from ebshrink.report.counts import findings_of
-from ebshrink.report.findings import Findings, discovery_rule
-from ebshrink.report.scales import Scale, tick_plainly
-from ebshrink.report.text import FONT, axis_label, counted, fonts_for, number, percent
+from ebshrink.report.fit_view import FitView, view_of
+from ebshrink.report.labels import FONT, axis_label, fonts_for
+from ebshrink.report.scales import Scale, tick_plainly, with_unit
 
 INK, GREY, PALE, BLUE, ORANGE = "#1c2530", "#8793a1", "#d5dce4", "#1764ab", "#d9620f"
 TITLES = {
     "shrinkage": "How far each estimate moved",
     "marginal": "How well the prior explains the data",
     "prior": "The prior: the spread of true effects",
-    "top": "The rows with the surest sign",
+    "top": "The first rows of the answer",
 }
 _CELLS = 400
 _LEGEND: dict[str, Any] = {"ncols": 2, "frameon": False, "fontsize": 8.5, "labelcolor": INK}
@@ -44,23 +47,26 @@ class NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def overview(result: UngroupedEstimate | CountsFit, names: Sequence[object] | None = None) -> Figure:
+def overview(result: RowsResult, names: Sequence[object] | None = None) -> Figure:
     """All four plots. `names` has a label for each row."""
-    findings = findings_of(result, None if names is None else list(names))
+    finding = findings_of(result, Origin(names=lambda: names))[0]
+    if not isinstance(finding, RowsFinding):
+        raise InputError("a result with groups has no one plot: use ebshrink.report.page.report_html")
+    view = view_of(finding)
     figure = NotebookFigure(figsize=(11, 8.4), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
     panels = dict(zip(TITLES, figure.subplots(2, 2).flat, strict=True))
-    draw_shrinkage(panels["shrinkage"], findings)
-    draw_marginal(panels["marginal"], findings)
-    draw_prior(panels["prior"], findings)
-    draw_top(panels["top"], findings)
+    draw_shrinkage(panels["shrinkage"], view)
+    draw_marginal(panels["marginal"], view)
+    draw_prior(panels["prior"], view)
+    draw_top(panels["top"], view)
     for name, axes in panels.items():
         axes.set_title(TITLES[name], loc="left", color=INK, fontweight="bold", pad=45)
     return figure
 
 
-def draw_shrinkage(axes: Axes, findings: Findings) -> None:
-    z, mode, s = findings.z, findings.mode, findings.median_s
-    mean, found = findings.columns["mean"][findings.used], findings.is_discovery[findings.used]
+def draw_shrinkage(axes: Axes, view: FitView) -> None:
+    z, mode, s = view.z, view.mode, view.median_s
+    mean, found = view.mean, view.finding.marked[view.used]
     stray = min(3, (len(z) - 1) // 4)
     across = Scale.showing(z, mode, s, stray=stray)
     inside = across.holds(z)
@@ -70,24 +76,24 @@ def draw_shrinkage(axes: Axes, findings: Findings) -> None:
     x, y = across.clipped(z), up.clipped(mean)
 
     line = across.value(np.linspace(*across.limits, 500))
-    curve, cutoff = curves.shrinkage_curve(findings, line)
-    at_median = "" if findings.has_one_s else " at median s"
-    kinds = ((~found, GREY, "Other rows"), (found, ORANGE, f"Discoveries ({discovery_rule(findings.level)})"))
+    curve, cutoff = curves.shrinkage_curve(view, line)
+    at_median = "" if view.has_one_s else ", typical row"
+    kinds = ((~found, GREY, "Other rows" if found.any() else "Rows"), (found, ORANGE, view.finding.marked_as))
     for chosen, colour, label in kinds:
         if len(rows := _thinned(np.flatnonzero(chosen & inside), x, y, across, up)):
-            size = 6 if len(z) < 100 else 4 if len(z) < 5000 or findings.has_one_s else 2.5
+            size = 6 if len(z) < 100 else 4 if len(z) < 5000 or view.has_one_s else 2.5
             axes.plot(x[rows], y[rows], "o", ms=size, mew=0, color=colour, label=label, rasterized=True)
-    axes.plot(across.place(line), up.place(curve), color=BLUE, lw=1.2, label=f"Posterior mean{at_median}")
+    axes.plot(across.place(line), up.place(curve), color=BLUE, lw=1.2, label=f"Best estimate{at_median}")
     axes.plot(across.place(line), up.place(line), ":", color=INK, lw=1, label="No shrinkage")
     if cutoff:
         band = across.place(mode + np.array([-cutoff, cutoff]))
-        label = f"Cutoff{at_median}: ±{number(cutoff)}"
+        label = f"Likely noise{at_median}"
         axes.axvspan(*band, color=BLUE, alpha=0.09, lw=0, zorder=0, label=label)
     if not inside.all():
         label = f"{counted(int((~inside).sum()), 'row')} off the scale"
         axes.plot(x[~inside], y[~inside], "D", ms=5, mfc="white", color=INK, clip_on=False, label=label)
-    across.apply(axes.xaxis, findings.estimate)
-    up.apply(axes.yaxis, "Shrunken estimate")
+    across.apply(axes.xaxis, view.estimate, view.units)
+    up.apply(axes.yaxis, "Best estimate", view.units)
     finish(axes)
 
 
@@ -104,11 +110,11 @@ def _thinned(rows: Indices, x: Array, y: Array, across: Scale, up: Scale) -> Ind
     return np.extract(spots >= 0, spots)
 
 
-def draw_marginal(axes: Axes, findings: Findings) -> None:
-    bars, mode = curves.histogram(findings), findings.mode
-    start, unit = (mode, findings.s[0]) if findings.has_one_s else (0.0, 1.0)
+def draw_marginal(axes: Axes, view: FitView) -> None:
+    bars, mode = curves.histogram(view), view.mode
+    start, unit = (mode, view.s[0]) if view.has_one_s else (0.0, 1.0)
     edges, x = start + unit * bars.edges, start + unit * bars.x
-    beyond = len(findings.z) - int(bars.counts.sum())
+    beyond = len(view.z) - int(bars.counts.sum())
     label = f"Data ({beyond:,} more further out)" if beyond else "Data"
     axes.stairs(bars.counts, edges, fill=True, color=PALE, label=label)
     if bars.fitted is not None:
@@ -122,27 +128,28 @@ def draw_marginal(axes: Axes, findings: Findings) -> None:
         top = max(top, min(1.05 * bars.noise.max(), 2 * top))
     ticks = sorted({float(f"{top * share**2:.1g}") // 1 for share in (0, 0.15, 0.35, 0.6, 0.88)})
     axes.set_yticks(ticks, [number(tick) for tick in ticks])
-    centred = findings.estimate if mode == 0 else f"({findings.estimate} − {findings.centre})"
     axes.set(xlim=(edges[0], edges[-1]), ylim=(0, top), ylabel="Rows (square-root scale)")
-    axes.set_xlabel(findings.estimate if findings.has_one_s else f"{centred} / standard error")
-    tick_plainly(axes.xaxis)
+    units = view.units if view.has_one_s else PLAIN
+    label = view.estimate if view.has_one_s else f"Standard errors from the {view.centre}"
+    axes.set_xlabel(with_unit(label, units))
+    tick_plainly(axes.xaxis, units=units)
     finish(axes)
 
 
-def draw_prior(axes: Axes, findings: Findings) -> None:
-    if findings.prior.family == "flat":
+def draw_prior(axes: Axes, view: FitView) -> None:
+    if view.prior.family == "flat":
         message = "The flat prior favours no value,\nso nothing is shrunk."
         axes.text(0.5, 0.5, message, ha="center", va="center", color=INK, transform=axes.transAxes)
         axes.set_axis_off()
         return
-    atoms, slab = findings.atoms, curves.continuous_prior(findings)
+    atoms, slab = view.atoms, curves.continuous_prior(view)
     heights = np.array(list(atoms.values()))
     if slab:
-        label = f"{percent(1 - heights.sum())} spread out" if atoms else f"All {findings.effect}s"
+        label = f"{percent(1 - heights.sum())} spread out" if atoms else f"All {plural(view.effect)}"
         axes.plot(*slab, color=BLUE, lw=1.8, label=label)
         axes.fill_between(*slab, color=BLUE, alpha=0.12, lw=0)
-        axes.set_ylabel("Density")
-        tick_plainly(axes.yaxis)
+        axes.set_ylabel("How common")
+        axes.set_yticks([])
         # A point mass has no density: its stem is only placed by this axis, and the legend has its weight.
         heights = heights / heights.max(initial=1e-300) * 1.25 * slab[1].max()
     else:
@@ -150,29 +157,32 @@ def draw_prior(axes: Axes, findings: Findings) -> None:
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     if atoms:
-        where = (
-            f"exactly {findings.mode_text}"
-            if list(atoms) == [findings.mode]
-            else f"at {counted(len(atoms), 'point')}"
-        )
+        where = view.at_mode if list(atoms) == [view.mode] else f"at {counted(len(atoms), 'point')}"
         label = f"{percent(min(sum(atoms.values()), 1))} {where}"
         axes.vlines(list(atoms), 0, heights, color=INK, lw=1.6 if len(atoms) < 30 else 0.8)
         axes.plot(list(atoms), heights, "o", ms=6 if len(atoms) < 30 else 3, color=INK, label=label)
     if len(atoms) == 1 and not slab:
-        half = max(3 * findings.median_s, 1e-6 * abs(next(iter(atoms))))
+        half = max(3 * view.median_s, 1e-6 * abs(next(iter(atoms))))
         axes.set_xlim(next(iter(atoms)) - half, next(iter(atoms)) + half)
     axes.set_ylim(0, 1.06 * max(heights.max(initial=0), slab[1].max() if slab else 0))
-    axes.set_xlabel(f"True {findings.effect}")
-    tick_plainly(axes.xaxis)
+    axes.set_xlabel(with_unit(f"True {view.effect}", view.units))
+    tick_plainly(axes.xaxis, units=view.units)
     finish(axes)
 
 
-def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> None:
+def draw_top(axes: Axes, view: FitView, *, in_browser: bool = False) -> None:
     """A browser draws the labels with its own fonts. Elsewhere one that no font can draw is numbered."""
-    top, reference = findings.top, findings.reference
-    z, mean, rank = findings.result.z[top], findings.columns["mean"][top], np.arange(len(top))
-    ends = np.array([findings.columns[end][top] for end in ("lower", "upper")])
-    unit = float(np.median(findings.result.s[top]))
+    finding, part, units = view.finding, view.part, view.units
+    # A list of the highest and the lowest is short, and is drawn whole.
+    top = finding.rows[: SHOWN_ROWS if finding.marked_as else None]
+    if not len(top):
+        axes.set_axis_off()
+        return
+    mean, ends = part["mean"][top], np.array([part[end][top] for end in ("lower", "upper")])
+    # A row with no trials has no measurement.
+    z, rank = np.where(np.isfinite(part.raw[top]), part.raw[top], mean), np.arange(len(top))
+    reference = float(np.median(mean)) if finding.line is None else finding.line
+    unit = float(np.median(ends[1] - ends[0])) / 4 or view.median_s
     reach = max(unit, np.median(np.abs(z - reference)))
     bulk = Scale.showing(z, reference, reach, stray=min(2, (len(z) - 1) // 4))
     inside = bulk.holds(z)
@@ -182,7 +192,8 @@ def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> Non
         shown = np.append(shown, reference)
     across = Scale.showing(shown, reference, unit, stray=0)
 
-    axes.axvline(across.place(np.array([reference]))[0], color=GREY, lw=0.8)
+    if finding.line is not None:
+        axes.axvline(across.place(np.array([reference]))[0], color=GREY, lw=0.8)
     axes.plot(
         across.place(z[inside]),
         rank[inside],
@@ -191,30 +202,35 @@ def draw_top(axes: Axes, findings: Findings, *, in_browser: bool = False) -> Non
         mfc="none",
         color=INK,
         mew=0.8,
-        label=findings.estimate,
+        label="As measured",
     )
-    found = findings.is_discovery[top]
-    for chosen, colour, label in ((found, ORANGE, "Shrunken: discovery"), (~found, GREY, "Shrunken: other")):
+    found = finding.marked[top]
+    for chosen, colour, label in (
+        (found, ORANGE, f"Best estimate: {finding.marked_as.lower()}"),
+        (~found, GREY, "Best estimate"),
+    ):
         if (rows := chosen & inside).any():
             axes.plot(across.place(mean[rows]), rank[rows], "o", ms=5.5, color=colour, label=label)
     low, high = across.place(ends[:, inside])
-    axes.hlines(rank[inside], low, high, color=PALE, lw=5, zorder=1, label=findings.interval_label)
+    axes.hlines(
+        rank[inside], low, high, color=PALE, lw=5, zorder=1, label=interval_name(finding.options.level)
+    )
     for row in np.flatnonzero(~inside).tolist():
         is_right = z[row] > across.high
-        words = f"{number(z[row])} →" if is_right else f"← {number(z[row])}"
+        words = f"{units.exact(z[row], 3)} →" if is_right else f"← {units.exact(z[row], 3)}"
         x, side = (0.99, "right") if is_right else (0.01, "left")
         axes.text(x, row, words, ha=side, va="center", size=9, transform=axes.get_yaxis_transform())
 
-    labels = [axis_label(name) for name in findings.names_of(top)]
+    labels = [axis_label(name) for name in part.names_of(top)]
     fonts = [[FONT] if in_browser else fonts_for(label) for label in labels]
     labels = [
-        label if font else f"Row {findings.row_number(row)}"
+        label if font else f"Row {part.places[row] + 1}"
         for label, font, row in zip(labels, fonts, top, strict=True)
     ]
     families = dict.fromkeys([FONT, *(name for font in fonts for name in font or ()), "sans-serif"])
     axes.set_yticks(rank, labels, parse_math=False, usetex=False, fontfamily=list(families))
     axes.set_ylim(len(top) - 0.4, -0.6)
-    across.apply(axes.xaxis, findings.effect.capitalize(), most_ticks=5)
+    across.apply(axes.xaxis, view.effect.capitalize(), units, most_ticks=5)
     finish(axes)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

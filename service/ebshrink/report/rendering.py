@@ -3,8 +3,8 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ebshrink import __version__
+from ebshrink.findings.words import shortened
 from ebshrink.report.account import heading
-from ebshrink.report.text import shortened
 from ebshrink.report.used import titled
 
 _templates = Environment(
@@ -15,7 +15,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"heading": heading, "shortened": shortened, "titled": titled}
-_templates.globals |= {"version": __version__, "wording": str}
+_templates.globals |= {"version": __version__}
 
 
 def render(template: str, **values: object) -> str:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axis import Axis, XAxis
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
 from ebshrink.core.numerics.arrays import Array
-from ebshrink.report.text import number
+from ebshrink.findings.words import PLAIN, Units
 
 _MARGIN = 0.06
+# A wider axis of ratios keeps the ticks of their logarithms.
+_WIDEST_RATIO = 8
 _STEPS = (1, 2, 5, 10)
 
 
@@ -56,24 +58,39 @@ class Scale:
         (low, high), places = self.limits, self.place(values)
         return (places >= low) & (places <= high)
 
-    def apply(self, axis: Axis, label: str, most_ticks: int = 7) -> None:
+    def apply(self, axis: Axis, label: str, units: Units, most_ticks: int = 7) -> None:
         assert axis.axes
         axis.axes.set(**{"xlim" if isinstance(axis, XAxis) else "ylim": self.limits})
         if self.bend is None:
-            tick_plainly(axis, most_ticks)
+            tick_plainly(axis, most_ticks, units)
         else:
             decades = np.arange(np.ceil(np.log10(self.bend)), np.log10(self.high - self.low))
             sizes = 10 ** decades[:: math.ceil(len(decades) / (most_ticks // 2))]
             ticks = self.centre + np.concatenate([-sizes, [0], sizes])
             ticks = ticks[self.holds(ticks)]
-            axis.set_ticks(self.place(ticks), [number(tick, 4) for tick in ticks])
+            axis.set_ticks(self.place(ticks), [_tick(tick, units, 4) for tick in ticks])
             label += " (tails compressed)"
-        axis.set_label_text(label)
+        axis.set_label_text(with_unit(label, units))
 
 
-def tick_plainly(axis: Axis, most_ticks: int = 7) -> None:
+def with_unit(label: str, units: Units) -> str:
+    """One that is too long for a tick."""
+    return f"{label}, in{units.sign}" if units.sign.startswith(" ") else label
+
+
+def _tick(value: float, units: Units, digits: int = 12) -> str:
+    return units.exact(value, min(digits, 3) if units.are_ratios else digits).partition(" ")[0]
+
+
+def tick_plainly(axis: Axis, most_ticks: int = 7, units: Units = PLAIN) -> None:
     """Each tick shows its whole value, with no offset or power of ten in a corner to be overlooked."""
-    ticks = MaxNLocator(most_ticks - 1, steps=_STEPS).tick_values(*axis.get_view_interval())
-    are_long = isinstance(axis, XAxis) and max(len(number(tick, 12)) for tick in ticks) > 6
+    ends, locator = axis.get_view_interval(), MaxNLocator(most_ticks - 1, steps=_STEPS)
+    if units.are_ratios and np.ptp(ends) < math.log(_WIDEST_RATIO) and np.abs(ends).max() < 100:
+        ratios = np.array([each for each in locator.tick_values(*np.exp(ends)) if each > 0])
+        axis.set_major_locator(FixedLocator(np.log(ratios).tolist()))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: units.exact(value, 10)))
+        return
+    ticks = locator.tick_values(*ends)
+    are_long = isinstance(axis, XAxis) and max(len(_tick(tick, units)) for tick in ticks) > 6
     axis.set_major_locator(MaxNLocator(3 if are_long else most_ticks - 1, steps=_STEPS, min_n_ticks=3))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 12)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value, units)))

@@ -7,24 +7,31 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import expit
 
-from ebshrink.core.covariates.axes import Knots, LabelSet, spans
+from ebshrink.core.covariates.axes import Axis, Knots, LabelSet, spans
 from ebshrink.core.covariates.link import MODE, PI
 from ebshrink.core.covariates.saved import parse_terms
 from ebshrink.core.covariates.terms import Terms
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.families.registry import FAMILIES
 from ebshrink.core.request.prior import Prior
+from ebshrink.findings.words import number, shortened
+from ebshrink.report.labels import axis_label, fonts_for
 from ebshrink.report.plots import BLUE, GREY, finish
 from ebshrink.report.scales import tick_plainly
-from ebshrink.report.text import axis_label, fonts_for, number, shortened
 
 # With more labels than this, only the two ends are drawn.
 _MOST_LABELS, _TICKS, _SDS = 20, 5, 2.0
-_AXES = ("Share of null effects", "Scale, as a multiple of the typical", "Mode")
+_AXES = ("Share of null effects", "Spread, as a multiple of the typical", "Centre")
 
 
 def _parameter(prior: Prior, index: int) -> str:
-    return ("null share", "scale", "mean" if FAMILIES[prior.family].counts else "mode")[index]
+    return ("share of nulls", "spread", "mean" if FAMILIES[prior.family].counts else "centre")[index]
+
+
+def _covariate(axis: Axis, most: int) -> str:
+    return (
+        "the standard error" if isinstance(axis, Knots) and axis.is_own_error else shortened(axis.name, most)
+    )
 
 
 def _moved(terms: Terms) -> Iterator[tuple[int, int]]:
@@ -37,12 +44,12 @@ def terms_in_words(prior: Prior) -> list[str]:
         return []
     terms = parse_terms(prior["terms"], "prior.terms")
     moves = [
-        f"the {_parameter(prior, parameter)} with {shortened(terms.axes[axis].name, 60)}"
+        f"{_covariate(terms.axes[axis], 60)} moves the {_parameter(prior, parameter)}"
         for axis, parameter in _moved(terms)
     ]
     return [
-        f"Each row has a {terms.base.family} prior of its own, which moves: {'; '.join(moves)}.",
-        "The parameters below, and the plots that name no covariate, are of one prior for all the rows.",
+        f"Each row has a prior of its own: {'; '.join(moves)}.",
+        "The curves of the plots that name no covariate are of one prior for all the rows.",
     ]
 
 
@@ -71,7 +78,7 @@ def term_drawings(prior: Prior) -> list[tuple[str, Callable[[Axes], None], str]]
             if len(axis) > _MOST_LABELS:
                 caption += f" These are the highest and lowest of {len(axis):,}."
         caption += f" Any other covariates are at their average. {error} two standard errors each way."
-        drawings.append((f"The {name} by {shortened(axis.name, 40)}", draw, caption))
+        drawings.append((f"The {name} by {_covariate(axis, 40)}", draw, caption))
     return drawings
 
 

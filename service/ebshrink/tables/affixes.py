@@ -13,6 +13,7 @@ from ebshrink.tables import vocabulary
 from ebshrink.tables.advice import NAMING_CONDITIONS
 from ebshrink.tables.columns import find_column
 from ebshrink.tables.errors import TableError, curable, listed_columns
+from ebshrink.tables.listed_conditions import listed_conditions, lists_estimates
 from ebshrink.tables.lists import items_of
 from ebshrink.tables.numbers import holds_numbers
 from ebshrink.tables.options import SPREADS, TableOptions
@@ -48,7 +49,7 @@ def is_wide(source: Source, options: TableOptions) -> bool:
     """Whether the options hold a pattern, or else nothing but the columns of conditions could be read."""
     if options.are_counts or options.condition is not None:
         return False
-    if _given_patterns(source.names, options):
+    if _given_patterns(source.names, options) or lists_estimates(source.names, options):
         return True
     if options.z is not None or options.spreads or has_pair(source, options):
         return False
@@ -90,6 +91,8 @@ def of_one_estimate(source: Source, options: TableOptions) -> Source:
 
 def find_conditions(source: Source, options: TableOptions) -> list[Condition]:
     """In the order of their columns."""
+    if lists_estimates(source.names, options):
+        return [_listed(source, options, *each) for each in listed_conditions(source.names, options).items()]
     patterns = _given_patterns(source.names, options)
     if options.z is not None and options.z not in patterns:
         raise TableError(
@@ -103,6 +106,11 @@ def find_conditions(source: Source, options: TableOptions) -> list[Condition]:
             NAMING_CONDITIONS,
         )
     return conditions
+
+
+def _listed(source: Source, options: TableOptions, name: str, columns: Mapping[str, int]) -> Condition:
+    chosen: dict[str, Any] = {option: f"@{column + 1}" for option, column in columns.items()}
+    return Condition(name, {it: source.names[it] for it in columns.values()}, replace(options, **chosen))
 
 
 def _given_patterns(names: list[str], options: TableOptions) -> dict[str, str]:

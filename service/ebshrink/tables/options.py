@@ -92,6 +92,9 @@ class TableOptions(RelativeOption, BetweenConditions, Options):
         """The new column that names each row's file, where files are pooled."""
         return f"{self.prefix}source"
 
+    def named_outputs(self) -> list[str]:
+        return items_of(self.outputs) if isinstance(self.outputs, str) else []
+
     def missing_marks(self) -> list[str]:
         return items_of(self.missing)
 

@@ -60,7 +60,9 @@ def estimate_keywords(options: TableOptions) -> dict[str, Any]:
             case Kind.PRIOR:
                 keywords |= _prior_keywords(typed.strip(), options)
             case Kind.OUTPUTS:
-                keywords[name] = _items(typed)
+                # Many conditions' discoveries are read off their s_value, as the table is put together.
+                stand_ins = {"discovery": "s_value"} if options.is_joint else {}
+                keywords[name] = [stand_ins.get(each, each) for each in _items(typed)]
             case Kind.NUMBERS:
                 keywords[name] = typed_numbers(typed, name)
             case Kind.NUMBER_OR_ESTIMATE if typed != ESTIMATE:

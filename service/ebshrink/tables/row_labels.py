@@ -1,5 +1,6 @@
 """Names for a table's rows, from the columns that best tell them apart."""
 
+import re
 from collections.abc import Collection, Sequence
 
 import pyarrow as pa
@@ -15,6 +16,20 @@ _SAMPLE_ROWS = 5000
 _DISTINCT_ENOUGH = 0.9
 _DATE = r"\d{4}-\d\d(-\d\d.*)?|\d{1,4}[./-]\d\d?[./-]\d{2,4}( .*)?"
 _FALLBACKS = 2
+_NOUNS = {
+    noun: noun
+    for noun in (
+        *("gene", "protein", "transcript", "peptide", "variant", "study", "trial", "experiment", "test"),
+        *("headline", "ad", "campaign", "page", "product", "store", "player", "team", "school", "teacher"),
+        *("hospital", "county", "district", "region", "country", "city"),
+    )
+} | {"snp": "variant", "rs": "variant"}
+
+
+def row_noun(names: Sequence[str]) -> str | None:
+    """What the rows are, if one of these plain names of columns says, as `gene_id` does."""
+    stems = (re.sub(r"_?(id|name|symbol)$", "", name) for name in names)
+    return next((_NOUNS[stem] for stem in stems if stem in _NOUNS), None)
 
 
 def row_labels(

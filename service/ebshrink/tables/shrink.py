@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 import ebshrink
-from ebshrink.core.numerics.arrays import Column
+from ebshrink.core.numerics.arrays import Array, Column
 from ebshrink.core.request.errors import InputError
-from ebshrink.core.request.remedies import remedy
-from ebshrink.core.request.results import GroupedEstimate
-from ebshrink.estimation import ArmsEstimate, CountsEstimate, Estimate
+from ebshrink.core.request.remedies import Remedy, remedy
+from ebshrink.estimation import ArmsEstimate, CountsEstimate, Estimate, GroupedEstimate
+from ebshrink.findings.questions import Result, findings_of
+from ebshrink.findings.scored import Origin
 from ebshrink.tables.arms import arm_keywords, key_columns
 from ebshrink.tables.arrays import from_floats, from_mask
 from ebshrink.tables.columns import ColumnRoles, find_column
-from ebshrink.tables.covariates import group_columns, group_labels, with_covariates
+from ebshrink.tables.covariates import group_columns, with_covariates
 from ebshrink.tables.errors import TableError, curable, listed
 from ebshrink.tables.kinds import as_the_table_shows, choose_reading
 from ebshrink.tables.limits import NO_LIMITS, Limits
@@ -28,7 +30,7 @@ from ebshrink.tables.ratios import ratio_columns
 from ebshrink.tables.reading import read_table
 from ebshrink.tables.request import estimate_keywords, with_implied
 from ebshrink.tables.row_ids import id_columns
-from ebshrink.tables.row_labels import row_labels
+from ebshrink.tables.row_labels import row_labels, row_noun
 from ebshrink.tables.source import Source
 from ebshrink.tables.totals import read_weights, with_totals
 from ebshrink.tables.vocabulary import IDS, plain_name
@@ -55,6 +57,7 @@ class Shrunk:
     options: TableOptions
     request: Mapping[str, Any]
     result: Estimate | GroupedEstimate | CountsEstimate | ArmsEstimate | JointEstimate
+    weights: Array | None = None
 
     @property
     def used(self) -> dict[str, str]:
@@ -91,32 +94,56 @@ class Shrunk:
             labels |= {it.column for it in self.columns.covariates if it.is_labels and it.column is not None}
         return set(self.source.untyped) - set(self.columns.measured) - labels
 
-    def names(self) -> list[str | None] | None:
-        """A label for each row."""
-        names, options = self.source.names, self.options
-        if options.are_arms and options.label is None:
-            return list(group_labels(self.source, key_columns(self.source, options)))
-        ids = id_columns(names, options)
-        chosen = ids[0] if len(ids) == 1 else None
-        if options.label is not None:
-            chosen = find_column(names, options.label, "label")
-        files = [column for column, name in enumerate(names) if name == options.source_column]
-        return row_labels(self.source.table, {*self.columns.read, *files}, self.request.get("group"), chosen)
+    @cached_property
+    def _label_column(self) -> int | None:
+        names, label = self.source.names, self.options.label
+        if label is not None:
+            return find_column(names, label, "label")
+        return ids[0] if len(ids := id_columns(names, self.options)) == 1 else None
 
-    def report(self, title: str, show_group: str | None = None, wording: Callable[[str], str] = str) -> str:
+    def names(self) -> Sequence[str | None] | None:
+        """A label for each row of the result. Arms have their own."""
+        if self.options.are_arms and self.options.label is None:
+            return None
+        if isinstance(self.result, JointEstimate) and self.options.conditions != COLUMNS:
+            return self.result.pivot.names()
+        files = [at for at, name in enumerate(self.source.names) if name == self.options.source_column]
+        measured = {*self.columns.read, *files}
+        return row_labels(self.source.table, measured, self.request.get("group"), self._label_column)
+
+    @cached_property
+    def origin(self) -> Origin:
+        names, chosen = self.source.plain, self._label_column
+        roles = self.columns.roles if isinstance(self.columns, WideColumns) else [self.columns]
+        others = {*self.columns.read, *group_columns(self.source.names, self.options)}
+        noun = row_noun(
+            [names[chosen]] if chosen is not None else [it for at, it in enumerate(names) if at not in others]
+        )
+        is_long = isinstance(self.result, JointEstimate) and self.options.conditions != COLUMNS
+        return Origin(
+            names=self.names,
+            noun=noun or ("id" if is_long else "row"),
+            are_ratios=all(each.log for each in roles),
+            weights=self.weights,
+            prefix=self.options.prefix,
+            written=self.options.named_outputs(),
+        )
+
+    @property
+    def _told(self) -> Result:
+        return self.result.wide if isinstance(self.result, JointEstimate) else self.result
+
+    def answers(self) -> list[str]:
+        """To the questions that the options ask, as far as the new columns tell."""
+        return [each.answer for each in findings_of(self._told, self.origin, at_hand=True)]
+
+    def report(
+        self, title: str, show_group: str | None = None, wording: Callable[[Remedy], str] = Remedy.sentence
+    ) -> str:
         from ebshrink.report.page import report_html
 
-        if isinstance(self.result, JointEstimate):
-            names = self.names() if self.options.conditions == COLUMNS else self.result.pivot.names()
-            return report_html(self.result.wide, names=names, title=title, used=self.used, wording=wording)
-        return report_html(
-            self.result,
-            names=self.names(),
-            title=title,
-            used=self.used,
-            show_group=show_group,
-            wording=wording,
-        )
+        options: dict[str, Any] = {"title": title, "used": self.used, "show_group": show_group}
+        return report_html(self._told, origin=self.origin, wording=wording, **options)
 
 
 def shrink_table(
@@ -168,7 +195,7 @@ def shrink_table(
     result = replace(result, warnings=[*result.warnings, *source.warnings, *measured.warnings])
     if weights is not None and isinstance(result, Estimate | GroupedEstimate):
         result = with_totals(request, result, weights)
-    return Shrunk(source, columns, options, request, result)
+    return Shrunk(source, columns, options, request, result, weights)
 
 
 def new_columns(
@@ -184,6 +211,12 @@ def new_columns(
             else np.where(is_unsized, values.dtype != bool and np.nan, values)
             for name, values in posterior.items()
         }
+    if options.is_joint and "discovery" in options.named_outputs():
+        rates = {name: values for name, values in posterior.items() if name.startswith("s_value")}
+        marks = {
+            "discovery" + name.removeprefix("s_value"): it <= 1 - options.level for name, it in rates.items()
+        }
+        posterior = {**posterior, **marks}
     return {**posterior, **ratio_columns(posterior)} if all(each.log for each in roles) else posterior
 
 

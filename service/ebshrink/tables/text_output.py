@@ -16,10 +16,10 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ebshrink.findings.words import FORMULA
 from ebshrink.tables.arrays import as_text, characters, one_value, text_scalar, to_floats
 
 _CELLS_IN_A_BLOCK = 2**18
-_FORMULA = r"(?s)^(=|[+\-@].*[(|])"
 
 
 def write_text(
@@ -79,7 +79,7 @@ def _doubles(columns: list[pa.ChunkedArray], separator: str) -> pa.Array:
 def _safe(text: pa.Array, separator: str) -> tuple[pa.Array, int]:
     present, guarded = characters(text), 0
     if any(mark in present for mark in b"=(|"):
-        formulas = pc.match_substring_regex(text, _FORMULA)
+        formulas = pc.match_substring_regex(text, FORMULA)
         guarded = formulas.true_count
         text = pc.if_else(formulas, _joined(text_scalar("'"), text), text)
     special = f'{separator}"\r\n'

@@ -13,8 +13,7 @@ from ebshrink.core.request.declaration import declared
 from ebshrink.core.request.inputs import read_labels
 from ebshrink.core.request.options import TotalRequest
 from ebshrink.core.request.prior import Prior
-from ebshrink.core.request.results import GroupedEstimate
-from ebshrink.estimation import Estimate
+from ebshrink.estimation import Estimate, GroupedEstimate
 from ebshrink.tables.columns import find_column
 from ebshrink.tables.numbers import read_numbers
 from ebshrink.tables.options import TableOptions, as_number

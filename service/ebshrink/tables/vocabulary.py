@@ -75,7 +75,7 @@ OPPOSITES = (
 COUNTS = (
     (("clicks",), "trials", ("views", "impressions")),
     (
-        ("conversions", "purchases", "signups"),
+        ("conversions", "purchases", "orders", "signups"),
         "trials",
         ("visitors", "users", "sessions", "visits", "trials", "n"),
     ),

@@ -89,9 +89,8 @@ class Contest:
         for found in self.candidates(datasets):
             winner = noted(best(found), self.asked)
             if winner.asked.prior.mode == ESTIMATE != self.asked.prior.mode:
-                winner = winner.led_by(
-                    notice("mode_estimated", f"The mode was estimated at {winner.prior.mode:.4g}.")
-                )
+                where = "moves with the covariates, about" if winner.asked.moves_mode else "was estimated at"
+                winner = winner.led_by(notice("mode_estimated", f"The mode {where} {winner.prior.mode:.4g}."))
             if self.is_auto:
                 winner = winner.led_by(
                     notice("auto_prior", f"{winner.family.name} ranked first of {len(found)}.")

@@ -206,11 +206,11 @@ def described(fields: NoiseFields) -> str:
     if edge := fields.get("selected_above"):
         share = fields.get("selected_share")
         parts.append(
-            f"where |z/s| passed {edge:.3g}"
+            f"where the estimate passed {edge:.3g} standard errors"
             + (f", or with a chance of {share:.2g} below it" if share else "")
         )
     if size := fields.get("selected_size"):
-        parts.append(f"where |z| passed {size:.3g}")
+        parts.append(f"where the estimate's size passed {size:.3g}")
     if sign := fields.get("selected_sign"):
         parts.append(f"only if {sign}")
     return ", and ".join(parts)

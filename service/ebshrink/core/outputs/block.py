@@ -76,6 +76,8 @@ class Prepared(Broadcasting):
 
     interval: Sequence[Array] | None = None
     tails: Sequence[Array] | None = None
+    # The ends of the two one-sided intervals.
+    bounds: Sequence[Array] | None = None
 
 
 def _beyond(posterior: Shrinkage, gap: Floats, side: int) -> Array:
@@ -191,6 +193,13 @@ class Block:
         # The family's own mean can stray outside when the family is wrong, and error bars cannot show that.
         outermost = np.maximum if side > 0 else np.minimum
         return outermost(self._prepared.interval[side > 0], self.placed(self.posterior.mean))
+
+    def chance_of_beating(self) -> Array:
+        """0 unless the row has evidence, and the bound that does not rest on the family agrees."""
+        side, bounds = self.options.better, self._prepared.bounds
+        agrees = True if bounds is None else side * (bounds[side < 0] - self.threshold) > 0
+        has_evidence = self.rows.exposure > 0 if isinstance(self.rows, CountRows) else True
+        return self.beyond(self.threshold, side) * (agrees & has_evidence)
 
     def sign_error_rate(self) -> Array:
         """The chance that the effect is not on the side of the reference where `mean` puts it."""

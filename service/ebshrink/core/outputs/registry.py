@@ -8,7 +8,6 @@ from operator import or_
 
 import numpy as np
 
-from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.numerics.arrays import Array, Floats, Mask
 from ebshrink.core.outputs.block import Block, ExactRows
 from ebshrink.core.outputs.ranks import Ranks
@@ -36,12 +35,12 @@ class Need(Flag):
     SIGN = auto()  # the CDF at the reference, which is costly unless that is the mode
     CUTOFF = auto()  # and so a symmetric prior
     COMPONENTS = auto()
-    THRESHOLD = auto()  # one that was given
     SIZE = auto()  # a threshold of at least 0
     NULL = auto()  # a point mass at the reference, if the prior is taken as known
     PRIOR = auto()  # the scale and centre of the row's own
     # These come from a fitted prior's uncertainty.
     INTERVAL = auto()
+    BOUND = auto()  # a one-sided interval
     RATES = auto()
     RANK_INTERVAL = auto()
 
@@ -91,12 +90,6 @@ def _is_reference(rows: ExactRows) -> Array:
 def _exceedance(block: Block) -> Array:
     reference, size = block.reference, block.threshold
     return np.minimum(block.beyond(reference + size, 1) + block.beyond(reference - size, -1), 1.0)
-
-
-def _worse_end(block: Block) -> Array:
-    """A count with no trials has only the prior's interval, which beats nothing."""
-    is_blank = block.rows.exposure == 0 if isinstance(block.rows, CountRows) else False
-    return np.where(is_blank, np.nan, block.interval_end(-block.options.better))
 
 
 def quantile(level: float) -> Output:
@@ -246,11 +239,11 @@ _OUTPUTS = [
     ),
     Output(
         "beats",
-        "Whether the whole interval lies above the threshold, or with `lower_is_better` below it.",
-        formula=_worse_end,
-        exact=_itself,
-        needs=Need.INTERVAL | Need.THRESHOLD,
-        holds=lambda end, options: options.better * (end - (options.threshold or 0.0)) > 0,
+        "Whether the effect is above the threshold, or with `lower_is_better` below it, at the level.",
+        formula=Block.chance_of_beating,
+        exact=lambda rows: rows.known(rows.options.better * (rows.z - rows.threshold) > 0),
+        needs=Need.BOUND,
+        holds=lambda chance, options: chance >= options.level,
     ),
     _ranked(
         "rank",

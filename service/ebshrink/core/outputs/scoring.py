@@ -23,6 +23,7 @@ from ebshrink.core.request.options import Options
 
 # A column that lives from `score` to `finish`, where there are strata.
 _STRATUM, _NO_STRATUM = "stratum", -1
+_LEAST_LEVEL = 1e-6
 
 
 class RankedList(NamedTuple):
@@ -45,7 +46,7 @@ def running_means(rates: Array) -> Array:
 
 def _needing_cdf(scorer: Scorer) -> Need:
     """The needs that the posterior's moments and signs do not meet under this prior."""
-    needs = Need.CDF | Need.QUANTILE | (Need.NOTHING if scorer.uncertainty else Need.INTERVAL)
+    needs = Need.CDF | Need.QUANTILE | (Need.NOTHING if scorer.uncertainty else Need.INTERVAL | Need.BOUND)
     if np.count_nonzero(scorer.reference - scorer.model.mode):
         needs |= Need.SIGN | (Need.NOTHING if scorer.uncertainty else Need.RATES)
     return needs
@@ -166,9 +167,11 @@ class Scoring:
 
     def prepared(self, scorer: Scorer, rows: Rows, needs: Need) -> Prepared:
         uncertainty, level = scorer.uncertainty, self.options.level
+        one_sided = max(2 * level - 1, _LEAST_LEVEL)
         return Prepared(
             interval=uncertainty.interval(rows, level) if uncertainty and Need.INTERVAL in needs else None,
             tails=uncertainty.tails(rows) if uncertainty and Need.RATES in needs else None,
+            bounds=uncertainty.interval(rows, one_sided) if uncertainty and Need.BOUND in needs else None,
         )
 
     def _fill_exact(self, columns: dict[str, Array], scorers: Sequence[Scorer | None], table: Table) -> None:

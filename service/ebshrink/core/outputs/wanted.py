@@ -45,8 +45,6 @@ class OutputChoice:
             if for_counts and (OUTPUTS[name].needs & (Need.CUTOFF | Need.NULL) or name in _ABOUT_THE_NULL):
                 reason = f"{name} needs a prior with a null, and those of counts have none"
                 raise InputError(f"{reason}; use mean, probability_above or s_value", "outputs", row)
-            if Need.THRESHOLD in OUTPUTS[name].needs and options.threshold is None:
-                raise InputError(f"the output {name} needs one", "threshold")
             if Need.SIZE in OUTPUTS[name].needs and (options.threshold is None or options.threshold < 0):
                 raise InputError(f"the output {name} needs a threshold of at least 0", "threshold")
         levels = options.quantiles or ()

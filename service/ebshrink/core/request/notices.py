@@ -29,7 +29,7 @@ MEANINGS = {
     "little_spread": "The counts vary little more than chance explains, so the true rates may all be equal, "
     "and the amount of shrinkage is uncertain. The intervals and error rates allow for that.",
     "all_null": "The data show no more spread than their standard errors explain, so every estimate is "
-    "shrunk to the centre, or most of the way. This does not prove that the effects are all there.",
+    "shrunk to the centre, or most of the way. This does not prove that the effects are equal.",
     "weak_signal": "The data cannot tell a few real effects from many tiny ones, so the share of effects at "
     "the centre is uncertain. The intervals and error rates allow for that.",
     "no_spread": "The data show no more spread than their standard errors explain, so the effects look "
@@ -53,8 +53,8 @@ MEANINGS = {
     "discoveries by s-values or q-values, which allow for nulls.",
     "few_nulls": "That few rows seem null is the family's doing. Count discoveries by s-values or q-values, "
     "which allow for more.",
-    "mode_estimated": "The estimates plainly gather about another value than 0, so they are shrunk "
-    "towards their own centre. Signs and discoveries are still measured from the reference.",
+    "mode_estimated": "The estimates plainly do not gather about 0, so they are shrunk towards their own "
+    "centre. That does not change what they are compared with.",
     "prior_taken_as_known": "This prior was saved without the uncertainty of its fit, or has been changed "
     "since, so the intervals and error rates take it as known and may claim too much. Fit it again, "
     "with lower or s_value among the `outputs`.",

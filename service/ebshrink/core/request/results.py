@@ -193,7 +193,7 @@ class GroupFit(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class GroupedEstimate(ScoredRows):
+class GroupedFit(ScoredRows):
     """One prior per group, in order of first appearance, and the posterior columns in input order."""
 
     groups: list[GroupFit]

@@ -1,22 +1,29 @@
 // The three steps. Users' text reaches the page only as text, and the report only in a frame without scripts.
 
-import { chosenOptions, refresh, showPriors, showTable } from "./columns.js";
+import { controlNamed, labelOf } from "./controls.js";
 import { acceptDrops } from "./drops.js";
 import { exampleFile } from "./example.js";
+import { chosenColumns, chosenOptions, refresh, showPriors, showReading, showTable } from "./question.js";
+import { remedyButton, withRemedies } from "./remedies.js";
 import { fitFrame, openGroup, showReport } from "./report.js";
 import { call, Refusal, useKey } from "./service.js";
-import { inPageWords } from "./wording.js";
 
 const element = (id) => document.getElementById(id);
-const [keyForm, fileStep, columnsStep, resultStep] = ["key-form", "file-step", "columns-step", "result-step"].map(element);
+const [keyForm, fileStep, questionStep, resultStep] = ["key-form", "file-step", "question-step", "result-step"].map(element);
+const readingForm = element("reading-form");
+// How long after the last keystroke a change is looked into.
+const PAUSE_MS = 400;
 
-let file, isExample, readingOptions, result;
+let file, isExample, result, pause;
+// The last two looks at the file, by their queries: as it comes, and with the chosen columns.
+let looks = {};
 let running = new AbortController();
 let awaitingKey = null;
 
 /** Drops any call under way, so that a late answer cannot pass for that of newer choices. */
 function cancel() {
   running.abort();
+  clearTimeout(pause);
   for (const line of document.querySelectorAll(".status, .error")) line.textContent = "";
   document.querySelector(".busy")?.classList.remove("busy");
 }
@@ -38,8 +45,11 @@ async function attempt(step, status, work) {
   if (!failure) {
     step.querySelector(".status").textContent = outcome ?? "";
   } else if (failure.status !== 401) {
-    const message = failure instanceof Refusal ? failure.message : "The answer was cut short. Try again.";
-    complain(step, `That did not work: ${inPageWords(message)}`);
+    const refusal = failure instanceof Refusal ? failure : new Refusal("The answer was cut short. Try again.");
+    const control = refusal.row === undefined && refusal.message.startsWith(`${refusal.field}: `) && controlNamed(refusal.field);
+    const cause = control ? `“${labelOf(control)}”${refusal.message.slice(refusal.field.length)}` : refusal.message;
+    if (control) control.closest("details")?.setAttribute("open", "");
+    complain(step, ...withRemedies(`That did not work: ${cause}`, refusal.remedies, step === fileStep ? lookAgain : answer));
   } else {
     if (step === keyForm) keyForm.querySelector(".error").textContent = "The service refused that key.";
     else awaitingKey = () => attempt(step, status, work);
@@ -48,8 +58,8 @@ async function attempt(step, status, work) {
   }
 }
 
-function complain(step, message) {
-  step.querySelector(".error").textContent = message;
+function complain(step, ...message) {
+  step.querySelector(".error").replaceChildren(...message);
   step.querySelector(".error").scrollIntoView({ block: "center" });
 }
 
@@ -58,38 +68,70 @@ async function loadPriors(signal) {
 }
 
 function open(chosen, { simulated = false } = {}) {
-  if (chosen.name !== file?.name) element("reading-form").reset();
-  [file, isExample] = [chosen, simulated];
+  readingForm.reset();
+  [file, isExample, looks] = [chosen, simulated, {}];
   element("reading").hidden = simulated;
-  inspect();
+  element("reading").open = false;
+  questionStep.hidden = true;
+  lookAgain();
 }
 
-function inspect() {
-  columnsStep.hidden = resultStep.hidden = true;
-  readingOptions = Object.fromEntries([...new FormData(element("reading-form"))].filter(([, value]) => value));
-  element("reading").open = Object.keys(readingOptions).length > 0;
-  attempt(fileStep, `Reading ${file.name}…`, async (signal) => {
-    await loadPriors(signal);
-    const seen = await (await call("v1/tables/inspect", { file, query: readingOptions, signal })).json();
+const readingOptions = () => Object.fromEntries([...new FormData(readingForm)].filter(([, value]) => value));
+
+/** The answer of v1/tables/inspect, or nothing if this look has been taken already. */
+async function look(name, query, signal) {
+  const key = JSON.stringify(query);
+  if (looks[name] === key) return null;
+  const seen = await (await call("v1/tables/inspect", { file, query, signal })).json();
+  signal.throwIfAborted();
+  looks[name] = key;
+  return seen;
+}
+
+/** Brings the form up to date with how the file is to be read, and with the columns that were chosen. */
+async function catchUp(signal) {
+  const reading = readingOptions();
+  if (!looks.file) await loadPriors(signal);
+  const seen = await look("file", reading, signal);
+  if (seen) {
     element("file-name").textContent = file.name;
     element("file-size").textContent = `${seen.row_count.toLocaleString("en")} row${seen.row_count === 1 ? "" : "s"}`;
     element("simulated").hidden = !isExample;
-    showTable(seen, file.name);
-    reveal(columnsStep);
+    showTable(seen, file);
+    showReading(seen, lookAgain);
+    looks.columns = looks.file;
+  }
+  const chosen = await look("columns", { ...reading, ...chosenColumns() }, signal);
+  if (chosen) showReading(chosen, lookAgain);
+}
+
+function lookAgain() {
+  const isFirst = questionStep.hidden;
+  resultStep.hidden = true;
+  attempt(fileStep, isFirst ? `Reading ${file.name}…` : "", async (signal) => {
+    await catchUp(signal);
+    if (isFirst) reveal(questionStep);
   });
+}
+
+function onChange({ currentTarget }) {
+  cancel();
+  resultStep.hidden = true;
+  if (currentTarget === questionStep) refresh();
+  pause = setTimeout(lookAgain, PAUSE_MS);
 }
 
 async function loadReport(query, extra, signal) {
   const title = isExample ? "Simulated A/B tests" : [...file.name].slice(0, 200).join("");
   const report = await (await call("v1/report", { file, query: { ...query, ...extra, title }, signal })).text();
-  result = { query, report: await showReport(report, onDrop) };
+  result = { query, report: await showReport(report, { onDrop, save, buttonFor: (each) => remedyButton(each, answer) }) };
 }
 
-function shrink() {
+function answer() {
   resultStep.hidden = true;
-  const query = { ...readingOptions, ...chosenOptions() };
-  attempt(columnsStep, "Fitting the prior and drawing the report…", async (signal) => {
-    await loadReport(query, {}, signal);
+  attempt(questionStep, "Working out the answer…", async (signal) => {
+    await catchUp(signal);
+    await loadReport({ ...readingOptions(), ...chosenOptions() }, {}, signal);
     if (!signal.aborted) reveal(resultStep);
   });
 }
@@ -116,7 +158,7 @@ function downloadTable() {
     const { warnings } = JSON.parse(response.headers.get("Ebshrink-Summary"));
     const isGuarded = warnings.some(({ code }) => code === "formulas_guarded");
     const guarded = " Cells that a spreadsheet would run as a formula got a leading apostrophe.";
-    return `Downloaded: your columns, then the shrunken estimates.${isGuarded ? guarded : ""}`;
+    return `Downloaded: your columns, then the new ones.${isGuarded ? guarded : ""}`;
   });
 }
 
@@ -142,8 +184,8 @@ function onSubmit(form, action) {
   });
 }
 
-onSubmit(element("reading-form"), inspect);
-onSubmit(columnsStep, shrink);
+onSubmit(readingForm, lookAgain);
+onSubmit(questionStep, answer);
 onSubmit(element("group-form"), () => showGroup(element("group").value.trim()));
 onSubmit(keyForm, async () => {
   useKey(element("key").value);
@@ -162,11 +204,7 @@ element("file").addEventListener("change", ({ target }) => {
   // Otherwise the same file, once corrected, could not be chosen again.
   target.value = "";
 });
-columnsStep.addEventListener("input", () => {
-  cancel();
-  resultStep.hidden = true;
-  refresh();
-});
+for (const form of [readingForm, questionStep]) form.addEventListener("input", onChange);
 element("download-table").addEventListener("click", downloadTable);
 element("download-report").addEventListener("click", () => {
   save(new Blob([result.report], { type: "text/html" }), "report.html");

@@ -1,26 +1,36 @@
 // The report, in a frame that runs no script and is as tall as its content.
 
 import { acceptDrops } from "./drops.js";
-import { inPageWords } from "./wording.js";
 
 const frame = document.getElementById("report");
 export const fitFrame = () => (frame.style.height = `${frame.contentDocument.body.offsetHeight + 1}px`);
 
-/** Resolves, once it has loaded, to the report as it is shown. */
-export async function showReport(html, onDrop) {
+/** Resolves, once it has loaded, to the report as it is to be saved: without advice that only this page can follow. */
+export async function showReport(html, { onDrop, buttonFor, save }) {
   const report = new DOMParser().parseFromString(html, "text/html");
-  for (const message of report.querySelectorAll(".message")) message.textContent = inPageWords(message.textContent);
-
   const labels = [...report.querySelectorAll("tr[data-group]")].map((row) => row.dataset.group);
   document.getElementById("groups").replaceChildren(...labels.map((label) => new Option(label)));
   document.getElementById("group-form").hidden = !labels.length;
   document.getElementById("group").value = "";
 
-  frame.srcdoc = `<!doctype html>\n${report.documentElement.outerHTML}`;
+  frame.srcdoc = html;
   await new Promise((resolve) => frame.addEventListener("load", resolve, { once: true }));
-  acceptDrops(frame.contentDocument, onDrop);
-  new ResizeObserver(fitFrame).observe(frame.contentDocument.body);
-  return frame.srcdoc;
+  const shown = frame.contentDocument;
+  for (const place of shown.querySelectorAll(".remedy")) {
+    const button = buttonFor({ purpose: place.dataset.purpose, options: JSON.parse(place.dataset.options) });
+    place.replaceChildren(...(button ? [document.createElement("br"), button] : []));
+  }
+  // The frame itself may not download.
+  shown.querySelector("a.download")?.addEventListener("click", (event) => {
+    event.preventDefault();
+    const bytes = Uint8Array.from(atob(event.target.href.split(",")[1]), (each) => each.charCodeAt(0));
+    save(new Blob([bytes], { type: "text/csv" }), event.target.download);
+  });
+  acceptDrops(shown, onDrop);
+  new ResizeObserver(fitFrame).observe(shown.body);
+
+  for (const place of report.querySelectorAll(".remedy")) place.remove();
+  return `<!doctype html>\n${report.documentElement.outerHTML}`;
 }
 
 /** False if the report does not have this group in full. */

@@ -7,9 +7,9 @@ export function useKey(given) {
 }
 
 export class Refusal extends Error {
-  constructor(message, status) {
+  constructor(message, { status, field, row, remedies = [] } = {}) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, field, row, remedies });
   }
 }
 
@@ -26,6 +26,7 @@ export async function call(path, { file, query, accept, signal } = {}) {
   }
   if (response.ok) return response;
   // A proxy's own error page is not JSON.
-  const { detail } = await response.json().catch(() => ({}));
-  throw new Refusal(detail ?? `The service answered with status ${response.status}.`, response.status);
+  const { status } = response;
+  const problem = await response.json().catch(() => ({}));
+  throw new Refusal(problem.cause ?? problem.detail ?? `The service answered with status ${status}.`, { ...problem, status });
 }
