@@ -119,6 +119,14 @@ def test_inspect_shows_the_columns_even_when_none_is_recognised(http):
     assert (unknown["columns"], unknown["used"]) == (["a", "b"], None)
 
 
+def test_an_error_carries_a_remedy_that_works(http):
+    table = b"beta,se\n1,1\nlost,1\n3,1\n"
+    problem = http.post("/v1/tables", content=table).json()
+    assert problem["cause"] == "line 3, column 'beta': 'lost' is neither a number nor a missing mark"
+    assert "--" not in problem["detail"]
+    assert http.post("/v1/tables", content=table, params=problem["remedies"][0]["options"]).status_code == 200
+
+
 def test_the_report_keeps_its_title_as_text(http):
     response = http.post("/v1/report", content=CSV, params={"title": "<b>Trial</b>"})
     assert response.headers["content-type"] == "text/html; charset=utf-8"

@@ -199,8 +199,8 @@ def test_a_private_output_stays_private(command):
 def test_warnings_and_errors_name_flags(folder, command):
     (folder / "levels.csv").write_text("beta,se\n" + "".join(f"{500 + row % 7},1\n" for row in range(50)))
     messages = command("levels.csv", "--report", "report.html")[2]
-    assert "give --mode 0." in messages
-    assert "give --mode 0." in (folder / "report.html").read_text()
+    assert "pass --mode 0." in messages
+    assert "pass --mode 0." in (folder / "report.html").read_text()
     assert "error: --level: " in command("levels.csv", "--level", "2")[2]
 
 

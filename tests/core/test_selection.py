@@ -157,7 +157,7 @@ def test_covariates_move_the_prior_of_hits():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"selected_p": 5e-9}, "selected_p: keeps only rows whose .* give `selected_share`"),
+        ({"selected_p": 5e-9}, "selected_p: keeps only rows whose .* `selected_share=estimate`"),
         ({"selected_p": 0.05}, "selected_p: puts the edge at 1.96, but .* starts abruptly at 5.4"),
         ({"selected_size": 9}, r"selected_size: keeps only rows whose \|z\| is above 9"),
         ({"selected_sign": "positive"}, "selected_sign: keeps only rows that are positive"),

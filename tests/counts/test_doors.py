@@ -49,7 +49,7 @@ def test_the_command_saves_reuses_and_reports(folder):
     assert_columns(pd.read_csv("a.csv", float_precision="round_trip"), local)
     assert (folder / "a.csv").read_text() == (folder / "b.csv").read_text()
     report, found = (folder / "report.html").read_text(), np.sum(local.posterior["s_value"] <= 0.05)
-    assert f"{found} discoveries among 200 rows" in report and "Events / trials" in report
+    assert f"{found} of 200 " in report and "Events / trials" in report
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_the_command_says_what_is_wrong(folder, capsys, options, message):
 @pytest.mark.parametrize("events", [[0] * 5, [4], [0, 0, 1, 4, 4, 2]])
 def test_odd_counts_can_be_reported(events):
     result = ebshrink.estimate_counts(events, trials=4, outputs=[])
-    assert "Raw rate" in report_html(result) and "nan" not in report_html(result).split("<h2>Top rows")[1]
+    assert "true rates" in report_html(result) and "nan" not in report_html(result).split("<img")[0]
 
 
 def test_dask_gives_the_answer_in_memory(folder):

@@ -153,7 +153,7 @@ def test_groups_of_several_columns_with_dates_and_booleans(command, frame):
 
 def test_the_report_draws_each_term(local):
     page = report_html(local)
-    assert "The null share by x" in page and "The scale by site" in page and "<3>" not in page
+    assert "The share of nulls by x" in page and "The spread by site" in page and "<3>" not in page
     pictures = [base64.b64decode(each).decode() for each in re.findall(r'base64,([^"]+)"', page)]
     assert any("&lt;3&gt;" in each for each in pictures)
 
@@ -163,5 +163,5 @@ def test_reports_of_groups_and_of_rows_measured_from_their_own_modes(frame):
     prior = {"family": "normal", "reference": "mode", "depends_on": {"mode": ["code"]}}
     keywords = {"covariates": rows[["code"]], "prior": prior}
     z = rows.beta.clip(-3, 3) + 2 * rows.code
-    assert "the mode that the covariates predict" in report_html(ebshrink.estimate(z, 1, **keywords))
-    assert "The mode by code" in report_html(ebshrink.estimate_grouped(z, 1, rows.big, **keywords))
+    assert "what the covariates predict" in report_html(ebshrink.estimate(z, 1, **keywords))
+    assert "The centre by code" in report_html(ebshrink.estimate_grouped(z, 1, rows.big, **keywords))

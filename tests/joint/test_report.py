@@ -22,7 +22,7 @@ def test_it_counts_the_discoveries_and_names_the_heaviest_patterns():
     found = estimate_joint(data.z, data.s, **options).posterior["s_value"] <= 0.05
     html = report_html(estimate_joint(data.z, data.s, outputs=[], **options))
     said = words(html)
-    assert f"{found.sum():,} discoveries, in {found.any(axis=1).sum()} of 1,000 rows" in said
+    assert f"{found.any(axis=1).sum()} of 1,000 rows clearly differ from 0" in said
     assert "55% of rows have no effect" in said and "between conditions are 0.40." in said
     assert "15% In step in 皮膚 and heart, some with opposite signs" in said
     assert f"heart {found[:, 3].sum()} " in said and "皮膚-heart" in said
@@ -39,4 +39,4 @@ def test_the_heat_map_holds_the_sharing():
 def test_a_fit_without_patterns_has_a_report_too(truth, conditions):
     data = simulate(truth, 600, conditions)
     said = words(estimate_joint(data.z, data.s)._repr_html_())
-    assert ("No discoveries" in said) == (truth == "noise") and "nan" not in said.split()
+    assert ("None of the 600 rows" in said) == (truth == "noise") and "nan" not in said.split()

@@ -89,7 +89,7 @@ def test_a_plainly_wide_table_comes_back_wide_and_its_summary_scores_files(comma
     assert_wide(table, expected)
     assert_allclose(table["eb_mean_liver-Fetal_liver"], expected.contrasts["mean"][:, 0], 1e-6)
     assert json.loads(Path("fit.json").read_text()) == expected.summary()
-    assert "of 30 ids" in Path("report.html").read_text()
+    assert "of 30 genes" in Path("report.html").read_text()
     assert "held fixed" in command(*FILES, "--prior", "fit.json", "-o", "again.csv")[1]
     assert_long(read("again.csv"), expected)
 
@@ -169,10 +169,10 @@ def test_one_pair_is_still_one_condition(more, options):
         ("d_a,e_a,e_b\n1,1,1", "--z d_* --s e_*", "'b' has 'e_b', but no column 'd_b' for --z"),
         ("d_a,e_a\n1,1", "--z d_* --s se_*", "--s: no column matches 'se_*'"),
         ("d_a,e_a\n1,1", "--z *_* --s 1", "must have one *"),
-        ("d_a,e_a\n1,1", "--z d_a --s e_*", "--z must be a pattern"),
+        ("d_a,e_a\n1,1", "--z d_a --s e_*", "--z: in a wide table, must list"),
         ("d_a,D.a\n1,1", "--z d_* --s 1", "'d_a', 'D.a' are of the same condition"),
         ("beta,se\n1,1", "--conditions columns", "no conditions were recognised"),
-        ("beta,se\n1,1", "--conditions tissue", "--conditions is columns or files"),
+        ("beta,se\n1,1", "--conditions tissue", "--conditions: must be columns or files"),
         ("id,t,beta,se\na,b,1,1", "--conditions files --condition t", "only one of --condition and"),
         ("beta_a,se_a,beta_b,se_b\n1,1,1,-1", "", "line 2, column 'se_b': a standard error cannot be"),
         ("beta_a,se_a,beta_b,se_b\n1,1,1,1", "--top 3", "--top cannot be used with a wide table"),
@@ -180,10 +180,10 @@ def test_one_pair_is_still_one_condition(more, options):
         ("beta_a,se_a,beta_b,se_b\n1,1,1,1", "-o out/", "run it with -o FILE"),
         ("beta_a,se_a,beta_b,se_b\n1,1,1,1", '--contrasts {"a":"a-b"}', "'a' is also a condition"),
         (",".join(f"d{at}" for at in range(101)) + "\n1" + ",1" * 100, "--z d* --s 1", "101 conditions"),
-        ("gene,snp,beta,se\na,b,1,1", "--conditions files", "It could be any of 'gene', 'snp'"),
-        (",beta,se\n1,1,1", "--conditions files", "Name its column with --id"),
+        ("gene,snp,beta,se\na,b,1,1", "--conditions files", "which could be any of 'gene', 'snp'"),
+        (",beta,se\n1,1,1", "--conditions files", "pass --id"),
         ("gene,beta,se\na,1,1\na,2,1", "--conditions files", "repeats the id 'a' in the condition 'bad'"),
-        ("gene,beta,se,eb_source\na,1,1,x", "liver.csv", "already has 'eb_source'. Name the new columns"),
+        ("gene,beta,se,eb_source\na,1,1,x", "liver.csv", "already has 'eb_source'. To name the new columns"),
     ],
     ids=lambda value: value[-24:],
 )
@@ -259,7 +259,7 @@ def test_the_service_takes_a_wide_table_or_a_form_of_files(command, expected):
         seen = http.post("/v1/tables/inspect", content=text).json()
         assert seen["used"] == {"z": "beta_*", "s": "se_*", "id": "gene", "condition": "liver, Fetal_liver"}
         assert_long(read(io.StringIO(http.post("/v1/tables", params=query, files=form).text)), expected)
-        assert "of 30 ids" in http.post("/v1/report", params=query, files=form).text
+        assert "of 30 genes" in http.post("/v1/report", params=query, files=form).text
 
         assert "pass conditions=files" in http.post("/v1/tables", files=form).text
         assert "takes a form" in http.post("/v1/tables", params=query, content=text).text

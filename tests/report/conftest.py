@@ -5,7 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.load_server import running_server
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,7 @@ def test_awkward_rows_draw_with_every_dot_in_view(case):
 def test_shrinkage_follows_the_closed_form_and_marks_the_cutoff():
     z = np.linspace(-6, 10, 101)
     axes = ebshrink.estimate(z, 1, prior=SPIKE_AND_NORMAL).plot().axes[0]
-    for label in ("Posterior mean", "Discoveries", "Other rows"):
+    for label in ("Best estimate", "Discovery", "Other rows"):
         x, y = line(axes, label)
         null, slab = 0.7 * stats.norm.pdf(x, 2), 0.3 * stats.norm.pdf(x, 2, 10**0.5)
         np.testing.assert_allclose(y, 2 + 0.9 * (x - 2) * slab / (null + slab), atol=1e-9)
@@ -89,14 +89,15 @@ def test_top_rows_are_the_surest_and_their_intervals_carry_the_fit():
     asked = {"family": "point_laplace", "mode": "estimate"}
     whole = ebshrink.estimate(z, s, prior=asked, outputs=["s_value", "lower", "upper"]).posterior
     findings = view(ebshrink.estimate(z, s, prior=asked, outputs=[]))
-    assert list(findings.top) == list(np.argsort(whole["s_value"])[:15])
+    surest = np.argsort(whole["s_value"])[: np.sum(whole["s_value"] <= 0.05)]
+    assert len(surest) > 1 and list(findings.finding.rows) == list(surest)
     for end in ("lower", "upper"):
-        np.testing.assert_allclose(findings.columns[end], whole[end])
+        np.testing.assert_allclose(findings.part[end], whole[end])
 
 
 def test_a_fit_that_collapsed_to_a_point_claims_no_certainty():
     z, s, prior = CASES["collapsed"]
-    columns = view(ebshrink.estimate(z, s, prior=prior, plain_maximum=True)).columns
+    columns = view(ebshrink.estimate(z, s, prior=prior, plain_maximum=True)).part
     assert (columns["upper"] - columns["lower"] > 5).all()
 
 

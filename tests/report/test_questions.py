@@ -43,7 +43,9 @@ def test_what_changed(page, rng):
     report = answer(page)
     found, rows, _, above, below = figures(lead(report))
     assert "genes clearly differ from 0" in lead(report)
-    assert (rows, above + below) == (500, found) and above >= 30 and below >= 10 and found <= 43
+    assert (rows, above + below) == (500, found) and above >= 30 and below >= 10
+    # About two nulls are expected among them, and more than six with a chance of 1%.
+    assert found <= 46
     assert set(listed(report)) == set(marked(page, "gene", "eb_discovery")) >= {f"g{at}" for at in range(40)}
 
 
@@ -160,7 +162,8 @@ def test_what_the_conditions_of_a_wide_table_share(page, rng):
     assert most > 90
     assert least == pytest.approx(100 * np.mean((common == own)[(common != 0) | (own != 0)]), abs=3)
     assert set(marked(page, "gene", "eb_discovery_brain")) >= {f"g{row}" for row in np.flatnonzero(own)}
-    assert max(np.array(downloaded_table(page)["eb_sd_brain"], float)) < 0.3
+    sd = np.array(downloaded_table(page)["eb_sd_brain"], float)
+    assert np.median(sd[own != 0]) == pytest.approx(0.2, abs=0.03)
 
     with page.expect_download() as saved:
         report.get_by_role("link", name="Download these figures").click()

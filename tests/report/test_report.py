@@ -27,8 +27,9 @@ def plot_texts(image):
     return [each.text for each in svg.iter("{http://www.w3.org/2000/svg}text")]
 
 
-def table(page, label):
-    rows = page.find(attrs={"aria-label": label}).select("tbody tr")
+def table(page):
+    """The first list of rows, or of groups."""
+    rows = page.select_one(".listing").select("tbody tr")
     return [[cell.text for cell in row.find_all(["th", "td"])] for row in rows]
 
 
@@ -42,7 +43,7 @@ def normal_discoveries(z, s, sigma):
 def test_discoveries_are_counted_by_s_value_whatever_the_outputs(outputs):
     z, s = sparse(500)
     page = report(ebshrink.estimate(z, s, prior={"family": "normal", "sigma": 2}, outputs=outputs))
-    assert page.select_one(".headline").text == f"{normal_discoveries(z, s, 2)} discoveries among 500 rows"
+    assert page.select_one(".headline").text.startswith(f"{normal_discoveries(z, s, 2)} of 500 rows clearly")
     assert "given, not fitted" in page.text
 
 
@@ -52,18 +53,18 @@ def test_every_family_is_told_without_an_undefined_number(family):
     words = " ".join([page.main.get_text(" "), *(text for each in page("img") for text in plot_texts(each))])
     assert f"The prior is {family}:" in words
     assert len(page("img")) == 4
-    assert not re.search(r"\b(nan|inf|None)\b", words)
+    assert not re.search(r"\b(nan|inf|None(?! of))\b", words)
 
 
 @pytest.mark.parametrize(
     ("case", "words"),
     [
         ("all_null", MEANINGS["all_null"]),
-        ("all_null", "No discoveries among 600 rows"),
+        ("all_null", "None of the 600 rows clearly differs from 0"),
         ("gaps", "fitted to 600 of the 604 rows"),
         ("gaps", "includes 1 row with a standard error of 0"),
         ("one_sided", "The prior allows no null effects"),
-        ("far_mode", "of true effects are exactly 5,000"),
+        ("far_mode", "of the true effects are at the centre, about 5,000.0000"),
     ],
 )
 def test_awkward_results_are_explained(case, words):
@@ -77,8 +78,8 @@ def test_users_text_stays_text_and_nothing_is_fetched():
     result = ebshrink.estimate([9, 8, 7, 6, 5, 4], 1)
     page = report(result, names=names, title=title, used={"z": column, "s": "1"})
     shown = [*names[:4], "a\ufffdb\ufffd", names[5]]
-    assert [row[0] for row in table(page, "Top rows")] == shown
-    assert set(shown[1:]) <= set(plot_texts(page("img")[3]))
+    assert [row[0] for row in table(page)] == shown
+    assert set(shown[1:]) <= set(plot_texts(page("img")[0]))
     assert page.title.text == page.h1.text == title
     assert column in page.text
     assert not page(["script", "b", "i", "link", "a"])
@@ -93,23 +94,25 @@ def test_a_grouped_report_counts_and_names_rows_within_each_group():
     saved = [{"group": "7", "prior": {"family": "normal", "sigma": 1}}]
     saved += [{"group": "8", "prior": {"family": "normal", "sigma": 4}}]
     result = ebshrink.estimate_grouped(z, s, group, groups=saved)
-    page = report(result, rows={"z": z, "s": s, "group": group})
+    page = report(result)
     found = {
         label: normal_discoveries(z[group == label], s[group == label], sigma)
         for label, sigma in [(7, 1), (8, 4)]
     }
-    assert [row[:3] for row in table(page, "Groups")] == [[str(n), "200", str(found[n])] for n in (8, 7)]
-    assert page.select_one(".headline").text.startswith(f"{sum(found.values())} discoveries among 400 rows")
-    assert table(page.select(".group")[1], "Top rows")[0][:2] == ["Row 400", "99.0"]
+    told = [(group, words.partition(" rows")[0]) for group, words in table(page)]
+    assert told == [(str(n), f"{found[n]} of 200") for n in (8, 7)]
+    assert page.select_one(".headline").text.startswith(f"{sum(found.values())} of 400 rows")
+    assert table(page.select(".group")[0])[0][::4] == ["Row 400", "99.0"]
 
 
-def test_many_groups_give_a_short_report_with_each_warning_once():
+def test_many_groups_give_a_short_report_with_each_warning_once(monkeypatch):
+    monkeypatch.setattr("ebshrink.report.pictures.data_url", lambda *_: "data:,")
     z, s = sparse(1500)
     z[:5], group = np.nan, np.arange(1500) // 5
     rows = {"z": z, "s": s, "group": group, "df": 20}
-    page = report(ebshrink.estimate_grouped(**rows), rows=rows)
-    assert len(table(page, "Groups")) == 200
-    assert len(page.select(".group")) == 4
+    page = report(ebshrink.estimate_grouped(**rows))
+    assert len(table(page)) == 200
+    assert len(page.select(".group")) == 20
     overall = page.select_one(".warnings").text
     assert f"In 299 of 300 groups. {MEANINGS['few_rows']}" in overall
     assert overall.count(MEANINGS["empty_group"]) == 1
@@ -126,48 +129,49 @@ def test_the_same_result_gives_the_same_file():
 
 def test_a_result_s_own_intervals_are_shown_at_their_level():
     request = {"z": [10.0], "s": 3, "prior": {"family": "normal", "sigma": 4}, "level": 0.5}
-    page = report(ebshrink.estimate(**request, outputs=["lower", "upper"]), rows=request)
+    page = report(ebshrink.estimate(**request, outputs=["lower", "upper"]))
     low, high = stats.norm.interval(0.5, 6.4, 2.4)
     assert "50% interval" in page.text
-    assert table(page, "Top rows")[0][:4] == ["Row 1", "10.0", "6.4", f"{low:.1f} to {high:.1f}"]
+    assert table(page)[0][:3] == ["Row 1", "6.4", f"{low:.1f} to {high:.1f}"]
 
 
 @pytest.mark.parametrize("outputs", [None, []])
 def test_a_row_without_its_degrees_of_freedom_is_left_out(outputs):
     prior = {"family": "normal", "sigma": 2}
     page = report(ebshrink.estimate([1, 90, 0.5], 1, df=[5, None, 5], prior=prior, outputs=outputs))
-    assert "No discoveries among 3 rows" in page.text
-    assert [row[0] for row in table(page, "Top rows")] == ["Row 1", "Row 3"]
+    assert "None of the 2 rows" in page.text
+    assert [row[0] for row in table(page)] == ["Row 1", "Row 3"]
 
 
 def test_the_promise_is_about_the_reference_and_the_level_in_use():
     z, s = sparse(300)
     fitted = report(ebshrink.estimate(z + 2, s, mode="estimate", level=0.9)).select_one(".verdict").text
-    assert "s_value ≤ 0.1: its true effect is confidently above or below 0. At most 10%" in fitted
-    assert "a discovery need not differ from that" in fitted
+    assert "At most 10% of these discoveries are expected to be wrong: on the other side of 0" in fitted
+    assert re.search(r"centre on (1\.9|2\.0)\d \(90% interval", fitted)
     groups = ebshrink.estimate_grouped(z + 2, s, np.arange(300) % 2, mode=2)
-    assert "confidently above or below 2." in report(groups).select_one(".verdict").text
+    assert "clearly differ from 2," in report(groups).select_one(".verdict").text
     prior = {"family": "point_laplace", "mode": "estimate", "reference": "mode"}
     groups = ebshrink.estimate_grouped(z + 2, s, np.arange(300) % 2, prior=prior)
-    assert "its own group's reference" in report(groups).select_one(".verdict").text
+    assert "their own group's reference" in report(groups).select_one(".verdict").text
 
 
 def test_a_mean_exactly_at_the_reference_is_not_counted_below_it():
     result = ebshrink.estimate([5, 6, 7], 1, outputs=["mean", "s_value"])
     result.posterior["mean"][:] = 0
-    assert "3 above 0 and 0 below" in report(result).text
+    assert "All 3 rows are clearly above 0" in report(result).text
 
 
-def test_it_says_how_to_find_the_discoveries_that_it_does_not_list():
+def test_it_lists_the_discoveries_and_says_how_to_mark_them():
     z, s = sparse(500)
     page = report(ebshrink.estimate(z, s, prior={"family": "normal", "sigma": 2}))
-    assert f"not listed here: {normal_discoveries(z, s, 2) - 15}." in page.text
+    assert len(table(page)) == normal_discoveries(z, s, 2)
+    assert "ask for the output discovery" in page.text
 
 
 def test_each_of_twenty_groups_has_its_plots_and_top_rows(monkeypatch):
     monkeypatch.setattr("ebshrink.report.pictures.data_url", lambda *_: "data:,")
     groups = report(ebshrink.estimate_grouped(*sparse(400), np.arange(400) % 20)).select(".group")
-    assert [(len(each("img")), len(table(each, "Top rows"))) for each in groups] == [(4, 15)] * 20
+    assert [(len(each("img")), bool(table(each))) for each in groups] == [(4, True)] * 20
 
 
 def test_names_must_match_the_rows():
@@ -179,7 +183,7 @@ def test_a_notebook_gets_the_findings_with_styles_that_stay_inside():
     z, s = sparse(200)
     fragment = ebshrink.estimate(z, s, prior={"family": "normal", "sigma": 2})._repr_html_()
     page = BeautifulSoup(fragment, "html.parser")
-    assert f"{normal_discoveries(z, s, 2)} discoveries" in page.text
+    assert f"{normal_discoveries(z, s, 2)} of 200 rows" in page.text
     assert len(page("img")) == 4
     selectors = [
         each for rule in page.style.text.strip().splitlines() for each in rule.split("{")[0].split(",")
@@ -197,14 +201,14 @@ def test_numbers_keep_their_meaning_when_rounded():
 def test_a_centre_wider_than_noise_is_mentioned_until_inflation_explains_it():
     z = np.random.default_rng(0).standard_normal(4000)
     assert "wider than noise" not in report(ebshrink.estimate(z, 1)).text
-    assert "Inflation of the noise" in report(ebshrink.estimate(1.15 * z, 1)).text
+    assert "as from confounding" in report(ebshrink.estimate(1.15 * z, 1)).text
     rescaled = report(ebshrink.estimate(1.15 * z, 1, inflation=1.15)).text
     assert "multiplied by 1.15" in rescaled and "wider than noise" not in rescaled
 
 
 def test_the_fitted_curve_of_hits_lies_past_their_edge():
     result = ebshrink.estimate(*hits("Laplace, p < 5e-8", 2000)[1:])
-    assert "|z/s| passed 5.45" in report(result).text
+    assert "passed 5.45 standard errors" in report(result).text
     bars = histogram(view(result))
     expected = np.interp((bars.edges[1:] + bars.edges[:-1]) / 2, bars.x, bars.fitted)
     assert np.all(np.abs(bars.counts - expected) < 5 * np.sqrt(expected + 1))

@@ -245,19 +245,16 @@ def test_a_warning_offers_its_remedy_and_an_error_names_its_control(page):
 
 
 def test_an_errors_remedy_works_when_it_is_pressed(page):
-    choose(page, TABLE | {"beta": ["withheld", *Z[1:]]})
+    choose(page, TABLE | {"beta": ["lost", *Z[1:]]})
     page.get_by_role("button", name="Answer the question").click()
-    page.get_by_role("button", name="Read 'withheld' as missing").click()
+    page.get_by_role("button", name="Read 'lost' as missing").click()
     expect(page.frame_locator("#report").locator(".headline")).to_contain_text("of 299 genes")
 
 
 def test_columns_that_are_only_likely_are_one_press_away(page):
-    choose(
-        page,
-        {"uplift": Z, "uplift stderror": S, "gain": Z, "its error": S} | {"uplift stderror": ["x"] * 300},
-    )
+    choose(page, {"gain": Z, "its stderr": S, "days": [7] * 300})
     page.locator("#problem").get_by_role("button").click()
-    expect(page.locator("#used")).to_contain_text("standard errors its error")
+    expect(page.locator("#used")).to_contain_text("standard errors its stderr")
 
 
 def test_how_a_file_is_read_takes_effect_at_once_and_leaves_with_the_file(page):
@@ -356,7 +353,6 @@ def test_a_wide_table_is_fitted_jointly_unless_one_pair_is_chosen(page):
 
     unfolded(page, "Estimates").select_option(label="beta_liver")
     unfolded(page, "Standard errors").select_option(label="se_liver")
-    page.get_by_label("What changed?").check()
     expect(answer(page).get_by_text("Estimates: beta_liver. Standard errors: se_liver.")).to_be_visible()
 
 

@@ -161,12 +161,12 @@ REFUSED = {
         {"ci": "l,u"},
         "is 0.49 times",
     ),
-    "a test against 1": ({"beta": 1 + B / 4, "se": S / 4, "t": T}, {}, "--mode 1"),
+    "a test against 1": ({"beta": 1 + B / 4, "se": S / 4, "t": T}, {}, "mode=1"),
     "glmTreat": ({"logFC": B, "unshrunk.logFC": B, "PValue": P}, {}, "threshold"),
-    "FDR by name": ({"logFC": B, "PValue": P, "FDR": P}, {"p": "FDR"}, "adjusted.*--p PValue"),
+    "FDR by name": ({"logFC": B, "PValue": P, "FDR": P}, {"p": "FDR"}, "adjusted.*p=PValue"),
     "FDR by its runs": ({"beta": B, "p": stats.false_discovery_control(P)}, {"p": "p"}, "adjusted"),
     "Bonferroni": ({"beta": B, "p": (N * P).clip(0, 1)}, {"p": "p"}, "adjusted"),
-    "Šidák": ({"beta": B, "t": T, "p": 1 - (1 - p_of(T, 12)) ** 5}, {"p": "p"}, "Use --t t"),
+    "Šidák": ({"beta": B, "t": T, "p": 1 - (1 - p_of(T, 12)) ** 5}, {"p": "p"}, "t=t"),
 }
 
 
@@ -174,7 +174,7 @@ REFUSED = {
 @pytest.mark.parametrize("kind", REFUSED)
 def test_a_table_that_contradicts_itself_is_refused_unless_one_insists(kind, rounding):
     columns, options, message = REFUSED[kind]
-    with pytest.raises(InputError, match=f"{message}.*--as-given"):
+    with pytest.raises(InputError, match=f"{message}.*as_given=true"):
         measured(saved(columns, rounding), **options)
     assert measured(saved(columns, rounding), as_given=True, **options).z.any()
 

@@ -58,7 +58,7 @@ def test_the_error_of_a_ratio_is_divided_by_it():
 def test_rounded_errors_come_from_the_statistic_or_are_refused():
     table = pd.read_csv(CASES / "rounded_se.csv", dtype={"se": str})
     np.testing.assert_allclose(measured(case("rounded_se.csv")).s, table.estimate / table.t, rtol=0.01)
-    with pytest.raises(InputError, match=r"line 5, column 'se'.*rounded to 0.*--as-given"):
+    with pytest.raises(InputError, match=r"line 5, column 'se'.*rounded to 0.*as_given=true"):
         measured(table.drop(columns="t").to_csv())
 
 
@@ -97,11 +97,11 @@ def test_the_sheet_is_named():
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("already_shrunk.csv", {}, "already shrunk.*--as-given"),
-        ("limma_treat.csv", {}, "test a threshold.*--as-given"),
-        ("seurat.csv", {"z": "avg_log2FC", "p": "p_val_adj"}, r"adjusted.*--p p_val\..*--as-given"),
-        ("unnamed_sheet.xlsx", {}, "--sheet.*'Main', 'Sensitivity'"),
-        ("tworow.xlsx", {}, "--z @2 --s @3"),
+        ("already_shrunk.csv", {}, "already shrunk.*as_given=true"),
+        ("limma_treat.csv", {}, "test a threshold.*as_given=true"),
+        ("seurat.csv", {"z": "avg_log2FC", "p": "p_val_adj"}, r"adjusted.*p=p_val`.*as_given=true"),
+        ("unnamed_sheet.xlsx", {}, "sheet=Main.*sheet=Sensitivity"),
+        ("tworow.xlsx", {}, "`z=@2` `s=@3`.*`z=@4` `s=@5`"),
         ("tworow.xlsx", {"z": "beta"}, "@2 or @4"),
         ("sumstats.vcf", {}, "is VCF"),
         ("rows.dta", {}, "is a Stata"),

@@ -121,28 +121,28 @@ def test_a_row_that_says_nothing_of_its_error_is_missing_not_exact():
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("a,b\n1,2", {}, r"--z COLUMN.*--s COLUMN.*The columns are 'a', 'b'"),
-        ("Z,SE\n1,2", {}, r"--z COLUMN.*--s 1 for z-scores.*'Z', 'SE'"),
-        ("Z,SE\n1,2", {"s": "SE"}, "--z COLUMN"),
-        ("Z,N\n1,2", {}, "--s 1 for z-scores"),
-        ("beta,p\n1,0.5", {}, r"no standard errors were found for 'beta'.*--p COLUMN.*'beta', 'p'"),
+        ("a,b\n1,2", {}, r"The columns are 'a', 'b'.*`z` `s`"),
+        ("Z,SE\n1,2", {}, r"'Z', 'SE'.*1 for z-scores"),
+        ("Z,SE\n1,2", {"s": "SE"}, "`z`"),
+        ("Z,N\n1,2", {}, "1 for z-scores"),
+        ("beta,p\n1,0.5", {}, r"no standard errors were found for 'beta'.*'beta', 'p'.*p=p"),
         ("logFC,t,B\n1,2,3", {}, "no standard errors"),
         ("beta,stat\n1,2", {}, "no standard errors"),
         ("Effect,FreqSE\n1,2", {}, "no standard errors"),
         ("beta,se,age\n1,2,3", {"z": "age"}, "no standard errors were found for 'age'"),
-        ("beta,estimate,se\n1,2,3", {}, "any of 'beta', 'estimate'. Choose with --z"),
+        ("beta,estimate,se\n1,2,3", {}, "any of 'beta', 'estimate'.*z=beta.*z=estimate"),
         ("x,beta,se\n1,2,3", {}, "any of 'x', 'beta'"),
         ("beta,OR,se\n1,NA,3\nNA,2,3", {}, "any of 'beta', 'OR'"),
-        ("beta,se,stderr\n1,2,3", {}, "any of 'se', 'stderr'. Choose with --s"),
+        ("beta,se,stderr\n1,2,3", {}, "any of 'se', 'stderr'.*s=se`.*s=stderr"),
         ("beta,beta,se\n1,2,3", {"z": "beta"}, "2 columns are named 'beta'"),
-        ("beta,se\n1,2", {"z": "b"}, "--z: there is no column 'b'. The columns are 'beta', 'se'"),
+        ("beta,se\n1,2", {"z": "b"}, "z: there is no column 'b'. The columns are 'beta', 'se'"),
         ("beta,se,beta.1,se.1\n1,2,3,4", {}, "any of 'beta', 'beta.1'"),
         ("beta,se\n1%,2%\n0.5,2%", {}, "line 3, column 'beta': '0.5' has no percent sign"),
         ("beta,log(P)\n1,-3", {"p": "log(P)"}, "natural or to base 10"),
         ("beta,p\n1,>0.05", {"p": "p"}, "'>0.05' is neither"),
         ("beta,se\n1,2", {"s": "beta"}, "cannot be both"),
         ("beta,se\n1,2", {"s": "se", "t": "se"}, "only one of"),
-        ("TEST,BETA,SE\nADD,1,2\nAGE,1,2", {}, "'ADD', 'AGE'.*--group-by TEST"),
+        ("TEST,BETA,SE\nADD,1,2\nAGE,1,2", {}, "'ADD', 'AGE'.*group_by=TEST"),
         ("OR,SE\n1,2\n-1,2", {}, "line 3, column 'OR': a ratio cannot be negative"),
         ("yi,vi\n1,-2", {}, "line 2, column 'vi': a variance"),
         ("logFC,P.Value\n1,7.3", {}, "line 2, column 'P.Value': a p-value must"),
@@ -171,11 +171,15 @@ def test_a_preview_gives_the_columns_or_the_problem():
         "s": "SE",
         "used": {"z": "log(OR)", "s": "SE"},
         "problem": None,
+        "are_numbers": [True] * 3,
+        "labels": [["007"], ["2"], ["1"]],
+        "repeats": [False] * 3,
+        "suggested": {"id": "id"},
     }
     unknown = preview(read_table(b"a,b\n1,2\n", TableOptions()), TableOptions())
     assert unknown["columns"] == ["a", "b"]
     assert unknown["used"] is None
-    assert "--z" in unknown["problem"]
+    assert unknown["cause"] in unknown["problem"] and "z" in unknown["remedies"][0].options
 
 
 def test_a_number_that_also_names_a_column_must_be_told_apart():

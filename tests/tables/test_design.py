@@ -32,7 +32,7 @@ def test_an_sd_is_divided_by_the_root_of_the_sample_size():
         "gain,spread,pupils\n3,4,16\n1,3,9", [3, 1], [1, 1], z="gain", sd="spread", sample_size="pupils"
     )
     assert_measures("mean,sd,n\n3,4,16\n1,3,9", [3, 1], [1, 1])
-    with pytest.raises(InputError, match="--sd needs the number of observations"):
+    with pytest.raises(InputError, match="standard deviations need the number of observations"):
         used("gain,spread\n3,4", z="gain", sd="spread")
 
 
@@ -79,5 +79,5 @@ def test_lead_variants_bring_their_effective_number_of_tests():
 
 
 def test_a_level_needs_its_interval():
-    with pytest.raises(InputError, match=r"--ci-level .* needs --ci"):
+    with pytest.raises(InputError, match=r"ci_level: .* needs `ci`"):
         fitted("beta,se\n1,1", ci_level=0.9)

@@ -169,7 +169,7 @@ def test_a_row_without_numbers_is_never_the_header(header, position, gap):
 @pytest.mark.parametrize("header", ["test,2019,2020", "test,2019"])
 def test_rows_do_not_vanish_when_the_header_is_numbers(header):
     rows = [header.replace("test", "a")] * 9
-    with pytest.raises(InputError, match=r"line 1 looks like data.*--header-line"):
+    with pytest.raises(InputError, match=r"line 1 looks like data.*header_line=11"):
         read("\n".join([header, *rows, re.sub(r"\d+", "soon", header), *rows]))
 
 
@@ -254,7 +254,7 @@ FAULTS = {
     "Arrow file is cut short": arrow(COLUMNS, pa.ipc.new_stream)[:-20],
     "xlsx workbook is cut short": workbook(results=ROWS)[:-40],
     "the file is binary": b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
-    "pass --encoding utf-16-le": CLEAN.encode("utf-16-le"),
+    "encoding=utf-16-le": CLEAN.encode("utf-16-le"),
     "text is damaged": CLEAN.encode("utf-16")[:-1],
     "line 5 has 1 field": CLEAN + "d",
     "line 2 is not a whole JSON object": '{"beta":1,"se":1}\n{"beta":1,',
@@ -264,7 +264,7 @@ FAULTS = {
     "a Python pickle": pickle.dumps(COLUMNS),
     "HTML or XML": "<table><tr><td>1</td></tr></table>",
     "an old .xls": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
-    "choose one with --sheet. The sheets are 'old', 'new'": workbook(old=ROWS, new=ROWS),
+    "The sheets are 'old', 'new'.*sheet=old.*sheet=new": workbook(old=ROWS, new=ROWS),
     "sheet 'a', row 6, column 'beta': '#DIV/0!'": workbook(a=[*ROWS, [], ["d", "#DIV/0!", 1]]),
     "no estimates were recognised": parquet({"beta": [True], "se": [1.0]}),
 }

@@ -117,8 +117,9 @@ def test_a_margin_has_its_level():
 
 def test_all_unknown_marks_are_named_at_once_and_the_advice_works():
     table = 'beta,se\n1,2\nNP,2\n"low, see note",2\n3,No Data\n'
-    with pytest.raises(InputError, match=r"""--missing='NP,"low, see note",No Data'$"""):
+    with pytest.raises(InputError, match="'NP' is neither a number") as raised:
         measured(table)
+    assert raised.value.remedies[0].options == {"missing": 'NP,"low, see note",No Data'}
     for given in ('NP,"low, see note",No Data', "NP,low, see note,No Data"):
         rows = shrink_table(table.encode(), TableOptions(missing=given)).request
         np.testing.assert_array_equal([rows["z"], rows["s"]], [[1, nan, nan, 3], [2, 2, 2, nan]])
@@ -153,7 +154,7 @@ def test_other_cells_of_several_numbers():
     with pytest.raises(InputError, match="could be a standard error, a margin of error or a standard dev"):
         measured("poll,share\na,45 ± 3", z="share")
     assert_measures("poll,share\na,45 ± 3", [45], [3 / Q975], z="share", margin="share")
-    with pytest.raises(InputError, match=r"any of 'crude', 'adjusted'. Choose their column with --z"):
+    with pytest.raises(InputError, match=r"any of 'crude', 'adjusted'. To choose their column, pass `z`"):
         used("term,crude,adjusted\na,2 (1-4),3 (2-5)")
 
 

@@ -182,7 +182,7 @@ def test_a_table_of_ratios_has_a_threshold_and_columns_on_its_own_scale(tmp_path
 def test_a_threshold_says_its_scale():
     (warning,) = measured(saved({"OR": RATIO, "SE": S}), threshold=1.1).warnings
     assert "1.1 on the log scale, which is a ratio of 3.004" in warning.message
-    with pytest.raises(InputError, match="--ratio-threshold is for ratios"):
+    with pytest.raises(InputError, match="ratio_threshold: is for ratios"):
         measured(saved({"beta": B, "SE": S}), ratio_threshold=1.1)
 
 
@@ -227,14 +227,14 @@ def test_counts_beside_a_test_are_not_taken_for_the_result():
 @pytest.mark.parametrize(
     ("header", "advice"),
     [
-        ("id,Final score,SE", "--z 'Final score' --s SE"),
-        ("id,income,margin", "--z income --margin margin"),
-        ("id,r,p-val", "--z r --p p-val"),
-        ("id,All impressions,Link clicks", "--events 'Link clicks' --trials 'All impressions'"),
+        ("id,Final score,SE", "`z=Final score` `s=SE`"),
+        ("id,income,margin", "`z=income` `margin=margin`"),
+        ("id,r,p-val", "`z=r` `p=p-val`"),
+        ("id,All impressions,Link clicks", "`events=Link clicks` `trials=All impressions`"),
     ],
 )
 def test_a_refusal_suggests_the_options(header, advice):
-    with pytest.raises(InputError, match=f"Perhaps {advice}\\."):
+    with pytest.raises(InputError, match=f"pass {advice}\\."):
         measured(f"{header}\na,3,0.5\n")
 
 
@@ -245,7 +245,7 @@ def test_a_row_of_prose_is_not_taken_for_the_header():
 
 def test_one_estimate_on_two_scales_is_not_two_conditions():
     table = {"bt_estimate": RATIO, "bt_se": S * RATIO, "statistic": T, "raw_estimate": B, "raw_se": S}
-    with pytest.raises(InputError, match="--z"):
+    with pytest.raises(InputError, match="`z`"):
         measured(saved(table))
 
 

@@ -136,7 +136,7 @@ def test_repeated_names_lose_no_column():
 
 def test_earlier_results_are_never_replaced():
     first, _ = written("beta,se\n1,1\n", "csv")
-    with pytest.raises(InputError, match=r"already has 'eb_mean'.*--prefix"):
+    with pytest.raises(InputError, match=r"already has 'eb_mean'.*`prefix`"):
         written(first, "csv")
     assert written(first, "csv", prefix="new_")[0].startswith(b"beta,se,eb_mean,new_mean\n")
 
@@ -176,5 +176,5 @@ def test_a_rare_type_is_written_in_every_format(text):
 def test_the_label_names_the_rows():
     data = b"id,town,beta,se\n1,Ayr,1,1\n2,Ely,2,1\n"
     assert "Ely" in shrink_table(data, TableOptions(label="town")).report("Towns")
-    with pytest.raises(InputError, match="--label: there is no column 'city'"):
+    with pytest.raises(InputError, match="label: there is no column 'city'"):
         shrink_table(data, TableOptions(label="city"))

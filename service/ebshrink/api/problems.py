@@ -39,7 +39,7 @@ class Problem(Exception):
             "code": self.code,
             "field": self.field,
             "row": self.row,
-            "cause": self.cause,
+            "cause": self.cause if self.remedies else None,
             "remedies": [asdict(each) for each in self.remedies] or None,
         }
         return {name: value for name, value in details.items() if value is not None}

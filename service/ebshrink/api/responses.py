@@ -126,5 +126,5 @@ class Problem(BaseModel):
     code: str = Field(description="What is wrong, for programs: `invalid_input`, `max_rows`, `queue_full`, …")
     field: str | None = Field(None, description="The field at fault.")
     row: int | None = Field(None, description="The first row at fault, counted from 0.")
-    cause: str | None = Field(None, description="Of `invalid_input`: `detail` without its remedies.")
+    cause: str | None = Field(None, description="With `remedies`: `detail` without them.")
     remedies: list[Remedy] | None = Field(None, description="The options that may put it right.")

@@ -46,8 +46,7 @@ def unrecognised(
         cause = "no estimates were recognised"
         remedies = [
             *_suggestion(source, estimates, options),
-            remedy("name the estimates", z=None),
-            *_NAMING_ERRORS,
+            remedy("name the estimates and their standard errors, or 1 for z-scores", z=None, s=None),
             remedy("name counts", events=None, trials=None),
             NAMING_CONDITIONS,
         ]
@@ -58,6 +57,12 @@ def _rivals(source: Source, pairs: list[tuple[int, Spread]]) -> tuple[str, list[
     rivals = sorted({z for z, _ in pairs})
     errors = sorted({column for _, spread in pairs for column in spread.columns})
     what, columns = ("estimates", rivals) if len(rivals) > 1 else ("standard errors", errors)
+    if len(rivals) > 1:
+        # Each estimate is offered with the errors that come next after it.
+        pairs = sorted(
+            pairs, key=lambda pair: (min(pair[1].columns, default=0) - pair[0]) % len(source.names)
+        )
+        pairs = [next(pair for pair in pairs if pair[0] == z) for z in rivals]
     remedies = [
         _using(source, z=[z], **{spread.kind: list(spread.columns)})
         for z, spread in pairs[:MOST_REMEDIES]

@@ -37,6 +37,10 @@ class InputFile:
         except TableTooLargeError as error:
             raise TableTooLargeError(f"{self.name}: {error}", error.field) from None
         except InputError as error:
+            if error.field and error.row is None:  # an option, which leads the message
+                raise TableError(
+                    f"in {self.name}, {error.reason}", error.field, None, error.remedies
+                ) from None
             raise TableError(f"{self.name}: {error.cause}", remedies=error.remedies) from None
         except OSError as error:
             raise OSError(

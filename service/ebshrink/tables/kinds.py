@@ -31,7 +31,7 @@ def as_the_table_shows(source: Source, options: TableOptions) -> TableOptions:
         options = replace(options, conditions=COLUMNS)
     if options.conditions not in (COLUMNS, FILES):
         raise TableError(
-            f"is {COLUMNS} or {FILES}, and not {quoted(options.conditions)}",
+            f"must be {COLUMNS} or {FILES}, and not {quoted(options.conditions)}",
             "conditions",
             remedies=[remedy("name a column that holds the conditions", condition=None)],
         )

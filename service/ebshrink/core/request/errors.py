@@ -22,7 +22,7 @@ class InputError(EbshrinkError, ValueError):
         self.reason = reason
         self.field = field
         self.row = row
-        self.remedies = remedies
+        self.remedies = tuple(remedies)
 
     @property
     def cause(self) -> str:

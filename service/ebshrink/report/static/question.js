@@ -164,7 +164,7 @@ export function refresh() {
     element("kind").value = isWide() ? "" : element("kind").value || "s";
   }
   element("wide").hidden = element("wide").disabled = !isWide();
-  if (!isWide() && element("layout").value === "wide") element("layout").value = "picked";
+  if (!isWide() && element("layout").value === "wide") [element("layout").value, question.value] = ["picked", "changed"];
   const possible = possibleQuestions();
   for (const each of question) each.closest("label").hidden = !possible.includes(each.value);
   if (!possible.includes(question.value)) question.value = possible[0];
