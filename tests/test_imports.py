@@ -34,7 +34,7 @@ LAYERS = [
     ["estimation"],
     ["tables"],
     ["wire"],
-    ["client", "api", "cluster"],
+    ["client", "api", "cluster", "r"],
     ["cli", "__main__"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

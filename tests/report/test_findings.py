@@ -119,6 +119,21 @@ def test_the_command_ends_with_the_answer_and_marks_its_rows(tmp_path, capsys):
     assert marks == ["eb_contender", "true", "false", "false"]
 
 
+def test_a_tables_own_words_and_signs_are_kept():
+    table = b"team,player,estimate,se\nA,p1,9%,0.1%\nA,p2,5%,0.1%\nB,p3,0.5%,0.1%\n"
+    (answer,) = shrink_table(table, TableOptions(threshold=1)).answers()
+    assert answer == "2 of 3 players are surely above 1%. The other 1 is surely below it."
+    (answer,) = shrink_table(table, TableOptions(top=3)).answers()
+    assert answer == "With only 3 players, there is no contest to be in the top 3."
+
+
+def test_ratios_around_1_add_up_by_their_differences_from_it():
+    ratio = 1 + 0.02 * stats.norm.ppf((np.arange(60) + 0.5) / 60)
+    table = as_csv({"estimate": ratio, "se": [0.02] * 60}).encode()
+    (answer,) = shrink_table(table, TableOptions(total="1")).answers()
+    assert answer.startswith("The true differences from 1 of the 60 rows add up to 0.0")
+
+
 @pytest.mark.parametrize("errors", ["x,y", "se b,se a"])
 def test_a_wide_tables_listed_errors_are_paired_by_name_or_else_in_order(errors):
     z, ones = sparse(50)[0], np.ones(50)

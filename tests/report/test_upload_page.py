@@ -356,6 +356,14 @@ def test_a_wide_table_is_fitted_jointly_unless_one_pair_is_chosen(page):
     expect(answer(page).get_by_text("Estimates: beta_liver. Standard errors: se_liver.")).to_be_visible()
 
 
+def test_picked_errors_whose_names_say_nothing_are_paired_in_the_order_of_picking(page):
+    choose(page, {"Liver": Z, "Lung": Z, "second": 2 * S, "first": S})
+    page.get_by_label("What do the conditions share?").check()
+    pick(page, "The estimates, one for each condition", "Liver", "Lung")
+    pick(page, "Their standard errors", "first", "second")
+    expect(page.locator("#paired")).to_have_text("The standard errors are first in Liver; second in Lung.")
+
+
 def test_plain_counts_are_recognised(page):
     choose(page, {"ad": list("abc"), "clicks": [3, 10, 0], "views": ["1,200", "2,000", "300"]})
     expect(page.locator("#holds")).to_have_value("trials")

@@ -48,7 +48,10 @@ class Changed(RowsFinding):
     @cached_property
     def answer(self) -> str:
         part = self.part
-        if selection_in(part.prior.get("noise", {})) and (share := self._curse(part.known)) >= _LEAST_CURSE:
+        if (
+            selection_in(part.prior.get("noise", {}))
+            and (share := self._curse(part.known, 0.0)) >= _LEAST_CURSE
+        ):
             return (
                 f"The winner's curse makes up about {percent(share)} of the measured effects of these "
                 f"{counted(len(part.known), self.scored.noun)}{self._typical_hit()}. {self._count()}"
@@ -76,9 +79,9 @@ class Changed(RowsFinding):
         sides = f": {above:,} above and {count - above:,} below" * bool(count)
         return f"{rows} clearly {verb(count, 'differs', 'differ')} from {part.reference_words}{sides}."
 
-    def _curse(self, rows: Indices) -> float:
-        """The share of these rows' distances from the reference that shrinkage takes away."""
-        raw, mean = ((each - self._references)[rows] for each in (self.part.raw, self.part["mean"]))
+    def _curse(self, rows: Indices, origin: Array | float) -> float:
+        """The share of these rows' distances from the origin that shrinkage takes away."""
+        raw, mean = ((each - origin)[rows] for each in (self.part.raw, self.part["mean"]))
         return float(1 - np.nansum(np.sign(raw) * mean) / max(np.nansum(np.abs(raw)), np.finfo(float).tiny))
 
     def _typical_hit(self) -> str:
@@ -100,12 +103,15 @@ class Changed(RowsFinding):
             f"these discoveries are expected to be wrong: on the other side of {part.reference_words}, or "
             "exactly there."
         )
-        if selection and (others := len(part.known) - count):
+        if selection and not part.reference and (others := len(part.known) - count):
             notes.append(
                 f"The other {others:,} passed the cut too, but so narrowly that among all the tests behind "
                 "this list, many such would pass by luck alone."
             )
-        elif not selection and (share := self._curse(np.flatnonzero(self.marked))) >= _LEAST_CURSE:
+        elif (
+            not selection
+            and (share := self._curse(np.flatnonzero(self.marked), self._references)) >= _LEAST_CURSE
+        ):
             notes.append(f"Luck makes up about {percent(share)} of their measured size: the winner's curse.")
         if exact := int(np.isin(part.places[self.marked], self.scored.table.exact).sum()):
             notes.append(f"The count includes {counted(exact, 'row')} with a standard error of 0.")
@@ -150,7 +156,7 @@ class Changed(RowsFinding):
 
 class Beats(RowsFinding):
     question, mark, marked_as = "What beats a value?", "beats", "Beats it"
-    needs = ("mean", "lower", "upper", "beats")
+    needs = ("mean", "probability_above", "probability_below", "beats")
 
     @classmethod
     def strengths(cls, scored: Scored) -> Array:
@@ -167,7 +173,9 @@ class Beats(RowsFinding):
     @cached_property
     def answer(self) -> str:
         part, count, is_lower = self.part, int(self.marked.sum()), self.options.lower_is_better
-        short = int((part["lower"] > self.line if is_lower else part["upper"] < self.line).sum())
+        short = int(
+            (part["probability_above" if is_lower else "probability_below"] >= self.options.level).sum()
+        )
         unsure = len(part.known) - count - short
         rest = [
             f"{short:,} {verb(short, 'is', 'are')} surely {'above' if is_lower else 'below'} it"
@@ -190,7 +198,6 @@ class Beats(RowsFinding):
     @property
     def listings(self) -> list[Listing]:
         side, value = "below" if self.options.lower_is_better else "above", self.units.exact(self.line)
-        self.scored.complete([f"probability_{side}"])
         chances = list(map(chance, self.part[f"probability_{side}"][self.rows]))
         title = (
             f"Surely {side} {value}" if self.marked.any() else f"The closest to being surely {side} {value}"

@@ -25,9 +25,9 @@ def _asked_of(scored: Scored) -> list[type[RowsFinding]]:
         or not scored.result.posterior.keys().isdisjoint(RANK_OUTPUTS),
         Beats: request.threshold is not None and not are_arms,
         Varies: any(each.population for each in scored.groups),
-        Ship: are_arms,
+        Ship: "ship" in scored.result.posterior,
     }
-    return [kind for kind, holds in is_asked.items() if holds] or [Changed]
+    return [kind for kind, holds in is_asked.items() if holds] or [Ship if are_arms else Changed]
 
 
 def findings_of(result: Result, origin: Origin | None = None, *, at_hand: bool = False) -> list[Finding]:

@@ -16,11 +16,16 @@ class Leads(RowsFinding):
 
     @classmethod
     def strengths(cls, scored: Scored) -> Array:
-        return scored.by_group(scored.columns["probability_top"] >= scored.request.level)
+        return _is_contest(scored) * scored.by_group(
+            scored.columns["probability_top"] >= scored.request.level
+        )
 
     @classmethod
     def overall(cls, scored: Scored, where: str) -> str:
-        sure, fair = int(cls.strengths(scored).sum()), int(scored.columns["contender"].sum())
+        sure, fair = (
+            int(cls.strengths(scored).sum()),
+            int(scored.by_group(scored.columns["contender"]) @ _is_contest(scored)),
+        )
         others = f"{'Another' if sure else 'But'} {fair - sure:,} {verb(fair - sure, 'has', 'have')}"
         rows = counted(sure, scored.noun) if sure else f"No {scored.noun}"
         return (
@@ -40,6 +45,8 @@ class Leads(RowsFinding):
     def answer(self) -> str:
         chances, rows, place = self.part["probability_top"], self.rows, _place(self.scored)
         field = counted(len(self.part.known), self.scored.noun)
+        if len(self.part.known) <= _top(self.scored):
+            return f"With only {field}, there is no contest to be {place}."
         sure = rows[chances[rows] >= self.options.level]
         count = int((chances >= self.options.level).sum())
         if count:
@@ -75,8 +82,17 @@ class Leads(RowsFinding):
         return self._listing(f"{who} of being {_place(self.scored)}", own, MOST_ROWS, own_first=True)
 
 
+def _top(scored: Scored) -> int:
+    return getattr(scored.request, "top", None) or 1
+
+
+def _is_contest(scored: Scored) -> Mask:
+    """For each group, whether some row must miss the top."""
+    return scored.by_group(~np.isnan(scored.columns["mean"])) > _top(scored)
+
+
 def _place(scored: Scored) -> str:
-    top, is_lower = getattr(scored.request, "top", None) or 1, scored.request.lower_is_better
+    top, is_lower = _top(scored), scored.request.lower_is_better
     if top == 1:
         return "the lowest" if is_lower else "the highest"
     return f"in the {'lowest' if is_lower else 'top'} {top:,}"

@@ -31,6 +31,7 @@ class Origin:
     names: Callable[[], Sequence[object] | None] = lambda: None
     noun: str = "row"
     are_ratios: bool = False
+    are_percentages: bool = False
     weights: Array | None = None
     # Before the names of the new columns.
     prefix: str = ""
@@ -105,9 +106,12 @@ class Scored(Named):
     def units(self) -> Units:
         request = self.request
         are_shares = getattr(request, "trials", None) is not None
+        are_written = self.origin.are_percentages
         if isinstance(request, ArmsRequest):
-            return PERCENT if request.relative else POINTS if are_shares else PLAIN
-        return PERCENT if are_shares else RATIOS if self.origin.are_ratios else PLAIN
+            of_means = Units(sign=" points") if are_written else PLAIN
+            return PERCENT if request.relative else POINTS if are_shares else of_means
+        of_estimates = RATIOS if self.origin.are_ratios else Units(sign="%") if are_written else PLAIN
+        return PERCENT if are_shares else of_estimates
 
     @property
     def effect(self) -> str:

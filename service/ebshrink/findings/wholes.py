@@ -1,16 +1,17 @@
 """What the effects add up to, and how much they vary."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ebshrink.core.numerics.arrays import Array, Indices, Mask
 from ebshrink.core.request.inputs import numbers
-from ebshrink.core.request.results import Population
+from ebshrink.core.request.results import GroupFit, Population
 from ebshrink.findings.finding import CLOSEST_ROWS, SHOWN_ROWS, Listing, RowsFinding
 from ebshrink.findings.scored import Scored
-from ebshrink.findings.words import PERCENT, POINTS, Units, counted, number, percent, plural
+from ebshrink.findings.words import Units, counted, number, percent, plural
 
 
 def _clearances(figures: Iterable[tuple[float, float, float] | None]) -> Array:
@@ -20,8 +21,22 @@ def _clearances(figures: Iterable[tuple[float, float, float] | None]) -> Array:
         return np.asarray(np.nan_to_num(value / (value - np.where(value > 0, lower, upper))))
 
 
-def _nothing(units: Units) -> str:
-    return "a ratio of 1" if units.are_ratios else "0"
+def _weights(scored: Scored) -> Array:
+    given = scored.origin.weights
+    if given is None:
+        given = numbers(getattr(scored.request, "weights", 1.0), "weights", scored.count)
+    return np.where(np.isnan(scored.columns["mean"]) | scored.is_control, 0.0, given)
+
+
+def _reference(group: GroupFit) -> float:
+    reference = group.prior.get("reference", 0.0) if group.prior else 0.0
+    return 0.0 if reference == "mode" else float(reference)
+
+
+def _beyond_reference(group: GroupFit, weight: float) -> tuple[float, float, float] | None:
+    """Where 1 stands for no effect, it is the differences from 1 that add up."""
+    total, nothing = group.total, weight * _reference(group)
+    return (total["mean"] - nothing, total["lower"] - nothing, total["upper"] - nothing) if total else None
 
 
 class AddsUp(RowsFinding):
@@ -29,21 +44,18 @@ class AddsUp(RowsFinding):
 
     @classmethod
     def strengths(cls, scored: Scored) -> Array:
-        totals = (each.total for each in scored.groups)
-        return _clearances((it["mean"], it["lower"], it["upper"]) if it else None for it in totals)
+        sizes = scored.by_group(_weights(scored)).tolist()
+        return _clearances(map(_beyond_reference, scored.groups, sizes))
 
     @classmethod
     def overall(cls, scored: Scored, where: str) -> str:
         if not where:
-            return f"No group's total clearly differs from {_nothing(scored.units)}."
-        return f"The total clearly differs from {_nothing(scored.units)}{where.removeprefix(',')}."
+            return "In no group is the total clearly a gain or a loss."
+        return f"The total is clearly a gain or a loss{where.removeprefix(',')}."
 
     @cached_property
     def _weights(self) -> Array:
-        given = self.scored.origin.weights
-        if given is None:
-            given = numbers(getattr(self.options, "weights", 1.0), "weights", self.scored.count)
-        return np.where(np.isnan(self.part["mean"]) | self.part.is_control, 0.0, given[self.part.places])
+        return _weights(self.scored)[self.part.places]
 
     @cached_property
     def marked(self) -> Mask:
@@ -55,24 +67,31 @@ class AddsUp(RowsFinding):
 
     @cached_property
     def answer(self) -> str:
-        total, count, units = self.part.group.total, int(self.marked.sum()), self.units
+        part, count, units = self.part, int(self.marked.sum()), self.units
+        total, reference = _beyond_reference(part.group, float(self._weights.sum())), _reference(part.group)
         if not (total and count):
             return f"No {self.scored.noun} has a weight in the total."
-        stated = units.stated(total["mean"], total["lower"], total["upper"], self.options.level)
-        raw = float(self._weights[self.marked] @ self.part.raw[self.marked])
-        chosen = "" if count == len(self.part.known) else "chosen "
-        rows = f"{plural(self.scored.effect)} of the {counted(count, chosen + self.scored.noun)}"
+        raw = float(self._weights[self.marked] @ (part.raw[self.marked] - reference))
+        chosen = "chosen " * (count < len(part.known) - int(part.is_control[part.known].sum()))
+        what = f"differences from {part.reference_words}" if reference else plural(self.scored.effect)
+        stated = units.stated(*total, self.options.level)
         action = "multiply to" if units.are_ratios else "add up to"
         return (
-            f"{'With their weights, the' if self._is_weighted else 'The'} true {rows} {action} {stated}. "
-            f"As measured, they {action} {units.about(raw, total['upper'] - total['lower'])}."
+            f"{'With their weights, the' if self._is_weighted else 'The'} true {what} of the "
+            f"{counted(count, chosen + self.scored.noun)} {action} {stated}. "
+            f"As measured, they {action} {units.about(raw, total[2] - total[1])}."
         )
 
     @property
     def notes(self) -> list[str]:
-        return [
-            "Rows that are chosen for their results were partly lucky. The true total leaves that luck out."
-        ]
+        notes = ["Rows that are chosen for their results were partly lucky. The true total leaves luck out."]
+        controls = (
+            self.scored.arms.control[self.part.places[self.marked]].tolist() if self.scored.arms else []
+        )
+        has_rivals = len(set(controls)) < len(controls)
+        return (
+            notes + ["Some of these arms are rivals in one experiment, and could not all ship."] * has_rivals
+        )
 
     @cached_property
     def rows(self) -> Indices:
@@ -92,7 +111,7 @@ def _in_words(found: Population, units: Units, effect: str, level: float) -> str
     if np.isnan(found.mean.estimate):
         return "One row cannot show how effects vary."
     # A spread of percentages is in points.
-    in_points = POINTS if units is PERCENT else units
+    in_points = replace(units, sign=" points") if units.sign else units
     mean = units.stated(found.mean.estimate, found.mean.lower, found.mean.upper, level)
     sd = in_points.stated(found.sd.estimate, found.sd.lower, found.sd.upper, level)
     left = "Beyond what the covariates explain, they" if found.explained_sd is not None else "They"

@@ -14,7 +14,10 @@ from ebshrink.tables.options import SPREADS, TableOptions
 from ebshrink.tables.source import Source
 
 NAMING_CONDITIONS = remedy(
-    "name many conditions' columns, by lists or by patterns such as 'beta_*'", z=None, s=None
+    "name many conditions' columns, by lists or by patterns such as 'beta_*'",
+    conditions="columns",
+    z=None,
+    s=None,
 )
 _NAMING_ERRORS = (
     remedy("name standard errors, or 1 for z-scores", s=None),

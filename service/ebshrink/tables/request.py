@@ -75,8 +75,8 @@ def estimate_keywords(options: TableOptions) -> dict[str, Any]:
 def _asked_outputs(options: TableOptions) -> list[str]:
     """A threshold or a top is a question, whose columns join the default ones."""
     has_threshold = options.threshold is not None or options.ratio_threshold is not None
-    side = "probability_below" if options.lower_is_better else "probability_above"
-    return [side, "beats"] * has_threshold + [*RANK_OUTPUTS] * (options.top is not None)
+    of_threshold = ["probability_above", "probability_below", "beats"]
+    return of_threshold * has_threshold + [*RANK_OUTPUTS] * (options.top is not None)
 
 
 def with_implied(keywords: dict[str, Any], columns: ColumnRoles) -> dict[str, Any]:

@@ -26,10 +26,15 @@ _NOUNS = {
 } | {"snp": "variant", "rs": "variant"}
 
 
-def row_noun(names: Sequence[str]) -> str | None:
-    """What the rows are, if one of these plain names of columns says, as `gene_id` does."""
-    stems = (re.sub(r"_?(id|name|symbol)$", "", name) for name in names)
-    return next((_NOUNS[stem] for stem in stems if stem in _NOUNS), None)
+def noun_of(name: str) -> str | None:
+    """What a column of this plain name lists, if it says, as `gene_id` does."""
+    return _NOUNS.get(re.sub(r"_?(id|name|symbol)$", "", name))
+
+
+def tells_apart(table: pa.Table, columns: Sequence[int]) -> bool:
+    head = readable(table[:_SAMPLE_ROWS].select(columns))
+    labels = set(zip(*(as_text(each).to_pylist() for each in head.columns), strict=True))
+    return bool(len(labels) >= _DISTINCT_ENOUGH * head.num_rows)
 
 
 def row_labels(

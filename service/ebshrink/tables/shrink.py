@@ -30,7 +30,7 @@ from ebshrink.tables.ratios import ratio_columns
 from ebshrink.tables.reading import read_table
 from ebshrink.tables.request import estimate_keywords, with_implied
 from ebshrink.tables.row_ids import id_columns
-from ebshrink.tables.row_labels import row_labels, row_noun
+from ebshrink.tables.row_labels import noun_of, row_labels, tells_apart
 from ebshrink.tables.source import Source
 from ebshrink.tables.totals import read_weights, with_totals
 from ebshrink.tables.vocabulary import IDS, plain_name
@@ -111,19 +111,25 @@ class Shrunk:
         measured = {*self.columns.read, *files}
         return row_labels(self.source.table, measured, self.request.get("group"), self._label_column)
 
+    def _noun(self) -> str:
+        if isinstance(self.result, JointEstimate) and self.options.conditions != COLUMNS:
+            return (
+                noun_of("" if self._label_column is None else self.source.plain[self._label_column]) or "id"
+            )
+        grouping = group_columns(self.source.names, self.options)
+        columns = range(len(self.source.names)) if self._label_column is None else [self._label_column]
+        nouns = ((column, noun_of(self.source.plain[column])) for column in columns if column not in grouping)
+        return next((it for at, it in nouns if it and tells_apart(self.source.table, [at, *grouping])), "row")
+
     @cached_property
     def origin(self) -> Origin:
-        names, chosen = self.source.plain, self._label_column
         roles = self.columns.roles if isinstance(self.columns, WideColumns) else [self.columns]
-        others = {*self.columns.read, *group_columns(self.source.names, self.options)}
-        noun = row_noun(
-            [names[chosen]] if chosen is not None else [it for at, it in enumerate(names) if at not in others]
-        )
-        is_long = isinstance(self.result, JointEstimate) and self.options.conditions != COLUMNS
+        head = self.source.table[:1].select([roles[0].in_table(roles[0].z)])
         return Origin(
             names=self.names,
-            noun=noun or ("id" if is_long else "row"),
+            noun=self._noun(),
             are_ratios=all(each.log for each in roles),
+            are_percentages=str(head.column(0).to_pylist()[0]).strip().endswith("%"),
             weights=self.weights,
             prefix=self.options.prefix,
             written=self.options.named_outputs(),

@@ -39,7 +39,7 @@ from ebshrink.core.numerics.arrays import lazy
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.families.registry import AUTO, FAMILIES, families_for
 from ebshrink.core.request.covariate_columns import OWN_ERROR
-from ebshrink.core.request.notices import notice
+from ebshrink.core.request.notices import Notice, advised, notice
 from ebshrink.core.request.options import ESTIMATE
 from ebshrink.core.request.prior import Prior
 
@@ -89,8 +89,7 @@ class Contest:
         for found in self.candidates(datasets):
             winner = noted(best(found), self.asked)
             if winner.asked.prior.mode == ESTIMATE != self.asked.prior.mode:
-                where = "moves with the covariates, about" if winner.asked.moves_mode else "was estimated at"
-                winner = winner.led_by(notice("mode_estimated", f"The mode {where} {winner.prior.mode:.4g}."))
+                winner = winner.led_by(_freed_mode(winner, has_covariates=self.asked.dependence is not None))
             if self.is_auto:
                 winner = winner.led_by(
                     notice("auto_prior", f"{winner.family.name} ranked first of {len(found)}.")
@@ -158,6 +157,13 @@ class Contest:
             if is_sure and not self.is_comparison
             else NO_INCUMBENT
         )
+
+
+def _freed_mode(fit: Candidate, *, has_covariates: bool) -> Notice:
+    if not (has_covariates and fit.asked.moves_mode):
+        return notice("mode_estimated", f"The mode was estimated at {fit.prior.mode:.4g}.")
+    cause = "The estimates' centre moves with the covariates, so each row is shrunk towards its own."
+    return advised("mode_estimated", cause)
 
 
 def _earns(freed: Candidate, fit: Candidate, extra_penalty: float) -> bool:

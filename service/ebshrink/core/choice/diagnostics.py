@@ -102,7 +102,7 @@ def _add_misfits(fits: Sequence[Candidate], notices: Sequence[list[Notice]]) -> 
     for each, found, most in zip(fits, notices, _most_nulls(whole).tolist(), strict=True):
         # The advice is to count by s_value, which says nothing of the mode unless that is the reference.
         if most - each.model.pi > _FAR_MORE_NULLS and each.reference == each.prior.mode:
-            allowed = f"The data allow up to {most:.0%} of the effects to be exactly at the mode"
+            allowed = f"The data allow up to {most:.0%} of the effects to be null"
             if each.family.has_point_mass(each.asked.prior):
                 found.append(notice("few_nulls", f"{allowed}, and the fit has {each.model.pi:.0%}."))
             else:

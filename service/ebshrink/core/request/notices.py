@@ -49,10 +49,9 @@ MEANINGS = {
     "the same as inflated noise, and are then shrunk away.",
     "wrong_side": "Some rows lie far on the side of the mode where this prior allows no effect, so their "
     "estimates are wrong.",
-    "no_null": "This prior has no point mass there, so that no row seems null is the family's doing. Count "
-    "discoveries by s-values or q-values, which allow for nulls.",
-    "few_nulls": "That few rows seem null is the family's doing. Count discoveries by s-values or q-values, "
-    "which allow for more.",
+    "no_null": "This prior cannot hold an effect that is exactly there, so it finds none. The intervals and "
+    "discoveries allow for such effects, and null probabilities do not.",
+    "few_nulls": "The intervals and discoveries allow for that, and null probabilities do not.",
     "mode_estimated": "The estimates plainly do not gather about 0, so they are shrunk towards their own "
     "centre. That does not change what they are compared with.",
     "prior_taken_as_known": "This prior was saved without the uncertainty of its fit, or has been changed "

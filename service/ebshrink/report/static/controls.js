@@ -5,6 +5,7 @@ const OWN_ERROR = "s";
 export const controls = [...document.querySelectorAll("#question-step :is(select, input:not([type=radio]), .picks)")];
 const readingControls = [...document.getElementById("reading-form").elements];
 let columns = [];
+let turns = 0;
 
 const isPicks = (control) => control.matches(".picks");
 const boxes = (control) => [...control.querySelectorAll("input")];
@@ -39,7 +40,10 @@ export function offerColumns(seen) {
 
 function box([name, value]) {
   const label = document.createElement("label");
-  label.append(Object.assign(document.createElement("input"), { type: "checkbox", value }), name);
+  const input = Object.assign(document.createElement("input"), { type: "checkbox", value });
+  // Lists are in the order of picking, which pairs estimates with their errors.
+  input.addEventListener("click", () => (input.dataset.turn = turns++));
+  label.append(input, name);
   return label;
 }
 
@@ -61,7 +65,7 @@ const placeOf = (text) => (/^@\d+$/.test(text) ? text.slice(1) - 1 : columns.fin
 /** As its option takes it. It is empty where nothing is chosen. */
 export function textOf(control) {
   if (isPicks(control)) {
-    const chosen = boxes(control).filter((each) => each.checked);
+    const chosen = boxes(control).filter((each) => each.checked).sort((one, other) => one.dataset.turn - other.dataset.turn);
     return chosen.map(({ value, dataset }) => (value === OWN_ERROR ? value : typed(value) + (dataset.suffix ?? ""))).join(",");
   }
   if (isColumn(control)) return placesOf(control).map(typed).join();
@@ -75,6 +79,7 @@ export function setText(control, text, name = text) {
     const values = items.map(([, column]) => String(column === OWN_ERROR ? column : placeOf(column)));
     for (const each of boxes(control)) {
       each.checked = values.includes(each.value);
+      each.dataset.turn = values.indexOf(each.value) - values.length;
       each.dataset.suffix = items[values.indexOf(each.value)]?.[2] ?? "";
     }
     return !values.includes("-1");
@@ -83,7 +88,7 @@ export function setText(control, text, name = text) {
     control.selectedIndex = text ? placeOf(text) + 1 : 0;
     return !text || control.selectedIndex > 0;
   }
-  if (control.options && ![...control.options].some(({ value }) => value === text)) control.add(new Option(name, text));
+  if (control.options && ![...control.options].some(({ value }) => value === text)) control.add(Object.assign(new Option(name, text), { className: "added" }));
   control[control.type === "checkbox" ? "checked" : "value"] = text;
   return true;
 }

@@ -8,6 +8,7 @@ const form = element("question-step");
 const question = form.elements.question;
 const named = (option) => controls.find((each) => each.name === option);
 const columnControls = controls.filter((each) => element("columns").contains(each));
+const pickedControls = controls.filter((each) => each.dataset.kinds === "picked");
 const DEFAULT = { family: "The default", description: "Chosen to suit the rows, and right for most tables." };
 const AUTO = { family: "auto", description: "Fits several families and keeps the best. It takes longer." };
 const DEFAULT_PREFIX = "eb_";
@@ -62,6 +63,7 @@ export function showTable(inspected, file) {
 
 function showRecognised() {
   const { used, suggested } = seen;
+  for (const each of form.querySelectorAll("option.added")) each.remove();
   form.reset();
   for (const option of ["trials", "exposure"].filter((each) => used?.[each])) {
     element("holds").value = option;
@@ -87,9 +89,10 @@ function showRecognised() {
 
 /** Whether this file is the earlier one, mended: most of its first cells are the same, or its names are. */
 function isCopyOf(earlier) {
-  const [cells, earlierCells] = [seen.rows.flat().filter(Boolean), new Set(earlier.rows.flat())];
+  // Short cells, such as 0 and 1, are in every file.
+  const [cells, earlierCells] = [[...new Set(seen.rows.flat())].filter((cell) => cell.length > 2), new Set(earlier.rows.flat())];
   const names = ({ file, columns }) => JSON.stringify([file.name, columns]);
-  return 2 * cells.filter((cell) => earlierCells.has(cell)).length > cells.length || names(seen) === names(earlier);
+  return 3 * cells.filter((cell) => earlierCells.has(cell)).length > 2 * cells.length || names(seen) === names(earlier);
 }
 
 function row(tag, cells) {
@@ -180,13 +183,16 @@ export function refresh() {
 
   const isPicked = current.includes("picked");
   element("used").hidden = isPicked || !reading.used;
+  const pairs = reading.used?.condition ? `The standard errors are ${reading.used.s}.` : (reading.cause ?? "");
+  element("paired").textContent = placesOf(pickedControls[0]).length > 1 ? pairs.replace(/^s: lists/, "That is") : "";
   element("problem").hidden = isPicked || !reading.problem;
   element("prior-description").textContent = (priors.find(({ family }) => family === element("family").value) ?? DEFAULT).description;
   const arePoints = current.includes("arms") && !named("relative").checked;
   const unit = current.includes("ratios") ? ", as a ratio" : !current.includes("shares") ? "" : arePoints ? ", in points" : ", in %";
   for (const each of form.querySelectorAll(".unit")) each.textContent = unit;
-  named("reference").placeholder = current.includes("alone") ? Number(current.includes("ratios")) : "The average rate";
-  for (const each of form.querySelectorAll("[name=reference], [name=threshold]")) each.min = current.includes("ratios") ? 1e-300 : "";
+  named("reference").placeholder = current.includes("alone") ? "No effect" : "The average rate";
+  const [min, max] = current.includes("ratios") ? [1e-300, ""] : current.includes("rates-of-trials") ? [0, 100] : ["", ""];
+  for (const each of form.querySelectorAll("[name=reference], [name=threshold]")) Object.assign(each, { min, max });
   for (const [option, least] of [["z", 2], ["id", 1]]) requirePicks(form.querySelector(`.picks[name=${option}]`), least);
   offerArms();
   nameOutputs(current);
@@ -237,7 +243,7 @@ function queryOf(some) {
 }
 
 /** Columns that are as they were recognised are left to the service, which knows more of them than their names. */
-export const chosenColumns = () => (hasOwnColumns() ? queryOf(columnControls) : {});
+export const chosenColumns = () => queryOf(kinds().includes("picked") ? pickedControls : hasOwnColumns() ? columnControls : []);
 
 /** The form as the query of v1/tables and v1/report. */
 export function chosenOptions() {
@@ -252,11 +258,11 @@ export function chosenOptions() {
     delete query.threshold;
   }
   if (current.includes("varies")) query.population = true;
-  // These two compare the rows with each other, so 0 is nothing special.
-  const isAmongRows = current.includes("alone") && ["leads", "varies"].includes(question.value);
-  if (isAmongRows && !query.prior) query.mode ??= "estimate";
   return { ...query, prefix: prefix(), outputs: outputs().join(",") };
 }
+
+// A lift that was typed in points is not the same in per cent.
+named("relative").addEventListener("input", () => (controlNamed("threshold").value = ""));
 
 // A field that is wrong cannot say so from inside a closed fold.
 form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);

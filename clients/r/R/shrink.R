@@ -1,0 +1,74 @@
+eb_shrink <- function(x, ..., coef = NULL) {
+  table <- as_results(x, coef)
+  options <- with_saved(named(list(...)))
+  if (!is.null(options[["groups"]])) options[c("prior", "groups")] <- list(options["groups"], NULL)
+  # Row names go first, without a heading, as write.csv() has them.
+  labels <- own_labels(table)
+  columns <- c(if (!is.null(labels)) stats::setNames(list(labels), ""), Filter(is_flat, as.list(table)))
+  answer <- checked(python("tables")$shrink(
+    as.list(enc2utf8(names(columns))), unname(lapply(columns, as_column)), to_json(named(options))
+  ))
+  table[names(answer$posterior)] <- lapply(answer$posterior, from_array)
+  fields <- c(with_priors(from_json(answer$summary)), list(options = list(...)))
+  structure(table, fit = fields, class = unique(c("eb_table", class(table))))
+}
+
+is_flat <- function(column) is.atomic(column) && NCOL(column) == 1
+
+# Each package's results, by the components that its help pages document.
+as_results <- function(x, coef) {
+  if (inherits(x, "MArrayLM")) {
+    return(limma_results(x, coef))
+  }
+  if (inherits(x, c("DGELRT", "DGEExact", "TopTags"))) {
+    return(x$table)
+  }
+  if (inherits(x, "rma.uni")) {
+    return(data.frame(study = x$slab[x$not.na], yi = as.double(x$yi), vi = as.double(x$vi)))
+  }
+  if (inherits(x, "DESeqDataSet")) refuse("x: pass DESeq2's results(), and not the data set")
+  if (!(is.data.frame(x) || is.matrix(x) || inherits(x, "DataFrame"))) {
+    refuse("x: must be a data frame, or the results of DESeq2, limma, edgeR or metafor. For vectors, use eb_estimate()")
+  }
+  if (is.data.frame(x) && !inherits(x, c("escalc", "data.table"))) x else as.data.frame(x)
+}
+
+limma_results <- function(x, coef) {
+  if (is.null(x$t)) refuse("x: run limma's eBayes() on this fit first")
+  if (!is.null(x$treat.lfc) && x$treat.lfc > 0) refuse("x: limma's treat() tests a threshold. Use eBayes()")
+  choices <- if (is.null(colnames(x$t))) seq_len(ncol(x$t)) else setdiff(colnames(x$t), "(Intercept)")
+  if (is.null(coef) && length(choices) != 1) refuse("coef: choose one of ", paste(choices, collapse = ", "))
+  coef <- if (is.null(coef)) choices else coef
+  columns <- list(logFC = x$coefficients[, coef], AveExpr = x$Amean, t = x$t[, coef], P.Value = x$p.value[, coef])
+  as_frame(lapply(named(columns), unname), rownames(x$t))
+}
+
+summary.eb_table <- function(object, ...) {
+  fields <- attr(object, "fit")
+  rows <- sum(vapply(if (is.null(fields[["groups"]])) list(fields) else fields$groups, function(each) as.double(each$fit$n), 0))
+  # A part of the table is only a data frame. A long one has several rows for each of the fit's.
+  is_whole <- !is.null(fields) && (rows == nrow(object) || !is.null(fields[["sharing"]]))
+  if (is_whole) as_summary(fields, fields$answers) else NextMethod()
+}
+
+predict.eb_table <- function(object, newdata, ...) {
+  options <- attr(object, "fit")$options
+  options <- options[setdiff(names(options), c("prior", "mode", "reference"))]
+  do.call(eb_shrink, c(list(newdata, prior = object), utils::modifyList(options, list(...))))
+}
+
+plot.eb_table <- function(x, ...) {
+  fields <- attr(x, "fit")
+  used <- fields[["used"]]
+  means <- x[[paste0(fields$prefix, "mean")]]
+  if (is.null(means)) refuse("plot() needs the column mean, which a wide table has for each condition")
+  if (!is.null(used[["arm"]])) {
+    return(plot_shrinkage(x[[paste0(fields$prefix, "raw_lift")]], means, "Measured lift", ...))
+  }
+  if (!is.null(used[["events"]])) {
+    size <- c(used[["trials"]], used[["exposure"]])
+    return(plot_shrinkage(x[[used$events]] / if (size %in% names(x)) x[[size]] else as.double(size), means, "Measured rate", ...))
+  }
+  raw <- if (used$z %in% names(x)) x[[used$z]] else log(x[[sub("^log\\((.*)\\)$", "\\1", used$z)]])
+  plot_shrinkage(raw, means, used$z, ...)
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(ebshrink)
+
+test_check("ebshrink")

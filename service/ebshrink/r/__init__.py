@@ -1,0 +1,1 @@
+"""The Python side of the R package in `clients/r`, which only converts and prints."""
