@@ -1,4 +1,4 @@
-"""Several inputs into one file, and names that are not files."""
+"""Several inputs into one file."""
 
 import json
 from pathlib import Path
@@ -66,22 +66,3 @@ def test_a_fault_names_its_own_file_and_line(halves, command, text, message):
 
 def test_no_input_is_overwritten(halves, command):
     assert "would overwrite the input b.tsv" in command(*halves, "-o", "b.tsv")[2]
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        "s3://bucket/in.csv",
-        "in.csv gs://bucket/*.csv -o out/",
-        "in.csv -o s3://bucket/out/",
-        "in.csv -o simplecache::s3://bucket/out.csv",
-        "in.csv --summary abfs://bucket/fit.json",
-        "in.csv --report file:///report.html",
-        "in.csv --prior https://name:secret@example.invalid/fit.json",
-    ],
-)
-def test_a_url_is_refused_wherever_it_stands(folder, command, arguments):
-    code, output, messages = command(*arguments.split())
-    assert (code, output, [path.name for path in folder.iterdir()]) == (1, "", ["in.csv"])
-    assert "is a URL" in messages
-    assert "secret" not in messages

@@ -59,7 +59,7 @@ def test_a_failure_while_writing_leaves_the_earlier_result_whole(folder, command
 
 def test_a_swap_that_is_cut_short_is_unreadable_until_the_next_run(folder, command, monkeypatch):
     command("parts", "-o", "out/")
-    finished, rename = contents(), Path.rename
+    finished, rename = contents(), Path.replace
 
     def interrupt(path, target):
         if path.name == "part-00002":
@@ -67,7 +67,7 @@ def test_a_swap_that_is_cut_short_is_unreadable_until_the_next_run(folder, comma
         return rename(path, target)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", interrupt)
+        patch.setattr(Path, "replace", interrupt)
         assert command("parts", "-o", "out/")[0] == 130
     assert not Path("out/_SUCCESS").exists()
     with pytest.raises(pa.ArrowInvalid, match="UNFINISHED"):

@@ -3,7 +3,7 @@
 import argparse
 import re
 from dataclasses import fields
-from typing import Any
+from typing import Any, NoReturn
 
 from ebshrink import __version__
 from ebshrink.cli.terminal import flag_of
@@ -17,6 +17,10 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)
         # Before Python 3.14, argparse takes the -1e-3 of `--mode -1e-3` for an option.
         self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        # It repeats the arguments at fault, and a URL may hold a password.
+        super().error(re.sub(r"://.*", "://…", message, flags=re.DOTALL))
 
     def format_help(self) -> str:
         if self.prog.endswith("estimate"):  # the lists load SciPy, so only this help waits for them
@@ -44,7 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
         nargs="+",
         metavar="INPUT",
         help="Delimited text (gzipped too), JSON Lines, Parquet, Arrow or xlsx; - reads a pipe. "
-        "Several files, a pattern or a folder are fitted together.",
+        "Several files, a pattern or a folder are fitted together. Any path may be a URL, as s3://BUCKET/KEY.",
     )
     estimate.add_argument(
         "-o",

@@ -1,11 +1,11 @@
 """Output files that appear whole or not at all, and never in place of an input."""
 
+import errno
 import io
 import os
 import shutil
-import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -14,12 +14,13 @@ import orjson
 
 from ebshrink.core.request.errors import InputError
 from ebshrink.tables.formats import FORMATS
+from ebshrink.tables.locations import Location, identity, identity_of, locate, move
 
 # Standard input or standard output.
 STANDARD = Path("-")
 
 
-def format_of(path: Path) -> str:
+def format_of(path: Location) -> str:
     if not path.suffix:
         return "csv"
     for name, format in FORMATS.items():
@@ -28,29 +29,32 @@ def format_of(path: Path) -> str:
     raise InputError(f"the extension of {path.name} names no format. Pass --format: {', '.join(FORMATS)}")
 
 
-def refuse_overlap(read: Mapping[str, Path], written: Mapping[str, Path]) -> None:
+def refuse_overlap(read: Mapping[str, Location], written: Mapping[str, Location]) -> None:
     """No file may be written twice, or both read and written, by whatever link or redirection."""
     if list(written.values()).count(STANDARD) > 1:
         raise InputError("only one of the output, --summary and --report can go to standard output")
     roles = {_identity(path, sys.stdin): role for role, path in read.items()}
     for role, path in written.items():
-        identity = _identity(path, sys.stdout)
-        if identity is not None and identity in roles:
-            raise InputError(f"{role} would overwrite {roles[identity]}: choose another file")
-        roles[identity] = role
+        own = _identity(path, sys.stdout)
+        if own is not None and own in roles:
+            raise InputError(f"{role} would overwrite {roles[own]}: choose another file")
+        roles[own] = role
 
 
-def _identity(path: Path, standard: IO[str]) -> object:
+def _identity(path: Location, standard: IO[str]) -> object:
     """None for a pipe or a device, which cannot be overwritten."""
+    if not isinstance(path, Path) and path.archive:
+        return _identity(locate(path.archive), standard)
+    if path != STANDARD:
+        return identity(path)
     try:
-        status = os.fstat(standard.fileno()) if path == STANDARD else path.stat()
+        return identity_of(os.fstat(standard.fileno()))
     except OSError:
-        return None if path == STANDARD else os.path.realpath(path)
-    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+        return None
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[IO[bytes]]:
+def whole_file(path: Location) -> Iterator[IO[bytes]]:
     """A file that takes its name only if the block succeeds. Pipes and devices are written directly."""
     if path == STANDARD:
         stream: IO[bytes] = sys.stdout.buffer
@@ -60,6 +64,8 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
         yield stream
         stream.flush()
         return
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     if path.exists() and not path.is_file():
         with path.open("wb") as device:
             yield device
@@ -68,10 +74,10 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
     partial = final.with_name(f".ebshrink-{os.urandom(6).hex()}.partial")
     try:
         with partial.open("xb") as file:
-            if final.exists():
-                shutil.copymode(final, partial)
+            if isinstance(final, Path) and final.exists():
+                shutil.copymode(final, final.with_name(partial.name))
             yield file
-        partial.replace(final)
+        move(partial, final)
     except OSError as error:
         if error.filename == str(partial):
             error.filename = str(path)
@@ -79,6 +85,14 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):  # on a read-only disk, not even "no such file" can be counted on
             partial.unlink()
+
+
+def finish(sinks: Iterable[IO[bytes]]) -> None:
+    """A full disk must fail before any file takes its name. So must an upload, which ends only on closing."""
+    for sink in sinks:
+        sink.flush()
+        if sink is not sys.stdout.buffer:
+            sink.close()
 
 
 def write_summary(summary: Mapping[str, object], sink: IO[bytes]) -> None:

@@ -1,22 +1,19 @@
 """`ebshrink estimate`: paths and pipes around the table functions."""
 
 import argparse
-import glob
-import os
-import re
 import signal
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from ebshrink.cli.arguments import table_options
-from ebshrink.cli.destinations import STANDARD, format_of, refuse_overlap, whole_file, write_summary
+from ebshrink.cli.destinations import STANDARD, finish, format_of, refuse_overlap, whole_file, write_summary
 from ebshrink.cli.priors import prior_file, read_prior
 from ebshrink.cli.terminal import as_flags, progress, say_result
 from ebshrink.core.request.errors import InputError
-from ebshrink.tables.inputs import InputFile, find_files, labelled
+from ebshrink.tables.inputs import InputFile, find_files, is_pattern, labelled
 from ebshrink.tables.joining import read_joined
+from ebshrink.tables.locations import Location, ends_in_slash, locate
 from ebshrink.tables.options import FILES, TableOptions
 from ebshrink.tables.shrink import Shrunk, shrink_table
 from ebshrink.tables.writing import write_table
@@ -24,28 +21,23 @@ from ebshrink.tables.writing import write_table
 _TEXT_FORMATS = ("csv", "tsv", "json")
 # Files of this size in all fit in memory, however they are compressed.
 _SMALL_INPUT_BYTES = 2**25
-_URL = re.compile(r"[A-Za-z][\w+.:-]+://")
 
 
 def run(arguments: argparse.Namespace) -> None:
     _unwind_on_signals()
-    for name in (*arguments.inputs, arguments.output, arguments.summary, arguments.report, arguments.prior):
-        if name and (url := _URL.match(name)):  # the rest may hold a password
-            raise InputError(
-                f"{url[0]}… is a URL, and only files on a disk are read and written. "
-                "Mount or copy them, or use ebshrink.cluster.estimate in Python"
-            )
+    first = locate(arguments.inputs[0])
+    names_many = len(arguments.inputs) > 1 or is_pattern(first) or first.is_dir()
     are_conditions = arguments.conditions == FILES
-    files = find_files(arguments.inputs) if are_conditions or _names_many(arguments.inputs) else []
+    files = find_files(arguments.inputs) if are_conditions or names_many else []
     if are_conditions or len(files) > 1:
         files = labelled(files)
-    read = {f"the input {file.name}": file.path for file in files} or {"the input": Path(arguments.inputs[0])}
+    read = {f"the input {file.name}": file.path for file in files} or {"the input": first}
     options = table_options(arguments)
     if saved := prior_file(arguments.prior):
         read["the --prior file"] = saved
         options = replace(options, prior=read_prior(saved))
     extras = {"--summary": arguments.summary, "--report": arguments.report}
-    written = {option: Path(name) for option, name in extras.items() if name}
+    written = {option: locate(name) for option, name in extras.items() if name}
 
     fits_only = arguments.output is None and arguments.outputs == "" and arguments.quantiles is None
     is_large = sum(file.size for file in files) > _SMALL_INPUT_BYTES and not options.are_arms
@@ -56,9 +48,9 @@ def run(arguments: argparse.Namespace) -> None:
         run_in_parts(arguments, options, files or find_files(arguments.inputs), fits_only)
         return
     if not (fits_only and files):
-        written = {"the output": Path(arguments.output or STANDARD), **written}
+        written = {"the output": locate(arguments.output or "-"), **written}
     refuse_overlap(read, written)
-    _run_in_memory(arguments, options, files, written)
+    _run_in_memory(arguments, options, first, files, written)
 
 
 def _unwind_on_signals() -> None:
@@ -68,22 +60,20 @@ def _unwind_on_signals() -> None:
             signal.signal(number, lambda number, frame: sys.exit(128 + number))
 
 
-def _names_many(inputs: list[str]) -> bool:
-    first, *others = inputs
-    is_pattern = glob.escape(first) != first and not os.path.lexists(first)
-    return bool(others) or is_pattern or Path(first).is_dir()
-
-
 def _writes_folder(arguments: argparse.Namespace, files: list[InputFile]) -> bool:
     if arguments.output in (None, "-"):
         return False
-    path = Path(arguments.output)
+    path = locate(arguments.output)
     is_bare_name = not (path.suffix or path.exists() or arguments.format not in (None, "parquet"))
-    return arguments.output.endswith(("/", os.sep)) or path.is_dir() or (bool(files) and is_bare_name)
+    return ends_in_slash(arguments.output) or path.is_dir() or (bool(files) and is_bare_name)
 
 
 def _run_in_memory(
-    arguments: argparse.Namespace, options: TableOptions, files: list[InputFile], written: dict[str, Path]
+    arguments: argparse.Namespace,
+    options: TableOptions,
+    first: Location,
+    files: list[InputFile],
+    written: dict[str, Location],
 ) -> None:
     output = written.get("the output")
     format = arguments.format or format_of(output or STANDARD)
@@ -95,7 +85,7 @@ def _run_in_memory(
         # Opened first, so that a wrong folder fails before the work. All are renamed at the end.
         sinks = {role: stack.enter_context(whole_file(path)) for role, path in written.items()}
         with progress("Reading and fitting"):
-            shrunk, title = _shrink(Path(arguments.inputs[0]), files, options)
+            shrunk, title = _shrink(first, files, options)
         if "--report" in sinks:
             with progress("Drawing the report"):
                 sinks["--report"].write(shrunk.report(title, wording=as_flags).encode(errors="replace"))
@@ -109,12 +99,11 @@ def _run_in_memory(
                 summary = write_table(shrunk, format, sinks["the output"], advance)
         if "--summary" in sinks:
             write_summary(summary, sinks["--summary"])
-        for sink in sinks.values():  # a full disk must fail before any file takes its name
-            sink.flush()
+        finish(sinks.values())
     say_result(shrunk.used, summary, answers)
 
 
-def _shrink(first: Path, files: list[InputFile], options: TableOptions) -> tuple[Shrunk, str]:
+def _shrink(first: Location, files: list[InputFile], options: TableOptions) -> tuple[Shrunk, str]:
     """The result, and a title for its report."""
     if files:
         title = files[0].path.name + (f" and {len(files) - 1:,} more" if files[1:] else "")

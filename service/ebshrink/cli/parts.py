@@ -3,9 +3,8 @@
 import argparse
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
-from ebshrink.cli.destinations import whole_file, write_summary
+from ebshrink.cli.destinations import STANDARD, finish, whole_file, write_summary
 from ebshrink.cli.terminal import progress, say, say_result
 from ebshrink.cluster.files import shrink_files
 from ebshrink.cluster.folder import publish, staging_in
@@ -14,6 +13,7 @@ from ebshrink.cluster.runner import connected
 from ebshrink.core.request.errors import InputError
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.inputs import InputFile
+from ebshrink.tables.locations import Location, ends_in_slash, locate
 from ebshrink.tables.options import TableOptions
 
 
@@ -25,7 +25,7 @@ def run_in_parts(
             raise InputError(f"{flag} needs all the rows in memory: run it with -o FILE and no --scheduler")
     with ExitStack() as stack:
         staging = None if fits_only else stack.enter_context(staging_in(_output_folder(arguments), files))
-        sink = stack.enter_context(whole_file(Path(arguments.summary))) if arguments.summary else None
+        sink = stack.enter_context(whole_file(locate(arguments.summary))) if arguments.summary else None
         paths = {file.path: f"the input {file.path}" for file in files}
         if staging:
             paths[staging] = f"the output folder {staging.parent}"
@@ -34,16 +34,17 @@ def run_in_parts(
             shrunk = shrink(runner, files, staging, options)
         if sink:
             write_summary(shrunk.summary, sink)
-            sink.flush()
+            finish([sink])
         if staging:
             publish(staging, shrunk.parts, shrunk.rows)
     say_result(shrunk.used, shrunk.summary)
 
 
-def _output_folder(arguments: argparse.Namespace) -> Path:
-    output = arguments.output
+def _output_folder(arguments: argparse.Namespace) -> Location:
+    output = locate(arguments.output or "-")
     others = tuple(end for name, each in FORMATS.items() if name != "parquet" for end in each.extensions)
-    names_a_file = output in (None, "", "-") or Path(output).is_file() or output.lower().endswith(others)
+    has_extension = output.name.lower().endswith(others) and not ends_in_slash(arguments.output)
+    names_a_file = output == STANDARD or output.is_file() or has_extension
     if names_a_file or arguments.format not in (None, "parquet"):
         raise InputError("on Dask the output is Parquet parts: pass -o FOLDER/, or --outputs= to fit only")
-    return Path(output)
+    return output

@@ -5,25 +5,25 @@ import csv
 import io
 import math
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import ebshrink
-from ebshrink.cli.destinations import STANDARD, format_of, refuse_overlap, whole_file, write_summary
+from ebshrink.cli.destinations import finish, format_of, refuse_overlap, whole_file, write_summary
 from ebshrink.cli.priors import prior_file, read_prior
 from ebshrink.core.request.declaration import Kind, declared
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.options import PlanRequest
 from ebshrink.core.request.results import Planned
 from ebshrink.tables.errors import listed
+from ebshrink.tables.locations import locate
 from ebshrink.tables.request import parse_typed_prior, typed_numbers
 
 _PICTURES = (".png", ".svg", ".pdf")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    file, output = prior_file(arguments.prior), Path(arguments.output or STANDARD)
-    written = {"the output": output} | ({"--plot": Path(arguments.plot)} if arguments.plot else {})
+    file, output = prior_file(arguments.prior), locate(arguments.output or "-")
+    written = {"the output": output} | ({"--plot": locate(arguments.plot)} if arguments.plot else {})
     refuse_overlap({"the --prior file": file} if file else {}, written)
     if (format := arguments.format or format_of(output)) not in ("csv", "tsv", "json"):
         raise InputError(f"a plan is written as csv, tsv or json, and not {format}")
@@ -43,6 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
             sinks["the output"].write(_as_text(plan, "," if format == "csv" else "\t"))
         if arguments.plot:
             plan.plot().savefig(sinks["--plot"], format=written["--plot"].suffix[1:].lower(), dpi=150)
+        finish(sinks.values())
 
 
 def _prior_in(text: str, group: str | None) -> Any:

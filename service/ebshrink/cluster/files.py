@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -21,6 +20,7 @@ from ebshrink.core.pipeline import Plan
 from ebshrink.core.request.calls import checked
 from ebshrink.core.request.options import Options
 from ebshrink.tables.inputs import InputFile
+from ebshrink.tables.locations import Location
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.request import estimate_keywords, with_implied
 
@@ -38,7 +38,7 @@ class ShrunkFiles:
 
 
 def shrink_files(
-    runner: Runner, files: Sequence[InputFile], staging: Path | None, options: TableOptions
+    runner: Runner, files: Sequence[InputFile], staging: Location | None, options: TableOptions
 ) -> ShrunkFiles:
     """Fits and scores, and writes a part for each shard with rows unless `staging` is None."""
     # A fault in the options need not wait for the files.
@@ -67,7 +67,7 @@ def shrink_files(
     return ShrunkFiles(reading.used, summary, names, sum(filled.values()))
 
 
-def write_shard(shard: FileShard, scoring: ShardScoring, part: tuple[Path, int]) -> Totals:
+def write_shard(shard: FileShard, scoring: ShardScoring, part: tuple[Location, int]) -> Totals:
     totals = []
 
     def blocks() -> Iterator[tuple[pa.Table, dict[str, Column]]]:

@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import orjson
 from ebshrink.core.request.errors import InputError
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.inputs import InputFile
+from ebshrink.tables.locations import Location, identity, move
 
 # Both list the parts that are ours. The second is no Parquet, so that every reader of the folder fails.
 FINISHED = "_SUCCESS"
@@ -19,63 +21,78 @@ UNFINISHED = "UNFINISHED.parquet"
 
 _PART = re.compile(r"part-\d+\.parquet")
 _STAGING = re.compile(r"\.ebshrink-[0-9a-f]{12}\.parts")
+_STEPS_AT_ONCE = 8
 
 
 def part_names(count: int) -> list[str]:
     return [f"part-{index:0{max(5, len(str(count)))}}.parquet" for index in range(count)]
 
 
-def staged_part(staging: Path, name: str) -> Path:
+def staged_part(staging: Location, name: str) -> Location:
     """Until it is published, a part has no name that a search for Parquet files would find."""
     return staging / Path(name).stem
 
 
 @contextmanager
-def staging_in(folder: Path, inputs: Sequence[InputFile]) -> Iterator[Path]:
+def staging_in(folder: Location, inputs: Sequence[InputFile]) -> Iterator[Location]:
     """A hidden folder for the workers to write in. Unless `publish` is called, nothing else changes."""
     is_new = not folder.is_dir()
     folder.mkdir(parents=True, exist_ok=True)
-    ours = {folder.resolve() / name for name in _earlier_parts(folder)}
+    ours = {identity(folder / name) for name in _earlier_parts(folder)}
     for file in inputs:
-        if file.path.resolve() in ours:
+        if identity(file.path) in ours:
             raise InputError(f"the output would overwrite the input {file.name}: choose another folder")
     for path in folder.iterdir():
         if _STAGING.fullmatch(path.name):  # of a run that was killed
-            shutil.rmtree(path)
-    staging = folder.absolute() / f".ebshrink-{os.urandom(6).hex()}.parts"
+            _remove(path)
+    staging = folder.absolute() / _staging_name()
     staging.mkdir()
     try:
         yield staging
     finally:
-        # Renamed first, so that a worker that is still running can add nothing.
         with suppress(OSError):
-            shutil.rmtree(staging.rename(staging.with_name(f".ebshrink-{os.urandom(6).hex()}.parts")))
+            _remove(staging)
             if is_new:
                 folder.rmdir()
 
 
-def publish(staging: Path, names: Sequence[str], rows: int) -> None:
+def _staging_name() -> str:
+    return f".ebshrink-{os.urandom(6).hex()}.parts"
+
+
+def _remove(staging: Location) -> None:
+    if isinstance(staging, Path):
+        # Renamed first, so that a worker that is still running can add nothing.
+        shutil.rmtree(staging.rename(staging.with_name(_staging_name())))
+    else:
+        staging.rmtree()
+
+
+def publish(staging: Location, names: Sequence[str], rows: int) -> None:
     """Replaces the earlier parts. If this is cut short, the folder is unreadable until the next run."""
     folder = staging.parent
     earlier = _earlier_parts(folder)
-    for name in names:
-        staged_part(staging, name).stat()
+    _for_each(names, lambda name: staged_part(staging, name).stat())
     _write_listing(staging, UNFINISHED, {"ebshrink_parts": sorted({*earlier, *names})})
     (folder / FINISHED).unlink(missing_ok=True)
-    for name in earlier:
-        (folder / name).unlink(missing_ok=True)
-    for name in names:
-        staged_part(staging, name).rename(folder / name)
+    _for_each(earlier, lambda name: (folder / name).unlink(missing_ok=True))
+    _for_each(names, lambda name: move(staged_part(staging, name), folder / name))
     _write_listing(staging, UNFINISHED, {"ebshrink_parts": names, "rows": rows})
-    (folder / UNFINISHED).rename(folder / FINISHED)
+    move(folder / UNFINISHED, folder / FINISHED)
 
 
-def _write_listing(staging: Path, name: str, listing: dict[str, object]) -> None:
+def _for_each(names: Iterable[str], step: Callable[[str], object]) -> None:
+    """Several at a time, as on an object store each is a request, and a move is a copy."""
+    with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
+        list(pool.map(step, names))
+
+
+def _write_listing(staging: Location, name: str, listing: dict[str, object]) -> None:
     (staging / "listing").write_bytes(orjson.dumps(listing, option=orjson.OPT_APPEND_NEWLINE))
-    (staging / "listing").replace(staging.parent / name)
+    move(staging / "listing", staging.parent / name)
 
 
-def _earlier_parts(folder: Path) -> set[str]:
+def _earlier_parts(folder: Location) -> set[str]:
     """What earlier runs wrote here. Anyone else's Parquet would be read as part of the result."""
     listings = {name: _listed_parts(folder / name) for name in (FINISHED, UNFINISHED)}
     parts = {part for listing in listings.values() for part in listing or ()}
@@ -86,7 +103,7 @@ def _earlier_parts(folder: Path) -> set[str]:
     return parts
 
 
-def _listed_parts(path: Path) -> list[str] | None:
+def _listed_parts(path: Location) -> list[str] | None:
     try:
         return [name for name in orjson.loads(path.read_bytes())["ebshrink_parts"] if _PART.fullmatch(name)]
     except (FileNotFoundError, ValueError, LookupError, TypeError):

@@ -39,6 +39,7 @@ from ebshrink.core.parallel import computation
 from ebshrink.core.request.calls import checked
 from ebshrink.core.request.options import JointOptions
 from ebshrink.tables.inputs import InputFile
+from ebshrink.tables.locations import Location
 from ebshrink.tables.long import CELL_NUMBERS, Pivot, condition_names, joint_keywords, keys_used, long_columns
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.request import estimate_keywords, with_implied
@@ -144,7 +145,7 @@ def read_partition(partition: Partition, conditions: list[str]) -> pd.DataFrame:
 
 
 def shrink_long_files(
-    runner: Runner, files: Sequence[InputFile], staging: Path | None, options: TableOptions
+    runner: Runner, files: Sequence[InputFile], staging: Location | None, options: TableOptions
 ) -> ShrunkFiles:
     """As `shrink_files`, with `--condition` or a file for each."""
     keywords = estimate_keywords(options)
@@ -155,9 +156,11 @@ def shrink_long_files(
     asked = checked(JointOptions(**joint_keywords(with_implied(keywords, columns), options)))
     asked = asked if staging else replace(asked, outputs=())
     plan = JointPlan.of(asked, len(conditions), conditions, has_df=bool(columns.df))
-    with TemporaryDirectory(dir=staging, ignore_cleanup_errors=True) as scratch:
-        is_shared = staging is not None or not isinstance(runner, ClusterRunner)
-        partitions = plan_partitions(runner, shards, contents, Path(scratch) if is_shared else None)
+    # Dask's shuffle needs a disk.
+    disk = staging if isinstance(staging, Path) else None
+    with TemporaryDirectory(dir=disk, ignore_cleanup_errors=True) as scratch:
+        shared = staging if isinstance(runner, ClusterRunner) else Path(scratch)
+        partitions = plan_partitions(runner, shards, contents, shared)
         spans = [span for each in partitions for span in each.spans]
         *starts, rows = accumulate((span.rows for span in spans), initial=0)
         layout = _Layout(conditions, starts, [span.shard.name for span in spans])
@@ -195,7 +198,7 @@ def sample_bucket(pivot: Pivot, how: tuple[int, AskedJointPrior]) -> tuple[Joint
     return table.sample(size, asked.control), table.evenly(size)
 
 
-def _scored(passes: _Passes, plan: JointPlan, scorer: JointScorer, paths: list[Path] | None) -> CellTally:
+def _scored(passes: _Passes, plan: JointPlan, scorer: JointScorer, paths: list[Location] | None) -> CellTally:
     """Scores every bucket once, and writes each span to its path."""
     with passes.spilling():
         tasks: list[Any] = passes.on_buckets(score_bucket, (scorer, plan.contrasts.names))
@@ -238,7 +241,7 @@ def _merged(parts: list[_Totals]) -> _Totals:
 
 
 def write_partition(
-    partition: Partition, paths: list[Path], results: pd.DataFrame, plan: JointPlan, totals: _Totals
+    partition: Partition, paths: list[Location], results: pd.DataFrame, plan: JointPlan, totals: _Totals
 ) -> None:
     no_rows = dict.fromkeys(long_columns(plan.outputs, plan.contrasts.names), np.empty(0))
 

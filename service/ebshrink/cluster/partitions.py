@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -13,6 +12,7 @@ from ebshrink.cluster.writing import attempt_at
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import MOST_CONDITIONS
 from ebshrink.tables.errors import TableError
+from ebshrink.tables.locations import Location
 from ebshrink.tables.long import condition_names, long_cells
 
 # Shards are packed into partitions of up to the first number of rows. One of more than the second is split.
@@ -27,7 +27,7 @@ class Span:
     shard: FileShard
     rows: int
     size: int
-    copy: Path | None = None
+    copy: Location | None = None
 
     def cells(self) -> Iterator[pa.Table]:
         """Of each block, as `long_cells` gives them."""
@@ -43,7 +43,7 @@ class Span:
     def changed(self) -> TableError:
         return TableError(f"{self.shard.name} changed during the run")
 
-    def _copied(self, path: Path) -> Iterator[pa.Table]:
+    def _copied(self, path: Location) -> Iterator[pa.Table]:
         with path.open("rb") as file:
             yield from (pa.Table.from_batches([batch]) for batch in pa.ipc.open_stream(file))
         report_read(self.size)
@@ -89,7 +89,7 @@ def check_shard(shard: FileShard, *_: object) -> Contents:
     return Contents(rows, conditions, warnings)
 
 
-def split_shard(shard: FileShard, _: object, own: tuple[int, Path]) -> list[Span]:
+def split_shard(shard: FileShard, _: object, own: tuple[int, Location]) -> list[Span]:
     """Gzipped text and a row group can only be read from their start, so a long one is copied in pieces."""
     rows, stem = own
     spans: list[Span] = []
@@ -104,13 +104,13 @@ def split_shard(shard: FileShard, _: object, own: tuple[int, Path]) -> list[Span
     return spans
 
 
-def _write(path: Path, table: pa.Table) -> None:
+def _write(path: Location, table: pa.Table) -> None:
     with attempt_at(path) as file, pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table)
 
 
 def plan_partitions(
-    runner: Runner, shards: Sequence[FileShard], contents: Sequence[Contents], folder: Path | None
+    runner: Runner, shards: Sequence[FileShard], contents: Sequence[Contents], folder: Location | None
 ) -> list[Partition]:
     """In the order of the input. `folder` is one that every worker can write in, if there is one."""
     spans = [[Span(shard, each.rows, shard.size)] for shard, each in zip(shards, contents, strict=True)]

@@ -21,6 +21,7 @@ from ebshrink.tables.decoding import decode
 from ebshrink.tables.delimited import is_json, parse_rows, without_notes
 from ebshrink.tables.errors import TableError, unreadable
 from ebshrink.tables.layout import HEAD_BYTES, TextLayout, find_layout
+from ebshrink.tables.locations import Location
 from ebshrink.tables.notes import MOST_NOTES, is_row
 from ebshrink.tables.options import TableOptions
 from ebshrink.tables.reading import read_table, refuse_other_formats
@@ -52,7 +53,7 @@ class Piece(Protocol):
         """The rows in order, each table with its part of `size`. Columns not in `names` may be absent."""
 
 
-def cut(path: Path, options: TableOptions, sizes: Sizes) -> list[Piece]:
+def cut(path: Location, options: TableOptions, sizes: Sizes) -> list[Piece]:
     """As when a file is read whole, its bytes say which format it is."""
     with path.open("rb") as file:
         start = file.read(4)
@@ -76,7 +77,7 @@ def cut(path: Path, options: TableOptions, sizes: Sizes) -> list[Piece]:
 
 @dataclass(frozen=True)
 class _Whole:
-    path: Path
+    path: Location
     size: int
     options: TableOptions
 
@@ -88,16 +89,18 @@ class _Whole:
 
 
 @contextmanager
-def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
-    with pa.OSFile(bytes(path)) as raw:
+def _parquet(path: Location) -> Iterator[pq.ParquetFile]:
+    with pa.OSFile(bytes(path)) if isinstance(path, Path) else path.open("rb") as raw:
         try:
             # With a buffer, Arrow reads a large row group a little at a time.
             yield pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if isinstance(error, OSError) and error.filename:  # the store failed, and the file may be sound
+                raise
             raise unreadable("Parquet file", error) from None
 
 
-def _cut_parquet(path: Path, sizes: Sizes) -> list[Piece]:
+def _cut_parquet(path: Location, sizes: Sizes) -> list[Piece]:
     with _parquet(path) as file:
         counts = [file.metadata.row_group(index).num_rows for index in range(file.num_row_groups)]
         block = max(1, min(sizes.rows, sizes.cells // max(1, file.metadata.num_columns)))
@@ -115,7 +118,7 @@ def _cut_parquet(path: Path, sizes: Sizes) -> list[Piece]:
 
 @dataclass(frozen=True)
 class _RowGroups:
-    path: Path
+    path: Location
     size: int
     groups: range
     rows: range
@@ -146,7 +149,9 @@ class _RowsFrom:
 
 
 @contextmanager
-def _opened(path: Path, is_gzipped: bool) -> Iterator[tuple[gzip.GzipFile | BufferedReader, BufferedReader]]:
+def _opened(
+    path: Location, is_gzipped: bool
+) -> Iterator[tuple[gzip.GzipFile | BufferedReader, BufferedReader]]:
     """The text, and the file under it."""
     with path.open("rb") as raw:
         try:
@@ -159,7 +164,7 @@ def _opened(path: Path, is_gzipped: bool) -> Iterator[tuple[gzip.GzipFile | Buff
 class _Text:
     """The rows from byte `start` of the text to byte `stop`, or to its end."""
 
-    path: Path
+    path: Location
     size: int
     encoding: str | None
     layout: TextLayout

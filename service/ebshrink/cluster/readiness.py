@@ -9,12 +9,13 @@ from distributed import Client
 
 from ebshrink import __version__
 from ebshrink.core.request.errors import EbshrinkError
+from ebshrink.tables.locations import Location
 
 # Through the standard library, which any process can load. Reaching it imports our libraries too.
 _VERSION = "ebshrink.cluster.readiness:__version__"
 
 
-def check_cluster(client: Client, paths: Mapping[Path, str]) -> None:
+def check_cluster(client: Client, paths: Mapping[Location, str]) -> None:
     """Every process must have this version of ebshrink, and every worker must see the paths."""
     try:
         versions = {"the scheduler": client.run_on_scheduler(resolve_name, _VERSION)}
@@ -35,8 +36,11 @@ def check_cluster(client: Client, paths: Mapping[Path, str]) -> None:
             )
 
 
-def _first_unusable(paths: Sequence[Path]) -> Path | None:
-    for path in paths:
-        if not os.access(path, os.R_OK) or (path.is_dir() and not os.access(path, os.W_OK)):
-            return path
-    return None
+def _first_unusable(paths: Sequence[Location]) -> Location | None:
+    return next((path for path in paths if not _is_usable(path)), None)
+
+
+def _is_usable(path: Location) -> bool:
+    if not isinstance(path, Path):
+        return path.is_reachable()
+    return os.access(path, os.R_OK) and (not path.is_dir() or os.access(path, os.W_OK))

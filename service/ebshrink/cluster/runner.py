@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar, TypeAlias, TypeVar
 from uuid import uuid4
@@ -22,6 +21,7 @@ from distributed.comm.addressing import get_address_host_port
 from ebshrink.cluster.readiness import check_cluster
 from ebshrink.core.parallel import computation, one_thread
 from ebshrink.core.request.errors import EbshrinkError
+from ebshrink.tables.locations import Location
 
 T = TypeVar("T")
 # Opens a stage of so many bytes, and yields the function that advances it.
@@ -179,7 +179,7 @@ def _finished(result: object) -> None:
 
 @contextmanager
 def connected(
-    scheduler: str | None, paths: Mapping[Path, str], progress: Progress, say: Callable[[str], None]
+    scheduler: str | None, paths: Mapping[Location, str], progress: Progress, say: Callable[[str], None]
 ) -> Iterator[Runner]:
     """The cluster at this address, or else this machine. `paths` are what its workers must see, in words."""
     if scheduler is None:

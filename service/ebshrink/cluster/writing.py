@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -12,22 +11,23 @@ import pyarrow.parquet as pq
 from ebshrink.cluster.shards import FileShard
 from ebshrink.core.numerics.arrays import Column
 from ebshrink.tables.errors import TableError
+from ebshrink.tables.locations import Location, move
 from ebshrink.tables.shrink import new_columns, with_posterior
 from ebshrink.tables.source import Source
 
 
 @contextmanager
-def attempt_at(path: Path) -> Iterator[BinaryIO]:
+def attempt_at(path: Location) -> Iterator[BinaryIO]:
     """Each attempt writes a file of its own and then renames it, so a task may safely run twice."""
-    attempt = path.with_suffix(f".{os.urandom(6).hex()}")
+    attempt = path.with_name(f"{path.name}.{os.urandom(6).hex()}")
     with attempt.open("xb") as file:
         yield file
-    attempt.replace(path)
+    move(attempt, path)
 
 
 def write_part(
     shard: FileShard,
-    part: tuple[Path, int],
+    part: tuple[Location, int],
     no_rows: Mapping[str, Column],
     blocks: Iterable[tuple[pa.Table, Mapping[str, Column]]],
 ) -> None:
