@@ -21,9 +21,9 @@ from ebshrink.core.request.inputs import matrix, numbers
 from ebshrink.core.request.prior import Prior
 from ebshrink.core.request.results import Record, answer_fields
 from ebshrink.tables.arrays import from_mask
+from ebshrink.tables.metadata import FIELDS_KEY
 
 ARROW = "application/vnd.apache.arrow.stream"
-FIELDS_KEY = b"ebshrink"
 CONTRAST_PREFIX, COVARIATE_PREFIX = "contrasts.", "covariates."
 
 

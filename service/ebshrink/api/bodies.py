@@ -20,8 +20,9 @@ from ebshrink.tables.arrays import to_floats
 from ebshrink.tables.columnar import read_arrow
 from ebshrink.tables.covariates import typed_covariate
 from ebshrink.tables.formats import FORMATS
+from ebshrink.tables.metadata import FIELDS_KEY
 from ebshrink.tables.reading import gunzip
-from ebshrink.wire import COVARIATE_PREFIX, FIELDS_KEY
+from ebshrink.wire import COVARIATE_PREFIX
 
 _ARROW_TYPES = (FORMATS["arrows"].media_type, FORMATS["arrow"].media_type)
 

@@ -137,7 +137,10 @@ def _file_operation(route: Route, operation: FileOperation) -> dict[str, Any]:
         "content": {media_type: _content(model) for media_type, model in operation.responses.items()},
     }
     if route.name != "inspect_table":
-        summary = "JSON of the prior, the fit and the warnings; marked `truncated` if they do not fit."
+        summary = (
+            "JSON of the prior, the fit and the warnings; marked `truncated` if they do not fit. "
+            "A table in Parquet or Arrow has them all in its schema's metadata, under `ebshrink`."
+        )
         result["headers"] = {"Ebshrink-Summary": _TEXT | {"description": summary}}
     body = {
         "description": "Delimited text, JSON Lines, Parquet, Arrow or xlsx, gzipped or not, or in a form. "

@@ -75,7 +75,10 @@ def build_parser() -> argparse.ArgumentParser:
         "what each design gains under that rule and under a significance test.",
     )
     plan.add_argument(
-        "--prior", required=True, metavar="FIT.json", help="A --summary file, or a prior's JSON."
+        "--prior",
+        required=True,
+        metavar="FIT.json",
+        help="A --summary file, a Parquet or Arrow output, or a prior's JSON.",
     )
     plan.add_argument("--group", metavar="NAME", help="Whose prior, if that file has groups.")
     for each in fields(PlanRequest):
@@ -101,7 +104,10 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_option(parser: argparse.ArgumentParser, name: str, option: TypedOption) -> None:
     flag, metavar, description = flag_of(name), option.metavar, option.description
     if name == "prior":
-        metavar, description = "NAME_OR_FILE", "A family, auto, JSON or a --summary file."
+        metavar, description = (
+            "NAME_OR_FILE",
+            "A family, auto, JSON, a --summary file, or a Parquet or Arrow output.",
+        )
         description += " Default: point_laplace, normal_scale_mixture with df, and beta or gamma for counts."
     if option.type is bool:
         parser.add_argument(flag, action="store_true", help=description)

@@ -14,6 +14,7 @@ from ebshrink.core.request.errors import InputError
 from ebshrink.tables.inputs import InputFile, find_files, is_pattern, labelled
 from ebshrink.tables.joining import read_joined
 from ebshrink.tables.locations import Location, ends_in_slash, locate
+from ebshrink.tables.metadata import FINISHED
 from ebshrink.tables.options import FILES, TableOptions
 from ebshrink.tables.shrink import Shrunk, shrink_table
 from ebshrink.tables.writing import write_table
@@ -44,6 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.scheduler is not None or _writes_folder(arguments, files) or (fits_only and is_large):
         from ebshrink.cli.parts import run_in_parts
 
+        if not fits_only and arguments.output:
+            written[f"the output folder's {FINISHED}"] = locate(arguments.output) / FINISHED
         refuse_overlap(read, written)
         run_in_parts(arguments, options, files or find_files(arguments.inputs), fits_only)
         return

@@ -36,7 +36,7 @@ def run_in_parts(
             write_summary(shrunk.summary, sink)
             finish([sink])
         if staging:
-            publish(staging, shrunk.parts, shrunk.rows)
+            publish(staging, shrunk.parts, shrunk.rows, shrunk.summary)
     say_result(shrunk.used, shrunk.summary)
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,9 +14,9 @@ from ebshrink.core.request.errors import InputError
 from ebshrink.tables.formats import FORMATS
 from ebshrink.tables.inputs import InputFile
 from ebshrink.tables.locations import Location, identity, move
+from ebshrink.tables.metadata import FINISHED, summary_json
 
-# Both list the parts that are ours. The second is no Parquet, so that every reader of the folder fails.
-FINISHED = "_SUCCESS"
+# Like `FINISHED`, it lists the parts that are ours. It is no Parquet, so every reader of the folder fails.
 UNFINISHED = "UNFINISHED.parquet"
 
 _PART = re.compile(r"part-\d+\.parquet")
@@ -68,7 +68,7 @@ def _remove(staging: Location) -> None:
         staging.rmtree()
 
 
-def publish(staging: Location, names: Sequence[str], rows: int) -> None:
+def publish(staging: Location, names: Sequence[str], rows: int, summary: Mapping[str, object]) -> None:
     """Replaces the earlier parts. If this is cut short, the folder is unreadable until the next run."""
     folder = staging.parent
     earlier = _earlier_parts(folder)
@@ -77,7 +77,7 @@ def publish(staging: Location, names: Sequence[str], rows: int) -> None:
     (folder / FINISHED).unlink(missing_ok=True)
     _for_each(earlier, lambda name: (folder / name).unlink(missing_ok=True))
     _for_each(names, lambda name: move(staged_part(staging, name), folder / name))
-    _write_listing(staging, UNFINISHED, {"ebshrink_parts": names, "rows": rows})
+    _write_listing(staging, UNFINISHED, {"ebshrink_parts": names, "rows": rows, "summary": summary})
     move(folder / UNFINISHED, folder / FINISHED)
 
 
@@ -88,7 +88,7 @@ def _for_each(names: Iterable[str], step: Callable[[str], object]) -> None:
 
 
 def _write_listing(staging: Location, name: str, listing: dict[str, object]) -> None:
-    (staging / "listing").write_bytes(orjson.dumps(listing, option=orjson.OPT_APPEND_NEWLINE))
+    (staging / "listing").write_bytes(summary_json(listing) + b"\n")
     move(staging / "listing", staging.parent / name)
 
 

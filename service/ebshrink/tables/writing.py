@@ -1,5 +1,6 @@
 """The one writer: a result's table in any of the formats."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import IO, Any
@@ -10,9 +11,13 @@ import pyarrow as pa
 from ebshrink.core.request.notices import Notice
 from ebshrink.tables.arrays import as_text, to_floats
 from ebshrink.tables.arrow_types import for_parquet, readable
+from ebshrink.tables.metadata import FIELDS_KEY, summary_json
 from ebshrink.tables.shrink import Shrunk
 from ebshrink.tables.text_numbers import fractions_as_numbers
 from ebshrink.tables.text_output import write_text
+
+# Parquet holds a second copy in base64, and Arrow refuses a footer with a string of over 10⁸ bytes.
+_LONGEST_PARQUET_SUMMARY = 70_000_000
 
 
 def write_table(
@@ -48,15 +53,27 @@ def write_table(
     elif format == "parquet":
         import pyarrow.parquet as pq
 
-        pq.write_table(for_parquet(table), sink)
+        pq.write_table(_with_summary(for_parquet(table), summary, _LONGEST_PARQUET_SUMMARY), sink)
     elif format == "arrow":
+        table = _with_summary(table.unify_dictionaries(), summary)
         with pa.ipc.new_file(sink, table.schema) as file:
-            file.write_table(table.unify_dictionaries())
+            file.write_table(table)
     else:
+        table = _with_summary(table, summary)
         with pa.ipc.new_stream(sink, table.schema) as stream:
             stream.write_table(table)
     progress(table.num_rows)
     return summary
+
+
+def _with_summary(table: pa.Table, summary: dict[str, Any], longest: float = math.inf) -> pa.Table:
+    """In place of any that the input had. Its other metadata, such as pandas' index, stay."""
+    metadata = (table.schema.metadata or {}) | {FIELDS_KEY: summary_json(summary)}
+    if len(metadata[FIELDS_KEY]) > longest:
+        del metadata[FIELDS_KEY]
+        message = "The summary is too long for Parquet's metadata, and was left out. Arrow and JSON hold it."
+        summary["warnings"].append(asdict(Notice("summary_left_out", message)))
+    return table.replace_schema_metadata(metadata)
 
 
 def with_distinct_names(table: pa.Table) -> pa.Table:
