@@ -91,8 +91,13 @@ def document() -> dict[str, Any]:
     }
 
 
-def _content(model: type[BaseModel] | None) -> dict[str, Any]:
-    return {"schema": {"$ref": _REFERENCE.format(model=model.__name__)} if model else _BINARY}
+def _content(model: type[BaseModel]) -> dict[str, Any]:
+    return {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}
+
+
+def _file_content(media_type: str) -> dict[str, Any]:
+    """Generated clients decode a text answer, and then fail on it if it is declared as bytes."""
+    return _TEXT if media_type.startswith("text/") else {"schema": _BINARY}
 
 
 def _open_route(name: str, summary: str, content: dict[str, Any]) -> dict[str, Any]:
@@ -134,7 +139,10 @@ def _file_operation(route: Route, operation: FileOperation) -> dict[str, Any]:
     }
     result: dict[str, Any] = {
         "description": "The result.",
-        "content": {media_type: _content(model) for media_type, model in operation.responses.items()},
+        "content": {
+            media_type: _content(model) if model else _file_content(media_type)
+            for media_type, model in operation.responses.items()
+        },
     }
     if route.name != "inspect_table":
         summary = (
