@@ -30,10 +30,12 @@ def test_only_the_needed_libraries_load():
     assert imported_by("--help").isdisjoint({"numpy", "scipy", "pyarrow", "fastapi"})
     loaded = imported_by("estimate", "i*.csv", "-o", "out.csv")
     assert "pyarrow" in loaded
-    assert loaded.isdisjoint({"pandas", "matplotlib", "fastapi", "openpyxl", "dask"})
+    assert loaded.isdisjoint({"pandas", "matplotlib", "fastapi", "openpyxl", "dask", "fsspec", "pyarrow.fs"})
 
 
-def test_a_pipe_gives_what_a_file_does(command):
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_pipe_gives_what_a_file_does(command, monkeypatch, unbuffered):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
     run = subprocess.run([*EBSHRINK, "estimate", "-"], input=Path("in.csv").read_bytes(), capture_output=True)
     assert (run.returncode, run.stdout.decode(), run.stderr.decode()) == command("in.csv")
 

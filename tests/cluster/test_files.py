@@ -183,7 +183,7 @@ def test_a_gzip_file_that_ends_early_is_named(folder, rows, command, small_block
     [
         ("none*.csv -o out/", "no file matches"),
         ("parts/0.parquet parts -o out/", "would count twice"),
-        ("- -o out/", "must be a file on a disk"),
+        ("- -o out/", "must be a file or a URL"),
         ("parts -o out/ --format csv", "pass -o FOLDER/"),
         ("parts -o out/ --report r.html", "--report needs all the rows"),
         ("parts -o out/ --summary parts/1.parquet", "would overwrite the input"),

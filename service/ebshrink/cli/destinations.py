@@ -62,7 +62,7 @@ def whole_file(path: Location) -> Iterator[IO[bytes]]:
         if isinstance(stream, io.RawIOBase):
             stream = os.fdopen(stream.fileno(), "wb", closefd=False)
         yield stream
-        stream.flush()
+        finish([stream])
         return
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
@@ -90,8 +90,9 @@ def whole_file(path: Location) -> Iterator[IO[bytes]]:
 def finish(sinks: Iterable[IO[bytes]]) -> None:
     """A full disk must fail before any file takes its name. So must an upload, which ends only on closing."""
     for sink in sinks:
-        sink.flush()
-        if sink is not sys.stdout.buffer:
+        if sink is sys.stdout.buffer:
+            sink.flush()
+        else:
             sink.close()
 
 

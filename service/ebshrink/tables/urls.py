@@ -192,6 +192,8 @@ def parse_url(name: str) -> Url:
     url, scheme = urls[0], urls[0]["scheme"].lower()
     if any(_UNCLEAR_PASSWORD.search(link) for link in links):
         raise InputError(f"{scheme}://…: in a URL's password, write / ? : @ as %2F %3F %3A %40")
+    if "::" in name.partition("?")[2]:  # fsspec would take the rest for a file's name
+        raise InputError(f"{scheme}://…: in a URL's query, write : as %3A")
     secrets = tuple(filter(None, (it for each in urls for it in (_password(each), each["query"][1:]))))
     shown = f"{scheme}://{url['host']}{url['path']}"
     if scheme in _ARROW_SCHEMES and len(links) == 1:
@@ -199,6 +201,8 @@ def parse_url(name: str) -> Url:
         uri = scheme + name[url.end("scheme") : url.start("path")] + quote(url["path"]) + url["query"]
         with reported(shown, secrets, unusable=(ValueError,)):
             filesystem, path = pafs.FileSystem.from_uri(uri)
+        if not path:  # Arrow would search every bucket
+            raise InputError(f"{shown} names no bucket or folder")
         query = ""
     else:
         import fsspec
