@@ -154,3 +154,18 @@ for job in (Job("/v1/report"), Job("/v1/tables", "format=xlsx")):
     homeless = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "MPL"))}
     started = subprocess.check_output([sys.executable, "-c", code], env=homeless | {"HOME": os.devnull})
     assert started.split() == [b"<!", b"PK"]
+
+
+def test_parquet_has_the_groups_that_the_header_has_no_room_for(http):
+    table = "z,s,g\n" + "".join(f"{row % 7},1,g{row % 12}\n" for row in range(120))
+    answer = http.post("/v1/tables?group_by=g&format=parquet&prior=normal", content=table)
+    assert json.loads(answer.headers["ebshrink-summary"])["truncated"]
+    summary = json.loads(pa.parquet.read_schema(io.BytesIO(answer.content)).metadata[b"ebshrink"])
+    assert [group["prior"]["family"] for group in summary["groups"]] == ["normal"] * 12
+
+
+def test_the_service_opens_no_url(http, tmp_path):
+    (saved := tmp_path / "fit.json").write_text('{"family": "normal", "sigma": 1}')
+    answer = http.post("/v1/tables", params={"prior": saved.as_uri()}, content="z,s\n1,1\n")
+    assert answer.status_code == 422
+    assert "is not a family" in answer.json()["detail"]
