@@ -16,7 +16,8 @@ for (rows in 10^(3:6)) {
   z <- rnorm(rows, rexp(rows, 0.5) * sample(c(-1, 0, 1), rows, TRUE, c(0.1, 0.8, 0.1)), s)
   ours <- c(
     eb_ebnm = seconds(function() eb_ebnm(z, s, "point_laplace"), 9),
-    eb_estimate = seconds(function() eb_estimate(z, s, prior = "point_laplace"), 9)
+    eb_estimate = seconds(function() eb_estimate(z, s, prior = "point_laplace", outputs = c("mean", "sd")), 9),
+    `with six columns` = seconds(function() eb_estimate(z, s, prior = "point_laplace"), 9)
   )
   theirs <- if (has_ebnm) seconds(function() ebnm::ebnm_point_laplace(z, s), if (rows < 1e6) 3 else 1) else NA
   each <- sprintf("%s %.0f ms (%.0f times as fast)", names(ours), 1000 * ours, theirs / ours)

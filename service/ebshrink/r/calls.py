@@ -61,9 +61,12 @@ def worded(warnings: list[Notice]) -> dict[str, list[str]]:
 
 
 def column(given: Any) -> Any:
-    """A factor comes as its `levels` and its `codes`, which are 0 for NA."""
+    """A factor comes as its `levels` and its `codes`, which are 0 for NA.
+
+    An array is copied. R's own is freed only on R's thread, for which a collection on another would wait.
+    """
     if not isinstance(given, Mapping):
-        return given
+        return None if given is None else np.array(given, order="C")
     return np.array([None, *given["levels"]], object)[given["codes"]]
 
 

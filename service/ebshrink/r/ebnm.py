@@ -16,7 +16,7 @@ from ebshrink.core.request.declaration import LARGEST
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import finite_numbers, suggestion
 from ebshrink.core.request.options import ESTIMATE
-from ebshrink.r.calls import as_json, for_r
+from ebshrink.r.calls import as_json, column, for_r
 
 _PLAIN: dict[str, Any] = {"plain_maximum": True, "selected_above": 0}
 # A row whose s is this many times any other's has the prior for its posterior.
@@ -26,7 +26,7 @@ _NO_EVIDENCE = 1e8
 @for_r
 def solve(x: Array, s: Array, outputs: Sequence[str], options: str) -> dict[str, Any]:
     """`options` has ebnm's `prior_family`, `mode`, `scale`, `g_init` and `fix_g`."""
-    given = orjson.loads(options)
+    given, x, s = orjson.loads(options), column(x), column(s)
     start, is_blank = given.get("g_init"), np.isinf(s)
     asked = start if given["fix_g"] else _asked(given["prior_family"], given["mode"], given["scale"])
     result = ebshrink.estimate(x, s, prior=asked, outputs=outputs, **_PLAIN)

@@ -35,9 +35,7 @@ def shrink(names: Sequence[str], columns: Sequence[Any], options: str) -> dict[s
 
 def _cells(given: Any) -> pa.Array | pa.ChunkedArray:
     return (
-        from_floats(np.ascontiguousarray(given))
-        if isinstance(given, np.ndarray)
-        else pa.array(column(given), pa.string())
+        from_floats(column(given)) if isinstance(given, np.ndarray) else pa.array(column(given), pa.string())
     )
 
 

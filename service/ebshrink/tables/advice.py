@@ -60,19 +60,20 @@ def _rivals(source: Source, pairs: list[tuple[int, Spread]]) -> tuple[str, list[
     rivals = sorted({z for z, _ in pairs})
     errors = sorted({column for _, spread in pairs for column in spread.columns})
     what, columns = ("estimates", rivals) if len(rivals) > 1 else ("standard errors", errors)
-    if len(rivals) > 1:
-        # Each estimate is offered with the errors that come next after it.
-        pairs = sorted(
-            pairs, key=lambda pair: (min(pair[1].columns, default=0) - pair[0]) % len(source.names)
-        )
-        pairs = [next(pair for pair in pairs if pair[0] == z) for z in rivals]
     remedies = [
-        _using(source, z=[z], **{spread.kind: list(spread.columns)})
-        for z, spread in pairs[:MOST_REMEDIES]
+        _using(source, z=[z], **{spread.kind: [_next_namesake(source, z, each) for each in spread.columns]})
+        for z, spread in pairs
         if spread.kind in SPREADS
     ]
+    remedies = list({each.purpose: each for each in remedies}.values())[:MOST_REMEDIES]
     cause = f"the {what} could be any of {listed_columns(source.names, columns)}"
     return cause, remedies or [remedy("choose", z=None, s=None)]
+
+
+def _next_namesake(source: Source, z: int, column: int) -> int:
+    """Where names repeat, an estimate's errors are those that follow it."""
+    names = source.plain
+    return next((at for at in range(z, len(names)) if names[at] == names[column]), column)
 
 
 def _using(source: Source, **columns: list[int]) -> Remedy:
