@@ -1,16 +1,11 @@
-"""Requests with small bodies and heavy work: their predicted and true time, and a ten-row request's wait."""
+"""Requests with small bodies and heavy work, and how long a ten-row request waits behind them."""
 
-import argparse
 import gzip
 import statistics
 import time
 from contextlib import ExitStack, closing
 
 from benchmarks.load_server import Server, as_json, post, print_table, running_server, simulated
-from ebshrink.api.jobs import Call, Cost, Job
-from ebshrink.api.operations import OPERATIONS
-from ebshrink.api.settings import Settings
-from ebshrink.core.parallel import one_thread
 
 CALLERS = 16
 TEN_ROWS = as_json(simulated(10))
@@ -25,7 +20,9 @@ def table(count: int) -> bytes:
 
 
 NORMALS = [{"family": "normal", "sigma": 1 + index} for index in range(2000)]
+HORSESHOES = [{"family": "horseshoe", "scale": 1 + index, "weight": 1 / 2000} for index in range(2000)]
 HEAVY = {
+    "2,000 horseshoes": ("/v1/estimate", rows(50, prior={"family": "mixture", "components": HORSESHOES})),
     "1,000 groups, `auto`": ("/v1/estimate/grouped", rows(3000, prior="auto", group=list(range(1000)) * 3)),
     "200 groups": ("/v1/estimate/grouped", rows(600, group=list(range(200)) * 3)),
     "20 groups": ("/v1/estimate/grouped", rows(200, group=list(range(20)) * 10)),
@@ -62,17 +59,6 @@ HEAVY = {
 }
 
 
-def seconds(address: str, body: bytes) -> tuple[float, float]:
-    """Predicted and taken, in this process."""
-    path, _, query = address.partition("?")
-    claims: list[Cost] = []
-    start = time.thread_time()
-    call = Call(Job(path, query), body, Settings(), claims.append)
-    with one_thread():
-        list(OPERATIONS[path].answer(call).pieces)
-    return max(each.seconds for each in claims), time.thread_time() - start
-
-
 def latency(server: Server) -> float:
     with closing(server.connect()) as connection:
         start = time.perf_counter()
@@ -90,11 +76,6 @@ def behind(server: Server, address: str, body: bytes) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--predictions", action="store_true", help="Time the heavy requests themselves.")
-    if parser.parse_args().predictions:
-        times = [[name, *(f"{each:.3f} s" for each in seconds(*request))] for name, request in HEAVY.items()]
-        return print_table(["Request", "Predicted", "Taken"], times)
     results = []
     with running_server() as server:
         for name, request in HEAVY.items():
@@ -102,7 +83,7 @@ def main() -> None:
             ratios = [f"{loaded / idle:.1f}×" for loaded in behind(server, *request)]
             results.append([name, f"{idle * 1e3:.1f} ms", *ratios])
             time.sleep(2.5)  # for the abandoned work to be stopped, and its worker replaced
-    return print_table([f"Behind {CALLERS} of", "Idle", "Sent with them", "Slowest of the next ten"], results)
+    print_table([f"Behind {CALLERS} of", "Idle", "Sent with them", "Slowest of the next ten"], results)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ SETTINGS = Settings()
 
 def answer(body: bytes, media_type: str) -> bytes:
     job = Job("/v1/estimate", content_type=media_type, accept=media_type)
-    return b"".join(OPERATIONS[job.path].answer(Call(job, body, SETTINGS, lambda cost: None)).pieces)
+    return b"".join(OPERATIONS[job.path].answer(Call(job, body, SETTINGS, lambda size: None)).pieces)
 
 
 def serve(library: str) -> None:

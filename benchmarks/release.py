@@ -1,6 +1,7 @@
-"""This version beside another, in one run: `python -m benchmarks.release FOLDER`.
+"""What a user waits for, in this version and in others: `python -m benchmarks.release [FOLDER ...]`.
 
-FOLDER holds the other version's package, as `service` does here.
+Each FOLDER holds another version's package, as `service` does here. Every case runs in processes of its own,
+and the versions take turns.
 """
 
 import argparse
@@ -9,38 +10,43 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
-FOUR = ["lower", "upper", "s_value", "q_value"]
-SECONDS, LONG_SECONDS = 1.0, 1.5
-# Each case's rows, shape of data, rows in a group, and keywords.
-CASES = {
-    **{f"The default, {n:,} rows": (n, "usual", 0, {}) for n in (10**3, 10**6)},
-    **{
-        f"`lower`, `upper`, `s_value` and `q_value`, {n:,} rows": (n, "usual", 0, {"outputs": FOUR})
-        for n in (10**3, 10**4, 10**5, 10**6)
-    },
-    "10,000 groups of 100": (10**6, "usual", 100, {}),
-    "1,000 groups of 100, with intervals and `q_value`": (10**5, "usual", 100, {"outputs": FOUR}),
-    **{
-        f"`{name}`, 10,000 rows": (10**4, "usual", 0, {"prior": name}) for name in ("point_student_t", "auto")
-    },
-    **{
-        f"`{name}`, 1,000,000 rows, {shape}": (10**6, shape, 0, {"prior": name})
-        for name in ("npmle", "unimodal")
-        for shape in ("Cauchy tails", "s over six orders")
-    },
+ROOT = Path(__file__).parents[1]
+ROUNDS, SECONDS = 3, 0.5
+INTERVALS = {"outputs": ["mean", "lower", "upper", "s_value"]}
+RANKS = {"outputs": ["rank", "rank_lower", "rank_upper"]}
+# Each case's rows, rows in a group, and keywords.
+REQUESTS = {
+    "HTTP, 10 rows": (10, 0, {}),
+    "HTTP, 1,000 rows": (10**3, 0, {}),
+    "HTTP, 100 groups of 100": (10**4, 100, {}),
 }
+FIRST_CALL = "A process's first call, 1,000,000 rows"
+CALLS = {
+    FIRST_CALL: (10**6, 0, {}),
+    **{f"The default, {n:,} rows": (n, 0, {}) for n in (10**3, 10**6)},
+    **{f"Intervals and `s_value`, {n:,} rows": (n, 0, INTERVALS) for n in (10**3, 10**4, 10**5, 10**6)},
+    "10,000 groups of 100": (10**6, 100, {}),
+    "1,000 groups of 100, with intervals and `s_value`": (10**5, 100, INTERVALS),
+    "Ranks of 1,000,000 counts, with intervals": (10**6, 0, RANKS),
+}
+COMMAND = "The command, on 100 rows"
 
 
-def rows(n, shape):
-    rng = np.random.default_rng(n + 20)
-    s = 10 ** rng.uniform(-3, 3, n) if shape == "s over six orders" else np.exp(rng.normal(0, 0.5, n))
-    slab = rng.standard_cauchy(n) if shape == "Cauchy tails" else rng.laplace(0, 2, n)
-    return rng.normal(slab * (rng.random(n) > 0.8), s), s
+def fields(n, size, keywords, seed):
+    rng = np.random.default_rng([n, seed])
+    if keywords is RANKS:
+        trials = np.ceil(rng.lognormal(5, 1, n)).astype(int)
+        return {"events": rng.binomial(trials, rng.beta(4, 60, n)), "trials": trials, **keywords}
+    s = np.exp(rng.normal(0, 0.5, n))
+    z = rng.normal(rng.laplace(0, 2, n) * (rng.random(n) > 0.8), s)
+    return {"z": z, "s": s, **keywords} | ({"group": np.arange(n) // size} if size else {})
 
 
 def seconds_of(call):
@@ -49,56 +55,86 @@ def seconds_of(call):
     return time.perf_counter() - start
 
 
-def time_cases():
-    """In whichever version is on the path. A long call is timed once, and others after a call to warm up."""
+def typical_seconds(call_for, seed):
+    """The median over calls that fill `SECONDS`, each on rows of its own."""
+    seconds = []
+    while sum(seconds) < SECONDS:
+        seconds.append(seconds_of(call_for(1000 * seed + len(seconds))))
+    return median(seconds)
+
+
+def time_here(name, seed):
+    """In whichever version is on the path."""
     import ebshrink
 
-    for n, shape, size, keywords in CASES.values():
-        columns = [*rows(n, shape), *([np.arange(n) // size] if size else [])]
-        function = ebshrink.estimate_grouped if size else ebshrink.estimate
+    _, size, keywords = CALLS[name]
+    if keywords is RANKS and not hasattr(ebshrink, "estimate_counts"):
+        return np.nan
+    function = getattr(ebshrink, "estimate" + "_counts" * (keywords is RANKS) + "_grouped" * bool(size))
 
-        def call(function=function, columns=columns, keywords=keywords):
-            return function(*columns, **keywords)
+    def call_for(seed):
+        return partial(function, **fields(*CALLS[name], seed))
 
-        seconds = [seconds_of(call)]
-        if seconds[0] < LONG_SECONDS:
-            seconds = [seconds_of(call)]
-            while sum(seconds) < SECONDS:
-                seconds.append(seconds_of(call))
-        print(median(seconds))
+    return seconds_of(call_for(seed)) if name == FIRST_CALL else typical_seconds(call_for, seed)
 
 
-def times_in(folder, table):
-    def run(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(folder)}
-        return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, check=True)
+def run_in(folder, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(folder)}
+    return subprocess.check_output([sys.executable, *arguments], env=environment, stderr=subprocess.DEVNULL)
 
-    def whole_process(*arguments):
-        return median(seconds_of(lambda: run(*arguments)) for _ in range(5))
 
-    return [
-        *map(float, run("-P", __file__, "--child", folder).stdout.split()),
-        whole_process("-c", "import ebshrink; ebshrink.estimate([0.3, -1.2, 6.1], 1)"),
-        whole_process("-m", "ebshrink", "estimate", table),
-    ]
+def time_call(name, folder, seed):
+    return float(run_in(folder, "-P", __file__, "--child", name, "--seed", str(seed)))
+
+
+def time_request(name, server, seed):
+    from benchmarks.load_server import as_json, post
+
+    connection, path = server.connect(), "/v1/estimate" + "/grouped" * bool(REQUESTS[name][1])
+
+    def answer(body):
+        status, content = post(connection, body, path)
+        assert status == 200, content
+
+    return typical_seconds(lambda seed: partial(answer, as_json(fields(*REQUESTS[name], seed))), seed)
+
+
+def time_command(folder, seed):
+    with tempfile.NamedTemporaryFile(suffix=".csv") as table:
+        columns = list(fields(100, 0, {}, seed).values())
+        np.savetxt(table.name, np.transpose(columns), delimiter=",", header="beta,se", comments="")
+        return seconds_of(partial(run_in, folder, "-m", "ebshrink", "estimate", table.name))
+
+
+def print_row(name, timer, versions, seed):
+    rounds = [[timer(each, seed + turn) for each in versions] for turn in range(ROUNDS)]
+    ours, *others = np.median(rounds, axis=0)
+    cells = [f"{each * 1e3:,.1f} ms ({each / ours:.2f}×)" if each > 0 else "" for each in others]
+    print(f"| {' | '.join([name, f'{ours * 1e3:,.1f} ms', *cells])} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("folders", type=Path, nargs="*")
+    parser.add_argument("--only", default="", help="A part of the names of the cases to run.")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--child", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
-        return time_cases()
-    with tempfile.NamedTemporaryFile(suffix=".csv") as table:
-        np.savetxt(table.name, np.transpose(rows(100, "usual")), delimiter=",", header="beta,se", comments="")
-        theirs, ours = (
-            times_in(each, table.name) for each in (arguments.folder, Path(__file__).parents[1] / "service")
-        )
-    print("| Work | This version | The other | Faster by |\n|---|---|---|---|")
-    names = [*CASES, "`import ebshrink` and a first small call", "The command, on 100 rows"]
-    for name, new, old in zip(names, ours, theirs, strict=True):
-        print(f"| {name} | {new * 1e3:,.1f} ms | {old * 1e3:,.1f} ms | {old / new:.1f}× |")
+        return print(time_here(arguments.child, arguments.seed))
+    from benchmarks.load_server import SERVICE, print_table, running_server
+
+    folders = [ROOT / "service", *arguments.folders]
+    print_table(["Work", "This version", *map(str, arguments.folders)], [])
+    if names := [name for name in REQUESTS if arguments.only in name]:
+        with ExitStack() as stack:
+            commands = (("env", f"PYTHONPATH={each}", *SERVICE) for each in folders)
+            servers = [stack.enter_context(running_server(each)) for each in commands]
+            for name in names:
+                print_row(name, partial(time_request, name), servers, arguments.seed)
+    for name, timer in ({name: partial(time_call, name) for name in CALLS} | {COMMAND: time_command}).items():
+        if arguments.only in name:
+            print_row(name, timer, folders, arguments.seed)
     return None
 
 

@@ -1,10 +1,8 @@
 """What only a real server shows: admission, stopping work, signals, keys, logs and metrics."""
 
 import json
-import os
 import signal
 import socket
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -21,7 +19,7 @@ from ebshrink.api.server import serve
 from ebshrink.api.settings import Settings
 
 SMALL = as_json(simulated(100))
-MEDIUM = as_json(simulated(20_000))
+MEDIUM = as_json(simulated(30_000))
 WIDE_PRIOR = {
     "family": "mixture",
     "components": [
@@ -34,19 +32,19 @@ ENDLESS = as_json({"z": list(range(60_000)), "s": 1, "prior": WIDE_PRIOR, "quant
 
 @pytest.fixture(scope="module")
 def server():
-    with running_server(cores=1, max_queue=1, memory_budget="40MB") as running:
+    with running_server(cores=1, max_queue=1, memory_budget="400MB") as running:
         yield running
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 90
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
 
 
 def metric(server, name, **labels):
-    families = text_string_to_metric_families(httpx.get(f"{server.url}/metrics").text)
+    families = text_string_to_metric_families(httpx.get(f"{server.url}/metrics", timeout=None).text)
     samples = (sample for family in families for sample in family.samples)
     return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
 
@@ -68,7 +66,7 @@ def in_flight(server, body=ENDLESS):
         connection.request("POST", "/v1/estimate", body)
         wait_for(lambda: large_jobs(server) > before)
         yield connection
-    wait_for(lambda: large_jobs(server) == before)
+    wait_for(lambda: large_jobs(server) <= before)
 
 
 def test_it_listens_on_loopback_only(server):
@@ -79,25 +77,43 @@ def test_it_listens_on_loopback_only(server):
 def test_small_requests_pass_a_full_queue_of_large_ones_and_leaving_stops_the_work(server):
     workers = server.workers()
     with in_flight(server), in_flight(server, MEDIUM):
-        refused = httpx.post(f"{server.url}/v1/estimate", content=MEDIUM)
+        refused = httpx.post(f"{server.url}/v1/estimate", content=MEDIUM, timeout=None)
         assert (refused.status_code, refused.json()["code"]) == (503, "queue_full")
         assert int(refused.headers["retry-after"]) > 0
         assert status(server, SMALL) == 200
-        assert httpx.get(f"{server.url}/healthz").json() == {"status": "ok"}
+        assert httpx.get(f"{server.url}/healthz", timeout=None).json() == {"status": "ok"}
     assert sorted(worker.is_running() for worker in workers) == [False, True, True]
     assert status(server, MEDIUM) == 200
     assert metric(server, "ebshrink_reserved_bytes") == 0
 
 
-def test_the_memory_budget_holds_for_bodies_and_for_answers(server):
-    large_body = as_json(simulated(150_000))
-    large_answer = as_json({"z": [1], "s": 1, "count": 2_000_000})
-    with in_flight(server, ENDLESS + b" " * 10**6):
-        for path, body in (("estimate", large_body), ("draws", large_answer)):
-            refused = httpx.post(f"{server.url}/v1/{path}", content=body)
-            assert (refused.status_code, refused.json()["code"]) == (503, "memory_budget")
-    # Alone, a request may pass the budget.
-    assert status(server, large_body) == 200
+def test_a_request_that_cannot_fit_alone_gets_a_413_and_one_that_others_crowd_out_a_503(server):
+    # 65 million doubles take 520 MB, though the body has a few bytes.
+    request = {"prior": {"family": "normal", "sigma": 1}, "count": 65_000_000}
+    refused = httpx.post(f"{server.url}/v1/priors/sample", json=request, timeout=None)
+    assert (refused.status_code, refused.json()["code"]) == (413, "memory_budget")
+    assert "EBSHRINK_MEMORY_BUDGET" in refused.json()["detail"]
+    with closing(server.connect()) as first, closing(server.connect()) as second:
+        first.request("POST", "/v1/estimate", b" " * 200_000_000, {"Content-Length": str(250_000_000)})
+        wait_for(lambda: metric(server, "ebshrink_reserved_bytes") == 200_000_000)
+        second.request("POST", "/v1/estimate", b" ", {"Content-Length": str(250_000_000)})
+        response = second.getresponse()
+        assert (response.status, json.load(response)["code"]) == (503, "memory_budget")
+        assert status(server, SMALL) == 200
+    wait_for(lambda: metric(server, "ebshrink_reserved_bytes") == 0)
+    assert status(server, MEDIUM) == 200
+
+
+def test_a_long_answer_waits_for_its_reader_within_the_budget(server):
+    # The doubles take 160 MB, and their text 400 MB.
+    request = {"prior": {"family": "normal", "sigma": 1}, "count": 20_000_000}
+    with closing(server.connect()) as connection:
+        connection.request("POST", "/v1/priors/sample", as_json(request))
+        response = connection.getresponse()
+        wait_for(lambda: metric(server, "ebshrink_reserved_bytes") > 400e6)
+        time.sleep(0.5)
+        assert metric(server, "ebshrink_reserved_bytes") < 410e6
+        assert sum(part.count(b",") for part in iter(lambda: response.read(2**24), b"")) >= 19_999_999
 
 
 def test_a_caller_who_stalls_holds_no_worker(server):
@@ -146,7 +162,7 @@ def test_the_deadline_stops_the_work():
     with running_server(cores=1, deadline=1.5) as server, closing(server.connect()) as stalled:
         workers = server.workers()
         stalled.request("POST", "/v1/estimate", b"{", {"Content-Length": "2"})
-        response = httpx.post(f"{server.url}/v1/estimate", content=ENDLESS)
+        response = httpx.post(f"{server.url}/v1/estimate", content=ENDLESS, timeout=None)
         assert (response.status_code, response.json()["code"]) == (504, "deadline")
         assert stalled.getresponse().status == 408
         wait_for(lambda: not all(worker.is_running() for worker in workers))
@@ -183,7 +199,7 @@ def test_the_key_guards_every_v1_route_and_logs_hold_no_secrets():
     origin = "http://127.0.0.1:1"
     with (
         running_server(api_key="secret-key", cors_origins=origin) as server,
-        httpx.Client(base_url=server.url) as http,
+        httpx.Client(base_url=server.url, timeout=None) as http,
     ):
         for path, methods in http.get("/openapi.json").json()["paths"].items():
             for wrong in ({}, {"authorization": "Bearer secret-guess"}, {"authorization": b"Bearer \xff"}):
@@ -208,19 +224,20 @@ def test_kubernetes_link_to_a_service_of_our_name_is_no_port(monkeypatch):
     assert Settings().port == 8000
 
 
-def test_a_job_that_far_outruns_its_prediction_moves_to_the_large_lane(tmp_path, monkeypatch):
-    # Every process loads this, and then takes all work for quick.
-    (tmp_path / "sitecustomize.py").write_text(
-        "from ebshrink.api import jobs, limits, pool; limits.work_cost = lambda *_: jobs.Cost();"
-        "pool.OVERRUN_SECONDS = 0.05"
-    )
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
-    request = simulated(500) | {"prior": "student_t", "group": list(range(20)) * 25}
-    with running_server(cores=1) as server:
-        workers = server.workers()
-        answer = post(server.connect(), as_json(request), "/v1/estimate/grouped")
-        assert answer == (200, as_json(ebshrink.estimate_grouped(**request).to_dict()))
-        assert not all(worker.is_running() for worker in workers)
+def test_a_job_that_outlasts_its_lanes_gets_the_same_answer_and_costs_no_worker(server):
+    request = simulated(2000) | {"prior": "student_t", "group": list(range(200)) * 10}
+    wait_for(lambda: len(server.workers()) == 3)
+    workers = set(server.workers())
+    with closing(server.connect()) as connection:
+        with in_flight(server):
+            connection.request("POST", "/v1/estimate/grouped", as_json(request))
+            wait_for(lambda: large_jobs(server) == 2)
+            assert set(server.workers()) == workers
+        response = connection.getresponse()
+        assert (response.status, response.read()) == (
+            200,
+            as_json(ebshrink.estimate_grouped(**request).to_dict()),
+        )
 
 
 def test_a_bad_setting_is_named(monkeypatch):

@@ -1,4 +1,4 @@
-"""What a job claims before it works, and which worker it then gets."""
+"""Which worker a job gets, when it must move on, and who gives way for memory."""
 
 import asyncio
 import gzip
@@ -10,98 +10,134 @@ from contextvars import Context
 import pytest
 
 import ebshrink
-from benchmarks.load_costs import HEAVY, TEN_ROWS, rows
+from benchmarks.load_costs import HEAVY, TEN_ROWS
 from benchmarks.load_server import as_json, simulated
-from ebshrink.api.jobs import LENGTH, Call, Cost, Job
-from ebshrink.api.lanes import LARGE, QUICK, SMALL, Lanes
-from ebshrink.api.operations import OPERATIONS
-from ebshrink.api.problems import Problem
-from ebshrink.api.settings import Settings
+from ebshrink.api.jobs import LARGE, LENGTH, QUICK, SMALL, Head, Job
+from ebshrink.api.lanes import Lanes
+from ebshrink.api.memory import Budget, Holding
+from ebshrink.api.settings import MIB, Settings
 from ebshrink.api.worker import Worker
 
 
-class Costly(BaseException):
-    pass
+@pytest.fixture(autouse=True)
+def no_timer_ends_this_process(monkeypatch):
+    monkeypatch.setattr("ebshrink.api.worker.STUCK_SECONDS", 0)
 
 
-def run(address, body, claim, **settings):
+def reply_bytes(lane, address, body, **settings):
     path, _, query = address.partition("?")
-    job = Job(path, query)
-    return Context().run(OPERATIONS[path].answer, Call(job, body, Settings(**settings), claim))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        Context().run(Worker(theirs, Settings(**settings), lane).work, Job(path, query), body)
+        return ours.recv(10**6)
 
 
-def only_quick(cost):
-    if not cost.within(QUICK):
-        raise Costly
+def reply(*arguments, **settings):
+    return pickle.loads(reply_bytes(*arguments, **settings)[LENGTH.size :])
 
 
-@pytest.mark.parametrize("name", HEAVY)
-def test_a_heavy_request_with_a_small_body_says_so_before_any_fit(name, monkeypatch):
+@pytest.mark.parametrize("name", ["10⁶ draws", "10⁷ samples", "gzip of 10⁶ rows", "report"])
+def test_a_large_table_or_answer_in_a_small_body_moves_on_before_any_fit(name, monkeypatch):
     monkeypatch.setattr("ebshrink.core.pipeline.contest_of", lambda *_, **__: pytest.fail("a fit began"))
-    with pytest.raises(Costly):
-        run(*HEAVY[name], only_quick)
+    assert reply(SMALL, *HEAVY[name]) == LARGE
 
 
 @pytest.mark.parametrize(
     ("address", "body"),
     [("/v1/estimate", TEN_ROWS), ("/v1/tables", gzip.compress(b"z,s\n" + b"1,1\n" * 10, mtime=0))],
 )
-def test_ten_rows_are_quick(address, body):
-    assert run(address, body, only_quick).rows == 10
+def test_ten_rows_fit_the_quick_lane(address, body, monkeypatch):
+    monkeypatch.setattr("signal.setitimer", lambda *_: None)
+    assert reply(QUICK, address, body).rows == 10
+
+
+@pytest.mark.parametrize("hidden_as", [None, ValueError])
+def test_work_that_outlasts_its_lane_moves_on_even_if_a_library_hides_that(hidden_as, monkeypatch):
+    def endless(*_):
+        try:
+            while True:
+                pass
+        except BaseException as error:
+            raise hidden_as or error from None
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ebshrink.core.in_memory.fit_table", endless)
+        assert reply(QUICK, "/v1/estimate", TEN_ROWS) == SMALL
+    assert isinstance(reply(LARGE, "/v1/estimate", TEN_ROWS), Head)
+
+
+def test_an_import_is_never_interrupted(tmp_path, monkeypatch):
+    (tmp_path / "slow_to_load.py").write_text("total = sum(each for each in range(2_000_000))")
+    monkeypatch.syspath_prepend(tmp_path)
+    totals = []
+
+    def load_and_go_on(*_):
+        totals.append(__import__("slow_to_load").total)
+        while True:
+            pass
+
+    monkeypatch.setattr("ebshrink.core.in_memory.fit_table", load_and_go_on)
+    assert reply(QUICK, "/v1/estimate", TEN_ROWS) == SMALL
+    assert totals == [2_000_000 * 1_999_999 // 2]
+
+
+def test_columns_that_a_fit_adds_are_counted_before_scoring(monkeypatch):
+    data = simulated(20_000)
+    components = len(ebshrink.estimate(**data, prior="npmle", outputs=[]).prior.components)
+    body = as_json(data | {"prior": "npmle", "outputs": ["component_probabilities"]})
+    monkeypatch.setattr("ebshrink.core.outputs.scoring.Scoring.score", lambda *_: pytest.fail("scored"))
+    monkeypatch.setattr("signal.setitimer", lambda *_: None)
+    assert reply(SMALL, "/v1/estimate", body, max_values=20_000 * components - 1).code == "max_values"
+    assert reply(SMALL, "/v1/estimate", body, max_values=20_000 * components) == LARGE
+
+
+def test_a_quick_job_passes_slower_ones_and_each_worker_serves_its_own_lane_first():
+    async def scenario():
+        lanes, order = Lanes(Settings(cores=1)), []
+
+        async def job(lane):
+            async with lanes.worker(lane, 0) as worker:
+                order.append((lane, worker.lane))
+
+        async with AsyncExitStack() as held:
+            taken = [await held.enter_async_context(lanes.worker(QUICK, 0))]
+            async with lanes.worker(QUICK, 0) as second:
+                waiting = [asyncio.create_task(job(each)) for each in (SMALL, SMALL, LARGE)]
+                await asyncio.sleep(0)
+                await job(QUICK)
+                await held.aclose()
+                await asyncio.gather(*waiting)
+        return [each.lane for each in (*taken, second)], order
+
+    taken, order = asyncio.run(scenario())
+    assert taken == [LARGE, SMALL]
+    assert order == [(QUICK, QUICK), (LARGE, LARGE), (SMALL, LARGE), (SMALL, LARGE)]
 
 
 @pytest.mark.parametrize(
-    ("address", "body"),
+    ("sizes", "statuses"),
     [
-        ("/v1/estimate", rows(10_000, covariates={name: list(range(10_000)) for name in "abc"})),
-        ("/v1/estimate/joint", as_json({"z": [[1, 2]] * 4, "s": 1, "contrasts": [[1, -1]] * 5000})),
+        ([60, 30], [None, None]),
+        ([101], [413]),
+        ([60, 50, 30, 20], [None, 503, None, 503]),
+        ([100, 0.5], [None, None]),
+        ([101, 60], [413, None]),
     ],
-    ids=["covariates", "contrasts"],
 )
-def test_long_work_in_a_short_body_leaves_the_small_lane(address, body):
-    def only_small(cost):
-        if cost.seconds > SMALL.seconds:
-            raise Costly
-
-    with pytest.raises(Costly):
-        run(address, body, only_small)
-
-
-def test_columns_that_a_fit_adds_are_refused_or_reserved_before_scoring(monkeypatch):
-    data = simulated(2000)
-    components = len(ebshrink.estimate(**data, prior="npmle", outputs=[]).prior.components)
-    body = as_json(data | {"prior": "npmle", "outputs": ["component_probabilities"]})
-    claims = []
-
-    def score(*_):
-        raise Costly
-
-    monkeypatch.setattr("ebshrink.core.outputs.scoring.Scoring.score", score)
-    with pytest.raises(Problem, match="max_values"):
-        run("/v1/estimate", body, claims.append, max_values=2000 * components - 1)
-    with pytest.raises(Costly):
-        run("/v1/estimate", body, claims.append, max_values=2000 * components)
-    assert claims[-1].memory >= 2000 * components * 28
+def test_the_newest_requests_give_way_for_memory(sizes, statuses):
+    budget, found = Budget(100 * MIB), [None] * len(sizes)
+    budget.holdings = [
+        Holding(lambda problem, at=at: found.__setitem__(at, problem.status), working=int(size * MIB))
+        for at, size in enumerate(sizes)
+    ]
+    budget.enforce()
+    assert found == statuses
 
 
-def test_a_quick_job_passes_any_number_of_slower_ones_and_the_cheapest_is_next():
-    async def scenario():
-        lane, order = Lanes(Settings(cores=2)).small, []
-
-        async def job(name, seconds):
-            async with lane.worker(Cost(seconds=seconds)):
-                order.append(name)
-
-        async with AsyncExitStack() as held:
-            for _ in range(2):
-                await held.enter_async_context(lane.worker(SMALL))
-            waiting = [asyncio.create_task(job(*each)) for each in (("slow", 0.2), ("middling", 0.05))]
-            await asyncio.sleep(0)
-            await job("quick", 0.003)
-        await asyncio.gather(*waiting)
-        return order
-
-    assert asyncio.run(scenario()) == ["quick", "middling", "slow"]
+def test_memory_that_the_system_refuses_is_no_reason_to_try_again(monkeypatch):
+    monkeypatch.setattr("ebshrink.core.in_memory.fit_table", lambda *_: bytearray(2**60))
+    problem = reply(LARGE, "/v1/estimate", TEN_ROWS)
+    assert (problem.status, problem.code) == (413, "memory_budget")
 
 
 def test_a_bug_is_reported_by_place_and_never_by_message(monkeypatch):
@@ -109,11 +145,8 @@ def test_a_bug_is_reported_by_place_and_never_by_message(monkeypatch):
         raise KeyError("secret")
 
     monkeypatch.setattr("ebshrink.core.in_memory.fit_table", broken)
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        Context().run(Worker(theirs).work, Job("/v1/estimate"), LARGE, TEN_ROWS, Settings())
-        reply = ours.recv(10**6)
-    problem = pickle.loads(reply[LENGTH.size :])
+    sent = reply_bytes(LARGE, "/v1/estimate", TEN_ROWS)
+    problem = pickle.loads(sent[LENGTH.size :])
     assert (problem.status, problem.crash["kind"]) == (500, "KeyError")
     assert __file__ in problem.crash["stack"][-1]
-    assert b"secret" not in reply
+    assert b"secret" not in sent

@@ -124,8 +124,8 @@ def _authenticate(request: Request, settings: Settings) -> None:
 def _gauges(lanes: Lanes) -> CollectorRegistry:
     registry = CollectorRegistry()
     jobs = Gauge("ebshrink_jobs", "Requests queued or running.", ["lane"], registry=registry)
-    jobs.labels("small").set_function(lambda: len(lanes.small.tickets))
-    jobs.labels("large").set_function(lambda: len(lanes.large.tickets))
+    jobs.labels("small").set_function(lambda: lanes.jobs(is_large=False))
+    jobs.labels("large").set_function(lambda: lanes.jobs(is_large=True))
     reserved = Gauge("ebshrink_reserved_bytes", "The part of the memory budget in use.", registry=registry)
-    reserved.set_function(lambda: lanes.reserved)
+    reserved.set_function(lambda: lanes.budget.used)
     return registry

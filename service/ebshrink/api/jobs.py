@@ -1,17 +1,18 @@
 """What the HTTP process and a worker say to each other.
 
-Every frame on their socket is a length and then that many bytes. The HTTP process sends a pickled Job with
-the Cost allowed it, and then the request's body. A worker that needs more sends that Cost, and gets a new
-allowance, or None to drop the job. It ends with a Problem, or with a Head and the answer's frames.
+Every frame on their socket is a length and then that many bytes. The HTTP process sends a pickled Job, and
+then the request's body. The worker answers with the Lane that the job needs, if it has outgrown the worker's
+own; or with a Problem; or with a Head and the answer's frames.
 """
 
+import math
 import pickle
 import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ebshrink.api.settings import Settings
+from ebshrink.api.settings import MIB, Settings
 
 LENGTH = struct.Struct("<Q")
 
@@ -21,22 +22,20 @@ def frame(message: object) -> bytes:
     return LENGTH.pack(len(pickled)) + pickled
 
 
-class Cost(NamedTuple):
-    """Predicted bytes of memory, and seconds of processor time."""
+class Lane(NamedTuple):
+    """The most that a job may have: bytes in its body, table or answer, and seconds of processor time."""
 
-    memory: float = 0
-    seconds: float = 0
-
-    def within(self, limit: "Cost") -> bool:
-        return self.memory <= limit.memory and self.seconds <= limit.seconds
-
-    def plus(self, each: "Cost", count: int) -> "Cost":
-        return Cost(self.memory + count * each.memory, self.seconds + count * each.seconds)
+    size: float
+    seconds: float
 
 
-def reading_cost(size: int) -> Cost:
-    """Of a body of so many bytes, with its parsed form, the posterior and the answer."""
-    return Cost(memory=8 * size, seconds=20e-9 * size)
+QUICK, SMALL, LARGE = LANES = Lane(MIB / 8, 0.01), Lane(MIB, 0.25), Lane(math.inf, math.inf)
+# Each value of a table or an answer counts as a double.
+VALUE_BYTES = 8
+
+
+def lane_for(size: float) -> Lane:
+    return next(lane for lane in LANES if size <= lane.size)
 
 
 @dataclass(frozen=True)
@@ -61,12 +60,12 @@ class Head:
 
 @dataclass(frozen=True)
 class Call:
-    """What a handler is given. It must `claim` a cost before spending it, and that raises to refuse."""
+    """What a handler is given. It `claim`s each size in bytes that it learns, and that raises to refuse."""
 
     job: Job
     body: bytes
     settings: Settings
-    claim: Callable[[Cost], None]
+    claim: Callable[[int], None]
 
 
 @dataclass(frozen=True)

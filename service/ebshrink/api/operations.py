@@ -9,7 +9,6 @@ import ebshrink
 from ebshrink.api import requests, responses, table_routes
 from ebshrink.api.answers import ARROW, JSON, json_answer, negotiate
 from ebshrink.api.bodies import request_fields
-from ebshrink.api.costs import ARROW_VALUE, JSON_VALUE
 from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import admit
 from ebshrink.api.routes import ROUTES
@@ -40,7 +39,7 @@ class FunctionOperation:
         keywords = (
             requests.validated(self.request, request_fields(call, request_type)) if self.request else {}
         )
-        rows = admit(keywords, request_type, call, JSON_VALUE if as_json else ARROW_VALUE)
+        rows = admit(keywords, request_type, call)
         result = function(**keywords).to_dict()
         return json_answer(result, rows) if as_json else Answer(ARROW, result_pieces(result), rows)
 

@@ -1,11 +1,10 @@
 """Worker processes as the HTTP process sees them.
 
 The pools of pebble, loky and the standard library pickle each body and answer whole, and so take about
-twice as long over a million rows: see benchmarks/load_pools.py. Nor can their jobs ask for memory.
+twice as long over a million rows: see benchmarks/load_pools.py.
 """
 
 import asyncio
-import math
 import os
 import pickle
 import signal
@@ -15,11 +14,11 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from ebshrink.api.jobs import LENGTH, Cost, Job, frame
+import psutil
+
+from ebshrink.api.jobs import LENGTH, Job, Lane, frame
 from ebshrink.api.settings import MIB, Settings
 
-# A worker that is meant for short jobs ends itself when one takes this much processor time.
-OVERRUN_SECONDS = 2.0
 _ALLOCATORS = {
     # A long body then arrives in a few page faults, and not in one for every 4 kB.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
@@ -29,13 +28,13 @@ _ALLOCATORS = {
 
 
 class WorkerProcess:
-    """Takes jobs that are predicted to cost at most `limit`. Methods raise OSError when it has died."""
+    """Takes the jobs that fit its lane. Methods raise OSError when it has died."""
 
-    def __init__(self, settings: Settings, limit: Cost, threads: int = 1) -> None:
-        self.limit = limit
+    def __init__(self, settings: Settings, lane: Lane, threads: int = 1) -> None:
+        self.lane = lane
         # Arrow sizes its pool by the first. The core never uses the threads of BLAS.
         self._thread_counts = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
-        self._setup = frame((settings, threads, 0 if math.isinf(limit.seconds) else OVERRUN_SECONDS))
+        self._setup = frame((settings, threads, lane))
         self._process: subprocess.Popen[bytes] | None = None
         self._ready = False
 
@@ -59,6 +58,13 @@ class WorkerProcess:
                 # Ctrl-C then reaches the HTTP process alone, which lets jobs in flight finish.
                 process_group=0,
             )
+        self._watched = psutil.Process(self._process.pid)
+
+    def memory(self) -> int:
+        """Resident bytes."""
+        with suppress(psutil.Error):
+            return int(self._watched.memory_info().rss)
+        return 0
 
     def stop(self) -> None:
         if self._process:
@@ -78,8 +84,7 @@ class WorkerProcess:
         self.start()
         self._ready = self._ready or bool(await self._some(1))
 
-    async def submit(self, job: tuple[Job, Cost], body: list[bytes]) -> None:
-        await self.ready()
+    async def submit(self, job: Job, body: list[bytes]) -> None:
         await self.send(b"".join([frame(job), LENGTH.pack(sum(map(len, body))), *body[:1]]))
         for chunk in body[1:]:
             await self.send(chunk)

@@ -51,7 +51,7 @@ def problem_of(error: Exception) -> Problem:
     if isinstance(error, InputError):
         return Problem(422, "invalid_input", str(error), error.field, error.row, error.cause, error.remedies)
     if isinstance(error, MemoryError):
-        return unavailable("out_of_memory", "the service ran out of memory")
+        return past_memory("the request needs more memory than the system gives a process")
     stack = [f"{each.filename}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)]
     crash: dict[str, object] = {"kind": type(error).__name__, "stack": stack}
     return Problem(500, "internal_error", "a bug in the service; see its log", crash=crash)
@@ -61,6 +61,10 @@ def past_limit(what: str, setting: str, field: str | None = None) -> Problem:
     elsewhere = "for larger jobs use the command line, `ebshrink estimate`, or the Python library"
     reason = f"{what} (EBSHRINK_{setting.upper()}); {elsewhere}"
     return Problem(413, setting, str(InputError(reason, field)), field)
+
+
+def past_memory(what: str) -> Problem:
+    return past_limit(what, "memory_budget")
 
 
 def check_limit(count: int, settings: Settings, setting: str, unit: str, field: str | None = None) -> None:

@@ -1,13 +1,16 @@
 """A request's way to a worker and back: admission, memory, the deadline and disconnects."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from ebshrink.api.jobs import Cost, Head, Job, frame, reading_cost
-from ebshrink.api.lanes import LARGE, SMALL, Lanes
+from ebshrink.api.jobs import LARGE, Head, Job, Lane, lane_for
+from ebshrink.api.lanes import Lanes
+from ebshrink.api.memory import Holding
 from ebshrink.api.observation import note
 from ebshrink.api.pool import WorkerProcess
 from ebshrink.api.problems import Problem, check_limit, unavailable
@@ -15,6 +18,8 @@ from ebshrink.api.problems import Problem, check_limit, unavailable
 # A new worker takes a second to start, so an abandoned job gets this long to finish before it is killed.
 GRACE_SECONDS = 0.5
 STALLED_UPLOAD_SECONDS = 30
+# How often a working job's memory is measured.
+MEASURING_SECONDS = 0.02
 JOB_HEADERS = ("content-type", "content-encoding", "accept")
 
 
@@ -29,24 +34,25 @@ class Relay(Response):
         headers = {name.replace("-", "_"): request.headers.get(name, "") for name in JOB_HEADERS}
         self._job = Job(path, query=request.scope["query_string"].decode(errors="replace"), **headers)
         self._body: list[bytes] = []
-        self._cost = Cost()
-        self._reserved = 0.0
-        # Unbounded, so that a slow reader holds memory that it has reserved, but no worker.
+        self._budget, self._held = lanes.budget, Holding(self._stop)
+        self._refusal: Problem | None = None
+        # Within the budget, a slow reader holds memory but no worker.
         self._outbox: asyncio.Queue[Message | Exception] = asyncio.Queue()
         self._stage = "upload"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._budget.holdings.append(self._held)
         try:
-            async with asyncio.timeout(self._settings.deadline):
+            async with asyncio.timeout(self._settings.deadline) as self._timeout:
                 await self._read_body()
                 await self._relay(receive, send)
         except TimeoutError:
-            raise self._late() from None
+            raise self._refusal or self._late() from None
         finally:
             self._stage = "over"
             self._body = []
             self._outbox = asyncio.Queue()
-            self._lanes.reserved -= self._reserved
+            self._budget.holdings.remove(self._held)
 
     def _late(self) -> Problem:
         if self._stage == "upload":
@@ -58,34 +64,24 @@ class Relay(Response):
             504, "deadline", f"{reason}; for longer jobs use the command line, `ebshrink estimate`"
         )
 
-    def _check_room(self, memory: float) -> None:
-        # A request that needs more than the whole budget runs alone.
-        others = self._lanes.reserved - self._reserved
-        is_more = memory > max(SMALL.memory, self._reserved)
-        if is_more and others and others + memory > self._settings.memory_budget:
-            raise unavailable("memory_budget", "other requests hold the memory budget")
-
-    def _expect(self, cost: Cost) -> None:
-        """Raise the request's predicted cost, and reserve the memory of a large one."""
-        self._check_room(cost.memory)
-        self._cost = Cost(*map(max, self._cost, cost))
-        if self._cost.memory > SMALL.memory and self._stage != "over":
-            self._lanes.reserved += self._cost.memory - self._reserved
-            self._reserved = self._cost.memory
+    def _stop(self, problem: Problem) -> None:
+        if not (self._refusal or self._timeout.expired()):
+            self._refusal = problem
+            self._timeout.reschedule(0)
 
     async def _read_body(self) -> None:
         declared = int(self._request.headers.get("content-length", 0))
         check_limit(declared, self._settings, "max_body_size", "bytes in a body")
-        self._check_room(reading_cost(declared).memory)
-        # Memory is reserved as the bytes arrive, so that a mere promise of a large body blocks nobody.
-        size = 0
+        if no_room := self._budget.refusal(declared, self._budget.used + declared):
+            raise no_room
+        # Bytes count as they arrive, so that a mere promise of a large body blocks nobody.
         clock = asyncio.get_running_loop().time
         async with asyncio.timeout(STALLED_UPLOAD_SECONDS) as stall:
             async for chunk in self._request.stream():
                 if chunk:
-                    size += len(chunk)
-                    check_limit(size, self._settings, "max_body_size", "bytes in a body")
-                    self._expect(reading_cost(size))
+                    self._held.buffered += len(chunk)
+                    check_limit(self._held.buffered, self._settings, "max_body_size", "bytes in a body")
+                    self._budget.enforce()
                     self._body.append(chunk)
                     stall.reschedule(clock() + STALLED_UPLOAD_SECONDS)
 
@@ -102,67 +98,90 @@ class Relay(Response):
         try:
             while not isinstance(message := await self._outbox.get(), Exception):
                 await send(message)
+                self._held.buffered -= len(message.get("body", b""))
                 if message["type"] == "http.response.body" and not message.get("more_body"):
                     return
             raise message
         finally:
             watcher.cancel()
-            if self._stage == "queue":
+            if self._stage == "queue" or self._refusal:
                 work.cancel()
             elif not work.done():
                 asyncio.get_running_loop().call_later(GRACE_SECONDS, work.cancel)
 
     async def _work(self) -> None:
-        """Queue by what is known of the cost, and again whenever a worker finds it too high to go on."""
-        is_answered = False
+        """Queue by the body's size, and again whenever the job outgrows its lane."""
+        lane: Lane | None = lane_for(self._held.buffered)
         try:
-            while not is_answered and self._stage != "over":
+            while lane and self._stage != "over":
                 self._stage = "queue"
-                lane = self._lanes.small if self._cost.within(SMALL) else self._lanes.large
-                async with lane.worker(self._cost) as worker:
+                async with self._lanes.worker(lane, self._held.buffered) as worker:
                     self._stage = "worker"
-                    is_answered = await self._run_on(worker)
+                    await worker.ready()
+                    with self._measuring(worker):
+                        lane = await self._run_on(worker)
         except OSError:
             self._outbox.put_nowait(unavailable("worker_lost", "the worker process was lost"))
         except Exception as error:
             self._outbox.put_nowait(error)
 
-    async def _run_on(self, worker: WorkerProcess) -> bool:
-        await worker.submit((self._job, self._allowance(worker)), self._body)
+    @contextmanager
+    def _measuring(self, worker: WorkerProcess) -> Iterator[None]:
+        before, later = worker.memory(), asyncio.get_running_loop().call_later
+        timer: asyncio.TimerHandle
+
+        def measure() -> None:
+            nonlocal timer
+            self._held.working = max(worker.memory() - before, 0)
+            self._budget.enforce()
+            timer = later(MEASURING_SECONDS, measure)
+
+        timer = later(MEASURING_SECONDS, measure)
         try:
-            while isinstance(reply := await worker.message(), Cost):
-                try:
-                    self._expect(reply)
-                except Problem as no_room:
-                    await worker.send(frame(None))
-                    reply = no_room
-                    break
-                if not self._cost.within(worker.limit) or self._stage == "over":
-                    await worker.send(frame(None))
-                    return False
-                await worker.send(frame(self._allowance(worker)))
+            yield
+        finally:
+            timer.cancel()
+            self._held.working = 0
+
+    async def _run_on(self, worker: WorkerProcess) -> Lane | None:
+        """The lane that the job needs, if it is not done."""
+        await worker.submit(self._job, self._body)
+        if worker.lane == LARGE:
+            self._drop_body()
+        try:
+            reply = await worker.message()
         except ConnectionError:
             if not worker.overran():
                 raise
-            self._expect(Cost(seconds=LARGE.seconds))
-            return False
+            return LARGE
+        if isinstance(reply, Lane):
+            return reply
         if isinstance(reply, Head):
             await self._pass_on(reply, worker)
         else:
             assert isinstance(reply, Problem)
             self._outbox.put_nowait(reply)
-        return True
+        return None
 
-    def _allowance(self, worker: WorkerProcess) -> Cost:
-        return Cost(max(SMALL.memory, self._reserved), worker.limit.seconds)
+    def _drop_body(self) -> None:
+        self._body, self._held.buffered = [], 0
 
     async def _pass_on(self, head: Head, worker: WorkerProcess) -> None:
-        self._body = []
+        if self._refusal:
+            raise self._refusal
+        self._held.stop = None
+        self._drop_body()
         note(self._request.scope, rows=head.rows)
-        put = self._outbox.put_nowait
         headers = [(name.encode(), value.encode()) for name, value in head.headers.items()]
-        put({"type": "http.response.start", "status": 200, "headers": headers})
+        self._outbox.put_nowait({"type": "http.response.start", "status": 200, "headers": headers})
         if head.body is None:
             async for chunk in worker.chunks():
-                put({"type": "http.response.body", "body": chunk, "more_body": True})
-        put({"type": "http.response.body", "body": head.body or b""})
+                self._put(chunk, more_body=True)
+                # An answer that has begun is not stopped. It waits for its reader.
+                while self._budget.used > self._budget.limit and self._outbox.qsize() > 1:
+                    await asyncio.sleep(MEASURING_SECONDS)
+        self._put(head.body or b"", more_body=False)
+
+    def _put(self, body: bytes, *, more_body: bool) -> None:
+        self._held.buffered += len(body)
+        self._outbox.put_nowait({"type": "http.response.body", "body": body, "more_body": more_body})

@@ -1,6 +1,7 @@
 """The routes that take a file."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import parse_qsl
@@ -9,8 +10,7 @@ from pydantic import BaseModel
 
 from ebshrink.api.answers import json_answer, negotiate, to_json
 from ebshrink.api.bodies import uploaded_files
-from ebshrink.api.costs import REPORT, TEXT_VALUE, XLSX_VALUE
-from ebshrink.api.jobs import Answer, Call, Cost
+from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import admit, table_limits
 from ebshrink.api.requests import OutputQuery, ReportQuery, TableQuery, validated
 from ebshrink.core.request.errors import InputError, quoted
@@ -41,7 +41,7 @@ def table(call: Call) -> Answer:
     query = _query(call, OutputQuery)
     name = query.pop("format", None) or FORMAT_NAMES[negotiate(call.job.accept, list(FORMAT_NAMES))]
     media_type = FORMATS[name].media_type
-    shrunk = _shrink(call, query, XLSX_VALUE if name == "xlsx" else TEXT_VALUE)
+    shrunk = _shrink(call, query)
     sink = Pieces()
     summary = write_table(shrunk, name, cast(Any, sink))
     headers = {
@@ -56,8 +56,9 @@ def table(call: Call) -> Answer:
 def report(call: Call) -> Answer:
     query = _query(call, ReportQuery)
     title, show_group = query.pop("title"), query.pop("show_group", None)
-    call.claim(REPORT)
-    shrunk = _shrink(call, query, TEXT_VALUE)
+    # Matplotlib is loaded by the large workers alone.
+    call.claim(sys.maxsize)
+    shrunk = _shrink(call, query)
     page = shrunk.report(title, show_group).encode()
     headers = {"ebshrink-summary": summary_header(shrunk.summary())}
     return Answer("text/html; charset=utf-8", [page], shrunk.source.table.num_rows, headers)
@@ -99,15 +100,15 @@ def _query(call: Call, schema: type[BaseModel]) -> dict[str, Any]:
     return validated(schema, given)
 
 
-def _shrink(call: Call, query: dict[str, Any], per_cell: Cost) -> Shrunk:
+def _shrink(call: Call, query: dict[str, Any]) -> Shrunk:
     def check(rows: int, request: dict[str, Any]) -> None:
         request_type: type = JointRequest if "conditions" in request else GroupedRequest
         request_type = CountsRequest if "events" in request else request_type
         request_type = ArmsRequest if "arm" in request else request_type
-        admit(request | {"weights": query.get("total")}, request_type, call, per_cell)
+        admit(request, request_type, call)
 
     options = TableOptions(**query)
-    with table_limits(call, per_cell) as limits:
+    with table_limits(call) as limits:
         return shrink_table(_uploaded_table(call, options, limits), options, limits, check)
 
 

@@ -6,60 +6,78 @@ import signal
 import socket
 import sys
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context
+from traceback import walk_stack
+from types import FrameType
 
-from ebshrink.api.jobs import LENGTH, Answer, Call, Cost, Head, Job, frame
+from ebshrink.api.jobs import LANES, LARGE, LENGTH, QUICK, Answer, Call, Head, Job, Lane, frame, lane_for
 from ebshrink.api.operations import OPERATIONS
-from ebshrink.api.problems import problem_of
+from ebshrink.api.problems import Problem, problem_of
 from ebshrink.api.settings import MIB, Settings
 from ebshrink.core.parallel import keep_freed_memory, set_threads
 
+# Outside the large lane, a worker that cannot be interrupted ends itself after this much processor time.
+STUCK_SECONDS = 2.0
 # Libraries load on first use, which should not be a caller's.
 _WARM_UP = {"/v1/estimate": b'{"z": [0, 5], "s": 1}', "/v1/tables": b"z,s\n0,1\n5,1\n"}
 
 
-class _Dropped(BaseException):
-    """The job must not go on here. Libraries let this pass, as it is no Exception."""
+class _Outgrown(BaseException):
+    """The job must go on in another lane. Libraries let this pass, as it is no Exception."""
 
 
 class Worker:
-    def __init__(self, channel: socket.socket) -> None:
-        self.channel = channel
-        self.reader = channel.makefile("rb")
+    def __init__(self, channel: socket.socket, settings: Settings, lane: Lane) -> None:
+        self.channel, self.settings, self.lane = channel, settings, lane
+        self._needed, self._is_timed = lane, False
 
-    def run(self) -> None:
-        settings, threads, most_seconds = pickle.loads(self._receive())
-        set_threads(threads)
-        keep_freed_memory()
-        for path, body in _WARM_UP.items():
-            OPERATIONS[path].answer(Call(Job(path), body, Settings.model_construct(), lambda cost: None))
-        self.channel.sendall(b"\n")
-        while True:
-            job, allowance = pickle.loads(self._receive())
-            # The timer's signal has no handler: it ends the process, even inside a compiled loop.
-            signal.setitimer(signal.ITIMER_PROF, most_seconds)
-            # In a context of its own, which holds nothing of the job once it is over.
-            Context().run(self.work, job, allowance, self._receive(), settings)
+    def work(self, job: Job, body: bytes) -> None:
+        self._needed = self.lane
+        reply: Answer | Problem | None = None
+        with suppress(_Outgrown):
+            try:
+                with self._timed():
+                    reply = OPERATIONS[job.path].answer(Call(job, body, self.settings, self._claim))
+            except Exception as error:
+                reply = problem_of(error)
+        # A library may have made another error of the interruption.
+        if self._needed != self.lane:
+            self.channel.sendall(frame(self._needed))
+        elif isinstance(reply, Answer):
+            self._send(reply)
+        else:
+            self.channel.sendall(frame(reply))
 
-    def work(self, job: Job, allowance: Cost, body: bytes, settings: Settings) -> None:
-        def claim(cost: Cost) -> None:
-            nonlocal allowance
-            if not cost.within(allowance):
-                self.channel.sendall(frame(cost))
-                if (allowance := pickle.loads(self._receive())) is None:
-                    raise _Dropped
+    def _claim(self, size: int) -> None:
+        if size > self.lane.size:
+            self._needed = lane_for(size)
+            raise _Outgrown
 
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """SIGPROF has no handler: it ends the process, even inside a compiled loop."""
+        if self.lane == LARGE:
+            yield
+            return
+        self._is_timed = True
+        signal.signal(signal.SIGVTALRM, self._out_of_time)
+        signal.setitimer(signal.ITIMER_VIRTUAL, self.lane.seconds, QUICK.seconds)
+        signal.setitimer(signal.ITIMER_PROF, STUCK_SECONDS)
         try:
-            answer = OPERATIONS[job.path].answer(Call(job, body, settings, claim))
-        except _Dropped:
-            return
-        except Exception as error:
-            self.channel.sendall(frame(problem_of(error)))
-            return
+            yield
         finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)  # an answer that has begun cannot start again elsewhere
-        self._send(answer)
+            self._is_timed = False
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.setitimer(signal.ITIMER_PROF, 0)
+
+    def _out_of_time(self, _: int, at: FrameType | None) -> None:
+        # A library that was stopped halfway through its import might never load again.
+        is_importing = any("importlib" in each.f_code.co_filename for each, _ in walk_stack(at))
+        if self._is_timed and not is_importing:
+            self._is_timed, self._needed = False, LANES[LANES.index(self.lane) + 1]
+            raise _Outgrown
 
     def _send(self, answer: Answer) -> None:
         headers = {"content-type": answer.media_type, **answer.headers}
@@ -75,14 +93,29 @@ class Worker:
             self.channel.sendall(piece)
         self.channel.sendall(LENGTH.pack(0))
 
-    def _receive(self) -> bytes:
-        return self._read(*LENGTH.unpack(self._read(LENGTH.size)))
 
-    def _read(self, size: int) -> bytes:
-        data = self.reader.read(size)
+def serve(channel: socket.socket) -> None:
+    reader = channel.makefile("rb")
+
+    def read(size: int) -> bytes:
+        data = reader.read(size)
         if len(data) < size:
             raise ConnectionError
         return data
+
+    def receive() -> bytes:
+        return read(*LENGTH.unpack(read(LENGTH.size)))
+
+    settings, threads, lane = pickle.loads(receive())
+    set_threads(threads)
+    keep_freed_memory()
+    for path, body in _WARM_UP.items():
+        OPERATIONS[path].answer(Call(Job(path), body, Settings.model_construct(), lambda size: None))
+    channel.sendall(b"\n")
+    worker = Worker(channel, settings, lane)
+    while True:
+        # In a context of its own, which holds nothing of the job once it is over.
+        Context().run(worker.work, pickle.loads(receive()), receive())
 
 
 if __name__ == "__main__":
@@ -90,4 +123,4 @@ if __name__ == "__main__":
     logging.disable()
     warnings.simplefilter("ignore")
     with suppress(ConnectionError):
-        Worker(socket.socket(fileno=int(sys.argv[1]))).run()
+        serve(socket.socket(fileno=int(sys.argv[1])))

@@ -31,6 +31,8 @@ _VAGUE_WIDTH, _VAGUE_BEYOND = 2.0, 10.0
 # The lattice's step in log odds, in widths of the narrowest component, and where it starts to grow.
 _STEP, _KNEE = 1 / 8, 16.0
 _TINY = 1e-300
+# No fit returns as many.
+_MOST_MEMBERS = 600
 _TABLES = ("broad", "cautious")
 _COLUMNS = {"weight": (_TINY, 1.0), "offset": (-400.0, 400.0), "width": (1e-7, 10.0)}
 
@@ -185,6 +187,8 @@ def parse_rate_uncertainty(given: object, place: str, kind: type[RateDistributio
         "null_odds": (_TINY, 1 / _TINY),
     }
     numbers = {name: number_in(saved.get(name), f"{place}.{name}", *each) for name, each in limits.items()}
-    broad, cautious = (saved_table(saved.get(name), f"{place}.{name}", 1, _COLUMNS) for name in _TABLES)
+    broad, cautious = (
+        saved_table(saved.get(name), f"{place}.{name}", 1, _COLUMNS, _MOST_MEMBERS) for name in _TABLES
+    )
     count = whole_number_in(saved.get("rows"), f"{place}.rows", 1, 2**53)
     return RateUncertainty(kind, count, broad=broad, cautious=cautious, **numbers)

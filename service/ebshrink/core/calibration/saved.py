@@ -11,7 +11,7 @@ from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import number_in, numbers, refuse_first, whole_number_in
 
 # No fit returns as many.
-_MOST_ENTRIES = 600
+MOST_NORMALS = 128
 # In the caller's units. The farthest normal of a fit to the largest estimates stays below this.
 _WIDEST = 1e10 * LARGEST
 _TINY = 1e-300
@@ -66,13 +66,15 @@ def _object(given: object, place: str, names: Collection[str]) -> Mapping[str, o
     return given
 
 
-def saved_table(given: object, place: str, least: int, ranges: Mapping[str, tuple[float, float]]) -> Array:
+def saved_table(
+    given: object, place: str, least: int, ranges: Mapping[str, tuple[float, float]], most: int = MOST_NORMALS
+) -> Array:
     """From an object of equally long lists, whose numbers lie within their ranges."""
     saved, columns = _object(given, place, ranges), []
     for name, (minimum, maximum) in ranges.items():
         values, here = saved.get(name), f"{place}.{name}"
-        if not isinstance(values, list | tuple) or not least <= len(values) <= _MOST_ENTRIES:
-            raise InputError(f"must be a list of {least} to {_MOST_ENTRIES} numbers", here)
+        if not isinstance(values, list | tuple) or not least <= len(values) <= most:
+            raise InputError(f"must be a list of {least} to {most} numbers", here)
         column = numbers(values, here)
         is_outside = ~((column >= minimum) & (column <= maximum))
         refuse_first(is_outside, f"must be a number from {minimum:g} to {maximum:g}", here)

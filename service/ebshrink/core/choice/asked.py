@@ -178,6 +178,7 @@ def parse_asked(
     if asked.needs_fit:
         raise InputError("belong to a fitted prior. To fit again, leave them out", f"{place}.terms")
     terms = parse_terms(fields["terms"], f"{place}.terms")
+    parse_dependence(written, Prior(AUTO), [each.name for each in terms.axes], place)
     _for_rows({"family": terms.base.family}, counts, f"{place}.terms.base")
     return _unless_edited(replace(asked, terms=replace(terms, power=asked.power)))
 
@@ -259,7 +260,9 @@ def read_uncertainty(
     parse = partial(parse_rate_uncertainty, kind=family.distribution) if family else parse_uncertainty
     if not isinstance(given, Mapping):
         return parse(given, place), None
-    finite_numbers(np.ravel(given.get("checksums", ())), f"{place}.checksums")
+    sums = given.get("checksums", ())
+    if len(finite_numbers([sums] if np.isscalar(sums) else sums, f"{place}.checksums")) > 2:
+        raise InputError("must be a list of up to 2 numbers", f"{place}.checksums")
     overall = parse(
         {name: value for name, value in given.items() if name not in ("strata", "checksums")}, place
     )

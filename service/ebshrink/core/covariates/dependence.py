@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ebshrink.core.covariates.link import MODE, PARAMETERS, PI, SCALE
 from ebshrink.core.priors.families.registry import AUTO, FAMILIES
-from ebshrink.core.request.covariate_columns import OWN_ERROR
+from ebshrink.core.request.covariate_columns import MOST_COVARIATES, OWN_ERROR
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import suggestion
 from ebshrink.core.request.options import ESTIMATE
@@ -84,8 +84,8 @@ def parse_dependence(
 def _names(given: object, covariates: Sequence[str], place: str) -> list[str]:
     # R writes a list of one name as that name.
     names = [given] if isinstance(given, str) else given
-    if not isinstance(names, list | tuple):
-        raise InputError('must be a list of covariates, such as ["s"]', place)
+    if not isinstance(names, list | tuple) or len(names) > MOST_COVARIATES + 1:
+        raise InputError(f'must be a list of up to {MOST_COVARIATES} covariates, and perhaps "s"', place)
     known = list(dict.fromkeys([*covariates, OWN_ERROR]))
     for row, name in enumerate(names):
         if not isinstance(name, str) or name not in known:
