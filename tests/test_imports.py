@@ -98,6 +98,7 @@ def test_no_modules_of_the_core_import_each_other():
     ("code", "unwanted"),
     [
         ("import ebshrink", ["numpy"]),
+        ("import ebshrink; ebshrink.core", ["numpy"]),
         ("import ebshrink.cli.estimate", ["scipy.optimize", "scipy.linalg", "scipy.sparse", "matplotlib"]),
         ("from ebshrink.api.server import create_app; create_app()", ["numpy", "pyarrow"]),
         (
@@ -111,6 +112,12 @@ def test_the_library_loads_only_what_it_needs(code, unwanted):
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
     )
     assert not set(unwanted) & set(loaded.split())
+
+
+def test_a_plain_import_reaches_the_public_modules():
+    code = "import ebshrink; ebshrink.core.parallel.set_threads(1); ebshrink.cluster.estimate"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert not hasattr(ebshrink, "absent") and not hasattr(ebshrink.core, "absent")
 
 
 def test_every_blas_is_loaded_before_any_is_held_to_one_thread():

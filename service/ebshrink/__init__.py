@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ebshrink import core as core
     from ebshrink.catalogue import density, penalty, priors, sample
     from ebshrink.client import Client
     from ebshrink.core.request.errors import EbshrinkError, InputError
@@ -87,6 +88,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in ("cluster", "core"):
+            return import_module(f"ebshrink.{name}")
         for module, names in _HOMES.items():
             if name in names:
                 globals()[name] = getattr(import_module(f"ebshrink.{module}"), name)
