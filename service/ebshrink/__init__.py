@@ -16,18 +16,12 @@ if TYPE_CHECKING:
         GroupedEstimate,
         JointEstimate,
         Plan,
-        compare,
-        draws,
-        draws_counts,
-        draws_joint,
-        estimate,
-        estimate_arms,
-        estimate_counts,
-        estimate_grouped,
-        estimate_joint,
-        plan,
-        total,
     )
+    from ebshrink.estimation.counts import estimate_counts
+    from ebshrink.estimation.effects import compare, estimate, estimate_grouped, total
+    from ebshrink.estimation.experiments import estimate_arms, plan
+    from ebshrink.estimation.joint import estimate_joint
+    from ebshrink.estimation.sampling import draws, draws_counts, draws_joint
 
 __version__ = "0.2.0"
 __all__ = [
@@ -64,25 +58,12 @@ _HOMES = {
     "client": ("Client",),
     "core.request.errors": ("EbshrinkError", "InputError"),
     "core.request.prior": ("Prior",),
-    "estimation": (
-        "ArmsEstimate",
-        "GroupedEstimate",
-        "CountsEstimate",
-        "Estimate",
-        "JointEstimate",
-        "Plan",
-        "compare",
-        "draws",
-        "draws_counts",
-        "draws_joint",
-        "estimate",
-        "estimate_arms",
-        "estimate_counts",
-        "estimate_grouped",
-        "estimate_joint",
-        "plan",
-        "total",
-    ),
+    "estimation": ("ArmsEstimate", "CountsEstimate", "Estimate", "GroupedEstimate", "JointEstimate", "Plan"),
+    "estimation.counts": ("estimate_counts",),
+    "estimation.effects": ("compare", "estimate", "estimate_grouped", "total"),
+    "estimation.experiments": ("estimate_arms", "plan"),
+    "estimation.joint": ("estimate_joint",),
+    "estimation.sampling": ("draws", "draws_counts", "draws_joint"),
 }
 
 if not TYPE_CHECKING:

@@ -10,11 +10,12 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import httpx
 import numpy as np
 
-from ebshrink import catalogue, estimation
+from ebshrink import catalogue
 from ebshrink.core.request.calls import checked, types_of
 from ebshrink.core.request.declaration import declared
 from ebshrink.core.request.errors import EbshrinkError, InputError
 from ebshrink.core.request.remedies import Remedy
+from ebshrink.estimation import counts, effects, experiments, joint, sampling
 from ebshrink.wire import ARROW, read_result, request_pieces
 
 P = ParamSpec("P")
@@ -89,17 +90,17 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    estimate = _remote(estimation.estimate, "estimate")
-    estimate_grouped = _remote(estimation.estimate_grouped, "estimate/grouped")
-    estimate_joint = _remote(estimation.estimate_joint, "estimate/joint")
-    estimate_counts = _remote(estimation.estimate_counts, "estimate/counts")
-    estimate_arms = _remote(estimation.estimate_arms, "estimate/arms")
-    plan = _remote(estimation.plan, "plan")
-    compare = _remote(estimation.compare, "compare")
-    draws = _remote(estimation.draws, "draws")
-    total = _remote(estimation.total, "total")
-    draws_counts = _remote(estimation.draws_counts, "draws/counts")
-    draws_joint = _remote(estimation.draws_joint, "draws/joint")
+    estimate = _remote(effects.estimate, "estimate")
+    estimate_grouped = _remote(effects.estimate_grouped, "estimate/grouped")
+    estimate_joint = _remote(joint.estimate_joint, "estimate/joint")
+    estimate_counts = _remote(counts.estimate_counts, "estimate/counts")
+    estimate_arms = _remote(experiments.estimate_arms, "estimate/arms")
+    plan = _remote(experiments.plan, "plan")
+    compare = _remote(effects.compare, "compare")
+    draws = _remote(sampling.draws, "draws")
+    total = _remote(effects.total, "total")
+    draws_counts = _remote(sampling.draws_counts, "draws/counts")
+    draws_joint = _remote(sampling.draws_joint, "draws/joint")
     penalty = _remote(catalogue.penalty, "penalty")
     density = _remote(catalogue.density, "priors/density")
     sample = _remote(catalogue.sample, "priors/sample")
