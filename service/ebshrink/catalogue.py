@@ -23,7 +23,26 @@ from ebshrink.core.request.results import Catalogue, Density, FamilyInfo, Parame
 
 @takes(CatalogueRequest)
 def priors(request: CatalogueRequest) -> Catalogue:
-    """Every family, with its parameters and their valid ranges."""
+    """List the families of priors, with their parameters and the valid ranges of those.
+
+    Returns
+    -------
+    Catalogue
+        With these attributes:
+
+        families, count_families : list of FamilyInfo
+            Those for estimates, and those for counts. Each has its name, `family`, a `description`, and
+            `parameters`, each with a `name`, `description`, `minimum`, `maximum` and `default`.
+
+    Examples
+    --------
+    >>> import ebshrink
+    >>> families = {each.family: each for each in ebshrink.priors().families}
+    >>> families["point_laplace"].description
+    'A point mass plus a Laplace distribution.'
+    >>> [each.name for each in families["laplace"].parameters]
+    ['lambda', 'mode']
+    """
     return Catalogue(
         *([_described(each) for each in some.values()] for some in (EFFECT_FAMILIES, COUNT_FAMILIES))
     )
@@ -45,9 +64,37 @@ def _proper_model(prior: Prior) -> Model:
 
 @takes(DensityRequest)
 def density(request: DensityRequest) -> Density:
-    """A fixed prior's continuous density at each x, with the CDF and moments of the whole prior.
+    """Evaluate a fixed prior's density and distribution function at each `x`.
 
-    `approximate` swaps the horseshoe's density for the usual log(1 + 2/μ²), and its CDF to match.
+    A point mass has no density. So for a weight π at the mode and a slab f, the density is (1 − π) f(x),
+    while the distribution function and the moments are those of the whole prior.
+
+    `approximate` swaps the horseshoe's density for a multiple of its bound log(1 + 2/μ²) [1]_, and its
+    distribution function to match.
+
+    Returns
+    -------
+    Density
+        With these attributes:
+
+        density, log_density, cdf : ndarray
+            At each `x`.
+        variance, excess_kurtosis : float
+            They are not finite where the tails are too heavy.
+
+    References
+    ----------
+    .. [1] C. M. Carvalho, N. G. Polson and J. G. Scott, "The horseshoe estimator for sparse signals",
+       Biometrika 97, 465-480, 2010.
+
+    Examples
+    --------
+    A Laplace slab has the density (λ / 2) exp(−λ |x|) and the variance 2 / λ². Here it has half the weight.
+
+    >>> import ebshrink
+    >>> result = ebshrink.density({"family": "point_laplace", "pi": 0.5, "lambda": 1}, [0, 1])
+    >>> result.density.round(3), result.cdf.round(3), round(result.variance, 3)
+    (array([0.25 , 0.092]), array([0.75 , 0.908]), 1.0)
     """
     model, places = _proper_model(parse_fixed_prior(request.prior)), finite_numbers(request.x, "x")
     if request.approximate:
@@ -69,7 +116,24 @@ def density(request: DensityRequest) -> Density:
 
 @takes(SampleRequest)
 def sample(request: SampleRequest) -> Samples:
-    """`count` effects drawn from a fixed prior. The same seed gives the same samples."""
+    """Draw effects from a fixed prior.
+
+    Returns
+    -------
+    Samples
+        Its `samples` is an array of `count` independent effects.
+
+    See Also
+    --------
+    draws : Draws from the posteriors.
+
+    Examples
+    --------
+    >>> import ebshrink
+    >>> effects = ebshrink.sample({"family": "point_normal", "pi": 0.8, "sigma": 2}, 100_000).samples
+    >>> print((effects == 0).mean().round(1), effects[effects != 0].std().round(1))
+    0.8 2.0
+    """
     model = _proper_model(parse_fixed_prior(request.prior))
     rng = np.random.default_rng(request.seed)
     return Samples(model.mode + model.whole().sample(rng, request.count))
@@ -77,7 +141,33 @@ def sample(request: SampleRequest) -> Samples:
 
 @takes(PenaltyRequest)
 def penalty(request: PenaltyRequest) -> Penalty:
-    """The penalties φ(u) under which the posterior mean and the sparse estimate are penalised fits."""
+    """Give the penalties under which a symmetric prior's estimates are penalised least-squares fits.
+
+    For the posterior mean [1]_, and for the sparse estimate, there is a φ with φ(mode) = 0 such that::
+
+        estimate(z) = argmin over u of (z − u)² / (2 s²) + φ(u)
+
+    Returns
+    -------
+    Penalty
+        With these attributes:
+
+        posterior_mean, sparse : ndarray
+            φ at each `u`. It is infinite where the estimate cannot reach.
+
+    References
+    ----------
+    .. [1] R. Gribonval, "Should penalized least squares regression be interpreted as maximum a posteriori
+       estimation?", IEEE Transactions on Signal Processing 59, 2405-2410, 2011.
+
+    Examples
+    --------
+    A normal prior gives the ridge penalty, u² / (2σ²).
+
+    >>> import ebshrink
+    >>> ebshrink.penalty({"family": "normal", "sigma": 1}, 1, [0, 1, 2]).posterior_mean.round(3)
+    array([0. , 0.5, 2. ])
+    """
     fixed = parse_fixed_prior(request.prior)
     family = FAMILIES[fixed.family]
     if not family.may_be_symmetric(fixed):

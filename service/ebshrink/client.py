@@ -56,11 +56,34 @@ def _remote(function: Callable[P, T], route: str) -> Callable[Concatenate["Clien
 
 
 class Client:
-    """The same calls, results and exceptions as the functions of `ebshrink`. Threads may share one.
+    """The functions of `ebshrink`, computed by a service.
 
-    `api_key` defaults to EBSHRINK_API_KEY. `timeout` is the longest silence to wait through, in seconds.
-    While the service says that it is busy, a call is sent again for up to `retry_for` seconds.
-    Other keywords, such as `verify` or `transport`, go to `httpx.Client`.
+    Each function is a method here, with the same parameters, result and exceptions. If the service gives
+    no result, through no fault of the input, a method raises `ebshrink.client.ServiceError`. Threads may
+    share one client.
+
+    Parameters
+    ----------
+    url : str, default 'http://127.0.0.1:8000'
+        Where ``ebshrink serve`` listens.
+    api_key : str, optional
+        By default, the environment's EBSHRINK_API_KEY.
+    timeout : float or None, default 330
+        The longest silence to wait through, in seconds.
+    retry_for : float, default 120
+        While the service says that it is busy, a call is sent again for up to this many seconds.
+    **http_options
+        Passed to `httpx.Client`, such as `verify` or `transport`.
+
+    Examples
+    --------
+    With a service running at `url`:
+
+    >>> import ebshrink
+    >>> with ebshrink.Client(url) as client:
+    ...     result = client.estimate([5, 5], [1, 2], prior={"family": "normal", "sigma": 2})
+    >>> result.posterior["mean"]
+    array([4. , 2.5])
     """
 
     def __init__(
@@ -82,6 +105,14 @@ class Client:
         self._retry_for = retry_for
 
     def close(self) -> None:
+        """Close the connections, as the end of a ``with`` block does.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> client = ebshrink.Client()
+        >>> client.close()
+        """
         self._http.close()
 
     def __enter__(self) -> Self:

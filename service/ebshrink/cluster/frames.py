@@ -68,18 +68,91 @@ class CountsFrameRequest(_Naming, OutputOptions, CountOptions, CountColumns, _Fr
 
 @takes(FrameRequest)
 def estimate(request: FrameRequest) -> FrameEstimate:
-    """Fit a prior to all the rows of a Dask DataFrame, on the scheduler that Dask is set to use.
+    """Fit a prior to all the rows of a Dask DataFrame, and add their posterior columns.
 
-    `z` names a column, and `covariates` and `group_by` one or several; `s`, `df`, `sample_size` and
-    `best_of` name a column or give one number. New columns start with `prefix`.
-    The frame is computed several times, and must give the same rows each time.
+    It runs on the scheduler that Dask is set to use. Outputs that compare rows, such as `rank`, are refused.
+
+    Parameters
+    ----------
+    frame : dask.dataframe.DataFrame
+        It is computed several times, and must give the same rows each time.
+    z : str
+        The column of estimates.
+    s : str or float
+        The column of their standard errors, or one number for all.
+    df, sample_size, best_of : str or float, optional
+        As for `ebshrink.estimate`: a column's name, or one number for all.
+    covariates : str or list of str, optional
+        The columns that the prior may depend on.
+    group_by : str or list of str, optional
+        The columns whose labels each get their own prior.
+    prefix : str, default 'eb_'
+        The start of each new column's name.
+
+    Returns
+    -------
+    FrameEstimate
+        With these attributes:
+
+        frame : dask.dataframe.DataFrame
+            The input with the posterior columns, still lazy.
+        prior, fit, warnings, population
+            As for `ebshrink.estimate`.
+        groups : list of GroupFit or None
+            With `group_by`, as for `ebshrink.estimate_grouped`. It then stands for the fields of one fit.
+
+    See Also
+    --------
+    ebshrink.estimate : The model, and its references.
+
+    Examples
+    --------
+    With s = 1, the likeliest N(0, σ²) has σ² = mean(z²) − 1 = 4, so each row keeps 4/5 of itself.
+
+    >>> import dask.dataframe as dd
+    >>> import ebshrink.cluster
+    >>> frame = dd.from_dict({"beta": [1.0, -3.0, 3.0, -1.0]}, npartitions=2)
+    >>> result = ebshrink.cluster.estimate(frame, "beta", 1, prior="normal", plain_maximum=True)
+    >>> result.frame["eb_mean"].compute().round(2).tolist()
+    [0.8, -2.4, 2.4, -0.8]
     """
     return _estimate(request, None)
 
 
 @takes(CountsFrameRequest)
 def estimate_counts(request: CountsFrameRequest) -> FrameEstimate:
-    """`estimate` for counts: `events` names a column, and `trials` or `exposure` a column or one number."""
+    """Fit a prior to all the counts in a Dask DataFrame, and add the posterior columns of their rates.
+
+    Parameters
+    ----------
+    frame, covariates, group_by, prefix
+        As for `ebshrink.cluster.estimate`.
+    events : str
+        The column of counts.
+    trials, exposure : str or float, optional
+        One of the two, as for `ebshrink.estimate_counts`: a column's name, or one number for all.
+
+    Returns
+    -------
+    FrameEstimate
+        As for `ebshrink.cluster.estimate`.
+
+    See Also
+    --------
+    ebshrink.estimate_counts : The model, and its references.
+
+    Examples
+    --------
+    Under Beta(α, β), the posterior mean is (events + α) / (trials + α + β).
+
+    >>> import dask.dataframe as dd
+    >>> import ebshrink.cluster
+    >>> frame = dd.from_dict({"orders": [0, 48], "visits": [10, 90]}, npartitions=2)
+    >>> prior = {"family": "beta", "alpha": 2, "beta": 8}
+    >>> result = ebshrink.cluster.estimate_counts(frame, "orders", trials="visits", prior=prior)
+    >>> result.frame["eb_mean"].compute().round(2).tolist()
+    [0.1, 0.5]
+    """
     return _estimate(request, kind_of_counts(request.trials, request.exposure))
 
 

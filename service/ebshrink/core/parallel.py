@@ -57,7 +57,20 @@ def keep_freed_memory() -> None:
 
 
 def set_threads(count: int) -> None:
-    """Use this many threads in this process."""
+    """Set how many threads later calls use, in this process.
+
+    By default, large inputs use every core that the process may use. Results do not depend on the number.
+
+    Parameters
+    ----------
+    count : int
+        The number of threads. One is used if it is less than 1.
+
+    Examples
+    --------
+    >>> import ebshrink
+    >>> ebshrink.core.parallel.set_threads(1)
+    """
     global _threads
     _threads = max(1, count)
 

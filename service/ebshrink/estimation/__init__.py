@@ -22,13 +22,37 @@ class _Told:
     """The ways in which a result shows itself."""
 
     def findings(self: Any) -> "list[Finding]":
-        """The answers to what the request asked, each with a `question` and an `answer` in words."""
+        """Answer in words the questions that the request's options ask. Without any, say what changed.
+
+        Returns
+        -------
+        list of Finding
+            Each has a `question`, an `answer`, and `notes` on how to read it.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.estimate([0.3, -0.5, 0.1, 9, -8], 1).findings()
+        [What changed? 2 of 5 rows clearly differ from 0: 1 above and 1 below.]
+        """
         from ebshrink.findings.questions import findings_of
 
         return findings_of(self)
 
     def plot(self: Any) -> "Figure":
-        """The shrinkage, the fit, the prior and the rows of the answer, for a result without groups."""
+        """Draw the shrinkage, the fit, the prior and the rows of the answer, for a result without groups.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A notebook shows it, and its `savefig` writes it to a file.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.estimate([0.3, -0.5, 0.1, 9, -8], 1).plot()
+        <...Figure size ...>
+        """
         from ebshrink.report.plots import overview
 
         return overview(self)
@@ -62,7 +86,19 @@ class JointEstimate(_Told, JointResult):
     """
 
     def plot(self) -> "Figure":
-        """Heat maps of the sharing between conditions, and of the commonest patterns."""
+        """Draw heat maps of the sharing between conditions, and of the commonest patterns.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A notebook shows it, and its `savefig` writes it to a file.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.estimate_joint([[0.3, -0.5], [0.1, 0.8], [9, 8], [-6, -7]], 1).plot()
+        <...Figure size ...>
+        """
         from ebshrink.report.joint import JointView
         from ebshrink.report.joint_plots import joint_overview
 
@@ -79,7 +115,19 @@ class Plan(Planned):
     """`best` ships where the posterior mean passes the threshold, and `significance` where a test does."""
 
     def plot(self) -> "Figure":
-        """What an experiment is worth against its size, under both rules."""
+        """Draw what an experiment is worth against its size, under both rules.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A notebook shows it, and its `savefig` writes it to a file.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.plan({"family": "normal", "sigma": 0.1}, sd=4, sample_size=[1e3, 1e4, 1e5]).plot()
+        <...Figure size ...>
+        """
         from ebshrink.report.plan import value_figure
 
         return value_figure(self)

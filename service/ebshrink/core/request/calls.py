@@ -21,23 +21,66 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 
+_PARAMETERS, _RETURNS = "\n\nParameters\n----------", "\n\nReturns\n-------"
+_TYPE_NAMES = {
+    Kind.COLUMN: "array_like",
+    Kind.LABELS: "array_like",
+    Kind.CELLS: "array_like",
+    Kind.COVARIATES: "mapping or DataFrame",
+    Kind.FLAG: "bool",
+    Kind.NUMBER: "float",
+    Kind.WHOLE_NUMBER: "int",
+    Kind.NUMBER_OR_ESTIMATE: f"float or {ESTIMATE!r}",
+    Kind.NUMBERS: "sequence of float",
+    Kind.WORD: "str",
+    Kind.NAME: "str",
+    Kind.OUTPUTS: "sequence of str",
+    Kind.PRIOR: "str, mapping or Prior",
+    Kind.PRIORS: "list of str, mapping or Prior",
+    Kind.GROUPS: "sequence of GroupFit or mapping",
+    Kind.CONDITIONS: "sequence of str",
+    Kind.CORRELATION: "array_like or str",
+    Kind.CONTRASTS: "sequence or mapping",
+    Kind.JOINT_PRIOR: "mapping or Prior",
+}
+
 
 def takes(request_type: Callable[P, R]) -> Callable[[Callable[[R], T]], Callable[P, T]]:
-    """Turns a function of a checked request into one that takes the request's fields."""
+    """Turns a function of a checked request into one that takes the request's fields.
+
+    Their descriptions join its docstring, as the Parameters before its Returns.
+    """
 
     def decorate(function: Callable[[R], T]) -> Callable[P, T]:
         @wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
             return function(checked(request_type(*args, **kwargs)))
 
-        entries = declared(get_type_hints(function)["request"]).items()
-        arguments = "".join(f"\n    {name}: {entry.description}" for name, entry in entries)
-        call.__doc__ = f"{inspect.getdoc(function)}\n\nArgs:{arguments}" if entries else function.__doc__
-        signature = inspect.signature(request_type)
-        vars(call)["__signature__"] = signature.replace(return_annotation=get_type_hints(function)["return"])
+        hints = get_type_hints(function)
+        call.__doc__ = _with_parameters(inspect.getdoc(function) or "", declared(hints["request"]))
+        vars(call)["__signature__"] = inspect.signature(request_type).replace(
+            return_annotation=hints["return"]
+        )
         return computation(call)
 
     return decorate
+
+
+def _with_parameters(doc: str, entries: dict[str, Declared]) -> str:
+    """A docstring may have Parameters of its own, which come first and are not described again."""
+    before, returns, after = doc.partition(_RETURNS)
+    opening, _, own = before.partition(_PARAMETERS)
+    headings = (line.partition(" : ")[0] for line in own.splitlines() if not line.startswith(" "))
+    written = {name for heading in headings for name in heading.split(", ")}
+    listed = own + "".join(_parameter(name, entry) for name, entry in entries.items() if name not in written)
+    return opening + (listed and _PARAMETERS + listed) + returns + after
+
+
+def _parameter(name: str, entry: Declared) -> str:
+    default = {REQUIRED: "", None: ", optional"}.get(entry.default, f", default {entry.default!r}")
+    # A line for each sentence, which costs an import far less than wrapping does.
+    sentences = entry.description.replace(". ", ".\n    ")
+    return f"\n{name} : {_TYPE_NAMES[entry.kind]}{default}\n    {sentences}"
 
 
 @cache

@@ -20,8 +20,23 @@ class Deferred:
 class Prior(Mapping[str, Any]):
     """An immutable prior, with the same keys as its JSON object.
 
-    Parameters read as items or attributes: `prior["pi"]`, `prior.pi`, and `prior.lambda_` for
-    `prior["lambda"]`. A parameter that is left out, or None, is fitted.
+    It is a mapping, whose parameters also read as attributes. They are checked when the prior is used.
+
+    Parameters
+    ----------
+    family : str
+        One of those that `ebshrink.priors` lists.
+    **parameters
+        The family's parameters, with `lambda_` for "lambda". One that is left out, or None, is fitted.
+
+    Examples
+    --------
+    >>> import ebshrink
+    >>> prior = ebshrink.Prior("point_laplace", pi=0.9, lambda_=0.5)
+    >>> prior.pi, prior.lambda_, prior["lambda"]
+    (0.9, 0.5, 0.5)
+    >>> ebshrink.estimate([0.3, -4], 1, prior=prior).fit.fitted
+    []
     """
 
     __slots__ = ("_fields",)
@@ -33,6 +48,7 @@ class Prior(Mapping[str, Any]):
 
     @property
     def family(self) -> str:
+        """The family's name."""
         return str(self._fields["family"])
 
     @property
@@ -41,17 +57,59 @@ class Prior(Mapping[str, Any]):
         return self._fields.get("mode", 0.0)
 
     def unread(self) -> dict[str, Any]:
-        """The fields, with any `Deferred` one left so."""
+        """Give the fields without working any out.
+
+        Returns
+        -------
+        dict
+            A copy of the fields, in which a `Deferred` one is left so.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.Prior("normal", sigma=2).unread()
+        {'family': 'normal', 'sigma': 2}
+        """
         return dict(self._fields)
 
     def replace(self, **parameters: Any) -> "Prior":
-        """A copy with these parameters changed."""
+        """Copy the prior, with some parameters changed.
+
+        Parameters
+        ----------
+        **parameters
+            The new values. None frees a parameter, to be fitted.
+
+        Returns
+        -------
+        Prior
+            Of the same family.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.Prior("point_normal", pi=0.9, sigma=2).replace(pi=0.5)
+        Prior(family='point_normal', pi=0.5, sigma=2)
+        """
         changed = Prior(self.family, **parameters)
         changed._fields = self._fields | changed._fields
         return changed
 
     def to_dict(self) -> dict[str, Any]:
-        """The prior's JSON object."""
+        """Give the prior's JSON object, to save it.
+
+        Returns
+        -------
+        dict
+            Any function takes it as `prior`.
+
+        Examples
+        --------
+        >>> import json
+        >>> import ebshrink
+        >>> print(json.dumps(ebshrink.Prior("laplace", lambda_=0.5).to_dict()))
+        {"family": "laplace", "lambda": 0.5}
+        """
         fields = {name: list(value) if isinstance(value, tuple) else value for name, value in self.items()}
         if fields.get("components") is not None:
             fields["components"] = [dict(component) for component in fields["components"]]
@@ -62,6 +120,26 @@ class Prior(Mapping[str, Any]):
         return value.get() if isinstance(value, Deferred) else value
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Read a parameter that may be absent.
+
+        Parameters
+        ----------
+        name : str
+            Its key in the JSON object.
+        default : object, optional
+            What stands for it if it is absent.
+
+        Returns
+        -------
+        object
+            Its value, or `default`.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.Prior("normal", sigma=2).get("pi", 0)
+        0
+        """
         return self[name] if name in self._fields else default
 
     def __contains__(self, name: object) -> bool:

@@ -73,12 +73,43 @@ def _typed(hint: Any, value: Any) -> Any:
 
 class Record:
     def to_dict(self) -> dict[str, Any]:
-        """The JSON response as dicts and lists. Columns stay NumPy arrays."""
+        """Give the result with the fields of the service's JSON answer.
+
+        Returns
+        -------
+        dict
+            Of dicts and lists, except that columns stay NumPy arrays.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> list(ebshrink.estimate([0.3, -4], 1).to_dict())
+        ['prior', 'fit', 'posterior', 'warnings']
+        """
         plain: dict[str, Any] = _plain(self)
         return plain
 
     @classmethod
     def from_dict(cls, answer: Mapping[str, object]) -> Self:
+        """Rebuild a result from its fields.
+
+        Parameters
+        ----------
+        answer : mapping
+            As `to_dict` gives it. A result that keeps its `request` needs that key too.
+
+        Returns
+        -------
+        Record
+            Of this class.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> fit = ebshrink.estimate([0.3, -4], 1).fit
+        >>> fit.from_dict(fit.to_dict()) == fit
+        True
+        """
         record: Self = _typed(cls, answer)
         return record
 
@@ -135,7 +166,19 @@ class Population(Record):
 
 class Summarised(Record):
     def summary(self) -> dict[str, Any]:
-        """The response without `posterior`: what `--summary` saves and `--prior` reads."""
+        """Give the result without its rows.
+
+        Returns
+        -------
+        dict
+            `to_dict` without `posterior`: as JSON, what ``--summary`` saves and ``--prior`` reads.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> list(ebshrink.estimate([0.3, -4], 1).summary())
+        ['prior', 'fit', 'warnings']
+        """
         return {name: value for name, value in self.to_dict().items() if name != "posterior"}
 
 
@@ -144,7 +187,23 @@ class ScoredRows(Summarised):
     request: Columns | CountsRequest | ArmsRequest
 
     def to_pandas(self) -> "DataFrame":
-        """The posterior columns, with the index of the input if that came from pandas."""
+        """Give the posterior columns as a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the index of the input, if that came from pandas.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import ebshrink
+        >>> z = pd.Series({"a": 2, "b": -4})
+        >>> ebshrink.estimate(z, 1, prior={"family": "normal", "sigma": 1}, outputs=["mean"]).to_pandas()
+           mean
+        a   1.0
+        b  -2.0
+        """
         return data_frame(self.posterior, self.request)
 
 
@@ -169,10 +228,12 @@ class UngroupedEstimate(ScoredRows):
 
     @property
     def z(self) -> Array:
+        """The estimates that were given."""
         return numbers(self.request.z, "z")
 
     @property
     def s(self) -> Array:
+        """The standard errors that were given, with one for each row."""
         return numbers(self.request.s, "s", self.fit.n)
 
 
@@ -188,7 +249,19 @@ class GroupFit(Record):
     total: dict[str, float] | None = None
 
     def fields(self) -> dict[str, Any]:
-        """As those of a result that has no other group."""
+        """Give the group's fields, as those of a result that has no other group.
+
+        Returns
+        -------
+        dict
+            Without the label, or any field that is None.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> list(ebshrink.estimate_grouped([0.3, -4], 1, ["a", "a"]).groups[0].fields())
+        ['prior', 'fit', 'warnings']
+        """
         return {name: each for name, each in vars(self).items() if name != "group" and each is not None}
 
 
@@ -214,9 +287,23 @@ class JointFit(Summarised):
 
     @property
     def conditions(self) -> list[str]:
+        """The conditions' names, in the order of the columns."""
         return list(self.prior.conditions)
 
     def summary(self) -> dict[str, Any]:
+        """Give the result without its rows.
+
+        Returns
+        -------
+        dict
+            `to_dict` without `posterior` or `contrasts`, and with `sharing` as lists: ready for JSON.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> list(ebshrink.estimate_joint([[0.3, -0.5], [0.1, 0.8], [9, 8], [-6, -7]], 1).summary())
+        ['prior', 'fit', 'sharing', 'warnings']
+        """
         sharing = np.where(np.isnan(self.sharing), np.array(None), self.sharing).tolist()
         return {name: value for name, value in super().summary().items() if name != "contrasts"} | {
             "sharing": sharing
@@ -232,7 +319,23 @@ class JointResult(JointFit):
     request: JointRequest = field(repr=False)
 
     def to_pandas(self) -> "DataFrame":
-        """With the input's index, and two levels of columns: the output, then the condition or contrast."""
+        """Give the outputs as a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the input's index, and two levels of columns: the output, then the condition or contrast.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import ebshrink
+        >>> z = pd.DataFrame({"liver": [2], "lung": [4]}, index=["gene"])
+        >>> prior = {"components": [{"weight": 1, "covariance": [[1, 0], [0, 1]]}]}
+        >>> ebshrink.estimate_joint(z, 1, prior=prior, correlation="none").to_pandas()["mean"]
+              liver  lung
+        gene    1.0   2.0
+        """
         names = [*self.conditions, *(self.contrast_names or ())]
         tables = [self.posterior, *filter(None, [self.contrasts])]
         columns = {
@@ -287,7 +390,19 @@ class Comparison(Record):
     warnings: list[Notice]
 
     def to_pandas(self) -> "DataFrame":
-        """A row for each prior."""
+        """Give the ranking as a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each prior, best first, with its `family`, `score` and `log_likelihood`.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.compare([5, -4], 1, priors=["point_mass", "normal"]).to_pandas()["family"].tolist()
+        ['normal', 'point_mass']
+        """
         from pandas import DataFrame
 
         return DataFrame(
@@ -308,7 +423,19 @@ class Draws(Record):
     request: DrawsRequest | CountDrawsRequest = field(repr=False)
 
     def to_pandas(self) -> "DataFrame":
-        """A column for each draw, with the index of the input if that came from pandas."""
+        """Give the draws as a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each draw, with the index of the input if that came from pandas.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.draws([0.3, -4], 1, count=100).to_pandas().shape
+        (2, 100)
+        """
         return data_frame(self.draws, self.request)
 
 
@@ -323,7 +450,20 @@ class JointDraws(Record):
     request: JointDrawsRequest = field(repr=False)
 
     def to_pandas(self) -> "DataFrame":
-        """With the input's index, and two levels of columns: the condition, then the draw."""
+        """Give the draws as a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the input's index, and two levels of columns: the condition, then the draw.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> z = [[0.3, -0.5], [0.1, 0.8], [9, 8], [-6, -7]]
+        >>> ebshrink.draws_joint(z, 1, conditions=["liver", "lung"], count=100).to_pandas()["lung"].shape
+        (4, 100)
+        """
         from pandas import MultiIndex
 
         columns = MultiIndex.from_product([self.prior.conditions, range(self.draws.shape[2])])
@@ -343,10 +483,37 @@ class Total(Record):
     warnings: list[Notice]
 
     def figures(self) -> dict[str, float]:
+        """Give the total's four figures by name.
+
+        Returns
+        -------
+        dict of float
+            `mean`, `sd`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> figures = ebshrink.total([3, 5], 1, prior={"family": "normal", "sigma": 1}).figures()
+        >>> {name: round(value, 1) for name, value in figures.items()}
+        {'mean': 4.0, 'sd': 1.0, 'lower': 2.0, 'upper': 6.0}
+        """
         return {"mean": self.mean, "sd": self.sd, "lower": self.lower, "upper": self.upper}
 
     def to_pandas(self) -> "DataFrame":
-        """One row."""
+        """Give `figures` as a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Of one row.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.total([3, 5], 1, prior={"family": "normal", "sigma": 1}).to_pandas().round(1)
+           mean   sd  lower  upper
+        0   4.0  1.0    2.0    6.0
+        """
         from pandas import DataFrame
 
         return DataFrame([self.figures()])
@@ -380,7 +547,20 @@ class Planned(Record):
     request: PlanRequest = field(repr=False, kw_only=True)
 
     def columns(self) -> dict[str, Column]:
-        """Two rows for each design, one for each `rule`."""
+        """Give the plan as the columns of one table.
+
+        Returns
+        -------
+        dict of ndarray
+            Two rows for each design, one for each `rule`.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> columns = ebshrink.plan({"family": "normal", "sigma": 4}, [3, 1]).columns()
+        >>> columns["s"].tolist(), columns["rule"].tolist()
+        ([3.0, 3.0, 1.0, 1.0], ['best', 'significance', 'best', 'significance'])
+        """
         rules = {"best": self.best, "significance": self.significance}
         designs = {"sample_size": self.sample_size, "s": self.s}
         return {
@@ -390,7 +570,21 @@ class Planned(Record):
         }
 
     def to_pandas(self) -> "DataFrame":
-        """Of `columns()`."""
+        """Give `columns` as a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Two rows for each design, one for each `rule`.
+
+        Examples
+        --------
+        >>> import ebshrink
+        >>> ebshrink.plan({"family": "normal", "sigma": 4}, [3]).to_pandas()[["rule", "cutoff"]].round(2)
+                   rule  cutoff
+        0          best    0.00
+        1  significance    5.88
+        """
         return data_frame(self.columns(), self.request)
 
 
