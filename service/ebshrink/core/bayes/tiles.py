@@ -2,8 +2,8 @@
 
 A posterior is smooth in (z/s, log s). On a tile of that plane with many rows, a Chebyshev series
 through a few exact values is much cheaper than the rows themselves. It is used only where its last
-terms show that it has converged (Trefethen 2013, Approximation Theory and Approximation Practice,
-chapter 8); every other row is worked out exactly.
+terms show that it has converged (Trefethen 2013, Approximation Theory and Approximation Practice);
+every other row is worked out exactly.
 """
 
 import math

@@ -1,6 +1,6 @@
 """Learns patterns, the errors' correlation and the centres by EM.
 
-With equal errors the M-step is that of Yang, Carbonetto and Stephens (2024): the rows' weighted covariance,
+With equal errors the M-step is that of Yang et al. (2024, arXiv:2406.08784): the rows' weighted covariance,
 less the noise. Unequal errors and missing cells have no such step, and extreme deconvolution creeps. So a
 step of Fisher scoring finds the covariance that rows with equal errors would have shown.
 """

@@ -1,7 +1,7 @@
 """Standard errors that were estimated: each condition's are moderated, and a cell's noise is Student's t.
 
 A t is a normal of unknown variance. Under each component of the prior, a cell gets the variance that its
-residual suggests, as in variational Bayes (Tipping and Lawrence 2005, Neurocomputing 69). Under the point
+residual suggests, as in variational Bayes (Tipping and Lawrence 2005). Under the point
 mass, with uncorrelated errors, that gives the t's own likelihood.
 """
 

@@ -1,4 +1,4 @@
-"""Moderated variances (Smyth 2004, Stat. Appl. Genet. Mol. Biol. 3, section 6.2).
+"""Moderated variances (Smyth 2004, Stat. Appl. Genet. Mol. Biol. 3).
 
 Each s² is the row's true variance times χ²(df)/df, and the true variances follow a scaled inverse χ², or a
 mixture of that and of narrow clusters (Lu and Stephens 2016). Each row's posterior is matched by one scaled

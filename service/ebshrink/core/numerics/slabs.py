@@ -1,6 +1,6 @@
 """Posteriors under normal noise for a slab of rate `steepness`, and for any slab beside a point mass.
 
-The formulas are those of Johnstone and Silverman (2005, J. Stat. Softw. 12(8)), arranged so that no
+The formulas are those of Johnstone and Silverman (2004, Annals of Statistics 32), arranged so that no
 term overflows or cancels however far out a row lies.
 """
 

@@ -1,6 +1,6 @@
 """Effects that grow with their errors: μ = mode + (s / unit)^power · x, where x follows the prior.
 
-The power is ashr's alpha (Stephens 2017, Biostatistics 18, section 3.2). At 1, the prior is that of μ/s.
+The power is ashr's alpha (Stephens 2017, Biostatistics 18). At 1, the prior is that of μ/s.
 """
 
 from dataclasses import dataclass

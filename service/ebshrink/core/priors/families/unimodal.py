@@ -1,6 +1,6 @@
 """Any density that falls away from the mode: a point mass plus uniforms that reach out from it.
 
-Every such density is a mixture of these (Khintchine 1938; Stephens 2017, Biostatistics 18).
+Every such density is a mixture of these (Stephens 2017, Biostatistics 18).
 """
 
 import math
