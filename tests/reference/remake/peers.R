@@ -1,5 +1,6 @@
 # Reads one case as JSON, and writes what an installed package answers. The argument names the job.
 case <- jsonlite::fromJSON(file("stdin"))
+set.seed(1)
 
 jobs <- list(
   ashr = function() {
