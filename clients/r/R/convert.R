@@ -7,8 +7,11 @@ as_column <- function(x) {
   }
   labels <- if (is.logical(x)) tolower(x) else as.character(x)
   levels <- unique(labels[!is.na(labels)])
-  list(levels = as.list(enc2utf8(levels)), codes = as.array(match(labels, levels, nomatch = 0L)))
+  list(levels = as.list(as_utf8(levels)), codes = as.array(match(labels, levels, nomatch = 0L)))
 }
+
+# Bytes that are not UTF-8, as from a Latin-1 file, would crash reticulate. They go as <e9>.
+as_utf8 <- function(x) iconv(enc2utf8(x), "UTF-8", "UTF-8", sub = "byte")
 
 as_array <- function(x) array(as.double(x), length(x))
 
@@ -51,7 +54,7 @@ as_request <- function(name, arguments) {
 as_covariates <- function(x) {
   x <- if (is.matrix(x)) as.data.frame(x) else x
   if (!is.list(x) || is.null(names(x))) refuse("covariates: must be a data frame, or a named list of columns")
-  as.list(x)
+  stats::setNames(as.list(x), as_utf8(names(x)))
 }
 
 named <- function(arguments) {
@@ -61,12 +64,12 @@ named <- function(arguments) {
   Filter(Negate(is.null), arguments)
 }
 
-to_json <- function(x, ...) {
+to_json <- function(x) {
   if (!length(x)) {
     return("{}")
   }
   # 17 digits give a double back exactly.
-  as.character(jsonlite::toJSON(x, auto_unbox = TRUE, digits = I(17), null = "null", na = "null", ...))
+  as_utf8(as.character(jsonlite::toJSON(x, auto_unbox = TRUE, digits = I(17), null = "null", na = "null")))
 }
 
 # A list of scalars becomes a vector. One of a single element is marked with I(), so that it goes back as a list.

@@ -6,7 +6,7 @@ eb_shrink <- function(x, ..., coef = NULL) {
   labels <- own_labels(table)
   columns <- c(if (!is.null(labels)) stats::setNames(list(labels), ""), Filter(is_flat, as.list(table)))
   answer <- checked(python("tables")$shrink(
-    as.list(enc2utf8(names(columns))), unname(lapply(columns, as_column)), to_json(named(options))
+    as.list(as_utf8(names(columns))), unname(lapply(columns, as_column)), to_json(named(options))
   ))
   table[names(answer$posterior)] <- lapply(answer$posterior, from_array)
   fields <- c(with_priors(from_json(answer$summary)), list(options = list(...)))

@@ -49,3 +49,12 @@ test_that("a meta-analysis agrees with metafor's own maximum", {
     expect_equal(shrunk$eb_mean, metafor::blup(theirs)$pred, tolerance = 1e-3)
   }
 })
+
+test_that("text that is not UTF-8 is kept, and does not crash R", {
+  table <- data.frame(beta = 5, se = 1, name = "caf\xe9")
+  names(table)[3] <- "g\xe8ne"
+  shrunk <- quietly(eb_shrink(table, prior = normal))
+  expect_identical(shrunk[[3]], table[[3]])
+  expect_equal(shrunk$eb_mean, 4)
+  expect_equal(quietly(eb_estimate(5, 1, group = "caf\xe9", prior = normal))$posterior$mean, 4)
+})
