@@ -17,7 +17,7 @@ as_array <- function(x) array(as.double(x), length(x))
 
 # Labels that are numbers keep their digits: 100000 is not 1e+05.
 as_labels <- function(x) {
-  as_column(if (is.numeric(x)) ifelse(is.na(x), NA, sprintf("%.15g", x)) else x)
+  as_column(if (is.numeric(x)) ifelse(is.na(x), NA, sprintf(ifelse(x %in% trunc(x), "%.17g", "%.15g"), x)) else x)
 }
 
 as_cells <- function(x, name) {

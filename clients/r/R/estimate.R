@@ -49,9 +49,11 @@ row_labels <- function(arguments) own_labels(if (is.null(arguments[["z"]])) argu
 # Rows are paired by position, so names that say otherwise are a mistake.
 refuse_other_order <- function(arguments, labels) {
   is_shuffled <- function(own, first) length(own) == length(first) && !identical(own, first) && setequal(own, first)
-  for (name in intersect(names(arguments), c("s", "df", "trials", "exposure", "group", "covariates"))) {
+  headings <- function(x) if (length(dim(x)) == 2) colnames(x)
+  paired <- c("s", "df", "sample_size", "best_of", "trials", "exposure", "group", "weights", "covariates", "correlation", "contrasts")
+  for (name in intersect(names(arguments), paired)) {
     given <- arguments[[name]]
-    if (is_shuffled(own_labels(given), labels) || is_shuffled(colnames(given), colnames(arguments[["z"]]))) {
+    if (is_shuffled(own_labels(given), labels) || is_shuffled(headings(given), headings(arguments[["z"]]))) {
       refuse(name, ": has the same names as the estimates, in another order. Put it in theirs")
     }
   }

@@ -73,3 +73,16 @@ test_that("a matrix keeps its names, and its prior scores one new row", {
   expect_output(print(fit), "liver")
   expect_equal(draws(fit), c(0.5, 2.5, 0.5, 2.5))
 })
+
+test_that("tapply()'s arrays are vectors, and long numbers stay different labels", {
+  by <- c("a", "a", "b", "b")
+  fit <- eb_estimate(tapply(c(4, 6, 9, 11), by, mean), tapply(rep(1, 4), by, mean), prior = normal)
+  expect_equal(coef(fit), c(a = 4, b = 8))
+  fit <- quietly(eb_estimate(1:2, 1, group = 1234567890123456 + 0:1, prior = normal))
+  expect_named(fit$groups, c("1234567890123456", "1234567890123457"))
+})
+
+test_that("a correlation whose names are in another order is refused", {
+  correlation <- matrix(c(1, 0.5, 0, 0.5, 1, 0, 0, 0, 1), 3, dimnames = rep(list(c("c", "b", "a")), 2))
+  expect_error(eb_joint(cbind(a = 1:3, b = 1:3, c = 1:3), 1, correlation = correlation), "correlation: .* another order")
+})
