@@ -68,6 +68,11 @@ to_json <- function(x) {
   if (!length(x)) {
     return("{}")
   }
+  # JSON has only null for these, which would ask for the default.
+  for (name in names(x)) {
+    is_na <- is.atomic(x[[name]]) && length(x[[name]]) == 1 && is.na(x[[name]])
+    if (is_na || any(rapply(x[name], is.infinite, "numeric"))) refuse(name, ": cannot be NA or infinite")
+  }
   # 17 digits give a double back exactly.
   as_utf8(as.character(jsonlite::toJSON(x, auto_unbox = TRUE, digits = I(17), null = "null", na = "null")))
 }

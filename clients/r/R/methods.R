@@ -56,10 +56,12 @@ scoring_options <- c(
 
 predict.eb_fit <- function(object, newdata, ...) {
   if (missing(newdata)) {
+    if (...length()) refuse("newdata: give the rows to score, as in data.frame(z = 4, s = 1)")
     return(object$posterior)
   }
   earlier <- object$request$arguments
-  rows <- c("z", "s", "df", "sample_size", "best_of", "events", "trials", "exposure", "experiment", "arm", "group")
+  rows <- c("z", "s", "df", "sample_size", "best_of", "events", "trials", "exposure", "experiment", "arm")
+  if (!is.null(earlier[["group"]])) rows <- c(rows, "group")
   arguments <- as.list(newdata)[intersect(names(newdata), c(rows, "covariates"))]
   if (is.data.frame(newdata)) {
     covariates <- intersect(colnames(as.data.frame(earlier[["covariates"]])), names(newdata))

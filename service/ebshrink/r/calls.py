@@ -13,7 +13,7 @@ import orjson
 
 import ebshrink
 from ebshrink.core.request.calls import types_of
-from ebshrink.core.request.declaration import Kind, declared
+from ebshrink.core.request.declaration import REQUIRED, Kind, declared
 from ebshrink.core.request.errors import EbshrinkError, InputError
 from ebshrink.core.request.inputs import suggestion
 from ebshrink.core.request.notices import Notice
@@ -89,6 +89,9 @@ def _result(name: str, columns: Mapping[str, Any], options: str) -> Any:
         else:
             is_one = isinstance(given, np.ndarray) and given.shape == (1,) and each not in _LEADING
             keywords[each] = given.item() if is_one else column(given)
+    for each, entry in entries.items():
+        if entry.default is REQUIRED and each not in keywords:
+            raise InputError("is missing or NULL", each)
     return function(**keywords)
 
 

@@ -44,6 +44,8 @@ def _typed(option: tuple[str, Any]) -> tuple[str, Any]:
     name, value = option
     if name not in TYPED_OPTIONS:
         raise InputError(f"is not an argument; {suggestion(name, TYPED_OPTIONS)}", name)
+    if TYPED_OPTIONS[name].type is bool and not isinstance(value, bool):
+        raise InputError("must be TRUE or FALSE", name)
     if TYPED_OPTIONS[name].type is not str or isinstance(value, str):
         return name, value
     is_flat = isinstance(value, list) and not any(isinstance(each, list | Mapping) for each in value)

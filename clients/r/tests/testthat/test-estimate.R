@@ -86,3 +86,14 @@ test_that("a correlation whose names are in another order is refused", {
   correlation <- matrix(c(1, 0.5, 0, 0.5, 1, 0, 0, 0, 1), 3, dimnames = rep(list(c("c", "b", "a")), 2))
   expect_error(eb_joint(cbind(a = 1:3, b = 1:3, c = 1:3), 1, correlation = correlation), "correlation: .* another order")
 })
+
+test_that("a mistaken argument is named, and never dropped", {
+  expect_error(eb_estimate(1:3, NULL), "^s: is missing", class = "ebshrink_error")
+  expect_error(eb_estimate(1:3, 1, threshold = NA), "^threshold: cannot be NA")
+  expect_error(eb_estimate(1:3, 1, prior = list(family = "student_t", nu = Inf)), "^prior: .* infinite")
+  expect_error(eb_shrink(data.frame(beta = 1:3, se = 1), log = "FALSE"), "^log: must be TRUE or FALSE")
+  fit <- eb_estimate(1, 1, prior = normal)
+  expect_error(predict(fit, data.frame(beta = 5, s = 1)), "^z: is missing", class = "ebshrink_error")
+  expect_error(predict(fit, z = 5, s = 1), "^newdata")
+  expect_equal(predict(fit, data.frame(z = 5, s = 1, group = "unused"))$mean, 4)
+})
