@@ -26,7 +26,7 @@ fit <- function(name, arguments) {
   refuse_other_order(arguments, labels)
   request <- as_request(name, with_saved(arguments))
   answer <- checked(python("calls")$call(name, request$columns, request$options))
-  result <- c(with_priors(from_json(answer$summary)), list(request = list(name = name, arguments = arguments)))
+  result <- c(fields_of(answer), list(request = list(name = name, arguments = arguments)))
   if (name != "estimate_joint") {
     rows <- max(lengths(arguments[c("z", "events")]))
     result$posterior <- as_frame(answer$posterior, labels, rows)

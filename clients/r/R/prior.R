@@ -23,6 +23,13 @@ prior_in_brief <- function(prior) {
   paste0(prior[["family"]], if (length(parts)) paste0(" (", paste(parts, collapse = ", "), ")"))
 }
 
+# An answer's summary, whose warnings are worded for R.
+fields_of <- function(answer) {
+  fields <- with_priors(from_json(answer$summary))
+  fields$warnings <- unname(Map(list, code = answer$warnings$code, message = answer$warnings$message))
+  fields
+}
+
 # The fields of a summary, with each prior marked as one.
 with_priors <- function(fields) {
   if (!is.null(fields[["prior"]])) fields$prior <- eb_prior(fields[["prior"]])

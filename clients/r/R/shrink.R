@@ -9,7 +9,7 @@ eb_shrink <- function(x, ..., coef = NULL) {
     as.list(as_utf8(names(columns))), unname(lapply(columns, as_column)), to_json(named(options))
   ))
   table[names(answer$posterior)] <- lapply(answer$posterior, from_array)
-  fields <- c(with_priors(from_json(answer$summary)), list(options = list(...)))
+  fields <- c(fields_of(answer), list(options = list(...)))
   structure(table, fit = fields, class = unique(c("eb_table", class(table))))
 }
 

@@ -97,3 +97,7 @@ test_that("a mistaken argument is named, and never dropped", {
   expect_error(predict(fit, z = 5, s = 1), "^newdata")
   expect_equal(predict(fit, data.frame(z = 5, s = 1, group = "unused"))$mean, 4)
 })
+
+test_that("a summary's advice can be typed in R", {
+  expect_match(summary(quietly(eb_estimate(sparse()$z + 50, 1, prior = "normal")))$warnings, "pass `mode = 0`")
+})
