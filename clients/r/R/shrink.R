@@ -9,7 +9,7 @@ eb_shrink <- function(x, ..., coef = NULL) {
     as.list(as_utf8(names(columns))), unname(lapply(columns, as_column)), to_json(named(options))
   ))
   table[names(answer$posterior)] <- lapply(answer$posterior, from_array)
-  fields <- c(fields_of(answer), list(options = list(...)))
+  fields <- c(fields_of(answer), list(options = list(...), shape = dim(table)))
   structure(table, fit = fields, class = unique(c("eb_table", class(table))))
 }
 
@@ -24,6 +24,8 @@ as_results <- function(x, coef) {
     return(x$table)
   }
   if (inherits(x, "rma.uni")) {
+    if (!x$int.only) refuse("x: this model's moderators would be ignored. Pass its data frame, and name them in `covariates`")
+    if (inherits(x, "rma.uni.trimfill")) refuse("x: trimfill() adds studies that were never run. Pass the model before it")
     return(data.frame(study = x$slab[x$not.na], yi = as.double(x$yi), vi = as.double(x$vi)))
   }
   if (inherits(x, "DESeqDataSet")) refuse("x: pass DESeq2's results(), and not the data set")
@@ -45,10 +47,15 @@ limma_results <- function(x, coef) {
 
 summary.eb_table <- function(object, ...) {
   fields <- attr(object, "fit")
-  rows <- sum(vapply(if (is.null(fields[["groups"]])) list(fields) else fields$groups, function(each) as.double(each$fit$n), 0))
-  # A part of the table is only a data frame. A long one has several rows for each of the fit's.
-  is_whole <- !is.null(fields) && (rows == nrow(object) || !is.null(fields[["sharing"]]))
-  if (is_whole) as_summary(fields, fields$answers) else NextMethod()
+  # A part of the table is only a data frame.
+  if (identical(fields[["shape"]][1], nrow(object)) && ncol(object) >= fields$shape[2]) as_summary(fields, fields$answers) else NextMethod()
+}
+
+# A data frame loses its attributes when columns are chosen, as subset() always does.
+`[.eb_table` <- function(x, ...) {
+  part <- NextMethod()
+  if (inherits(part, "eb_table")) attr(part, "fit") <- attr(x, "fit")
+  part
 }
 
 predict.eb_table <- function(object, newdata, ...) {

@@ -48,6 +48,8 @@ test_that("a meta-analysis agrees with metafor's own maximum", {
     shrunk <- quietly(eb_shrink(given, plain_maximum = TRUE))
     expect_equal(shrunk$eb_mean, metafor::blup(theirs)$pred, tolerance = 1e-3)
   }
+  expect_error(eb_shrink(metafor::rma(yi, vi, mods = ~vi, data = studies)), "moderators")
+  expect_error(eb_shrink(metafor::trimfill(theirs)), "never run")
 })
 
 test_that("text that is not UTF-8 is kept, and does not crash R", {
@@ -57,4 +59,16 @@ test_that("text that is not UTF-8 is kept, and does not crash R", {
   expect_identical(shrunk[[3]], table[[3]])
   expect_equal(shrunk$eb_mean, 4)
   expect_equal(quietly(eb_estimate(5, 1, group = "caf\xe9", prior = normal))$posterior$mean, 4)
+})
+
+test_that("a subset keeps the prior, and does not answer for the whole", {
+  part <- subset(quietly(eb_shrink(data.frame(beta = c(5, -10), se = 1), prior = normal)), beta > 0)
+  expect_equal(predict(part, data.frame(beta = 10, se = 1))$eb_mean, 8)
+  expect_gt(draws(part)[2], 5)
+  expect_s3_class(summary(part), "table")
+  long <- data.frame(gene = 1:250, tissue = rep(c("a", "b"), each = 250), beta = sparse()$z, se = 1)
+  shrunk <- quietly(eb_shrink(long, id = "gene", condition = "tissue"))
+  expect_s3_class(summary(shrunk), "eb_summary")
+  expect_s3_class(summary(shrunk[1:3, ]), "table")
+  expect_s3_class(summary(shrunk[c("beta", "eb_mean")]), "table")
 })
