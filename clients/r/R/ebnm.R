@@ -8,9 +8,13 @@ eb_ebnm <- function(x, s = 1, prior_family = "point_normal", mode = 0, scale = "
   unknown <- setdiff(output, c("data", names(ebnm_columns), "fitted_g", "log_likelihood", "posterior_sampler"))
   if (length(unknown)) refuse("output: ebnm has no ", unknown[1])
   if (fix_g && is.null(g_init)) refuse("fix_g: needs g_init")
-  g_init <- if (!is.null(g_init)) unclass(from_ebnm(g_init))
-  if (missing(prior_family) && !is.null(g_init) && g_init$family != "point_mass" && g_init$family != "mixture") {
-    prior_family <- g_init$family
+  if (!is.null(g_init)) {
+    g_init <- unclass(eb_prior(g_init))
+    if (missing(mode) && !is.null(g_init[["mode"]])) mode <- g_init[["mode"]]
+    if (missing(prior_family) && !fix_g) {
+      if (identical(g_init$family, "mixture")) refuse("prior_family: name the family to fit, as this g_init does not")
+      prior_family <- c(setdiff(g_init$family, "point_mass"), prior_family)[1]
+    }
   }
 
   wanted <- ebnm_columns[names(ebnm_columns) %in% output]
@@ -27,7 +31,7 @@ eb_ebnm <- function(x, s = 1, prior_family = "point_normal", mode = 0, scale = "
     data = if ("data" %in% output) as_frame(rows, names(x)),
     posterior = if (length(wanted)) as_frame(posterior[wanted], names(x)),
     fitted_g = if ("fitted_g" %in% output) eb_prior(answer$prior),
-    log_likelihood = if ("log_likelihood" %in% output) structure(log_likelihood, nobs = length(x), df = answer$df, class = "logLik"),
+    log_likelihood = if ("log_likelihood" %in% output) structure(log_likelihood, nobs = answer$nobs, df = answer$df, class = "logLik"),
     posterior_sampler = if ("posterior_sampler" %in% output) sampler(rows, answer$prior, names(x))
   )
   structure(named(result), class = c("eb_ebnm", "ebnm", "list"))
@@ -47,21 +51,23 @@ sampler <- function(rows, prior, labels) {
 
 # ashr's and ebnm's priors are mixtures, with a value of each field for each component.
 from_ebnm <- function(g) {
-  if (inherits(g, "ebnm")) g <- g$fitted_g
+  if (inherits(g, "normalmix") && identical(g$sd, Inf)) {
+    return(list(family = "flat"))
+  }
   component <- switch(class(g)[1],
     normalmix = function(at) list(family = "normal", mode = g$mean[at], sigma = g$sd[at]),
     laplacemix = function(at) list(family = "laplace", mode = g$mean[at], lambda = 1 / g$scale[at]),
     gammamix = function(at) list(family = "exponential", mode = g$shift[at], lambda = 1 / g$scale[at]),
     unimix = function(at) list(family = "uniform", mode = g$a[at], lower = 0, upper = g$b[at] - g$a[at]),
-    return(eb_prior(g))
+    refuse("prior: ebnm's ", class(g)[1], " cannot be read. Fit it again with eb_ebnm()")
   )
-  if (inherits(g, "gammamix") && any(g$shape != 1)) refuse("g_init: a gamma must have the shape 1")
+  if (inherits(g, "gammamix") && any(g$shape != 1)) refuse("prior: a gamma must have the shape 1")
   components <- lapply(which(g$pi > 0), function(at) {
     own <- component(at)
     is_point <- own[[length(own)]] %in% c(0, Inf)
     c(if (is_point) list(family = "point_mass", mode = own$mode) else own, weight = g$pi[at])
   })
-  eb_prior(list(family = "mixture", components = components))
+  list(family = "mixture", components = components)
 }
 
 fitted.eb_ebnm <- function(object, ...) object$posterior
@@ -71,7 +77,7 @@ coef.eb_ebnm <- function(object, ...) stats::setNames(object$posterior[["mean"]]
 logLik.eb_ebnm <- function(object, ...) object$log_likelihood
 
 predict.eb_ebnm <- function(object, newdata, s = 1, ...) {
-  if (is.list(newdata)) s <- newdata[["s"]]
+  if (is.list(newdata) && !is.null(newdata[["s"]])) s <- newdata[["s"]]
   x <- if (is.list(newdata)) newdata[["x"]] else newdata
   eb_ebnm(x, s, g_init = object, fix_g = TRUE, output = c("posterior_mean", "posterior_sd", "lfsr"))$posterior
 }

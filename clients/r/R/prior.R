@@ -6,6 +6,7 @@ eb_prior <- function(x) {
   if (!is.list(x)) refuse("prior: must be a family's name, a list, JSON, or an earlier result")
   if (!is.null(x[["groups"]])) refuse("this result has a prior for each group: take one from its `groups`")
   for (field in c("fitted_g", "prior")) if (!is.null(x[[field]])) x <- x[[field]]
+  if (inherits(x, c("normalmix", "laplacemix", "gammamix", "unimix", "tnormalmix", "horseshoe"))) x <- from_ebnm(x)
   structure(unclass(x), class = c("eb_prior", "list"))
 }
 

@@ -13,8 +13,8 @@ eb_ebnm(x, s = 1, prior_family = "point_normal", mode = 0, scale = "estimate",
 }
 \arguments{
 \item{x, s}{The observations and their standard errors. Where \code{s} is 0 the effect is \code{x}, and where it is infinite the posterior is the prior. Neither kind of row adds to the likelihood.}
-\item{prior_family}{Any of ebnm's but \code{"ash"}, or any other of ebshrink's. By default, that of \code{g_init}.}
-\item{mode, scale}{A number, or \code{"estimate"}. For \code{"normal_scale_mixture"}, \code{scale} may be a grid.}
+\item{prior_family}{Any of ebnm's but \code{"ash"}, or any other of ebshrink's. By default, that of \code{g_init}; with a prior of ebnm's or ashr's, name it.}
+\item{mode, scale}{A number, or \code{"estimate"}. The default mode is that of an earlier \code{fitted_g} in \code{g_init}. For \code{"normal_scale_mixture"}, \code{scale} may be a grid.}
 \item{g_init, fix_g}{An earlier \code{fitted_g}, or a prior of ebnm's or ashr's, and whether to hold it. The search needs no start.}
 \item{output}{Any of the defaults, \code{"posterior_second_moment"}, \code{"lfsr"} and \code{"posterior_sampler"}.}
 \item{optmethod, control}{Taken, and not used.}

@@ -46,7 +46,9 @@ def solve(x: Array, s: Array, outputs: Sequence[str], options: str) -> dict[str,
         for name, values in blank.items():
             result.posterior[name][is_blank] = values[is_blank]
     fit = {"log_likelihood": result.fit.log_likelihood, "converged": result.fit.converged}
-    return fit | {"posterior": result.posterior, "prior": as_json(prior), "df": len(result.fit.fitted)}
+    # A fitted grid has no plain count of parameters.
+    df = np.nan if "components" in prior and result.fit.fitted else len(result.fit.fitted)
+    return fit | {"posterior": result.posterior, "prior": as_json(prior), "df": df, "nobs": result.fit.n_used}
 
 
 @for_r

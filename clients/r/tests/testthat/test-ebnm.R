@@ -56,3 +56,22 @@ test_that("it takes ashr's priors, and ebnm's scale", {
   expect_equal(eb_ebnm(sparse()$z, prior_family = "point_laplace", scale = 4)$fitted_g$lambda, 0.25)
   expect_output(print(fit), "Log-likelihood")
 })
+
+test_that("a g_init is never taken for another prior", {
+  theirs <- function(class, ...) structure(list(...), class = class)
+  flat <- theirs("normalmix", pi = 1, mean = 0, sd = Inf)
+  expect_equal(coef(eb_ebnm(c(3, -2), g_init = flat, fix_g = TRUE)), c(3, -2))
+  expect_equal(coef(eb_estimate(5, 1, prior = theirs("normalmix", pi = 1, mean = 0, sd = 2))), 4)
+  expect_error(eb_ebnm(1:3, g_init = theirs("laplacemix", pi = 1, mean = 0, scale = 1)), "name the family")
+  expect_error(eb_ebnm(1:3, g_init = theirs("tnormalmix", pi = 1), fix_g = TRUE), "tnormalmix cannot be read")
+  # About the mode 5, the variance is 5 - 1.
+  again <- eb_ebnm(5 + c(-3, -1, 1, 3), g_init = list(family = "normal", mode = 5, sigma = 1))
+  expect_equal(coef(again), 5 + 0.8 * c(-3, -1, 1, 3), tolerance = 1e-4)
+  expect_equal(predict(again, list(x = 9), s = 2)$mean, 7, tolerance = 1e-4)
+})
+
+test_that("information criteria count only what they can", {
+  fit <- eb_ebnm(c(-3, -1, 1, 3, NA), prior_family = "normal")
+  expect_equal(BIC(fit), log(4) - 2 * sum(dnorm(c(-3, -1, 1, 3), 0, sqrt(5), log = TRUE)))
+  expect_true(is.na(AIC(eb_ebnm(sparse()$z, prior_family = "npmle"))))
+})
