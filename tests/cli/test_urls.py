@@ -119,6 +119,7 @@ def on_disk():
         "estimate @in -o @out.parquet; estimate @in.csv --prior @out.parquet -o @again.xlsx",
         "estimate @in/**/*.csv @in/k=c/4.csv.gz -o @out.arrow",
         "estimate @in/*/[12]*.csv -o @out.csv",
+        "estimate @in.csv -o @in/BCR::ABL1.parquet; estimate @in.csv --prior @in/BCR::ABL1.parquet",
         "estimate @in/ -o @out/ --summary @out/_fit.json; estimate @in.csv -o @out",
         "estimate @in.csv -o @a.parquet; estimate @a.parquet -o @out/ --prefix x_ --z beta --s se",
         "estimate @in.csv -o @out/; plan --prior @out/ --s 1,2 -o @plan.csv --plot @plan.png",

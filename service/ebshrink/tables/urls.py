@@ -194,6 +194,8 @@ def parse_url(name: str) -> Url:
         raise InputError(f"{scheme}://…: in a URL's password, write / ? : @ as %2F %3F %3A %40")
     if "::" in name.partition("?")[2]:  # fsspec would take the rest for a file's name
         raise InputError(f"{scheme}://…: in a URL's query, write : as %3A")
+    if name.partition("://")[0].lower() in _ARROW_SCHEMES and (whole := _PARTS.fullmatch(name)):
+        links, url, urls = [name], whole, [whole]  # a key may hold ::, as in BCR::ABL1.csv
     secrets = tuple(filter(None, (it for each in urls for it in (_password(each), each["query"][1:]))))
     shown = f"{scheme}://{url['host']}{url['path']}"
     if scheme in _ARROW_SCHEMES and len(links) == 1:
