@@ -1,5 +1,6 @@
 """URLs, on a real S3 server and a web server that the tests start on loopback."""
 
+import io
 import json
 import os
 import shutil
@@ -130,7 +131,15 @@ def test_a_bucket_gives_what_a_disk_does(bucket, monkeypatch, line):
     for root in ("", f"{bucket.url}/"):
         for each in line.replace("@", root).split(";"):
             assert main(each.split()) == 0
-    assert bucket.contents() == on_disk()
+    assert undated(bucket.contents()) == undated(on_disk())
+
+
+def undated(contents):
+    """A workbook holds the second at which it was made, so only its sheet is kept."""
+    return {
+        name: zipfile.ZipFile(io.BytesIO(data)).read("xl/worksheets/sheet1.xml") if ".xlsx" in name else data
+        for name, data in contents.items()
+    }
 
 
 def test_workers_read_split_and_write_in_a_bucket(bucket, command, monkeypatch):
