@@ -1,5 +1,6 @@
 """URLs, on a real S3 server and a web server that the tests start on loopback."""
 
+import io
 import json
 import os
 import shutil
@@ -119,6 +120,7 @@ def on_disk():
         "estimate @in -o @out.parquet; estimate @in.csv --prior @out.parquet -o @again.xlsx",
         "estimate @in/**/*.csv @in/k=c/4.csv.gz -o @out.arrow",
         "estimate @in/*/[12]*.csv -o @out.csv",
+        "estimate @in.csv -o @in/BCR::ABL1.parquet; estimate @in.csv --prior @in/BCR::ABL1.parquet",
         "estimate @in/ -o @out/ --summary @out/_fit.json; estimate @in.csv -o @out",
         "estimate @in.csv -o @a.parquet; estimate @a.parquet -o @out/ --prefix x_ --z beta --s se",
         "estimate @in.csv -o @out/; plan --prior @out/ --s 1,2 -o @plan.csv --plot @plan.png",
@@ -129,7 +131,15 @@ def test_a_bucket_gives_what_a_disk_does(bucket, monkeypatch, line):
     for root in ("", f"{bucket.url}/"):
         for each in line.replace("@", root).split(";"):
             assert main(each.split()) == 0
-    assert bucket.contents() == on_disk()
+    assert undated(bucket.contents()) == undated(on_disk())
+
+
+def undated(contents):
+    """A workbook holds the second at which it was made, so only its sheet is kept."""
+    return {
+        name: zipfile.ZipFile(io.BytesIO(data)).read("xl/worksheets/sheet1.xml") if ".xlsx" in name else data
+        for name, data in contents.items()
+    }
 
 
 def test_workers_read_split_and_write_in_a_bucket(bucket, command, monkeypatch):

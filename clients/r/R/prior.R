@@ -6,6 +6,7 @@ eb_prior <- function(x) {
   if (!is.list(x)) refuse("prior: must be a family's name, a list, JSON, or an earlier result")
   if (!is.null(x[["groups"]])) refuse("this result has a prior for each group: take one from its `groups`")
   for (field in c("fitted_g", "prior")) if (!is.null(x[[field]])) x <- x[[field]]
+  if (inherits(x, c("normalmix", "laplacemix", "gammamix", "unimix", "tnormalmix", "horseshoe"))) x <- from_ebnm(x)
   structure(unclass(x), class = c("eb_prior", "list"))
 }
 
@@ -21,6 +22,13 @@ prior_in_brief <- function(prior) {
   parts <- sprintf("%s = %.4g", names(numbers), as.double(numbers))
   if (length(prior[["components"]])) parts <- c(parts, paste(length(prior[["components"]]), "components"))
   paste0(prior[["family"]], if (length(parts)) paste0(" (", paste(parts, collapse = ", "), ")"))
+}
+
+# An answer's summary, whose warnings are worded for R.
+fields_of <- function(answer) {
+  fields <- with_priors(from_json(answer$summary))
+  fields$warnings <- unname(Map(list, code = answer$warnings$code, message = answer$warnings$message))
+  fields
 }
 
 # The fields of a summary, with each prior marked as one.
