@@ -103,9 +103,9 @@ def test_a_prior_sent_back_gives_the_same_four_columns(options, n):
 
 
 def test_the_default_columns_do_not_work_out_the_uncertainty(monkeypatch):
-    monkeypatch.setattr(pipeline, "fit_uncertainty", lambda evidence: pytest.fail("it was not needed"))
-    prior = ebshrink.estimate(*simulate(100, 2)).prior
-    assert "uncertainty" in ebshrink.estimate([1], 1, prior=prior).prior and "uncertainty" in repr(prior)
+    monkeypatch.setattr("ebshrink.core.calibration.fitting.broad_prior", lambda *_: pytest.fail("not needed"))
+    prior = ebshrink.estimate(*simulate(100, 2)).prior.to_dict()
+    assert "uncertainty" in ebshrink.estimate([1], 1, prior=prior).prior
 
 
 def test_without_its_uncertainty_a_prior_is_exact():

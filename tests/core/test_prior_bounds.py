@@ -14,6 +14,7 @@ S, LABELS, PLACE = rng.lognormal(0, 0.7, 600), rng.choice(list("abc"), 600), rng
 Z = rng.normal(S * rng.laplace(0, 3, 600), S)
 COVARIATES = {"label": LABELS, "place": PLACE}
 REQUESTS = {
+    "coarse": (ebshrink.estimate, {"z": Z + 9, "s": 1}),
     "power and variances": (ebshrink.estimate, {"z": Z, "s": S, "df": 5, "prior": {"s_power": 1}}),
     "terms": (
         ebshrink.estimate,
@@ -57,7 +58,7 @@ def test_every_list_in_a_prior_has_a_bound(name):
 
 
 def test_lists_that_grow_together_have_a_bound_too():
-    prior = ebshrink.estimate(Z, S).prior.to_dict()
+    prior = ebshrink.estimate(Z, S, outputs=["lower"]).prior.to_dict()
     prior["uncertainty"]["broad"] = {name: [0.5] * 129 for name in ("weight", "mean", "sd")}
     with pytest.raises(ebshrink.InputError, match=r"broad\.weight: must be a list of 1 to 128 numbers"):
         ebshrink.estimate(Z, S, prior=prior)

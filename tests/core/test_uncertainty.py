@@ -94,6 +94,25 @@ def test_a_saved_prior_is_short_and_gives_the_same_columns_in_any_company(rows):
         assert_allclose(few[name], result.posterior[name][:7], atol=1e-7)
 
 
+@pytest.mark.parametrize("rows", [1, 40, 900, 8000])
+@pytest.mark.parametrize("options", [{}, {"mode": 0.3, "reference": 0}, {"prior": {"s_power": 1}}])
+def test_a_prior_from_an_answer_without_intervals_gives_the_same_ones_later(rows, options):
+    _, z, s = one_table(rows)
+    saved = json.loads(json.dumps(ebshrink.estimate(z, s, **options).prior.to_dict()))
+    assert "broad" not in saved["uncertainty"]
+    later, at_once = columns(z, s, prior=saved), columns(z, s, **options)
+    assert_array_equal(list(later.values()), list(at_once.values()))
+
+
+def test_a_coarse_summary_gives_no_row_away():
+    z = np.array([0.1, -0.6, 6.1, 0.2, -4.7, 0.8, -1.1])
+    moved = (z + 0.004 * np.sign(z) * [1, -1, 0.01, 1, 0.01, 1, 1])[::-1]
+    first, second = (ebshrink.estimate(each, 1, mode=0).prior["uncertainty"] for each in (z, moved))
+    assert first["points"] == second["points"]
+    assert {abs(each) % 0.5 for each in first["points"]["u"]} == {0.25}
+    assert all(float(f"{each:.2g}") == pytest.approx(each, rel=1e-12) for each in first["leading"]["p_value"])
+
+
 @pytest.mark.parametrize(("rows", "tolerance"), [(200, 1e-6), (8000, 3e-3)])
 def test_limits_are_the_quantiles_under_the_saved_normals(rows, tolerance):
     _, z, s = one_table(rows)
@@ -187,7 +206,7 @@ def test_the_penalised_weights_reach_the_maximum():
 @pytest.mark.parametrize(
     ("change", "field"),
     [
-        ({"version": 2}, "version"),
+        ({"version": 3}, "version"),
         ({"unit": 0}, "unit"),
         ({"rows": None}, "rows"),
         ({"null_odds": "many"}, "null_odds"),
@@ -200,7 +219,7 @@ def test_the_penalised_weights_reach_the_maximum():
     ],
 )
 def test_a_damaged_uncertainty_is_refused_by_name(change, field):
-    prior = ebshrink.estimate([0.1, 3.0], 1).prior.to_dict()
+    prior = ebshrink.estimate([0.1, 3.0], 1, outputs=["lower"]).prior.to_dict()
     prior["uncertainty"] = {**prior["uncertainty"], **change}
     with pytest.raises(ebshrink.InputError, match=rf"^prior\.uncertainty\.?{field}:"):
         columns([1.0], 1, prior=prior)

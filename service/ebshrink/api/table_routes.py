@@ -13,6 +13,8 @@ from ebshrink.api.bodies import uploaded_files
 from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import admit, table_limits
 from ebshrink.api.requests import OutputQuery, ReportQuery, TableQuery, validated
+from ebshrink.core.calibration.saved import is_coarse, parse_coarse
+from ebshrink.core.parallel import computation
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.options import ArmsRequest, CountsRequest, GroupedRequest, JointRequest
 from ebshrink.tables.formats import FORMATS
@@ -29,6 +31,7 @@ from ebshrink.wire import Pieces
 
 # Proxies commonly allow 4 kB for all of a response's headers.
 SUMMARY_BYTES = 3500
+_MOST_WHOLE_GROUPS = 4
 FORMAT_NAMES = {each.media_type: name for name, each in FORMATS.items()}
 # Generated Java clients do not compile with a parameter named p, so the schema shows a synonym.
 SCHEMA_NAMES = {"p": "p_value"}
@@ -79,8 +82,22 @@ def summary_header(summary: dict[str, Any]) -> str:
         outline["group_count"] = len(summary["groups"])
     else:
         outline |= {"family": summary["prior"]["family"], "fit": summary["fit"]}
+    if len(summary.get("groups", ())) <= _MOST_WHOLE_GROUPS:
+        summary = _with_solved_priors(summary)
     forms = map(_ascii_json, (summary, summary | {"warnings": codes}, outline))
     return next((text for text in forms if len(text) <= SUMMARY_BYTES), _ascii_json(outline | {"fit": None}))
+
+
+def _with_solved_priors(summary: dict[str, Any]) -> dict[str, Any]:
+    """A solved uncertainty is shorter than the coarse summary that it comes from."""
+    if "groups" in summary:
+        return summary | {"groups": list(map(_with_solved_priors, summary["groups"]))}
+    if not is_coarse(saved := (summary["prior"] or {}).get("uncertainty")):
+        return summary
+    own = {name: value for name, value in saved.items() if name != "checksums"}
+    solved = computation(parse_coarse(own, "prior.uncertainty").solved)().to_dict()
+    solved |= {name: saved[name] for name in saved.keys() - own.keys()}
+    return summary | {"prior": summary["prior"] | {"uncertainty": solved}}
 
 
 def _ascii_json(value: dict[str, Any]) -> str:

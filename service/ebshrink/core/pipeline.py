@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ebshrink.core.calibration.coarse import CoarseSummary, can_be_coarse, coarse_summaries
 from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
 from ebshrink.core.calibration.rates import RateUncertainty, fit_rate_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
@@ -184,7 +185,7 @@ def contest_of(plan: Plan, asked: AskedPrior) -> Contest:
 def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> list[FittedModel]:
     is_needed = plan.choice.needs(Need.INTERVAL | Need.BOUND | Need.RATES | Need.RANK_INTERVAL)
     is_kept = is_needed or group_count <= MOST_GROUPS_WITH_UNCERTAINTY
-    uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
+    uncertainties = _Uncertainties([each for each in fits if each.free and is_kept], is_needed)
     models = []
     for each, warnings in zip(fits, diagnose(fits), strict=True):
         fixed = _fixed(each)
@@ -248,6 +249,8 @@ def _uncertainty(
     if "uncertainty" not in prior:
         return None, None
     uncertainty, strata = read_uncertainty(prior["uncertainty"], prior, "prior.uncertainty")
+    if isinstance(uncertainty, CoarseSummary):
+        uncertainty = uncertainty.solved()
     if isinstance(uncertainty, Uncertainty) and fixed.power:
         uncertainty = replace(uncertainty, power=fixed.power)
     return (uncertainty, strata) if uncertainty.reference == reference else (None, None)
@@ -256,15 +259,15 @@ def _uncertainty(
 class _Uncertainties:
     """Those of several fits, worked out together when the first is read, and never if none is."""
 
-    def __init__(self, fits: Sequence[Candidate]) -> None:
-        self._find: Callable[[], Sequence[Uncertainty | RateUncertainty]]
+    def __init__(self, fits: Sequence[Candidate], is_needed: bool) -> None:
+        self._find: Callable[[], Sequence[Uncertainty | RateUncertainty | CoarseSummary]]
         if fits and fits[0].asked.counts:
             kind = COUNT_FAMILIES[fits[0].prior.family].distribution
             self._find = partial(
                 fit_rate_uncertainty, kind, [(count_points(it.data), it.reference) for it in fits]
             )
         else:
-            self._find = partial(fit_uncertainty, list(map(_evidence, fits)))
+            self._find = partial(_of_estimates, list(map(_evidence, fits)), is_needed)
         self._strata = [each.strata_later() for each in fits]
         self._fixed: list[AskedPrior] = []
 
@@ -282,6 +285,13 @@ class _Uncertainties:
     def _fields(self) -> list[dict[str, object]]:
         pairs = zip(self._find(), self._strata, strict=True)
         return [each.to_dict() | ({"strata": strata().to_dict()} if strata else {}) for each, strata in pairs]
+
+
+def _of_estimates(evidence: Sequence[Evidence], is_needed: bool) -> list[Uncertainty | CoarseSummary]:
+    plain = list(filter(can_be_coarse, evidence))
+    summaries = iter(coarse_summaries(plain) if plain else ())
+    found = (next(summaries) if can_be_coarse(each) else fit_uncertainty([each])[0] for each in evidence)
+    return [each.solved() if is_needed and isinstance(each, CoarseSummary) else each for each in found]
 
 
 def _evidence(fit: Candidate) -> Evidence:

@@ -11,7 +11,7 @@ import scipy
 
 from ebshrink.core import tuning
 from ebshrink.core.calibration.normals import Sample, rounded
-from ebshrink.core.data.points import Points
+from ebshrink.core.data.tables import Tables
 from ebshrink.core.numerics.arrays import Array
 from ebshrink.core.priors.grids import finest_lattice, nodes_near
 
@@ -24,6 +24,8 @@ _PLAIN, _COARSER = 8.0, 4
 # Each step of the leading rates rises by this part, so that its rows keep their order, and ends as much
 # further on, so that rounding loses none of them. Saved priors rest on the number.
 _TILT = 0.01
+# No p-value can be told from 0 beyond this score.
+_CERTAIN = 40.0
 
 
 def cautious_prior(sample: Sample) -> tuple[Array, float]:
@@ -62,22 +64,27 @@ def effect_places(sample: Sample) -> tuple[Array, Array]:
     return mean, sd
 
 
-def leading_rates(points: Points) -> Array:
+def leading_p_values(tables: Tables) -> list[Array]:
+    """The smallest few of each table, in order. They are rounded up, which is safe and hides the rows."""
+    size, ranks = np.abs(tables.score), np.arange(tuning.LEADING_ROWS) + 0.5
+    # Each table's sizes fall, and each table lies beyond the last.
+    order = np.argsort(tables.owner * 2 * _CERTAIN - np.minimum(size, _CERTAIN))
+    passed, counts = tables.weight[order].cumsum(), tables.sum(tables.weight)
+    chosen = order[passed.searchsorted((counts.cumsum() - counts)[:, None] + ranks).clip(max=len(order) - 1)]
+    p = np.maximum(2 * scipy.special.ndtr(-size[chosen]), 1e-300)
+    last_digit = 10 ** np.floor(np.log10(p) - 1)
+    p = np.ceil(p / last_digit) * last_digit
+    return [each[: round(count)] for each, count in zip(p, counts.tolist(), strict=True)]
+
+
+def leading_rates(p: Array, tests: float) -> Array:
     """Steps (p-value, local rate up to it), whose running means are Benjamini and Hochberg's q-values.
 
     A prior's tail cannot be learnt from a few rows, so on its own it finds far fewer of them than is safe.
     The rates are the slopes of the greatest convex minorant of the smallest p-values.
     """
-    p = points.rows.p_value
-    first = np.argsort(p)[: 4 * tuning.LEADING_ROWS]
-    first = first[points.weight[first].cumsum() < tuning.LEADING_ROWS + 0.5]
-    if not len(first):
-        return np.empty((0, 2))
-    p, weight = np.maximum(p[first], 1e-300), points.weight[first]
-    minorant = scipy.optimize.isotonic_regression(np.diff(p, prepend=0.0) / weight, weights=weight)
+    minorant = scipy.optimize.isotonic_regression(np.diff(p, prepend=0.0))
     corners, slopes = p[minorant.blocks[1:] - 1], minorant.x[minorant.blocks[:-1]]
-    # Among selected rows, a null's p-value is uniform up to its selection probability.
-    tests = np.sum(points.weight * np.exp(-points.log_null_selected))
     steps = np.array([corners * (1 + _TILT), slopes * tests]).T
     return rounded(steps[steps[:, 1] < 1].clip(1e-300, 1))
 

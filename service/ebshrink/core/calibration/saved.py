@@ -1,11 +1,14 @@
 """Reading back the `uncertainty` of a saved prior."""
 
+import math
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from ebshrink.core import tuning
+from ebshrink.core.calibration import coarse
 from ebshrink.core.calibration.scoring import SAVED, TABLES, VERSION, Uncertainty
-from ebshrink.core.numerics.arrays import Array
+from ebshrink.core.numerics.arrays import Array, field_names
 from ebshrink.core.request.declaration import LARGEST
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import number_in, numbers, refuse_first, whole_number_in
@@ -15,11 +18,14 @@ MOST_NORMALS = 128
 # In the caller's units. The farthest normal of a fit to the largest estimates stays below this.
 _WIDEST = 1e10 * LARGEST
 _TINY = 1e-300
+# The coordinates that the largest z and the least s would have in a coarse summary.
+_MOST_LOG_S = 2 * math.log(LARGEST) + 2
+_FARTHEST = 4 * (_MOST_LOG_S + 2)
 
 
 def saved_fields(given: object, place: str, names: Collection[str]) -> Mapping[str, object]:
     if isinstance(given, Mapping) and given.get("version") != VERSION:
-        raise InputError(f"must be {VERSION}; a larger one needs a later ebshrink", f"{place}.version")
+        raise InputError("is not known here; it may need a later ebshrink", f"{place}.version")
     return _object(given, place, ("version", *names))
 
 
@@ -54,6 +60,42 @@ def parse_uncertainty(given: object, place: str) -> Uncertainty:
         null_odds=number("null_odds", _TINY, 1 / _TINY),
         leading=table("leading", 0),
         blank_error=number("blank_error", 0, _WIDEST) if "blank_error" in saved else np.inf,
+    )
+
+
+def is_coarse(given: object) -> bool:
+    return isinstance(given, Mapping) and given.get("version") == coarse.VERSION
+
+
+def parse_coarse(given: object, place: str) -> coarse.CoarseSummary:
+    """The inverse of `CoarseSummary.to_dict`."""
+    saved = _object(given, place, ("version", *field_names(coarse.CoarseSummary)))
+    ranges = dict(
+        zip(
+            coarse.COLUMNS, ((-_FARTHEST, _FARTHEST), (-_MOST_LOG_S, _MOST_LOG_S), (1e-3, 2**53)), strict=True
+        )
+    )
+    points, referenced = (
+        saved_table(saved.get(name), f"{place}.{name}", 1, ranges, coarse.MOST_POINTS).T
+        if name in saved or name == "points"
+        else None
+        for name in ("points", "referenced")
+    )
+    assert points is not None
+    if not isinstance(mode_is_fitted := saved.get("mode_is_fitted"), bool):
+        raise InputError("must be true or false", f"{place}.mode_is_fitted")
+    leading = saved_table(
+        saved.get("leading"), f"{place}.leading", 1, {"p_value": (_TINY / 2, 1.0)}, tuning.LEADING_ROWS
+    )
+    return coarse.CoarseSummary(
+        whole_number_in(saved.get("rows"), f"{place}.rows", 1, 2**53),
+        number_in(saved.get("unit"), f"{place}.unit", 0.5 / LARGEST, 2 * LARGEST),
+        number_in(saved.get("centre"), f"{place}.centre", -_WIDEST, _WIDEST),
+        number_in(saved.get("reference"), f"{place}.reference", -_WIDEST, _WIDEST),
+        mode_is_fitted,
+        points,
+        referenced,
+        np.sort(leading.ravel()),
     )
 
 

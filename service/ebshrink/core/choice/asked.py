@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ebshrink.core import tuning
+from ebshrink.core.calibration.coarse import CoarseSummary
 from ebshrink.core.calibration.rates import RateUncertainty, parse_rate_uncertainty
-from ebshrink.core.calibration.saved import parse_uncertainty
+from ebshrink.core.calibration.saved import is_coarse, parse_coarse, parse_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.covariates.dependence import Dependence, parse_dependence
 from ebshrink.core.covariates.link import MODE
@@ -254,7 +255,7 @@ def _for_rows(fields: dict[str, Any], counts: type[CountRows] | None, place: str
 
 def read_uncertainty(
     given: object, prior: Prior, place: str
-) -> tuple[Uncertainty | RateUncertainty, Strata | None]:
+) -> tuple[Uncertainty | RateUncertainty | CoarseSummary, Strata | None]:
     """That of the overall prior, and under terms that of the strata too."""
     family = COUNT_FAMILIES.get(prior.family)
     parse = partial(parse_rate_uncertainty, kind=family.distribution) if family else parse_uncertainty
@@ -263,9 +264,8 @@ def read_uncertainty(
     sums = given.get("checksums", ())
     if len(finite_numbers([sums] if np.isscalar(sums) else sums, f"{place}.checksums")) > 2:
         raise InputError("must be a list of up to 2 numbers", f"{place}.checksums")
-    overall = parse(
-        {name: value for name, value in given.items() if name not in ("strata", "checksums")}, place
-    )
+    own = {name: value for name, value in given.items() if name not in ("strata", "checksums")}
+    overall = parse_coarse(own, place) if is_coarse(own) and not family else parse(own, place)
     return overall, parse_strata(given["strata"], f"{place}.strata", parse) if "strata" in given else None
 
 

@@ -36,6 +36,11 @@ class Tables:
         """Standard normal under the null, whatever the noise."""
         return self._joined(lambda each: each.rows.score)
 
+    @lazy
+    def owner(self) -> Indices:
+        """Each point's table."""
+        return np.arange(len(self)).repeat(self.sizes)
+
     def sum(self, values: Array | Mask) -> Array:
         return np.add.reduceat(values, self.starts, dtype=float)
 
@@ -47,5 +52,5 @@ class Tables:
 
     def binned(self, bins: Indices, count: int, values: Array | None = None) -> Array:
         """The sums of the values, or the numbers of points, with shape (tables, bins)."""
-        cells = bins if len(self) == 1 else bins + (count * np.arange(len(self))).repeat(self.sizes)
+        cells = bins if len(self) == 1 else bins + count * self.owner
         return np.asarray(np.bincount(cells, values, count * len(self)).reshape(-1, count), float)
