@@ -151,3 +151,26 @@ def test_the_priors_have_densities_and_samples(prior, known):
     assert_allclose([found.density, found.cdf], [known.pdf(x), known.cdf(x)], rtol=1e-10)
     assert_allclose([found.variance, found.excess_kurtosis], known.stats("vk"))
     assert stats.kstest(ebshrink.sample(prior, 2000).samples, known.cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("kind", ["rare events", "a few trials", "many trials"])
+def test_ranks_of_many_counts_match_draws(kind):
+    rng, count = np.random.default_rng(5), 8000
+    if kind == "rare events":
+        exposure = rng.lognormal(0, 1.5, count)
+        events = rng.poisson(exposure * rng.gamma(2, 0.3, count))
+        request = {"exposure": exposure, "prior": {"family": "gamma", "shape": 2, "rate": 1 / 0.3}}
+        draws = rng.gamma(2 + events, 1 / (1 / 0.3 + exposure), (500, count))
+    else:
+        trials = rng.integers(1, 8, count) if kind == "a few trials" else rng.integers(200, 400, count)
+        events = rng.binomial(trials, rng.beta(2, 3, count))
+        request = {"trials": trials, "prior": {"family": "beta", "alpha": 2, "beta": 3}}
+        draws = rng.beta(2 + events, 3 + trials - events, (500, count))
+    outputs = ["rank", "rank_lower", "rank_upper"]
+    found = ebshrink.estimate_counts(events, **request, outputs=outputs, level=0.8).posterior
+    ranks = (-draws).argsort(axis=1).argsort(axis=1) + 1
+    errors = (found["rank"] - ranks.mean(axis=0)) / (ranks.std(axis=0) + 1)
+    # The draws alone give 1/√500.
+    assert errors.std() < 0.06 and np.abs(errors).max() < 0.3
+    assert np.mean(ranks < found["rank_lower"]) == pytest.approx(0.1, abs=0.005)
+    assert np.mean(ranks > found["rank_upper"]) == pytest.approx(0.1, abs=0.005)

@@ -92,7 +92,8 @@ def _with_solved_priors(summary: dict[str, Any]) -> dict[str, Any]:
     """A solved uncertainty is shorter than the coarse summary that it comes from."""
     if "groups" in summary:
         return summary | {"groups": list(map(_with_solved_priors, summary["groups"]))}
-    if not is_coarse(saved := (summary["prior"] or {}).get("uncertainty")):
+    saved = (summary["prior"] or {}).get("uncertainty", {})
+    if not is_coarse(saved):
         return summary
     own = {name: value for name, value in saved.items() if name != "checksums"}
     solved = computation(parse_coarse(own, "prior.uncertainty").solved)().to_dict()

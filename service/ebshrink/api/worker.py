@@ -1,5 +1,6 @@
 """A worker process: it answers one job at a time, and ends when its socket closes."""
 
+import gc
 import logging
 import pickle
 import signal
@@ -111,6 +112,8 @@ def serve(channel: socket.socket) -> None:
     keep_freed_memory()
     for path, body in _WARM_UP.items():
         OPERATIONS[path].answer(Call(Job(path), body, Settings.model_construct(), lambda size: None))
+    # The libraries' objects last, and every full collection would walk them again.
+    gc.freeze()
     channel.sendall(b"\n")
     worker = Worker(channel, settings, lane)
     while True:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from ebshrink.core.calibration.coarse import CoarseSummary, can_be_coarse, coarse_summaries
 from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
@@ -188,10 +189,7 @@ def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> li
     uncertainties = _Uncertainties([each for each in fits if each.free and is_kept], is_needed)
     models = []
     for each, warnings in zip(fits, diagnose(fits), strict=True):
-        fixed = _fixed(each)
-        if each.free:
-            carried = uncertainties.next_field(fixed) if is_kept else None
-            fixed = replace(fixed, uncertainty=carried, uncertainty_omitted=not is_kept)
+        fixed = _fixed(each, uncertainties.field_for(each) if each.free and is_kept else None)
         prior = presented(fixed)
         uncertainty, strata = _uncertainty(prior, fixed, each.reference) if is_needed else (None, None)
         if is_needed and uncertainty is None and (fixed.uncertainty is not None or fixed.uncertainty_omitted):
@@ -210,19 +208,20 @@ def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> li
     return models
 
 
-def _fixed(fit: Candidate) -> AskedPrior:
+def _fixed(fit: Candidate, uncertainty: Deferred | None) -> AskedPrior:
     """With the fit's numbers in place of all that was free."""
-    power, unit = fit.rescaling.power
+    asked, (power, unit) = fit.asked, fit.rescaling.power
     noise = with_share(fit.data, fit.model) if fit.data.selection else fit.data.noise
-    mode_se = fit.mode_se if fit.free else fit.asked.mode_se
-    fixed = replace(fit.asked, prior=fit.prior, noise=noise, s_power=power, s_unit=unit, mode_se=mode_se)
+    found: dict[str, Any] = {"prior": fit.prior, "noise": noise, "s_power": power, "s_unit": unit}
+    if fit.free:
+        found |= {"mode_se": fit.mode_se, "uncertainty": uncertainty, "uncertainty_omitted": not uncertainty}
     # A fit of arms has set its own.
-    if not fit.free or fixed.arms.get("rate_power"):
-        return fixed
-    if not power:
-        return replace(fixed, stretches=(1.0,))
-    points = fit.data.any_points(fit.prior.mode)
-    return replace(fixed, stretches=typical_stretches(fixed.power.stretch(points.s), points.weight))
+    if fit.free and not asked.arms.get("rate_power"):
+        found["stretches"] = (1.0,)
+        if power:
+            points = fit.data.any_points(fit.prior.mode)
+            found["stretches"] = typical_stretches(fit.rescaling.power.stretch(points.s), points.weight)
+    return replace(asked, **found)
 
 
 def _may_be_symmetric(prior: Prior) -> bool:
@@ -269,15 +268,17 @@ class _Uncertainties:
         else:
             self._find = partial(_of_estimates, list(map(_evidence, fits)), is_needed)
         self._strata = [each.strata_later() for each in fits]
-        self._fixed: list[AskedPrior] = []
+        self._count = 0
 
-    def next_field(self, fixed: AskedPrior) -> Deferred:
-        self._fixed.append(fixed)
-        return Deferred(partial(self._field, len(self._fixed) - 1), partial(checksums, fixed))
+    def field_for(self, fit: Candidate) -> Deferred:
+        """Each of the fits, in their order."""
+        self._count += 1
+        sums = partial(checksums, fit.prior, fit.rescaling.power, fit.asked.terms)
+        return Deferred(partial(self._field, self._count - 1, sums), sums)
 
-    def _field(self, index: int) -> dict[str, object]:
+    def _field(self, index: int, sums: Callable[[], list[float]]) -> dict[str, object]:
         if "checksums" not in self._fields[index]:
-            self._fields[index]["checksums"] = checksums(self._fixed[index])
+            self._fields[index]["checksums"] = sums()
         return self._fields[index]
 
     @lazy
@@ -299,7 +300,7 @@ def _evidence(fit: Candidate) -> Evidence:
     mode, reference, rescaling = fit.prior.mode, fit.reference, fit.rescaling
     points = fit.data.survey(mode).on_both_sides()
     return Evidence(
-        points=Rescaling(power=rescaling.power).points(points),
+        points=Rescaling(power=rescaling.power).points(points) if rescaling.power else points,
         mode=mode,
         reference=reference,
         mode_is_fitted=fit.asked.prior.mode == ESTIMATE,

@@ -44,14 +44,22 @@ class Lattice:
     """The `nodes` around these rows. They are `step` apart in z/s, and further in proportion past `knee`."""
 
     def __init__(self, rows: Rows, *, unit: float, step: float, knee: float) -> None:
-        self._rows = rows
-        self._height = (rows.log_s - np.log(unit)) / _LOG_STEP
-        level = np.floor(self._height).astype(np.intp)
-        self._height -= level
-        column = np.floor(np.arcsinh(rows.t / knee) * (knee / step)).astype(np.intp)
-        left, bottom = column.min(), level.min()
-        depth = level.max() - bottom + 2
-        cells, self.cell = _distinct((column - left) * depth + (level - bottom))
+        self._t, self._height, keys = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), np.intp)
+        lowest, highest = np.floor((np.log([rows.s.min(), rows.s.max()]) - np.log(unit)) / _LOG_STEP)
+        # With a level to spare at each end, for rounding.
+        bottom, depth = int(lowest) - 1, int(highest - lowest) + 4
+
+        def place(block: slice) -> None:
+            t = np.divide(rows.z[block], rows.s[block], out=self._t[block])
+            height = (np.log(rows.s[block]) - np.log(unit)) / _LOG_STEP
+            level = np.floor(height)
+            np.subtract(height, level, out=self._height[block])
+            keys[block] = np.floor(np.arcsinh(t / knee) * (knee / step)) * depth + (level - bottom)
+
+        map_blocks(place, len(rows))
+        left = keys.min() // depth
+        keys -= left * depth
+        cells, self.cell = _distinct(keys)
         nodes, self._corners = _distinct(cells + np.array([[0], [1], [depth], [depth + 1]]))
         t = knee * np.sinh((nodes // depth + left) * (step / knee))
         s = unit * np.exp((nodes % depth + bottom) * _LOG_STEP)
@@ -64,19 +72,22 @@ class Lattice:
         near = values[:, self._corners[:2]]
         slope = (values[:, self._corners[2:]] - near) / self._width
         terms = np.array([near[:, 0], slope[:, 0], near[:, 1] - near[:, 0], slope[:, 1] - slope[:, 0]])
+        terms = np.ascontiguousarray(terms.swapaxes(0, 1))
         answers = np.empty((len(values), len(self.cell)))
 
         def fill(block: slice) -> None:
-            base, along, up, both = terms.take(self.cell[block], axis=2)
-            offset = self._rows.t[block] - self._start.take(self.cell[block])
-            answers[:, block] = base + along * offset + (up + both * offset) * self._height[block]
+            cell, height = self.cell[block], self._height[block]
+            offset = self._t[block] - self._start.take(cell)
+            for answer, (base, along, up, both) in zip(answers, terms, strict=True):
+                slope = along.take(cell) + both.take(cell) * height
+                answer[block] = base.take(cell) + up.take(cell) * height + slope * offset
 
-        map_blocks(fill, len(self.cell), len(values))
+        map_blocks(fill, len(self.cell))
         return answers
 
     def weights(self) -> Array:
         """The rows that each node stands for: with these, a sum over nodes is that over interpolated rows."""
-        across, up = (self._rows.t - self._start[self.cell]) / self._width[self.cell], self._height
+        across, up = (self._t - self._start[self.cell]) / self._width[self.cell], self._height
         count, right, top, both = (np.bincount(self.cell, each) for each in (None, across, up, across * up))
         shares = [count - right - top + both, top - both, right - both, both]
         return np.bincount(self._corners.ravel(), np.concatenate(shares)).astype(float)
@@ -87,4 +98,4 @@ def _distinct(keys: Indices) -> tuple[Indices, Indices]:
     if keys.max() > 16 * keys.size:
         return np.unique(keys, return_inverse=True)
     is_present = np.bincount(keys.ravel()) > 0
-    return np.flatnonzero(is_present), (is_present.cumsum() - 1)[keys]
+    return np.flatnonzero(is_present), (is_present.cumsum() - 1).take(keys)

@@ -125,6 +125,11 @@ class MixturePosterior(Posterior):
         self._log_total = peak + np.log(self._total)
         self.log_evidence = self._log_total + self._offset
 
+    @lazy
+    def shares(self) -> list[Array]:
+        """For each stack, its members' posterior probabilities."""
+        return [each / self._total for each in self._weights]
+
     def _average(self, answer: Callable[[Posterior], Floats]) -> Array:
         sums = (
             np.einsum("k...,k...->...", weights, np.broadcast_to(answer(part), weights.shape))

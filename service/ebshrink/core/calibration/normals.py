@@ -7,11 +7,14 @@ from typing import Self
 import numpy as np
 
 from ebshrink.core import tuning
+from ebshrink.core.bayes.base import Rows
 from ebshrink.core.bayes.mixture import Mixture
 from ebshrink.core.data.points import Points
 from ebshrink.core.data.summary import Layout, summarised
 from ebshrink.core.fit.weights import best_weights, selection_table
+from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import Array, Floats, scaled
+from ebshrink.core.numerics.normal_quantiles import equal_tails
 from ebshrink.core.priors.components.affine import Affine
 from ebshrink.core.priors.components.gaussian import Normal
 
@@ -110,6 +113,15 @@ def normal_mixture(table: Array) -> Mixture:
     """From weights, means and sds, each of shape (normals, 1), or (normals, rows) for a prior per row."""
     weight, mean, sd = table
     return Mixture([Affine(Normal(sd), shift=mean)], [weight])
+
+
+def equal_tailed(rows: Rows, prior: Mixture, level: float, tolerance: float) -> Array:
+    """Each row's lower and upper limit under a `normal_mixture`."""
+    posterior, tail = prior.posterior(rows), (1 - level) / 2
+    if not isinstance(rows, NormalRows):
+        return np.array([posterior.quantile(np.full(len(rows), tail), side) for side in (-1, 1)])
+    (members,), (weight,) = posterior.parts, posterior.shares
+    return equal_tails(weight, np.asarray(members.mean), np.sqrt(members.variance), tail, tolerance)
 
 
 def stacked(tables: Sequence[Array], padding: Sequence[float]) -> Array:

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import ndtri
 
 from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
@@ -14,8 +15,9 @@ from ebshrink.core.bayes.lattice import Lattice, between_forms, fits_lattice
 from ebshrink.core.bayes.mixture import Mixture
 from ebshrink.core.bayes.tiles import tabulate
 from ebshrink.core.calibration.cautious import leading_rate
-from ebshrink.core.calibration.normals import in_units, normal_mixture, stacked
-from ebshrink.core.numerics.arrays import Array, Indices
+from ebshrink.core.calibration.normals import equal_tailed, in_units, normal_mixture, stacked
+from ebshrink.core.numerics.arrays import Array, Indices, flushed_exp, take
+from ebshrink.core.numerics.slabs import probabilities
 from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.model import Model
 from ebshrink.core.priors.power import NO_POWER, Power
@@ -25,6 +27,8 @@ _NORMALS = ("weight", "mean", "sd")
 TABLES = {"broad": _NORMALS, "cautious": _NORMALS, "leading": ("p_value", "rate")}
 # For limits, in standard errors, and for the logarithms of rates.
 _TOLERANCE = 1e-6
+# For the tail beyond a limit, as a share of it. The lattice itself is out by more.
+_EXACT, _ON_LATTICE = 1e-8, 2e-4
 _LOG_TINY = -746.0
 # Where it must be a normal, the null is this much narrower than any other.
 _NULL_WIDTH = 1e-3
@@ -33,7 +37,10 @@ _NULL_WIDTH = 1e-3
 LARGE_FIT = 5000
 _STEP, _KNEE = 1 / 16, 4.0
 
-_Function: TypeAlias = Callable[[Rows, Mixture], Array]
+# By rows and unit, as intervals and error rates mostly need the same one. It goes when its rows do.
+_LATTICES = WeakKeyDictionary[Rows, dict[float, Lattice]]()
+
+_Function: TypeAlias = Callable[[Rows, Mixture, float], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +127,8 @@ class Uncertainties:
         self.group = group if len(members) > 1 else None
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
-        def limits(some: Rows, prior: Mixture) -> Array:
-            posterior, tail = some.posterior(prior), np.full(len(some), (1 - level) / 2)
-            return np.array([posterior.quantile(tail, side) / some.s for side in (-1, 1)])
+        def limits(some: Rows, prior: Mixture, tolerance: float) -> Array:
+            return equal_tailed(some, prior, level, tolerance) / some.s
 
         centre = self._for_rows([each.centre for each in self.members])
         tables = [each.broad for each in self.members]
@@ -132,18 +138,28 @@ class Uncertainties:
     def tails(self, rows: Rows) -> tuple[Array, Array, Array]:
         """As `Uncertainty.tails`."""
 
-        def logs(some: Rows, prior: Mixture) -> Array:
+        def logs(some: Rows, prior: Mixture, _: float) -> Array:
             posterior = some.posterior(prior)
             return np.array(
                 [posterior.log_ratio, *(np.log(each).clip(_LOG_TINY) for each in posterior.signs)]
             )
 
         rows = rows.shifted(self._for_rows([each.reference for each in self.members]))
-        log_ratio, *log_signs = self._answers(logs, rows, [each.cautious for each in self.members])
-        log_odds = np.log(self._for_rows([each.null_odds for each in self.members])) - log_ratio
-        null = expit(np.maximum(log_odds, tuning.NULL_ODDS_POWER * log_odds))
-        below, above = (np.minimum(null + (1 - null) * np.exp(each), 1.0) for each in log_signs)
-        rates = np.array([below, above, self._with_leading_rates(null, rows)])
+        found = self._answers(logs, rows, [each.cautious for each in self.members])
+        prior_log_odds, rates = np.log(self._for_rows([each.null_odds for each in self.members])), found
+
+        def fill(block: slice) -> None:
+            log_ratio, *log_signs = found[:, block]
+            log_odds = take(prior_log_odds, block) - log_ratio
+            null, effect = probabilities(-np.maximum(log_odds, tuning.NULL_ODDS_POWER * log_odds))
+            rates[:, block] = (
+                *(np.minimum(null + effect * flushed_exp(each), 1.0) for each in log_signs),
+                null,
+            )
+
+        map_blocks(fill, len(rows))
+        below, above, null = rates
+        self._take_leading_rates(null, rows)
         if (is_blank := rows.s > self._for_rows([each.blank_error for each in self.members])).any():
             rates[:, is_blank & (rows.size < 1) & (np.minimum(below, above) < 0.5)] = np.nan
         return rates[0], rates[1], rates[2]
@@ -166,7 +182,7 @@ class Uncertainties:
         small, *large = np.split(order, np.bincount(part, minlength=is_large.sum() + 1).cumsum()[:-1])
 
         def work(block: slice) -> Array:
-            return function(rows[small[block]], normal_mixture(self._columns(stack, small[block])))
+            return function(rows[small[block]], normal_mixture(self._columns(stack, small[block])), _EXACT)
 
         parts = map_blocks(work, len(small), stack.shape[1] * rows.cost)
         for index, chosen in zip(np.flatnonzero(is_large).tolist(), large, strict=True):
@@ -175,14 +191,13 @@ class Uncertainties:
         answers[:, order] = np.hstack(parts)
         return answers
 
-    def _with_leading_rates(self, null: Array, rows: Rows) -> Array:
+    def _take_leading_rates(self, null: Array, rows: Rows) -> None:
         steps = stacked([each.leading for each in self.members], padding=(1.0, 1.0))
         # No noise is lighter than normal noise, so no other row can have a p-value within the steps.
         last = np.max(steps[0], where=steps[1] < 1, initial=0.0)
         chosen = np.flatnonzero(rows.size >= -ndtri(last / 2))
         rate = leading_rate(self._columns(steps, chosen), rows[chosen].p_value)
         null[chosen] = np.minimum(null[chosen], rate)
-        return null
 
 
 def _is_large(fit: Uncertainty, rows: Rows) -> bool:
@@ -192,14 +207,17 @@ def _is_large(fit: Uncertainty, rows: Rows) -> bool:
 def _under_one_prior(function: _Function, rows: Rows, fit: Uncertainty, table: Array) -> Array:
     prior = normal_mixture(in_units([table], [fit.unit]))
 
-    def answers(some: Rows) -> Array:
-        return function(some, prior)
+    def answers(some: Rows, tolerance: float = _EXACT) -> Array:
+        return function(some, prior, tolerance)
 
     def on_lattice(some: Rows) -> Array:
-        lattice = Lattice(some, unit=fit.unit, step=_STEP if some.nodes == 1 else 2 * _STEP, knee=_KNEE)
+        if fit.unit not in (known := _LATTICES.setdefault(some, {})):
+            step = _STEP if some.nodes == 1 else 2 * _STEP
+            known[fit.unit] = Lattice(some, unit=fit.unit, step=step, knee=_KNEE)
+        lattice = known[fit.unit]
         nodes, cost = lattice.nodes, len(table) * some.cost
         return lattice.interpolate(
-            np.hstack(map_blocks(lambda block: answers(nodes[block]), len(nodes), cost))
+            np.hstack(map_blocks(lambda block: answers(nodes[block], _ON_LATTICE), len(nodes), cost))
         )
 
     if _is_large(fit, rows) and fits_lattice(rows):

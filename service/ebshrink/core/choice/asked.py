@@ -12,8 +12,8 @@ from ebshrink.core.calibration.coarse import CoarseSummary
 from ebshrink.core.calibration.rates import RateUncertainty, parse_rate_uncertainty
 from ebshrink.core.calibration.saved import is_coarse, parse_coarse, parse_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
-from ebshrink.core.covariates.dependence import Dependence, parse_dependence
-from ebshrink.core.covariates.link import MODE
+from ebshrink.core.covariates.dependence import Dependence, free_parameters, parse_dependence
+from ebshrink.core.covariates.link import MODE, SCALE
 from ebshrink.core.covariates.saved import parse_terms, terms_to_dict
 from ebshrink.core.covariates.strata import Strata, parse_strata
 from ebshrink.core.covariates.terms import Terms
@@ -84,6 +84,10 @@ class AskedPrior:
         ):
             return True
         return bool(FAMILIES[self.prior.family].free(self.prior))
+
+    @lazy
+    def has_free_scale(self) -> bool:
+        return SCALE in free_parameters(self.prior) and self.prior.get("components") is None
 
     @property
     def power(self) -> Power:
@@ -205,17 +209,19 @@ def _arms(given: object, place: str) -> dict[str, object]:
     return {name: checked_value(value, f"{place}.{name}", entries[name]) for name, value in present.items()}
 
 
-def checksums(asked: AskedPrior) -> list[float]:
-    """Of what an uncertainty belongs to: the prior, and its terms if it has any."""
-    fields = {**parse_prior(asked.prior), "null_weight": None, "power": asked.power if asked.power else None}
-    return [checksum(each) for each in (fields, *([terms_to_dict(asked.terms)] if asked.terms else []))]
+def checksums(prior: Prior, power: Power, terms: Terms | None) -> list[float]:
+    """Of what an uncertainty belongs to: a checked prior, and its terms if it has any."""
+    # Parsing fills in what a fit may leave out of listed components.
+    fields = (parse_prior(prior) if "components" in prior else prior).unread()
+    fields |= {"null_weight": None, "power": power if power else None}
+    return [checksum(each) for each in (fields, *([terms_to_dict(terms)] if terms else []))]
 
 
 def _unless_edited(asked: AskedPrior) -> AskedPrior:
     """An uncertainty describes the rows behind a fit, so under other parameters it would overrule them."""
     given = asked.uncertainty
     saved = given.checksums() if isinstance(given, Deferred) else given and given.get("checksums")
-    if not saved or asked.needs_fit or matches(saved, checksums(asked)):
+    if not saved or asked.needs_fit or matches(saved, checksums(asked.prior, asked.power, asked.terms)):
         return asked
     return replace(asked, uncertainty=None, uncertainty_omitted=True)
 

@@ -59,26 +59,50 @@ class Candidate:
         guarded: bool,
         rescaling: Rescaling = AS_GIVEN,
         incumbent: Incumbent = NO_INCUMBENT,
+    ) -> "Candidate":
+        return cls.rescaled(asked, [(data, rescaling)], guarded, incumbent)[0]
+
+    @classmethod
+    def rescaled(
+        cls,
+        asked: AskedPrior,
+        pairs: Sequence[tuple[Dataset, Rescaling]],
+        guarded: bool,
+        incumbent: Incumbent = NO_INCUMBENT,
         *,
         is_rough: bool = False,
-    ) -> "Candidate":
+    ) -> list["Candidate"]:
         """Under a power of s, a free mode has been found already: it is that of the rescaling."""
-        family, prior = FAMILIES[asked.prior.family], asked.prior
-        seen = rescaling.dataset(data, is_rough=True) if is_rough else data.remembered(rescaling.dataset)
-        if has_found_mode := bool(rescaling.power) and prior.mode == ESTIMATE:
-            prior = prior.replace(mode=rescaling.mode)
-        if family.free(prior):
-            fitted = fit_prior(prior, seen, guarded, incumbent)
+        family, free = FAMILIES[asked.prior.family], FAMILIES[asked.prior.family].free(asked.prior)
+        seen = [
+            it.dataset(data, is_rough=True) if is_rough else data.remembered(it.dataset) for data, it in pairs
+        ]
+
+        def fit_alone(data: Dataset, rescaling: Rescaling) -> Fitted:
+            has_found_mode = bool(rescaling.power) and asked.prior.mode == ESTIMATE
+            prior = asked.prior.replace(mode=rescaling.mode) if has_found_mode else asked.prior
+            if family.free(prior):
+                fitted = fit_prior(prior, data, guarded, incumbent)
+            else:
+                points = data.survey(prior.mode)
+                terms = points.log_marginals(model_of(prior).measured_from(prior.mode))
+                fitted = Fitted(prior, float(points.weight @ terms), True, 0)
+            return replace(fitted, dimension=fitted.dimension + has_found_mode)
+
+        if free and len(pairs) > 1 and asked.prior.mode != ESTIMATE:
+            fits = fit_each(asked.prior, seen, guarded)
         else:
-            points = seen.survey(prior.mode)
-            terms = points.log_marginals(model_of(prior).measured_from(prior.mode))
-            fitted = Fitted(prior, float(points.weight @ terms), True, 0)
-        fitted = replace(
-            fitted,
-            log_likelihood=fitted.log_likelihood - rescaling.log_stretch(data),
-            dimension=fitted.dimension + has_found_mode,
-        )
-        return cls(asked, data, fitted, family.free(asked.prior), rescaling=rescaling)
+            fits = [fit_alone(data, rescaling) for data, (_, rescaling) in zip(seen, pairs, strict=True)]
+        return [
+            cls(
+                asked,
+                data,
+                replace(it, log_likelihood=it.log_likelihood - rescaling.log_stretch(data)),
+                free,
+                rescaling=rescaling,
+            )
+            for (data, rescaling), it in zip(pairs, fits, strict=True)
+        ]
 
     @classmethod
     def for_each(cls, asked: AskedPrior, datasets: Sequence[Dataset], guarded: bool) -> list["Candidate"]:

@@ -17,12 +17,11 @@ from ebshrink.core.choice.asked import AskedPrior
 from ebshrink.core.choice.candidate import Candidate, best
 from ebshrink.core.choice.power import (
     can_stretch,
-    has_free_scale,
     holds_under_any_tails,
     log_s_spread,
     power_scores,
     unasked_penalty,
-    with_power,
+    with_powers,
 )
 from ebshrink.core.choice.terms import noted, with_terms
 from ebshrink.core.covariates.census import CovariateCensus
@@ -206,24 +205,26 @@ def _overstated_errors(contest: Contest, fits: list[Candidate]) -> Iterator[Cand
 
 def _power(contest: Contest, fits: list[Candidate]) -> Iterator[Candidate]:
     if (given := contest.asked.s_power) is not None:
-        yield from (with_power(each, contest.guarded) for each in fits if given)
+        yield from with_powers(fits if given else [], contest.guarded)
         return
-    fits = [each for each in fits if contest.guarded and has_free_scale(each) and can_stretch(each)]
+    fits = [each for each in fits if contest.guarded and each.asked.has_free_scale and can_stretch(each)]
     complete = [each for each in fits if not each.data.selection]
     scores = dict(zip(complete, power_scores(complete).tolist(), strict=True)) if complete else {}
+    penalties: dict[Candidate, float] = {}
     for fit in fits:
         if fit.data.selection and (spread := log_s_spread(fit)):
-            penalty = float(np.interp(spread, *tuning.SELECTED_POWER_PENALTY))
+            penalties[fit] = float(np.interp(spread, *tuning.SELECTED_POWER_PENALTY))
         elif scores.get(fit, 0.0) > tuning.POWER_SCORE:
-            penalty = unasked_penalty(fit)
+            penalties[fit] = unasked_penalty(fit)
         else:
             # Among estimated errors, those that came out small always seem to have the larger effects.
             is_plain = not (contest.asked.dependence or fit.rescaling or fit.data.has_df)
             falls = is_plain and scores.get(fit, 0.0) < -tuning.CLEAR_TREND
             if falls and depends_on_s(fit.data, fit.prior.mode):
                 yield fit.led_by(notice("depends_on_s"))
-            continue
-        scaled = with_power(fit, guarded=True)
+    for (fit, penalty), scaled in zip(
+        penalties.items(), with_powers(list(penalties), guarded=True), strict=True
+    ):
         if _earns(scaled, fit, penalty) and holds_under_any_tails(scaled, fit):
             detail = f"Effects grow as s to the power {scaled.rescaling.power.power:.2g}."
             yield scaled.led_by(notice("scaled_by_s", detail))

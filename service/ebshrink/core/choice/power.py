@@ -1,24 +1,23 @@
 """The candidate whose effects grow with their errors, as where each study was sized for its effect."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
 from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows, concatenate
 from ebshrink.core.calibration.normals import rounded
-from ebshrink.core.choice.asked import STRETCH_PARTS
+from ebshrink.core.choice.asked import STRETCH_PARTS, AskedPrior
 from ebshrink.core.choice.candidate import Candidate
-from ebshrink.core.covariates.dependence import free_parameters
-from ebshrink.core.covariates.link import SCALE
 from ebshrink.core.data.tables import Tables
 from ebshrink.core.fit.centre import mode_error
-from ebshrink.core.fit.search import scalar_maximum
+from ebshrink.core.fit.search import scalar_maximum, unit_maxima
 from ebshrink.core.likelihoods.normal import NormalRows
-from ebshrink.core.numerics.arrays import Array, Floats
+from ebshrink.core.numerics.arrays import Array, Floats, Indices
+from ebshrink.core.parallel import map_blocks
 from ebshrink.core.priors.families.parsing import parse_prior
 from ebshrink.core.priors.families.registry import ANY_TAILS_FAMILY, model_of
 from ebshrink.core.priors.model import Model, stacked_models
@@ -31,12 +30,8 @@ from ebshrink.core.request.options import ESTIMATE
 _LEAST_SPREAD = 0.02
 # The differences in the log stretch that give a slope and a curvature.
 _SLOPE_STEP, _CURVATURE_STEP = 1e-4, 0.01
-# The power's accuracy; and in a free mode's standard errors, how far it is sought and how closely.
+# A power this near 0 or 1 is that. Then how far and how closely a mode is sought, in standard errors.
 _TOLERANCE, _MODE_REACH, _MODE_TOLERANCE = 0.02, 8.0, 0.05
-
-
-def has_free_scale(fit: Candidate) -> bool:
-    return SCALE in free_parameters(fit.asked.prior) and fit.asked.prior.get("components") is None
 
 
 def can_stretch(fit: Candidate) -> bool:
@@ -96,50 +91,88 @@ def _slopes(model: Model, rows: Rows) -> Array:
         return (
             model.row_evidences(_unstretched(rows, _SLOPE_STEP)) - model.row_evidences(rows)
         ) / _SLOPE_STEP
-    posterior = model.given(rows)
-    return np.asarray((posterior.mean * (rows.z - posterior.mean) - posterior.variance) / np.square(rows.s))
+
+    def slopes(block: slice) -> Array:
+        is_all = block.stop - block.start == len(rows)
+        own, some = (model, rows) if is_all else (model.take(block), rows[block])
+        posterior = own.given(some)
+        return np.asarray(
+            (posterior.mean * (some.z - posterior.mean) - posterior.variance) / np.square(some.s)
+        )
+
+    return np.concatenate(map_blocks(slopes, len(rows), model.slab.cost))
 
 
 def _unstretched(rows: Rows, step: float) -> Rows:
     return rows.at(rows.z * (1 - step), rows.s * (1 - step))
 
 
-def with_power(fit: Candidate, guarded: bool) -> Candidate:
-    """The same prior, under the power that was given or else the best one."""
-    asked, data, mode = fit.asked, fit.data, float(fit.prior.mode)
-    if not can_stretch(fit):
+def with_powers(fits: Sequence[Candidate], guarded: bool) -> list[Candidate]:
+    """The same priors, each under the power that was given or else its best one."""
+    if not all(map(can_stretch, fits)):
         raise InputError(
             "cannot be fitted to selected rows with selected_size or a mode. Add s to the covariates",
             "prior.s_power",
         )
-    # A scale that is held must not take its meaning from the rows.
-    unit = asked.s_unit or (math.exp(data.any_points(mode).log_typical_s) if has_free_scale(fit) else 1.0)
+    alike: dict[tuple[AskedPrior, bool], list[Candidate]] = defaultdict(list)
+    for each in fits:
+        alike[each.asked, bool(each.data.selection)].append(each)
+    found = {
+        fit: scaled
+        for some in alike.values()
+        for fit, scaled in zip(some, _with_powers(some, guarded), strict=True)
+    }
+    return [found[each] for each in fits]
 
-    def under(power: float, mode: float, *, is_rough: bool) -> Candidate:
-        rescaling = replace(fit.rescaling, power=Power(power, unit), mode=mode)
+
+def _with_powers(fits: Sequence[Candidate], guarded: bool) -> list[Candidate]:
+    """For fits of one asked prior, which are searched together."""
+    asked, is_selected = fits[0].asked, bool(fits[0].data.selection)
+    units = [asked.s_unit or _unit(each) for each in fits]
+
+    def under(trials: Iterable[tuple[int, float, float]], *, is_rough: bool) -> list[Candidate]:
+        """Each trial has a fit's place, a power and a mode."""
+        pairs = [
+            (fits[at].data, replace(fits[at].rescaling, power=Power(power, units[at]), mode=mode))
+            for at, power, mode in trials
+        ]
         # Among complete rows the guard hardly moves the best power, and would double the search.
-        is_guarded = guarded and (bool(data.selection) or not is_rough)
-        return Candidate.of(asked, data, is_guarded, rescaling, is_rough=is_rough)
+        return Candidate.rescaled(asked, pairs, guarded and (is_selected or not is_rough), is_rough=is_rough)
 
-    @cache
-    def log_likelihood(power: float, mode: float) -> float:
-        return under(power, mode, is_rough=True).fitted.log_likelihood
+    def log_likelihoods(trials: Iterable[tuple[int, float, float]]) -> Array:
+        return np.array([each.fitted.log_likelihood for each in under(trials, is_rough=True)])
 
-    is_free = not isinstance(asked.s_power, float)
-    power = asked.power.power
-    if is_free and log_s_spread(fit):
-        inside = scalar_maximum(lambda power: log_likelihood(power, mode), 0.0, 1.0, _TOLERANCE)
-        power = round(inside) if min(inside, 1 - inside) < _TOLERANCE else inside
-    if power and asked.prior.mode == ESTIMATE:
-        error = mode_error(data.survey(mode), model_of(fit.prior).measured_from(mode))
-        mode += error * scalar_maximum(
-            lambda errors: log_likelihood(power, mode + errors * error),
+    def best_mode(at: int) -> float:
+        mode, power = modes[at], float(powers[at])
+        error = mode_error(fits[at].data.survey(mode), model_of(fits[at].prior).measured_from(mode))
+        return mode + error * scalar_maximum(
+            lambda errors: log_likelihoods([(at, power, mode + errors * error)])[0],
             -_MODE_REACH,
             _MODE_REACH,
             _MODE_TOLERANCE,
         )
-    found = under(float(power), mode, is_rough=False).following(fit)
-    return replace(found, free=found.free + ["s_power"] * is_free)
+
+    def at_powers(powers: Array, owners: Indices) -> Array:
+        places = sought[owners].tolist()
+        return log_likelihoods(zip(places, powers.tolist(), (modes[at] for at in places), strict=True))
+
+    is_free = not isinstance(asked.s_power, float)
+    modes, powers = [float(each.prior.mode) for each in fits], np.full(len(fits), asked.power.power)
+    if len(sought := np.flatnonzero([is_free and log_s_spread(each) for each in fits])):
+        inside = unit_maxima(at_powers, len(sought))
+        powers[sought] = np.where(np.minimum(inside, 1 - inside) < _TOLERANCE, inside.round(), inside)
+    if asked.prior.mode == ESTIMATE:
+        modes = [best_mode(at) if powers[at] else mode for at, mode in enumerate(modes)]
+    found = under(zip(range(len(fits)), powers.tolist(), modes, strict=True), is_rough=False)
+    return [
+        replace(each.following(fit), free=each.free + ["s_power"] * is_free)
+        for each, fit in zip(found, fits, strict=True)
+    ]
+
+
+def _unit(fit: Candidate) -> float:
+    """A scale that is held must not take its meaning from the rows."""
+    return math.exp(fit.data.any_points(fit.prior.mode).log_typical_s) if fit.asked.has_free_scale else 1.0
 
 
 def holds_under_any_tails(scaled: Candidate, fit: Candidate) -> bool:
@@ -151,7 +184,9 @@ def holds_under_any_tails(scaled: Candidate, fit: Candidate) -> bool:
         mode = each.prior.mode
         prior = parse_prior({"family": ANY_TAILS_FAMILY, "null_weight": 1, "mode": mode})
         asked, rescaling = replace(fit.asked, prior=prior), replace(each.rescaling, mode=mode)
-        return Candidate.of(asked, fit.data, False, rescaling, is_rough=True).fitted.log_likelihood
+        return Candidate.rescaled(asked, [(fit.data, rescaling)], False, is_rough=True)[
+            0
+        ].fitted.log_likelihood
 
     return log_likelihood(scaled) > log_likelihood(fit)
 

@@ -121,7 +121,8 @@ class Dataset(ABC):
         They share no memory with the rows, so they may be kept.
         """
         if self.is_small:
-            return replace(self.sample, rows=self.sample.rows[np.arange(self.count)]).shifted(centre)
+            sample = self.sample
+            return Points(sample.rows[np.arange(self.count)], sample.weight, sample.selection).shifted(centre)
         for layout in sorted(self._summaries, key=lambda each: (abs(each.centre - centre), each.level)):
             points = self.points(layout)
             if layout.centre == centre or abs(layout.centre - centre) <= points.resolution():

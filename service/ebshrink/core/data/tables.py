@@ -10,7 +10,7 @@ from ebshrink.core.numerics.arrays import Array, Indices, Mask, lazy
 
 class Tables:
     def __init__(self, tables: Sequence[Points]) -> None:
-        self._tables, self.sizes = tables, np.array([len(each) for each in tables])
+        self._tables, self.sizes = tables, np.array([len(each.weight) for each in tables])
         self.starts = self.sizes.cumsum() - self.sizes
 
     def _joined(self, column: Callable[[Points], Array]) -> Array:

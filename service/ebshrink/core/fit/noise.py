@@ -113,7 +113,9 @@ class AskedNoise:
 
     def notices(self, data: Dataset, noise: NoiseFields, given: NoiseFields) -> list[Notice]:
         """What was learnt, or taken for granted, without the caller's knowing."""
-        notices = []
+        notices: list[Notice] = []
+        if not (noise or given or self.options.inflation):
+            return notices
         if "variance_df" in given and not isinstance(data.sample.rows, StudentRows):
             notices.append(notice("df_left_out"))
         stated = {name for name, value in self.selection.items() if value != ESTIMATE} | given.keys()

@@ -37,6 +37,7 @@ _NO_GAIN = 1e-8
 # The size of the gradient says little about what is left to gain, so SciPy's own test is off.
 _TRUST_REGION = {"gtol": TINY, "maxiter": 200, "initial_trust_radius": 0.5, "max_trust_radius": 50}
 _SIMPLEX_DIFFERENCES = 5
+_UNIT_NODES = 9
 
 
 class Objective(Protocol):
@@ -217,6 +218,27 @@ def _by_scipy(
     options = {"initial_simplex": simplex, "fatol": tolerance, "xatol": np.inf}
     found = scipy.optimize.minimize(lambda x: -exactly(x)[0][0], place, method="Nelder-Mead", options=options)
     return found.x, -found.fun, exactly(found.x)[1][0], bool(found.success)
+
+
+def unit_maxima(function: Callable[[Array, Indices], Array], owners: int) -> Array:
+    """For each owner, the best number from 0 to 1, where each value costs a fit but many cost hardly more.
+
+    Every other node is tried, and then the two beside the best. A parabola through three ends it.
+    """
+    nodes, everyone = np.linspace(0, 1, _UNIT_NODES), np.arange(owners)[:, None]
+    values = np.full((owners, _UNIT_NODES), np.nan)
+
+    def fill(is_wanted: Mask) -> Indices:
+        owner, node = (is_wanted & np.isnan(values)).nonzero()
+        values[owner, node] = np.fmax(function(nodes[node], owner), -np.inf)
+        return np.asarray(np.nanargmax(values, axis=1, keepdims=True))
+
+    places = np.arange(_UNIT_NODES)
+    best = fill(np.abs(places - fill(places % 2 == 0)) == 1)
+    middle = best.clip(1, _UNIT_NODES - 2)
+    left, top, right = values[everyone, middle + _WINDOW[1:-1]].T
+    vertex = nodes[middle[:, 0]] + nodes[1] * (right - left) / (2 * (2 * top - left - right))
+    return np.where((2 * top > left + right) & np.isfinite(vertex), vertex.clip(0, 1), nodes[best[:, 0]])
 
 
 def scalar_maximum(function: Callable[[float], float], low: float, high: float, within: float) -> float:

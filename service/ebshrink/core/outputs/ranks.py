@@ -6,16 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ebshrink.core.bayes.base import Rows
-from ebshrink.core.bayes.lattice import Lattice, fits_lattice
 from ebshrink.core.numerics.arrays import Array, lazy
+from ebshrink.core.outputs.crowds import crowds
 from ebshrink.core.outputs.rank_distribution import RankDistribution
 from ebshrink.core.outputs.sketches import Sketches, sketch_exact, sketch_posteriors
 from ebshrink.core.priors.model import Model
-
-# With more rows than this, the nodes of a lattice stand in for those that share a cell with others.
-_MOST_SINGLE_ROWS, _CROWD = 3000, 4
-# A cell must be narrow beside the noise, or it would blur the order of precise rows.
-_STEP, _KNEE = 1 / 8, 1e9
 
 
 class Ranked(NamedTuple):
@@ -31,36 +26,22 @@ class Ranks:
 
     def __init__(self, parts: Sequence[Ranked], exact: Array, lower_is_better: bool) -> None:
         self._parts, self._exact, self._lower_is_better = parts, exact, lower_is_better
-        self._is_crowded = np.zeros(sum(len(each.rows) for each in parts) + len(exact), bool)
-        self._lattice: Lattice | None = None
-        if len(parts) != 1:
-            return
-        ((model, interval_model, rows),) = parts
-        if (
-            model.is_shared
-            and interval_model.is_shared
-            and len(rows) > _MOST_SINGLE_ROWS
-            and fits_lattice(rows)
-        ):
-            centred = rows.shifted(model.mode)
-            shape = {"unit": float(rows.s.min()), "step": _STEP, "knee": _KNEE}
-            cell = Lattice(centred, **shape).cell
-            is_crowded = (np.bincount(cell)[cell] >= _CROWD) & (centred.size < _KNEE)
-            self._is_crowded[: len(rows)] = is_crowded
-            self._lattice = Lattice(centred[is_crowded], **shape) if is_crowded.any() else None
+        self._is_single = np.ones(sum(len(each.rows) for each in parts) + len(exact), bool)
+        is_shared = len(parts) == 1 and parts[0].model.is_shared and parts[0].interval_model.is_shared
+        self._crowds = (
+            list(crowds(parts[0].rows, float(np.ravel(parts[0].model.mode)[0]))) if is_shared else []
+        )
+        for each in self._crowds:
+            self._is_single[each.places] = False
 
     def _distribution_under(self, models: Sequence[Model]) -> RankDistribution:
         singles = [each.rows for each in self._parts]
-        if self._lattice:
-            singles = [singles[0][np.flatnonzero(~self._is_crowded[: len(singles[0])])]]
+        if self._crowds:
+            singles = [singles[0][np.flatnonzero(self._is_single[: len(singles[0])])]]
         parts = [sketch_posteriors(*pair) for pair in zip(models, singles, strict=True) if len(pair[1])]
         parts += [sketch_exact(self._exact, next(iter(models), None))] if len(self._exact) else []
-        weights = [np.ones(np.count_nonzero(~self._is_crowded))]
-        if self._lattice:
-            parts.append(
-                sketch_posteriors(models[0], self._lattice.nodes.shifted(-self._parts[0].model.mode))
-            )
-            weights.append(self._lattice.weights())
+        parts += [sketch_posteriors(models[0], each.nodes) for each in self._crowds]
+        weights = [np.ones(np.count_nonzero(self._is_single)), *(it.lattice.weights() for it in self._crowds)]
         sketches = Sketches.joined(parts)
         sketches = sketches.mirrored() if self._lower_is_better else sketches
         return RankDistribution(sketches, np.concatenate(weights))
@@ -76,11 +57,13 @@ class Ranks:
         return self._distribution_under([each.interval_model for each in self._parts])
 
     def _for_rows(self, values: Array) -> Array:
-        if self._lattice is None:
+        if not self._crowds:
             return values
-        column, nodes = np.empty(len(self._is_crowded)), len(self._lattice.nodes)
-        column[~self._is_crowded] = values[:-nodes]
-        column[self._is_crowded] = self._lattice.interpolate(values[None, -nodes:])[0]
+        sizes = [int(self._is_single.sum()), *(len(each.nodes) for each in self._crowds)]
+        column, (singles, *at_nodes) = np.empty(len(self._is_single)), np.split(values, np.cumsum(sizes)[:-1])
+        column[self._is_single] = singles
+        for crowd, own in zip(self._crowds, at_nodes, strict=True):
+            column[crowd.places] = crowd.lattice.interpolate(own[None])[0]
         return column
 
     @lazy

@@ -35,11 +35,13 @@ class RankedList(NamedTuple):
 def running_means(rates: Array) -> Array:
     """For each row, the mean of the rates that are no larger than its own. NaN stays NaN."""
     order = np.argsort(rates)
-    ascending = rates[order]
-    means = np.minimum(ascending.cumsum() / np.arange(1, len(rates) + 1), ascending)
-    if (ascending[1:] == ascending[:-1]).any():
-        ends = np.flatnonzero(np.append(ascending[1:] != ascending[:-1], True))
-        means = means[ends].repeat(np.diff(ends, prepend=-1))
+    ascending = rates.take(order)
+    means = ascending.cumsum()
+    means /= np.arange(1.0, len(rates) + 1)
+    np.minimum(means, ascending, out=means)
+    # Tied rows all take the mean at the last of them.
+    if len(tied := np.flatnonzero(ascending[1:] == ascending[:-1])):
+        means[tied] = means[ascending.searchsorted(ascending[tied], side="right") - 1]
     ascending[order] = means
     return ascending
 

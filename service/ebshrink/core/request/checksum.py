@@ -22,13 +22,14 @@ def matches(saved: object, found: Sequence[float]) -> bool:
 
 def _terms(value: object, place: str) -> Iterator[float]:
     """Each is smooth in its number, with a phase that depends on where that stands."""
-    if isinstance(value, Mapping):
-        for name, each in value.items():
-            yield from _terms(each, f"{place}.{name}")
+    if isinstance(value, int | float):
+        if value:
+            yield math.sin(crc32(f"{place}{value > 0}".encode()) % 1000 + math.log(abs(value)))
+    elif isinstance(value, str):
+        yield math.sin(crc32(f"{place}={value}".encode(errors="replace")))
     elif isinstance(value, list | tuple):
         for index, each in enumerate(value):
             yield from _terms(each, f"{place}[{index}]")
-    elif isinstance(value, int | float) and value:
-        yield math.sin(crc32(f"{place}{value > 0}".encode()) % 1000 + math.log(abs(value)))
-    elif isinstance(value, str):
-        yield math.sin(crc32(f"{place}={value}".encode(errors="replace")))
+    elif isinstance(value, Mapping):
+        for name, each in value.items():
+            yield from _terms(each, f"{place}.{name}")

@@ -46,13 +46,13 @@ class Prior(Mapping[str, Any]):
 
     def replace(self, **parameters: Any) -> "Prior":
         """A copy with these parameters changed."""
-        changed = Prior(self.family, **parameters)
+        changed = Prior(self._fields["family"], **parameters)
         changed._fields = self._fields | changed._fields
         return changed
 
     def to_dict(self) -> dict[str, Any]:
         """The prior's JSON object."""
-        fields = {name: list(value) if isinstance(value, tuple) else value for name, value in self.items()}
+        fields = {name: _as_json(value) for name, value in self._fields.items()}
         if fields.get("components") is not None:
             fields["components"] = [dict(component) for component in fields["components"]]
         return fields
@@ -89,6 +89,10 @@ class Prior(Mapping[str, Any]):
             for name, value in self._fields.items()
         )
         return f"Prior({', '.join(shown)})"
+
+
+def _as_json(value: Any) -> Any:
+    return value.get() if isinstance(value, Deferred) else list(value) if isinstance(value, tuple) else value
 
 
 PriorLike: TypeAlias = str | Mapping[str, Any]

@@ -33,6 +33,7 @@ Matrix: TypeAlias = Annotated[Array, "matrix"]
 Stack: TypeAlias = Annotated[Array, "stack"]
 # Its components are plain objects, with a weight and a covariance.
 JointPrior: TypeAlias = Annotated[Prior, "joint"]
+_SCALARS = {str, int, float, bool, type(None)}
 
 
 @cache
@@ -42,12 +43,20 @@ def answer_fields(result_type: type) -> dict[str, Any]:
     return {each.name: hints[each.name] for each in fields(result_type) if each.repr}
 
 
+@cache
+def _defaults(record: type) -> list[tuple[str, object]]:
+    return [(each.name, each.default) for each in fields(record) if each.repr]
+
+
 def _plain(value: Any) -> Any:
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, Prior):
         return value.to_dict()
     if is_dataclass(value):
-        shown = ((each, getattr(value, each.name)) for each in fields(value) if each.repr)
-        return {each.name: _plain(item) for each, item in shown if not (item is None is each.default)}
+        kind: Any = type(value)
+        shown = ((name, getattr(value, name), default) for name, default in _defaults(kind))
+        return {name: _plain(item) for name, item, default in shown if not (item is None is default)}
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, tuple | list):

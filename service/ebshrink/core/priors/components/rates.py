@@ -95,12 +95,12 @@ class RateDistribution(Component):
     def exact_tail(self, x: Array, is_upper: Mask) -> Array:
         """For flat arrays, and parameters to match."""
 
-    def tail(self, x: Floats, side: Floats) -> Array:
+    def tail(self, x: Floats, side: Floats, normal_below: float = _NARROW) -> Array:
         *parameters, x, side = np.broadcast_arrays(
             *self.parameters, np.clip(x, 0, self.counts.greatest), side
         )
         kind, tail = type(self), np.empty(x.shape)
-        is_narrow = np.broadcast_to(self.width < _NARROW, x.shape)
+        is_narrow = np.broadcast_to(self.width < normal_below, x.shape)
         wide, narrow = (kind(*(each[chosen] for each in parameters)) for chosen in (~is_narrow, is_narrow))
         tail[~is_narrow] = wide.exact_tail(x[~is_narrow], side[~is_narrow] > 0)
         if is_narrow.any():
@@ -175,7 +175,16 @@ class _RateMixturePosterior(MixturePosterior):
     parts: Sequence[RatePosterior]
 
     def quantile(self, level: Array, side: Floats) -> Array:
-        return _quantile(self.parts[0].updated, self._weights[0] / self._total, level, side)
+        return _quantile(self.parts[0].updated, self.shares[0], level, side)
+
+
+def members_of(posterior: Posterior) -> tuple[RateDistribution, Array] | None:
+    """The updated betas or gammas and their shares, if it is made of those."""
+    if isinstance(posterior, RatePosterior):
+        return posterior.updated, np.ones((1, len(posterior.rows)))
+    if isinstance(posterior, _RateMixturePosterior):
+        return posterior.parts[0].updated, posterior.shares[0]
+    return None
 
 
 def _quantile(stack: RateDistribution, weights: Array, level: Array, side: Floats) -> Array:
