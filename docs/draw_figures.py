@@ -1,10 +1,22 @@
-"""Draws the figures in docs/figures from simulated data: python docs/draw_figures.py"""
+"""Draws the figures in docs/figures from simulated data: python docs/draw_figures.py [NAME ...]
 
+A guide's figure is the one that its own code saves.
+"""
+
+import io
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 from scipy.optimize import brentq
 
 import ebshrink
@@ -12,6 +24,7 @@ from ebshrink.core.numerics.arrays import Array
 from ebshrink.report.plots import BLUE, GREY, INK, ORANGE, finish
 
 FOLDER = Path(__file__).parent / "figures"
+GUIDES = {page.stem: page for page in sorted((FOLDER.parent / "guides").glob("*.md"))}
 GREEN, PURPLE = "#1b8a5a", "#9b4fb0"
 LAPLACE = {"family": "point_laplace", "pi": 0.9, "lambda": 0.5}
 # Its slab has the same variance.
@@ -165,6 +178,40 @@ def overview() -> Figure:
     return ebshrink.estimate(rng.normal(effects, s), s).plot()
 
 
+def follow(guide: Path, folder: Path) -> tuple[str, dict[str, object]]:
+    """Run a guide's Python and shell blocks in a folder, for all that they print and their variables."""
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    names: dict[str, object] = {}
+    plt.switch_backend("agg")
+    with chdir(folder), redirect_stdout(io.StringIO()) as printed:
+        for kind, code in re.findall(r"```(python|sh)\n(.*?)```", guide.read_text(), re.DOTALL):
+            if kind == "python":
+                exec(code, names)
+            else:
+                done = subprocess.run(["sh", "-ec", code], env=environment, capture_output=True, text=True)
+                if done.returncode:
+                    raise RuntimeError(done.stderr)
+                print(done.stdout, done.stderr, sep="")
+    plt.close("all")
+    return printed.getvalue(), names
+
+
+DRAWINGS = {draw.__name__: draw for draw in (overview, densities, shrinkage, penalties, families)}
+
+
+def save(name: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        picture = Path(folder) / f"{name}.png"
+        if name in GUIDES:
+            follow(GUIDES[name], picture.parent)
+        else:
+            DRAWINGS[name]().savefig(picture, dpi=100)
+        # A palette makes the file about a third of the size.
+        with Image.open(picture) as image:
+            small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+        small.save(FOLDER / picture.name, optimize=True)
+
+
 if __name__ == "__main__":
-    for draw in (overview, densities, shrinkage, penalties, families):
-        draw().savefig(FOLDER / f"{draw.__name__}.png", dpi=100)
+    for name in sys.argv[1:] or [*DRAWINGS, *GUIDES]:
+        save(name)
