@@ -9,12 +9,15 @@ import pytest
 
 import ebshrink
 from ebshrink.api.routes import ROUTES
+from ebshrink.api.settings import Settings
 from ebshrink.core.outputs.registry import OUTPUTS
 from ebshrink.core.priors.families.registry import FAMILIES
 from ebshrink.core.request.notices import MEANINGS
 from ebshrink.tables.options import TYPED_OPTIONS
 
 ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "service" / "ebshrink"
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
 
 
 def blocks(page, language):
@@ -33,70 +36,84 @@ def test_the_readme_shows_the_real_answer():
 
 def test_the_python_and_mixture_examples_run():
     names = {}
-    exec(blocks("docs/python.md", "python")[0], names)
-    assert names["result"].prior.pi == pytest.approx(0.8, abs=0.05)
-    mixture = ebshrink.estimate(
-        names["z"][:200], names["s"][:200], prior=json.loads(blocks("docs/priors.md", "json")[0])
-    )
-    assert mixture.prior.components[0].weight == 0.8
+    exec(blocks("docs/reference/options.md", "python")[0], names)
+    assert not names["new"].fit.fitted
+    prior = json.loads(blocks("docs/reference/priors.md", "json")[0])
+    assert ebshrink.estimate([0.3, -0.5, 6.1, 0.1], 1, prior=prior).prior.components[0].weight == 0.8
 
 
-def test_the_counts_example_runs():
-    names = {}
-    exec(blocks("docs/counts.md", "python")[0], names)
-    assert names["ratios"].posterior["probability_above"][3] > 0.9
+def test_the_joint_prior_is_valid():
+    prior = re.search(r"## The prior\n\n(.*?)\n\n", text_of("reference/conditions.md"), re.DOTALL)[1]
+    assert ebshrink.estimate_joint([[4, None]], 1, prior=json.loads(prior)).posterior["mean"][0, 1] > 2
 
 
-def test_the_covariates_example_runs():
-    names = {}
-    exec(blocks("docs/covariates.md", "python")[0], names)
-    assert names["result"].prior.depends_on == {"pi": ["depth"]}
+def text_of(*pages):
+    return "".join((ROOT / "docs" / page).read_text() for page in pages)
 
 
-def test_the_experiments_and_population_examples_run():
-    names = {}
-    for block in (*blocks("docs/experiments.md", "python"), *blocks("docs/population.md", "python")):
-        exec(block, names)
-    assert names["new"].posterior["probability_best"].argmax() == 1
-    assert (names["plan"].best.expected_gain > names["plan"].significance.expected_gain).all()
-    # The precision-weighted mean of the eight schools, in Gelman et al., Bayesian Data Analysis, 5.5.
-    assert names["found"].mean.estimate == pytest.approx(7.7, abs=0.05)
+def missing(names, *pages):
+    """Those that stand in no piece of code. An option may be spelled as its flag."""
+    code = " ".join(re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", text_of(*pages), flags=re.DOTALL)))
+    words = set(re.findall(r"[\w/.]+", code.replace("--", " ").replace("-", "_")))
+    assert names
+    return [name for name in names if name not in words]
+
+
+def codes(package, pattern):
+    return {
+        code for file in (SOURCE / package).rglob("*.py") for code in re.findall(pattern, file.read_text())
+    }
 
 
 def test_every_output_warning_and_family_is_documented():
-    outputs, priors = ((ROOT / "docs" / page).read_text() for page in ("outputs.md", "priors.md"))
-    assert [name for name in [*OUTPUTS, *MEANINGS] if f"`{name}`" not in outputs] == []
-    assert [
-        name for name in FAMILIES if not re.search(f"`(point_)?{name.removeprefix('point_')}`", priors)
-    ] == []
+    assert missing(OUTPUTS, "reference/outputs.md") == []
+    assert missing(MEANINGS, "reference/outputs.md", "reference/priors.md") == []
+    assert missing(codes("tables", r'Notice\(\s*"(\w+)"') - set(MEANINGS), "reference/files.md") == []
+    slabs = {name.removeprefix("point_") if name != "point_mass" else name for name in FAMILIES}
+    assert missing(slabs, "reference/priors.md", "reference/models.md") == []
 
 
-def test_links_between_pages_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
-        for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            linked = page.parent / target if target else page
-            assert linked.exists(), (page.name, target)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
-
-
-def test_every_keyword_route_flag_and_package_is_documented():
-    def missing(page, names):
-        text = (ROOT / "docs" / page).read_text()
-        return [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
-
+def test_every_function_keyword_and_flag_is_documented():
     functions = [each for name in ebshrink.__all__ if inspect.isfunction(each := getattr(ebshrink, name))]
-    keywords = {
-        name
-        for each in functions
-        if not each.__name__.endswith("_joint")
-        for name in inspect.signature(each).parameters
-    }
-    assert missing("python.md", [*(each.__name__ for each in functions), *keywords]) == []
-    assert missing("joint.md", inspect.signature(ebshrink.estimate_joint).parameters) == []
-    assert missing("http.md", ROUTES) == []
-    assert missing("command-line.md", [f"--{name.replace('_', '-')}" for name in TYPED_OPTIONS]) == []
-    source = ROOT / "service" / "ebshrink"
-    packages = [each.parent.relative_to(source).as_posix() for each in source.glob("*/**/__init__.py")]
-    assert missing("contributing.md", packages) == []
+    keywords = {name for each in functions for name in inspect.signature(each).parameters}
+    names = [*(each.__name__ for each in functions), *keywords]
+    assert missing(names, "reference/options.md", "reference/arms.md") == []
+    assert missing(inspect.signature(ebshrink.estimate_joint).parameters, "reference/conditions.md") == []
+    pages = ("reference/options.md", "reference/files.md", "reference/command-line.md")
+    assert missing(TYPED_OPTIONS, *pages) == []
+
+
+def test_every_route_setting_and_error_is_documented():
+    assert missing(ROUTES, "reference/options.md", "reference/http.md") == []
+    settings = [f"EBSHRINK_{name.upper()}" for name in Settings.model_fields]
+    assert missing(settings, "reference/deployment.md") == []
+    assert missing(codes("api", r'(?:Problem\(\s*\d+,|unavailable\()\s*"(\w+)"'), "reference/http.md") == []
+
+
+def test_every_package_is_documented():
+    packages = [f"{each.parent.relative_to(SOURCE).as_posix()}/" for each in SOURCE.glob("*/**/__init__.py")]
+    assert [each for each in packages if f"`{each}" not in text_of("contributing.md")] == []
+
+
+def links_in(page):
+    for target, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        yield (page.parent / target).resolve() if target else page, anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_links_between_pages_lead_somewhere(page):
+    for linked, anchor in links_in(page):
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_every_page_and_figure_is_linked():
+    linked = {target for page in PAGES for target, _ in links_in(page)}
+    files = [*(ROOT / "docs").rglob("*.md"), *(ROOT / "docs").rglob("*.png")]
+    assert [each for each in files if each.resolve() not in linked] == []
+
+
+def test_pages_that_the_source_names_exist():
+    assert [page for page in codes("", r"docs/[\w/-]+\.md") if not (ROOT / page).exists()] == []
