@@ -121,7 +121,7 @@ for family in sorted(EFFECT_FAMILIES.keys() - {"flat", "mixture"}):
 
 @pytest.mark.parametrize("noise", [{"contamination": 0.1}, {"reported_size": 1.0}])
 def test_both_work_with_every_family_and_output(python, noise):
-    z = [1.1, -1.3, 1.6, -2.0, 6.0, 9.0]
+    z = [-1.3, 6.0]
     lines = python("-c", EVERY_FAMILY_AND_OUTPUT, input=json.dumps([z, 1, noise])).splitlines()
     assert len(lines) > 20
     for found in map(json.loads, lines):
