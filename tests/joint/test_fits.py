@@ -33,7 +33,7 @@ def test_faint_effects_and_merged_patterns_do_not_fill_a_sure_list_with_nulls(se
 
 def test_the_manuals_example_finds_the_two_conditions_that_share():
     names = {}
-    exec(blocks("docs/joint.md", "python")[0], names)
+    exec(blocks("docs/guides/many-conditions.md", "python")[0], names)
     assert names["found"].sum(axis=0)[2] == 0 and names["result"].sharing[0, 1] > 0.95
     assert names["again"].posterior["mean"][0, 1] > 1.5
 

@@ -8,7 +8,7 @@ a nominal 10%. Numerical tolerances stand beside their code.
 # ── The guard: fit/penalty.py has the equation. Benchmarks: guard, selection and counts ──
 
 # The null, effect, spread and shrinkage counts at full strength. The last two outweigh the effect count, so
-# that on noise the slab comes out wide and rare. docs/method.md has what they buy and cost.
+# that on noise the slab comes out wide and rare. docs/measured.md has what they buy and cost.
 GUARD_COUNTS = 1.25, 0.1, 0.3, 0.3
 # The scale that those two favour, over the geometric mean of s.
 FAVOURED_SCALE = 2.0

@@ -1,1 +1,1 @@
-"""Intervals and error rates that hold whatever the prior's family. docs/coverage.md has the method."""
+"""Intervals and error rates that hold whatever the prior's family. docs/method.md has the method."""

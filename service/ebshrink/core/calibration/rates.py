@@ -1,4 +1,4 @@
-"""The same two priors for counts, as mixtures of betas or gammas. docs/counts.md has the method."""
+"""The same two priors for counts, as mixtures of betas or gammas. docs/method.md has the method."""
 
 import math
 from collections.abc import Callable, Sequence

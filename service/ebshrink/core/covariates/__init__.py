@@ -1,1 +1,1 @@
-"""Priors that move with what is known about each row. docs/covariates.md has the method."""
+"""Priors that move with what is known about each row. docs/method.md has the method."""
