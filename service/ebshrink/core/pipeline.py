@@ -9,7 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+from ebshrink.core.calibration.coarse import CoarseSummary, can_be_coarse, coarse_summaries
 from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
 from ebshrink.core.calibration.rates import RateUncertainty, fit_rate_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
@@ -184,13 +186,10 @@ def contest_of(plan: Plan, asked: AskedPrior) -> Contest:
 def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> list[FittedModel]:
     is_needed = plan.choice.needs(Need.INTERVAL | Need.BOUND | Need.RATES | Need.RANK_INTERVAL)
     is_kept = is_needed or group_count <= MOST_GROUPS_WITH_UNCERTAINTY
-    uncertainties = _Uncertainties([each for each in fits if each.free and is_kept])
+    uncertainties = _Uncertainties([each for each in fits if each.free and is_kept], is_needed)
     models = []
     for each, warnings in zip(fits, diagnose(fits), strict=True):
-        fixed = _fixed(each)
-        if each.free:
-            carried = uncertainties.next_field(fixed) if is_kept else None
-            fixed = replace(fixed, uncertainty=carried, uncertainty_omitted=not is_kept)
+        fixed = _fixed(each, uncertainties.field_for(each) if each.free and is_kept else None)
         prior = presented(fixed)
         uncertainty, strata = _uncertainty(prior, fixed, each.reference) if is_needed else (None, None)
         if is_needed and uncertainty is None and (fixed.uncertainty is not None or fixed.uncertainty_omitted):
@@ -209,19 +208,20 @@ def models_of(plan: Plan, fits: Sequence[Candidate], group_count: int = 1) -> li
     return models
 
 
-def _fixed(fit: Candidate) -> AskedPrior:
+def _fixed(fit: Candidate, uncertainty: Deferred | None) -> AskedPrior:
     """With the fit's numbers in place of all that was free."""
-    power, unit = fit.rescaling.power
+    asked, (power, unit) = fit.asked, fit.rescaling.power
     noise = with_share(fit.data, fit.model) if fit.data.selection else fit.data.noise
-    mode_se = fit.mode_se if fit.free else fit.asked.mode_se
-    fixed = replace(fit.asked, prior=fit.prior, noise=noise, s_power=power, s_unit=unit, mode_se=mode_se)
+    found: dict[str, Any] = {"prior": fit.prior, "noise": noise, "s_power": power, "s_unit": unit}
+    if fit.free:
+        found |= {"mode_se": fit.mode_se, "uncertainty": uncertainty, "uncertainty_omitted": not uncertainty}
     # A fit of arms has set its own.
-    if not fit.free or fixed.arms.get("rate_power"):
-        return fixed
-    if not power:
-        return replace(fixed, stretches=(1.0,))
-    points = fit.data.any_points(fit.prior.mode)
-    return replace(fixed, stretches=typical_stretches(fixed.power.stretch(points.s), points.weight))
+    if fit.free and not asked.arms.get("rate_power"):
+        found["stretches"] = (1.0,)
+        if power:
+            points = fit.data.any_points(fit.prior.mode)
+            found["stretches"] = typical_stretches(fit.rescaling.power.stretch(points.s), points.weight)
+    return replace(asked, **found)
 
 
 def _may_be_symmetric(prior: Prior) -> bool:
@@ -248,6 +248,8 @@ def _uncertainty(
     if "uncertainty" not in prior:
         return None, None
     uncertainty, strata = read_uncertainty(prior["uncertainty"], prior, "prior.uncertainty")
+    if isinstance(uncertainty, CoarseSummary):
+        uncertainty = uncertainty.solved()
     if isinstance(uncertainty, Uncertainty) and fixed.power:
         uncertainty = replace(uncertainty, power=fixed.power)
     return (uncertainty, strata) if uncertainty.reference == reference else (None, None)
@@ -256,25 +258,27 @@ def _uncertainty(
 class _Uncertainties:
     """Those of several fits, worked out together when the first is read, and never if none is."""
 
-    def __init__(self, fits: Sequence[Candidate]) -> None:
-        self._find: Callable[[], Sequence[Uncertainty | RateUncertainty]]
+    def __init__(self, fits: Sequence[Candidate], is_needed: bool) -> None:
+        self._find: Callable[[], Sequence[Uncertainty | RateUncertainty | CoarseSummary]]
         if fits and fits[0].asked.counts:
             kind = COUNT_FAMILIES[fits[0].prior.family].distribution
             self._find = partial(
                 fit_rate_uncertainty, kind, [(count_points(it.data), it.reference) for it in fits]
             )
         else:
-            self._find = partial(fit_uncertainty, list(map(_evidence, fits)))
+            self._find = partial(_of_estimates, list(map(_evidence, fits)), is_needed)
         self._strata = [each.strata_later() for each in fits]
-        self._fixed: list[AskedPrior] = []
+        self._count = 0
 
-    def next_field(self, fixed: AskedPrior) -> Deferred:
-        self._fixed.append(fixed)
-        return Deferred(partial(self._field, len(self._fixed) - 1), partial(checksums, fixed))
+    def field_for(self, fit: Candidate) -> Deferred:
+        """Each of the fits, in their order."""
+        self._count += 1
+        sums = partial(checksums, fit.prior, fit.rescaling.power, fit.asked.terms)
+        return Deferred(partial(self._field, self._count - 1, sums), sums)
 
-    def _field(self, index: int) -> dict[str, object]:
+    def _field(self, index: int, sums: Callable[[], list[float]]) -> dict[str, object]:
         if "checksums" not in self._fields[index]:
-            self._fields[index]["checksums"] = checksums(self._fixed[index])
+            self._fields[index]["checksums"] = sums()
         return self._fields[index]
 
     @lazy
@@ -284,12 +288,19 @@ class _Uncertainties:
         return [each.to_dict() | ({"strata": strata().to_dict()} if strata else {}) for each, strata in pairs]
 
 
+def _of_estimates(evidence: Sequence[Evidence], is_needed: bool) -> list[Uncertainty | CoarseSummary]:
+    plain = list(filter(can_be_coarse, evidence))
+    summaries = iter(coarse_summaries(plain) if plain else ())
+    found = (next(summaries) if can_be_coarse(each) else fit_uncertainty([each])[0] for each in evidence)
+    return [each.solved() if is_needed and isinstance(each, CoarseSummary) else each for each in found]
+
+
 def _evidence(fit: Candidate) -> Evidence:
     """Errors that are plainly overstated by κ may be so by κ². The intervals allow for that."""
     mode, reference, rescaling = fit.prior.mode, fit.reference, fit.rescaling
     points = fit.data.survey(mode).on_both_sides()
     return Evidence(
-        points=Rescaling(power=rescaling.power).points(points),
+        points=Rescaling(power=rescaling.power).points(points) if rescaling.power else points,
         mode=mode,
         reference=reference,
         mode_is_fitted=fit.asked.prior.mode == ESTIMATE,

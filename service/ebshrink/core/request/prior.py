@@ -91,7 +91,7 @@ class Prior(Mapping[str, Any]):
         >>> ebshrink.Prior("point_normal", pi=0.9, sigma=2).replace(pi=0.5)
         Prior(family='point_normal', pi=0.5, sigma=2)
         """
-        changed = Prior(self.family, **parameters)
+        changed = Prior(self._fields["family"], **parameters)
         changed._fields = self._fields | changed._fields
         return changed
 
@@ -110,7 +110,7 @@ class Prior(Mapping[str, Any]):
         >>> print(json.dumps(ebshrink.Prior("laplace", lambda_=0.5).to_dict()))
         {"family": "laplace", "lambda": 0.5}
         """
-        fields = {name: list(value) if isinstance(value, tuple) else value for name, value in self.items()}
+        fields = {name: _as_json(value) for name, value in self._fields.items()}
         if fields.get("components") is not None:
             fields["components"] = [dict(component) for component in fields["components"]]
         return fields
@@ -167,6 +167,10 @@ class Prior(Mapping[str, Any]):
             for name, value in self._fields.items()
         )
         return f"Prior({', '.join(shown)})"
+
+
+def _as_json(value: Any) -> Any:
+    return value.get() if isinstance(value, Deferred) else list(value) if isinstance(value, tuple) else value
 
 
 PriorLike: TypeAlias = str | Mapping[str, Any]
