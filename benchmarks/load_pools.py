@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from functools import partial
 from http.client import HTTPConnection
+from importlib import import_module
 from importlib.util import find_spec
 
 from benchmarks.http_speed import median_seconds
@@ -39,9 +40,11 @@ def serve(library: str) -> None:
         pool = pebble.ProcessPool(1, context=spawn)
         submit = partial(pool.submit, answer, SETTINGS.deadline)
     else:
-        import loky
-
-        pool = loky.ProcessPoolExecutor(1) if library == "loky" else ProcessPoolExecutor(1, spawn)
+        pool = (
+            import_module("loky").ProcessPoolExecutor(1)
+            if library == "loky"
+            else ProcessPoolExecutor(1, spawn)
+        )
         submit = partial(pool.submit, answer)
     app = FastAPI(lifespan=lambda _: closing(pool))
 

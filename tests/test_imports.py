@@ -13,7 +13,7 @@ import ebshrink
 ROOT = Path(ebshrink.__file__).parent
 # A module may import from its own layer and from earlier ones.
 LAYERS = [
-    ["core.numerics"],
+    ["core.cores", "core.numerics"],
     ["core.parallel", "core.tuning"],
     ["core.request"],
     ["core.bayes"],
@@ -40,7 +40,6 @@ LAYERS = [
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 CORE_LIBRARIES = {
     "ebshrink",
-    "loky",
     "numpy",
     "pandas",
     "scipy",
@@ -103,7 +102,7 @@ def test_no_modules_of_the_core_import_each_other():
         ("from ebshrink.api.server import create_app; create_app()", ["numpy", "pyarrow"]),
         (
             "import ebshrink; ebshrink.estimate([1, 5], 1)",
-            ["fastapi", "matplotlib", "pyarrow", "pandas", "dask", "loky", "scipy.optimize", "scipy.linalg"],
+            ["fastapi", "matplotlib", "pyarrow", "pandas", "dask", "scipy.optimize", "scipy.linalg"],
         ),
     ],
 )

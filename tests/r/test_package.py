@@ -61,7 +61,7 @@ def test_it_asks_for_just_the_libraries_that_it_loads():
     listed = re.findall(r'"(.*?)"', listed)
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert set(listed) <= set(declared)
-    modules = "ebshrink.r.tables, ebshrink.r.ebnm, ebshrink.findings.joint, loky"
+    modules = "ebshrink.r.tables, ebshrink.r.ebnm, ebshrink.findings.joint"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     names = {

@@ -2,7 +2,7 @@
 #
 # The package carries its own copy of the Python sources, so the two always match, and nothing named ebshrink
 # is ever fetched from a registry. Only these libraries are.
-requirements <- c("loky>=3.5", "numpy>=2.2", "orjson>=3.10", "pyarrow>=20", "scipy>=1.15", "threadpoolctl>=3.5")
+requirements <- c("numpy>=2.2", "orjson>=3.10", "pyarrow>=20", "scipy>=1.15", "threadpoolctl>=3.5")
 
 loaded <- new.env(parent = emptyenv())
 

@@ -10,13 +10,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from loky import cpu_count
-
 from ebshrink.api.jobs import LARGE, QUICK, SMALL, Lane
 from ebshrink.api.memory import Budget
 from ebshrink.api.pool import WorkerProcess
 from ebshrink.api.problems import unavailable
 from ebshrink.api.settings import Settings
+from ebshrink.core.cores import usable_cores
 
 RESTART_SECONDS = 0.5
 
@@ -34,7 +33,7 @@ class Lanes:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.budget = settings, Budget(settings.memory_budget)
-        count, cores = settings.workers, settings.cores or cpu_count()
+        count, cores = settings.workers, settings.cores or usable_cores()
         large = [WorkerProcess(settings, LARGE, threads=max(1, cores // count)) for _ in range(count)]
         # With two, one computes while the other's answer is sent.
         small = [WorkerProcess(settings, SMALL) for _ in range(max(count, min(2, cores)))]

@@ -1,18 +1,14 @@
 """The pipeline, for rows that are all in memory."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from ebshrink.core.data.count_table import kind_of_counts, read_counts
 from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.data.table import Table, optional_columns, read_rows
-from ebshrink.core.numerics.arrays import Column, Indices
-from ebshrink.core.parallel import announce_answer, computation, map_each, one_thread
+from ebshrink.core.numerics.arrays import Column
+from ebshrink.core.parallel import announce_answer, computation
 from ebshrink.core.pipeline import FittedModel, Plan, fit, summarise
 from ebshrink.core.request.declaration import restated
 from ebshrink.core.request.errors import InputError
@@ -28,8 +24,6 @@ from ebshrink.core.request.options import (
     Options,
 )
 from ebshrink.core.request.results import CountsFit, GroupedFit, GroupFit, UngroupedEstimate
-
-_MANY_GROUPS, _PART_ROWS = 100, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +53,8 @@ def plan_for(request: Columns, groups: object = None, **changes: object) -> Plan
 def fit_table(plan: Plan, table: Table) -> list[FittedModel | None]:
     """For each label, its model, unless it has no prior to start from or no usable row."""
     asked = plan.priors(table.labels, table.counts, table.owner)
-    places, sizes = np.fromiter(asked, np.intp), table.counts[list(asked), 1]
-
-    def fit_some(some: Indices) -> list[FittedModel]:
-        own = some.tolist()
-        datasets = [ArrayDataset.of(table.batch(table.usable_by_label[index])) for index in own]
-        with one_thread() if len(parts) > 1 else nullcontext():
-            return fit(plan, [asked[index] for index in own], datasets, len(table.labels))
-
-    # Thousands of groups go in parts that stay in the cache. One's arrays then overlap another's Python.
-    count = min(len(places) // _MANY_GROUPS, int(sizes.sum()) // _PART_ROWS)
-    parts = np.array_split(places, max(count - count % 2, 1))
-    models = dict(zip(asked, chain.from_iterable(map_each(fit_some, parts)), strict=True))
+    datasets = [ArrayDataset.of(table.batch(table.usable_by_label[index])) for index in asked]
+    models = dict(zip(asked, fit(plan, list(asked.values()), datasets, len(table.labels)), strict=True))
     return list(map(models.get, range(len(table.labels))))
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import scipy.special  # noqa: F401  (so that SciPy's BLAS is loaded before the libraries are listed)
 from threadpoolctl import ThreadpoolController
 
+from ebshrink.core.cores import usable_cores
 from ebshrink.core.numerics.arrays import quietly
 
 P = ParamSpec("P")
@@ -36,14 +37,6 @@ answer_guard: ContextVar[Callable[[int], None]] = ContextVar("answer_guard", def
 
 def announce_answer(values: int) -> None:
     answer_guard.get()(values)
-
-
-@cache
-def usable_cores() -> int:
-    """The cores that this process may use, within its container's CPU quota."""
-    from loky import cpu_count  # here, since work that fits in one block never asks
-
-    return int(cpu_count())
 
 
 @cache

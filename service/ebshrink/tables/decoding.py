@@ -1,6 +1,7 @@
 """From a file's bytes to UTF-8."""
 
-from ftfy import guess_bytes
+import codecs
+from contextlib import suppress
 
 from ebshrink.core.request.errors import quoted
 from ebshrink.core.request.notices import Notice, advised
@@ -10,6 +11,12 @@ from ebshrink.tables.errors import TableError, curable
 
 def decode(data: bytes, encoding: str | None = None) -> tuple[bytes, list[Notice]]:
     """The text as UTF-8, with a warning if its encoding had to be assumed."""
+    # ftfy takes six seconds a gigabyte to find this out.
+    with suppress(UnicodeDecodeError):
+        if not encoding and (data.isascii() or data.decode()):
+            return data.removeprefix(codecs.BOM_UTF8), []
+    from ftfy import guess_bytes
+
     try:
         # The slow codecs of domain names reject this handler. What it lets through, `encode` refuses.
         text, found = (data.decode(encoding, "surrogatepass"), encoding) if encoding else guess_bytes(data)

@@ -180,8 +180,12 @@ def best_weights_each(
 
 def _appended(table: Array, columns: Iterable[Floats]) -> Array:
     """Each column is one number, or one for each problem."""
-    added = np.array(np.broadcast_arrays(np.zeros(len(table)), *columns)[1:]).T
-    return np.hstack([np.broadcast_to(table, (len(added), table.shape[1])), added])
+    columns, width = list(columns), table.shape[1]
+    longer = np.empty((max(len(table), *map(np.size, columns)), width + len(columns)))
+    longer[:, :width] = table
+    for place, column in enumerate(columns, width):
+        longer[:, place] = column
+    return longer
 
 
 def _log_mixed(weights: Array, log_tables: Sequence[Array]) -> Array:
