@@ -111,6 +111,14 @@ def test_the_control_is_in_the_race():
     assert found["mean"][0] == found["sd"][0] == 0
 
 
+@pytest.mark.parametrize(("lift", "s"), [(2, [0.5**0.5] * 2), (3, [0.1, 0.995]), (-2, [1, 1]), (4, [1, 1])])
+def test_a_control_that_is_far_behind_keeps_its_chance(lift, s):
+    kept = 1 / (1 + np.hypot(*s) ** 2)
+    expected = stats.norm.cdf(kept * lift / np.sqrt(1 - kept))
+    found = one([10, 10 + lift], s, prior={"family": "normal", "sigma": 1}).posterior["probability_best"]
+    assert_allclose(found, [1 - expected, expected], atol=2e-3)
+
+
 def test_many_arms_race_as_brute_force_does():
     rng = np.random.default_rng(0)
     z, s = rng.normal(0, 1.5, 40), rng.uniform(0.7, 1.3, 40)

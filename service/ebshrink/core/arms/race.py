@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ebshrink.core.arms.baseline import Baseline, Nodes
-from ebshrink.core.numerics.arrays import TINY, Array, Floats, lazy
+from ebshrink.core.numerics.arrays import TINY, Array, Floats, Mask, lazy
 from ebshrink.core.priors.model import Shrinkage
 
 # A node with less than this part of the greatest weight is left out.
@@ -91,28 +91,30 @@ class _Race:
         sides = zip(place[:2, 0].tolist(), (nodes.control, nodes.arms), strict=True)
         atoms = sorted({each for each, posterior in sides if posterior.model.pi})
         edges = low + (high - low) * np.linspace(0, 1, cells + 1)[:, None]
-        if inside := [np.maximum(each, low) for each in atoms if (each > low).any()]:
-            edges = np.sort(np.vstack([edges, *inside]), axis=0)
-        slabs = self.slabs_below(low)
-        # Below the first edge, the arms' F are taken to be powers of one function.
-        start = slabs + null * (place < low)
-        logs = np.log(np.maximum(start, TINY))
-        wins: Array = logs * (start.prod(axis=0) / np.minimum(logs.sum(axis=0), -TINY))
+        # A point mass below them all still wins whenever the others fall short of it.
+        edges = np.sort(np.vstack([edges, *(np.full_like(low, each) for each in atoms)]), axis=0)
+        slabs = self.slabs_below(edges[0])
+        wins = _shared(np.zeros(null.shape), slabs + null * (place < edges[0]), is_wide=np.ones(1, bool))
         for left, right in pairwise(edges):
             passed = null * (place <= left)
             start, slabs = slabs + passed, self.slabs_below(right)
-            wins += _shared(start, slabs + passed)
+            wins += _shared(start, slabs + passed, is_wide=left < low)
         wins += _shared(slabs + null * (place <= edges[-1]), np.ones(null.shape))
         for atom in atoms:
             start = self.slabs_below(atom) + null * (place < atom)
-            step = null * ((place == atom) & (atom >= low)) / _TIE_STEPS
+            step = null * (place == atom) / _TIE_STEPS
             wins += sum(_shared(start + at * step, start + (at + 1) * step) for at in range(_TIE_STEPS))
         return wins
 
 
-def _shared(start: Array, end: Array) -> Array:
-    """The rise of Π F from `start` to `end`, shared in proportion to each F's rise over its mean."""
+def _shared(start: Array, end: Array, *, is_wide: Mask | None = None) -> Array:
+    """The rise of Π F from `start` to `end`, shared in proportion to each F's rise over its mean.
+
+    In a wide cell below the others, the F are taken to be powers of one function, and share it by log F.
+    """
     rates = np.maximum(end - start, 0.0) / (end + start + TINY)
+    if is_wide is not None and is_wide.any():
+        rates = np.where(is_wide, -np.log(end.clip(TINY, 1)) * (end > start), rates)
     return np.asarray(
         rates * (np.maximum(end.prod(axis=0) - start.prod(axis=0), 0.0) / (rates.sum(axis=0) + TINY))
     )
