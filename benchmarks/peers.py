@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -19,7 +20,9 @@ import ebshrink
 from benchmarks.load_server import simulated
 
 HERE = Path(__file__).parent
-BUDGET = 1.5
+# Each time is the median of a process's calls in its first second.
+BUDGET = 1.0
+OURS = [sys.executable, "-c", "import sys, benchmarks.peers as it; it.time_ours(*sys.argv[1:])"]
 EQUAL_S_ONLY = ("horseshoe", "deconvolver")
 EBNM_FAMILIES = (
     *("point_laplace", "point_normal", "point_exponential", "normal", "horseshoe", "normal_scale_mixture"),
@@ -61,24 +64,21 @@ SUITES = {
 }
 
 
-def timed(call, budget=BUDGET):
-    """The median time over about `budget` seconds, after one call to warm up, and the last result."""
-    result, seconds = call(), []
-    while len(seconds) < 3 or sum(seconds) < budget:
+def time_ours(path, family, groups, budget):
+    """As the peers' scripts do, in a new process, but with no call to warm up."""
+    z, s = np.fromfile(path).reshape(2, -1)
+    prior = {"family": family} | ({"null_weight": 1} if family != "flat" else {})
+    labels, seconds = np.arange(len(z)) // (len(z) // int(groups)), []
+    call = (
+        partial(ebshrink.estimate_grouped, z, s, labels)
+        if int(groups) > 1
+        else partial(ebshrink.estimate, z, s)
+    )
+    while sum(seconds) < float(budget):
         start = time.perf_counter()
-        result = call()
+        result = call(prior=prior)
         seconds.append(time.perf_counter() - start)
-    return median(seconds), result
-
-
-def ours(case, z, s):
-    prior = {"family": case.family} | ({"null_weight": 1} if case.family != "flat" else {})
-    if case.groups > 1:
-        labels = np.arange(case.groups).repeat(case.rows // case.groups)
-        seconds, result = timed(lambda: ebshrink.estimate_grouped(z, s, labels, prior=prior))
-        return seconds, sum(each.fit.log_likelihood for each in result.groups)
-    seconds, result = timed(lambda: ebshrink.estimate(z, s, prior=prior))
-    return seconds, result.fit.log_likelihood or np.nan
+    print(median(seconds), sum(it.fit.log_likelihood or np.nan for it in getattr(result, "groups", [result])))
 
 
 def installed_peers(python, rscript):
@@ -100,7 +100,7 @@ def installed_peers(python, rscript):
     return found
 
 
-def theirs(command, case, z, s):
+def timed_by(command, case, z, s):
     with tempfile.NamedTemporaryFile() as file:
         np.concatenate([z, s]).tofile(file.name)
         arguments = [file.name, case.family, str(case.groups), str(BUDGET)]
@@ -128,10 +128,10 @@ def main():
     known = {}
     for case in (case for suite in arguments.suites or ["headline"] for case in SUITES[suite]):
         z, s = case.data()
-        own, key = ours(case, z, s), (case.family, case.rows, case.groups)
+        own, key = timed_by(OURS, case, z, s), (case.family, case.rows, case.groups)
         if key not in known:
             known[key] = {
-                name: theirs(command, case, z, s)
+                name: timed_by(command, case, z, s)
                 for name, (command, has) in peers.items()
                 if case.family in has
             }

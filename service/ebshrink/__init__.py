@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ebshrink.estimation.joint import estimate_joint
     from ebshrink.estimation.sampling import draws, draws_counts, draws_joint
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ArmsEstimate",
     "Client",

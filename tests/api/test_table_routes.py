@@ -133,6 +133,13 @@ def test_the_report_keeps_its_title_as_text(http):
     assert "&lt;b&gt;Trial" in response.text
 
 
+def test_the_summary_header_holds_the_whole_prior_though_no_column_needed_it(http):
+    z, s = simulated(30_000).values()
+    body = "z,s\n" + "".join(f"{a},{b}\n" for a, b in zip(z, s, strict=True))
+    brief, whole = (http.post("/v1/tables" + query, content=body) for query in ("?outputs=mean", ""))
+    assert summary(brief)["prior"] == summary(whole)["prior"]
+
+
 def test_the_summary_headers_prior_gives_the_same_table_again(http):
     z, s = simulated(3000).values()
     body = "z,s\n" + "".join(f"{a},{b}\n" for a, b in zip(z, s, strict=True))

@@ -54,7 +54,8 @@ as_request <- function(name, arguments) {
 as_covariates <- function(x) {
   x <- if (is.matrix(x)) as.data.frame(x) else x
   if (!is.list(x) || is.null(names(x))) refuse("covariates: must be a data frame, or a named list of columns")
-  stats::setNames(as.list(x), as_utf8(names(x)))
+  as_days <- function(each) if (inherits(each, c("Date", "POSIXt"))) as.double(as.POSIXct(each)) / 86400 else each
+  stats::setNames(lapply(as.list(x), as_days), as_utf8(names(x)))
 }
 
 named <- function(arguments) {

@@ -44,6 +44,8 @@ def _output_folder(arguments: argparse.Namespace) -> Location:
     output = locate(arguments.output or "-")
     others = tuple(end for name, each in FORMATS.items() if name != "parquet" for end in each.extensions)
     has_extension = output.name.lower().endswith(others) and not ends_in_slash(arguments.output)
+    if output != STANDARD and output.is_file() and ends_in_slash(arguments.output):
+        raise InputError(f"{output} is a file, so it cannot be the output folder: choose another name")
     names_a_file = output == STANDARD or output.is_file() or has_extension
     if names_a_file or arguments.format not in (None, "parquet"):
         raise InputError("on Dask the output is Parquet parts: pass -o FOLDER/, or --outputs= to fit only")

@@ -59,7 +59,8 @@ def sample(x: Array, s: Array, prior: str, count: int, seed: int) -> dict[str, A
 
 def _finite(x: Array, s: Array) -> tuple[Array, Array]:
     is_blank = np.isinf(s)
-    largest = np.max(np.abs(x) + s, where=~is_blank & ~np.isnan(x + s), initial=0.0) or 1.0
+    sizes = (np.abs(x) + s)[~is_blank]
+    largest = np.fmax.reduce(sizes, initial=0.0) or 1.0
     return np.where(is_blank, 0.0, x), np.where(is_blank, min(_NO_EVIDENCE * largest, LARGEST), s)
 
 

@@ -101,3 +101,12 @@ test_that("a mistaken argument is named, and never dropped", {
 test_that("a summary's advice can be typed in R", {
   expect_match(summary(quietly(eb_estimate(sparse()$z + 50, 1, prior = "normal")))$warnings, "pass `mode = 0`")
 })
+
+test_that("dates count as days, and a prior for each group needs the groups", {
+  rows <- sparse()
+  days <- seq_along(rows$z)
+  by <- function(when) quietly(eb_estimate(rows$z * days / 100, 1, covariates = list(when = when)))$posterior$mean
+  expect_equal(by(as.Date(days, origin = "1970-01-01")), by(days))
+  grouped <- eb_estimate(1:2, 1, group = c("a", "b"), prior = normal)
+  expect_error(eb_estimate(1:2, 1, prior = grouped), "^group: ", class = "ebshrink_error")
+})
