@@ -64,6 +64,16 @@ SUITES = {
 }
 
 
+def timed(call, budget=BUDGET):
+    """The median time over about `budget` seconds, after one call to warm up, and the last result."""
+    result, seconds = call(), []
+    while len(seconds) < 3 or sum(seconds) < budget:
+        start = time.perf_counter()
+        result = call()
+        seconds.append(time.perf_counter() - start)
+    return median(seconds), result
+
+
 def time_ours(path, family, groups, budget):
     """As the peers' scripts do, in a new process, but with no call to warm up."""
     z, s = np.fromfile(path).reshape(2, -1)

@@ -47,7 +47,7 @@ def columns(response, name="csv"):
 @pytest.mark.parametrize("name", FORMATS)
 def test_the_table_comes_back_in_the_accepted_format(http, name):
     response = http.post("/v1/tables", content=CSV, headers={"accept": FORMATS[name].media_type})
-    expected = ebshrink.estimate(Z, S)
+    expected = ebshrink.estimate(Z, S, outputs=["mean", "lower"])
     assert summary(response) == expected.summary()
     assert response.headers["content-type"].startswith(FORMATS[name].media_type)
     assert columns(response, name)["id"] == ["007", "b", "c", "d"]
@@ -134,7 +134,7 @@ def test_the_report_keeps_its_title_as_text(http):
 
 
 def test_the_summary_header_holds_the_whole_prior_though_no_column_needed_it(http):
-    z, s = simulated(30_000).values()
+    z, s = simulated(1400).values()
     body = "z,s\n" + "".join(f"{a},{b}\n" for a, b in zip(z, s, strict=True))
     brief, whole = (http.post("/v1/tables" + query, content=body) for query in ("?outputs=mean", ""))
     assert summary(brief)["prior"] == summary(whole)["prior"]

@@ -5,6 +5,7 @@ import os
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pytest
@@ -172,8 +173,14 @@ def test_t_noise_over_too_many_orders_is_refused():
         ebshrink.estimate(s * np.random.default_rng(0).standard_t(4, 200), s, df=4)
 
 
-@pytest.mark.parametrize("count", [1000, 1500, 3000, 5000])
-@pytest.mark.parametrize("options", [{}, {"df": 6}, {"mode": "estimate"}, {"prior": "unimodal"}])
+@pytest.mark.parametrize(
+    ("count", "options"),
+    [
+        *product([1000, 1500, 3000, 5000], [{}, {"df": 6}, {"mode": "estimate"}, {"prior": "unimodal"}]),
+        # Where a coarse summary gives way to the rows.
+        *product([1400, 1450, 1499], [{}, {"mode": "estimate"}]),
+    ],
+)
 def test_no_answer_jumps_with_the_number_of_rows(count, options):
     """In standard errors. A limit that is about to leap over a gap in a posterior can move further."""
     z, s = simulate(count, seed=count)

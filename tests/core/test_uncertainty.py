@@ -94,22 +94,22 @@ def test_a_saved_prior_is_short_and_gives_the_same_columns_in_any_company(rows):
         assert_allclose(few[name], result.posterior[name][:7], atol=1e-7)
 
 
-@pytest.mark.parametrize("rows", [1, 40, 900, 8000])
+@pytest.mark.parametrize("rows", [1, 40, 1400, 1401, 8000])
 @pytest.mark.parametrize("options", [{}, {"mode": 0.3, "reference": 0}, {"prior": {"s_power": 1}}])
 def test_a_prior_from_an_answer_without_intervals_gives_the_same_ones_later(rows, options):
     _, z, s = one_table(rows)
     saved = json.loads(json.dumps(ebshrink.estimate(z, s, **options).prior.to_dict()))
-    assert "broad" not in saved["uncertainty"]
+    assert ("broad" in saved["uncertainty"]) == (rows > 1400)
     later, at_once = columns(z, s, prior=saved), columns(z, s, **options)
     assert_array_equal(list(later.values()), list(at_once.values()))
 
 
 def test_a_coarse_summary_gives_no_row_away():
-    z = np.array([0.1, -0.6, 6.1, 0.2, -4.7, 0.8, -1.1])
+    z = np.array([0.1, -0.56, 6.1, 0.2, -4.7, 0.8, -1.1])
     moved = (z + 0.004 * np.sign(z) * [1, -1, 0.01, 1, 0.01, 1, 1])[::-1]
     first, second = (ebshrink.estimate(each, 1, mode=0).prior["uncertainty"] for each in (z, moved))
     assert first["points"] == second["points"]
-    assert {abs(each) % 0.5 for each in first["points"]["u"]} == {0.25}
+    assert {each % 1 for each in first["points"]["u"]} == {0}
     assert all(float(f"{each:.2g}") == pytest.approx(each, rel=1e-12) for each in first["leading"]["p_value"])
 
 

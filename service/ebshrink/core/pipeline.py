@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ebshrink.core.calibration.coarse import CoarseSummary, can_be_coarse, coarse_summaries
-from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
+from ebshrink.core.calibration.coarse import CoarseSummary, fit_or_defer
+from ebshrink.core.calibration.fitting import Evidence
 from ebshrink.core.calibration.rates import RateUncertainty, fit_rate_uncertainty
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.choice.asked import (
@@ -266,7 +266,7 @@ class _Uncertainties:
                 fit_rate_uncertainty, kind, [(count_points(it.data), it.reference) for it in fits]
             )
         else:
-            self._find = partial(_of_estimates, list(map(_evidence, fits)), is_needed)
+            self._find = partial(fit_or_defer, list(map(_evidence, fits)), is_needed=is_needed)
         self._strata = [each.strata_later() for each in fits]
         self._count = 0
 
@@ -286,13 +286,6 @@ class _Uncertainties:
     def _fields(self) -> list[dict[str, object]]:
         pairs = zip(self._find(), self._strata, strict=True)
         return [each.to_dict() | ({"strata": strata().to_dict()} if strata else {}) for each, strata in pairs]
-
-
-def _of_estimates(evidence: Sequence[Evidence], is_needed: bool) -> list[Uncertainty | CoarseSummary]:
-    plain = list(filter(can_be_coarse, evidence))
-    summaries = iter(coarse_summaries(plain) if plain else ())
-    found = (next(summaries) if can_be_coarse(each) else fit_uncertainty([each])[0] for each in evidence)
-    return [each.solved() if is_needed and isinstance(each, CoarseSummary) else each for each in found]
 
 
 def _evidence(fit: Candidate) -> Evidence:

@@ -1,43 +1,43 @@
-"""A coarse summary of a fit's rows, from which its uncertainty can be solved later. It gives no row away.
+"""A small table as a histogram, from which its uncertainty can be solved later. It shows no row's own values.
 
-Most callers never ask for an interval, so their answer carries this and skips the solving. Intervals that
-are asked for at once come from it too, so a prior that is sent back gives the same ones.
+Solving takes longer than a small fit, and most callers never ask for an interval. So their answer carries
+this instead. Intervals that are asked for at once come from it too, so a prior that is sent back gives the
+same ones.
 
-With t = (z − centre) / s, the coordinates are u = knee · asinh(t / knee) and v = log(s / unit). The rows of a
-large table first become pseudo-observations for unit cells. A point that then stands for very few rows is
-moved to the middle of a cell that is 1/2 wide, which adds 2% to its variance.
+With t = (z − centre) / s, cells are equally wide in u = knee · asinh(t / knee) and in v = log(s / unit).
+Moving a row to the middle of its cell adds 0.5% to the variance of t, which 1,500 rows know only to 4%.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
 from ebshrink.core.calibration.cautious import leading_p_values
-from ebshrink.core.calibration.fitting import Evidence, solved
+from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty, solved
 from ebshrink.core.calibration.normals import Sample
 from ebshrink.core.calibration.scoring import Uncertainty
+from ebshrink.core.data.dataset import SAMPLE_ROWS
 from ebshrink.core.data.points import Points
-from ebshrink.core.data.summary import Layout, summarised
 from ebshrink.core.data.tables import Tables
 from ebshrink.core.likelihoods.normal import NormalRows
 from ebshrink.core.numerics.arrays import Array
 
 VERSION = 2
-COLUMNS = ("u", "v", "weight")
-MOST_POINTS = 2000
-_LAYOUT = Layout(0.0, 1.0)
-_MOST_SINGLE_ROWS, _FEW_ROWS, _CELL = 200, 3.0, 0.5
-# Each table's s lies in the middle of a cell, and not on an edge, if all are equal.
-_MIDDLE = np.exp(_LAYOUT.step / 2)
+# u and v are counted in cells.
+COLUMNS = ("u", "v", "count")
+# Saved priors rest on these.
+_KNEE, _CELL = 4.0, 0.25
+# From so many rows to SAMPLE_ROWS, past which a fit does not see them, they move less and less. No answer
+# then jumps with the number of rows, but the summary must be solved before it is shown.
+MOST_ROWS = 1400
 
 
 @dataclass(frozen=True, eq=False)
 class CoarseSummary:
     """Each table has a line for each of `COLUMNS`. `leading` has the p-values of `leading_p_values`."""
 
-    rows: int
     unit: float
     centre: float
     reference: float
@@ -47,22 +47,22 @@ class CoarseSummary:
     referenced: Array | None
     leading: Array
 
+    @property
+    def rows(self) -> int:
+        return round(float(self.points[2].sum()))
+
     def to_dict(self) -> dict[str, object]:
-        saved: dict[str, object] = {
-            "version": VERSION,
-            **vars(self),
-            "leading": {"p_value": self.leading.tolist()},
-        }
+        saved: dict[str, object] = {"version": VERSION, **vars(self)}
         for name in ("points", "referenced"):
             if (table := saved.pop(name)) is not None:
-                saved[name] = dict(zip(COLUMNS, np.asarray(table).tolist(), strict=True))
-        return saved
+                saved[name] = dict(zip(COLUMNS, np.asarray(table, int).tolist(), strict=True))
+        return saved | {"leading": {"p_value": self.leading.tolist()}}
 
     def solved(self) -> Uncertainty:
         def sample(table: Array) -> Sample:
-            u, v, weight = table
-            s = self.unit * np.exp(v)
-            return Sample(Points(NormalRows(_LAYOUT.distance(u) * s, s), weight), self.rows, self.unit)
+            u, v, count = table
+            t, s = _KNEE * np.sinh(u * (_CELL / _KNEE)), self.unit * np.exp(v * _CELL)
+            return Sample(Points(NormalRows(t * s, s), count), self.rows, self.unit)
 
         own = sample(self.points)
         referenced = own if self.referenced is None else sample(self.referenced)
@@ -70,56 +70,56 @@ class CoarseSummary:
         return solved(evidence, own, referenced, self.leading, self.rows)
 
 
-def can_be_coarse(evidence: Evidence) -> bool:
+def fit_or_defer(evidence: Sequence[Evidence], *, is_needed: bool) -> list[Uncertainty | CoarseSummary]:
+    """Each fit's uncertainty, or its coarse summary if it has one and no column needs more."""
+    is_coarse = list(map(_can_be_coarse, evidence))
+    summaries = iter(_summaries(list(compress(evidence, is_coarse))) if any(is_coarse) else ())
+
+    def found(each: Evidence, has_summary: bool) -> Uncertainty | CoarseSummary:
+        if not has_summary:
+            return fit_uncertainty([each])[0]
+        summary = next(summaries)
+        return summary.solved() if is_needed or len(each.points) > MOST_ROWS else summary
+
+    return list(map(found, evidence, is_coarse))
+
+
+def _can_be_coarse(evidence: Evidence) -> bool:
     """Other noise and selection would have to be saved too, and their fits take longer than the solving."""
-    return type(evidence.points.rows) is NormalRows and not (evidence.points.selection or evidence.narrowed)
+    points = evidence.points
+    is_plain = type(points.rows) is NormalRows and not (points.selection or evidence.narrowed)
+    return bool(is_plain and points.weight.sum() < SAMPLE_ROWS + 0.5)
 
 
-def coarse_summaries(evidence: Sequence[Evidence]) -> list[CoarseSummary]:
+def _summaries(evidence: Sequence[Evidence]) -> list[CoarseSummary]:
     own = Tables([each.points for each in evidence])
-    counts = own.sum(own.weight)
-    units = np.exp(own.sum(own.weight * np.log(own.s)) / counts).tolist()
-    apart = [index for index, each in enumerate(evidence) if each.reference != each.mode]
-    views = [each.points for each in evidence] + [evidence[index].from_reference for index in apart]
-    tables = _coarse(views, units + [units[index] for index in apart])
-    referenced = dict(zip(apart, tables[len(evidence) :], strict=True))
-    leading = leading_p_values(Tables([each.from_reference for each in evidence]) if apart else own)
+    units = np.exp(own.sum(np.log(own.s)) / own.sizes)
+    tables, others = _histograms(own, units), own
+    referenced: Sequence[Array | None] = [None] * len(own)
+    if any(each.reference != each.mode for each in evidence):
+        others = Tables([each.from_reference for each in evidence])
+        pairs = zip(evidence, _histograms(others, units), strict=True)
+        referenced = [table if each.reference != each.mode else None for each, table in pairs]
+    parts = zip(evidence, units.tolist(), tables, referenced, leading_p_values(others), strict=True)
     return [
         CoarseSummary(
-            round(count),
-            units[index],
-            float(each.mode),
-            float(each.reference),
-            each.mode_is_fitted,
-            tables[index],
-            referenced.get(index),
-            leading[index],
+            unit, float(each.mode), float(each.reference), each.mode_is_fitted, table, other, leading
         )
-        for index, (each, count) in enumerate(zip(evidence, counts.tolist(), strict=True))
+        for each, unit, table, other, leading in parts
     ]
 
 
-def _coarse(tables: Sequence[Points], units: Sequence[float]) -> list[Array]:
-    whole = Tables(list(map(_fewer, tables, units)))
-    u = np.arcsinh(whole.score / _LAYOUT.knee) * _LAYOUT.knee
-    v, is_few = np.log(whole.s / whole.for_points(np.array(units))), whole.weight < _FEW_ROWS
-    u = np.where(is_few, np.sign(u) * (np.abs(u) // _CELL + 0.5) * _CELL, u.round(3))
-    v = np.where(is_few, np.rint(v / _CELL) * _CELL, v.round(3)) + 0.0
-    # In order, so that nothing is left of the rows' own. Those at one place become one point.
-    order = np.lexsort((v, u, whole.owner))
-    places = np.array([u, v, whole.owner])[:, order]
-    first = np.append(True, (places[:, 1:] != places[:, :-1]).any(axis=0)).nonzero()[0]
-    merged = places[:, first]
+def _histograms(tables: Tables, units: Array) -> list[Array]:
+    exact = np.array([_KNEE * np.arcsinh(tables.score / _KNEE), np.log(tables.s / tables.for_points(units))])
+    places = np.rint(exact / _CELL) + 0.0
+    if tables.sizes.max() > MOST_ROWS:
+        kept = tables.for_points(np.interp(tables.sizes, (MOST_ROWS, SAMPLE_ROWS), (0.0, 1.0)))
+        places += kept * (exact / _CELL - places)
+    # In order, so that nothing is left of the rows' own.
+    cells = np.array([*places, tables.owner])
+    cells = cells[:, np.lexsort(cells)]
+    first = np.append(True, (cells[:, 1:] != cells[:, :-1]).any(axis=0)).nonzero()[0]
+    merged = cells[:, first]
     ends = merged[2].searchsorted(np.arange(len(tables) + 1)).tolist()
-    merged[2] = np.maximum(np.add.reduceat(whole.weight[order], first).round(2), 0.01)
+    merged[2] = np.append(first[1:], cells.shape[1]) - first
     return [merged[:, start:end] for start, end in pairwise(ends)]
-
-
-def _fewer(points: Points, unit: float) -> Points:
-    if len(points) <= _MOST_SINGLE_ROWS:
-        return points
-    layout, factor = _LAYOUT, _MIDDLE / unit
-    scaled = Points(NormalRows(factor * points.z, factor * points.s), points.weight)
-    while len(fewer := summarised(scaled, layout)) > MOST_POINTS:
-        layout = Layout(0.0, 2 * layout.step)
-    return Points(NormalRows(fewer.z / factor, fewer.s / factor), fewer.weight)

@@ -9,6 +9,7 @@ import numpy as np
 from ebshrink.core import tuning
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.bayes.mixture import Mixture
+from ebshrink.core.data.dataset import SAMPLE_ROWS
 from ebshrink.core.data.points import Points
 from ebshrink.core.data.summary import Layout, summarised
 from ebshrink.core.fit.weights import best_weights, selection_table
@@ -24,8 +25,8 @@ _DIGITS = 3
 _TOLERANCE = 1e-3
 # A normal that has less than this share of every point's posterior is left out of a table.
 _NEGLIGIBLE = 0.01
-# More pseudo-observations than this are summarised again, in cells of this size.
-_MOST_POINTS, _COARSE_STEP = 3000, 0.5
+# More pseudo-observations than this, unlike rows, are summarised again, in cells of this size.
+_MOST_POINTS, _COARSE_STEP = 600, 0.5
 # How far out the normals lie that are kept for effects unlike any that the fit saw.
 _FAR_UNITS = 30.0
 _FAR_REACHES = (30.0, 1e8)
@@ -43,7 +44,7 @@ class Sample:
     def of(cls, points: Points) -> Self:
         count = float(points.weight.sum())
         unit = float(np.exp(points.log_typical_s))
-        if len(points) > _MOST_POINTS:
+        if len(points) > _MOST_POINTS and round(count) > SAMPLE_ROWS:
             points = summarised(points, Layout(0.0, _COARSE_STEP))
         return cls(points, max(round(count), 1), unit)
 

@@ -18,9 +18,8 @@ MOST_NORMALS = 128
 # In the caller's units. The farthest normal of a fit to the largest estimates stays below this.
 _WIDEST = 1e10 * LARGEST
 _TINY = 1e-300
-# The coordinates that the largest z and the least s would have in a coarse summary.
-_MOST_LOG_S = 2 * math.log(LARGEST) + 2
-_FARTHEST = 4 * (_MOST_LOG_S + 2)
+# The cell of a coarse summary that the largest z would have with the least s.
+_FARTHEST = 16 * (2 * math.log(LARGEST) + 2)
 
 
 def saved_fields(given: object, place: str, names: Collection[str]) -> Mapping[str, object]:
@@ -64,7 +63,7 @@ def parse_uncertainty(given: object, place: str) -> Uncertainty:
 
 
 def is_coarse(given: object) -> bool:
-    return isinstance(given, Mapping) and given.get("version") == coarse.VERSION
+    return isinstance(given, Mapping) and given.get("version") == coarse.VERSION and "points" in given
 
 
 def parse_coarse(given: object, place: str) -> coarse.CoarseSummary:
@@ -72,11 +71,13 @@ def parse_coarse(given: object, place: str) -> coarse.CoarseSummary:
     saved = _object(given, place, ("version", *field_names(coarse.CoarseSummary)))
     ranges = dict(
         zip(
-            coarse.COLUMNS, ((-_FARTHEST, _FARTHEST), (-_MOST_LOG_S, _MOST_LOG_S), (1e-3, 2**53)), strict=True
+            coarse.COLUMNS,
+            ((-_FARTHEST, _FARTHEST), (-_FARTHEST / 4, _FARTHEST / 4), (1, coarse.MOST_ROWS)),
+            strict=True,
         )
     )
     points, referenced = (
-        saved_table(saved.get(name), f"{place}.{name}", 1, ranges, coarse.MOST_POINTS).T
+        saved_table(saved.get(name), f"{place}.{name}", 1, ranges, coarse.MOST_ROWS).T
         if name in saved or name == "points"
         else None
         for name in ("points", "referenced")
@@ -88,7 +89,6 @@ def parse_coarse(given: object, place: str) -> coarse.CoarseSummary:
         saved.get("leading"), f"{place}.leading", 1, {"p_value": (_TINY / 2, 1.0)}, tuning.LEADING_ROWS
     )
     return coarse.CoarseSummary(
-        whole_number_in(saved.get("rows"), f"{place}.rows", 1, 2**53),
         number_in(saved.get("unit"), f"{place}.unit", 0.5 / LARGEST, 2 * LARGEST),
         number_in(saved.get("centre"), f"{place}.centre", -_WIDEST, _WIDEST),
         number_in(saved.get("reference"), f"{place}.reference", -_WIDEST, _WIDEST),

@@ -6,7 +6,8 @@ so, and with fewer it does worse than fitting each condition alone. So that fit 
 
 import numpy as np
 
-from ebshrink.core.calibration.fitting import Evidence, fit_uncertainty
+from ebshrink.core.calibration.coarse import fit_or_defer
+from ebshrink.core.calibration.fitting import Evidence
 from ebshrink.core.calibration.scoring import Uncertainty
 from ebshrink.core.data.dataset import ArrayDataset
 from ebshrink.core.fit.fitting import fit_prior
@@ -57,7 +58,9 @@ def uncertainty_alone(cells: Cells) -> Uncertainty:
     """Of unweighted rows in one condition."""
     seen = cells.s < np.inf
     points = ArrayDataset(NormalRows(cells.z[seen], cells.s[seen])).survey(0.0)
-    return fit_uncertainty([Evidence(points, mode=0.0, reference=0.0, mode_is_fitted=False)])[0]
+    (found,) = fit_or_defer([Evidence(points, mode=0.0, reference=0.0, mode_is_fitted=False)], is_needed=True)
+    assert isinstance(found, Uncertainty)
+    return found
 
 
 def _with_common_weights(priors: list[Array]) -> JointModel:
