@@ -33,6 +33,8 @@ def legal() -> Iterator[Case]:
         yield f"{rows:,} rows, Arrow", "/v1/estimate", stream, {"content_type": ARROW, "accept": ARROW}
         lines = "".join(map("{:.6g},{:.6g}\n".format, data["z"].tolist(), data["s"].tolist()))
         yield f"{rows:,} rows, CSV", "/v1/tables", f"z,s\n{lines}".encode(), {}
+    lines = "".join(map("row{},{},{}\n".format, range(rows), data["z"].tolist(), data["s"].tolist()))
+    yield f"{rows:,} rows, CSV with ids and every digit", "/v1/tables", f"id,z,s\n{lines}".encode(), {}
 
 
 def measure(server: Server, case: Case) -> list[object]:

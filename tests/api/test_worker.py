@@ -1,6 +1,7 @@
 """Which worker a job gets, when it must move on, and who gives way for memory."""
 
 import asyncio
+import gc
 import gzip
 import pickle
 import socket
@@ -96,12 +97,12 @@ def test_a_quick_job_passes_slower_ones_and_each_worker_serves_its_own_lane_firs
         lanes, order = Lanes(Settings(cores=1)), []
 
         async def job(lane):
-            async with lanes.worker(lane, 0) as worker:
+            async with lanes.worker(lane) as worker:
                 order.append((lane, worker.lane))
 
         async with AsyncExitStack() as held:
-            taken = [await held.enter_async_context(lanes.worker(QUICK, 0))]
-            async with lanes.worker(QUICK, 0) as second:
+            taken = [await held.enter_async_context(lanes.worker(QUICK))]
+            async with lanes.worker(QUICK) as second:
                 waiting = [asyncio.create_task(job(each)) for each in (SMALL, SMALL, LARGE)]
                 await asyncio.sleep(0)
                 await job(QUICK)
@@ -112,6 +113,41 @@ def test_a_quick_job_passes_slower_ones_and_each_worker_serves_its_own_lane_firs
     taken, order = asyncio.run(scenario())
     assert taken == [LARGE, SMALL]
     assert order == [(QUICK, QUICK), (LARGE, LARGE), (SMALL, LARGE), (SMALL, LARGE)]
+
+
+@pytest.mark.parametrize(("patience", "order"), [(1000, [2, 1, 0]), (0, [0, 1, 2])])
+def test_the_quick_worker_takes_the_newest_job_until_the_oldest_has_waited_long(patience, order, monkeypatch):
+    monkeypatch.setattr("ebshrink.api.lanes.PATIENCE_SECONDS", patience)
+
+    async def scenario():
+        lanes, served = Lanes(Settings(cores=1)), []
+
+        async def job(place):
+            async with lanes.worker(QUICK):
+                served.append(place)
+
+        async with lanes.worker(LARGE), lanes.worker(SMALL):
+            async with lanes.worker(QUICK):
+                waiting = [asyncio.create_task(job(place)) for place in range(3)]
+                await asyncio.sleep(0)
+            await asyncio.gather(*waiting)
+        return served
+
+    assert asyncio.run(scenario()) == order
+
+
+def test_a_refused_body_is_freed_at_once():
+    class Body(bytes):
+        def __del__(self):
+            freed.append(True)
+
+    freed = []
+    gc.disable()
+    try:
+        assert reply(LARGE, "/v1/estimate", Body(b"{")).status == 422
+    finally:
+        gc.enable()
+    assert freed
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,13 @@ from ebshrink.api.problems import unavailable
 from ebshrink.api.settings import Settings
 from ebshrink.core.cores import usable_cores
 
-RESTART_SECONDS = 0.5
+RESTART_SECONDS, PATIENCE_SECONDS = 0.5, 1.0
 
 
 @dataclass(eq=False)
 class _Ticket:
     lane: Lane
-    due: float
+    arrival: float = field(default_factory=time.monotonic)
     worker: WorkerProcess | None = None
     turn: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -47,10 +47,9 @@ class Lanes:
         return sum(((each.worker or each).lane == LARGE) == is_large for each in self._tickets)
 
     @asynccontextmanager
-    async def worker(self, lane: Lane, size: int) -> AsyncIterator[WorkerProcess]:
+    async def worker(self, lane: Lane) -> AsyncIterator[WorkerProcess]:
         """Wait for one of at least this lane. If the block raises or is cancelled, the worker is killed."""
-        # Shorter bodies may pass it, but not for long.
-        ticket = _Ticket(lane, due=time.monotonic() + min(size / lane.size, 1) * SMALL.seconds)
+        ticket = _Ticket(lane)
         self._tickets.append(ticket)
         try:
             self._assign()
@@ -76,7 +75,10 @@ class Lanes:
         """A worker serves its own lane first, so that a stream of small jobs starves no large one."""
         for worker in sorted(self._idle(), key=lambda worker: not worker.is_ready()):
             if able := [each for each in self._tickets if not each.worker and each.lane <= worker.lane]:
-                ticket = max(able, key=lambda each: (each.lane, -each.due))
+                ticket = max(able, key=lambda each: each.lane)
+                # A burst may be all heavy jobs that are yet to be found out, so here the newest goes first.
+                if worker.lane == QUICK and time.monotonic() - ticket.arrival < PATIENCE_SECONDS:
+                    ticket = able[-1]
                 ticket.worker = worker
                 ticket.turn.set()
 

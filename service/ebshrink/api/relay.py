@@ -115,7 +115,7 @@ class Relay(Response):
         try:
             while lane and self._stage != "over":
                 self._stage = "queue"
-                async with self._lanes.worker(lane, self._held.buffered) as worker:
+                async with self._lanes.worker(lane) as worker:
                     self._stage = "worker"
                     await worker.ready()
                     with self._measuring(worker):

@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     max_depth: int = Field(default=16, ge=1, le=100)
 
     max_queue: NonNegativeInt = 64
-    memory_budget: ByteSize = Field(default=ByteSize(2048 * MIB), gt=0)
+    memory_budget: ByteSize = Field(default=ByteSize(3072 * MIB), gt=0)
     deadline: PositiveFloat = 300
 
     @field_validator("port", mode="before")

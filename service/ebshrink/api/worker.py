@@ -15,7 +15,7 @@ from types import FrameType
 
 from ebshrink.api.jobs import LANES, LARGE, LENGTH, QUICK, Answer, Call, Head, Job, Lane, frame, lane_for
 from ebshrink.api.operations import OPERATIONS
-from ebshrink.api.problems import Problem, problem_of
+from ebshrink.api.problems import problem_of
 from ebshrink.api.settings import MIB, Settings
 from ebshrink.core.parallel import keep_freed_memory, set_threads
 
@@ -36,20 +36,21 @@ class Worker:
 
     def work(self, job: Job, body: bytes) -> None:
         self._needed = self.lane
-        reply: Answer | Problem | None = None
+        reply: Answer | bytes = b""
         with suppress(_Outgrown):
             try:
                 with self._timed():
                     reply = OPERATIONS[job.path].answer(Call(job, body, self.settings, self._claim))
             except Exception as error:
-                reply = problem_of(error)
+                # Kept as it is, its traceback would hold this frame, and so the body.
+                reply = frame(problem_of(error))
         # A library may have made another error of the interruption.
         if self._needed != self.lane:
             self.channel.sendall(frame(self._needed))
         elif isinstance(reply, Answer):
             self._send(reply)
         else:
-            self.channel.sendall(frame(reply))
+            self.channel.sendall(reply)
 
     def _claim(self, size: int) -> None:
         if size > self.lane.size:
