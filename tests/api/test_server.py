@@ -116,6 +116,20 @@ def test_a_long_answer_waits_for_its_reader_within_the_budget(server):
         assert sum(part.count(b",") for part in iter(lambda: response.read(2**24), b"")) >= 19_999_999
 
 
+def test_a_reader_who_stalls_with_the_budget_full_is_dropped(server):
+    request = {"prior": {"family": "normal", "sigma": 1}, "count": 20_000_000}
+    with closing(server.connect()) as connection:
+        connection.request("POST", "/v1/priors/sample", as_json(request))
+        response = connection.getresponse()
+        wait_for(lambda: metric(server, "ebshrink_reserved_bytes") > 400e6)
+        table = httpx.post(f"{server.url}/v1/tables?format=xlsx", content="z,s\n1,1\n5,1\n", timeout=None)
+        assert table.status_code == 200
+        wait_for(lambda: metric(server, "ebshrink_reserved_bytes") == 0)
+        with pytest.raises((IncompleteRead, ConnectionError)):
+            response.read()
+    assert status(server, MEDIUM) == 200
+
+
 def test_a_caller_who_stalls_holds_no_worker(server):
     with closing(server.connect()) as reader, closing(server.connect()) as writer:
         writer.request("POST", "/v1/estimate", b"{", {"Content-Length": str(10**8)})

@@ -157,13 +157,21 @@ def test_a_refused_body_is_freed_at_once():
         ([101], [413]),
         ([60, 50, 30, 20], [None, 503, None, 503]),
         ([100, 0.5], [None, None]),
+        ([100, -60], [None, None]),
+        ([100, -97], [None, 503]),
         ([101, 60], [413, None]),
     ],
 )
 def test_the_newest_requests_give_way_for_memory(sizes, statuses):
+    """In MiB. A negative size is all the worker's, for a tiny body."""
     budget, found = Budget(100 * MIB), [None] * len(sizes)
     budget.holdings = [
-        Holding(lambda problem, at=at: found.__setitem__(at, problem.status), working=int(size * MIB))
+        Holding(
+            lambda problem, at=at: found.__setitem__(at, problem.status),
+            max(size, 0) * MIB,
+            0,
+            abs(size) * MIB,
+        )
         for at, size in enumerate(sizes)
     ]
     budget.enforce()

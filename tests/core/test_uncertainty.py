@@ -223,3 +223,20 @@ def test_a_damaged_uncertainty_is_refused_by_name(change, field):
     prior["uncertainty"] = {**prior["uncertainty"], **change}
     with pytest.raises(ebshrink.InputError, match=rf"^prior\.uncertainty\.?{field}:"):
         columns([1.0], 1, prior=prior)
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        None,
+        {"u": [3000], "v": [800], "count": [1]},
+        {"u": [0], "v": [-900], "count": [1]},
+        {"u": [1], "v": [0], "count": [1.5]},
+        {"u": [1, 2], "v": [0, 0], "count": [1000, 1000]},
+    ],
+)
+def test_a_damaged_histogram_is_refused_by_name(points):
+    prior = ebshrink.estimate([0.1, 3.0], 1).prior.to_dict()
+    prior["uncertainty"] = {**prior["uncertainty"], "points": points}
+    with pytest.raises(ebshrink.InputError, match=r"^prior\.uncertainty\.points:"):
+        columns([1.0], 1, prior=prior)

@@ -174,3 +174,30 @@ def test_ranks_of_many_counts_match_draws(kind):
     assert errors.std() < 0.06 and np.abs(errors).max() < 0.3
     assert np.mean(ranks < found["rank_lower"]) == pytest.approx(0.1, abs=0.005)
     assert np.mean(ranks > found["rank_upper"]) == pytest.approx(0.1, abs=0.005)
+
+
+@pytest.mark.parametrize("shape", [0.002, 0.02, 0.11, 1])
+@pytest.mark.parametrize("kind", ["exposure", "trials", "failures"])
+@pytest.mark.parametrize("with_events", [0, 3, 15])
+def test_ranks_of_rare_events_match_draws(shape, kind, with_events):
+    rng, count, top = np.random.default_rng(6), 100, 10
+    sizes, events = np.arange(count) * 5.0 + 6, np.zeros(count)
+    events[rng.choice(count, with_events, replace=False)] = rng.integers(1, 6, with_events)
+
+    def log_gamma(first):
+        return (
+            np.log(rng.gamma(first + 1, size=(20_000, count))) + np.log(rng.random((20_000, count))) / first
+        )
+
+    if kind == "exposure":
+        request = {"events": events, "exposure": sizes, "prior": {"shape": shape, "rate": 20}}
+        draws = log_gamma(shape + events) - np.log(20 + sizes)
+    else:
+        request = {"events": events, "trials": sizes, "prior": {"alpha": shape, "beta": 20}}
+        draws = log_gamma(shape + events) - log_gamma(20 + sizes - events)
+    if kind == "failures":
+        request |= {"events": sizes - events, "prior": {"alpha": 20, "beta": shape}, "lower_is_better": True}
+    found = ebshrink.estimate_counts(**request, outputs=["rank", "probability_top"], top=top).posterior
+    ranks = (-draws).argsort(axis=1).argsort(axis=1) + 1
+    assert_allclose(found["rank"], ranks.mean(axis=0), atol=1.2)
+    assert_allclose(found["probability_top"], (ranks <= top).mean(axis=0), atol=0.015)

@@ -23,7 +23,10 @@ def frame(message: object) -> bytes:
 
 
 class Lane(NamedTuple):
-    """The most that a job may have: bytes in its body, table or answer, and seconds of processor time."""
+    """The most that a job may have: bytes in its body, table or answer, and seconds of processor time.
+
+    Both grow from lane to lane, so lanes compare as tuples.
+    """
 
     size: float
     seconds: float

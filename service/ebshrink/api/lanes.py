@@ -27,6 +27,11 @@ class _Ticket:
     worker: WorkerProcess | None = None
     turn: asyncio.Event = field(default_factory=asyncio.Event)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it runs in the large lane, or waits for it."""
+        return (self.worker.lane if self.worker else self.lane) == LARGE
+
 
 class Lanes:
     """Workers behind a bounded queue, and the memory that their requests hold."""
@@ -43,8 +48,7 @@ class Lanes:
         self.tasks: set[asyncio.Task[None]] = set()
 
     def jobs(self, *, is_large: bool) -> int:
-        """Those that run in the large lane or wait for it, or else all the others."""
-        return sum(((each.worker or each).lane == LARGE) == is_large for each in self._tickets)
+        return sum(each.is_large == is_large for each in self._tickets)
 
     @asynccontextmanager
     async def worker(self, lane: Lane) -> AsyncIterator[WorkerProcess]:
@@ -53,7 +57,7 @@ class Lanes:
         self._tickets.append(ticket)
         try:
             self._assign()
-            rivals = sum(not it.worker and (it.lane == LARGE) == (lane == LARGE) for it in self._tickets)
+            rivals = sum(not it.worker and it.is_large == ticket.is_large for it in self._tickets)
             if not ticket.worker and rivals > self.settings.max_queue:
                 raise unavailable("queue_full", "the queue is full")
             await ticket.turn.wait()

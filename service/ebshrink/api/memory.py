@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 from ebshrink.api.jobs import SMALL
 from ebshrink.api.problems import Problem, past_memory, unavailable
+from ebshrink.api.settings import MIB
+
+# What a small request may need for libraries that it is the first to load, and for its scratch arrays.
+_SMALL_WORK = 96 * MIB
 
 
 @dataclass(eq=False)
@@ -12,6 +16,7 @@ class Holding:
     """One request's part. It can be stopped until its answer begins."""
 
     stop: Callable[[Problem], None] | None
+    body_size: int = 0
     # Its body and its unsent answer, in the HTTP process; and how far its worker has grown.
     buffered: int = 0
     working: int = 0
@@ -19,6 +24,11 @@ class Holding:
     @property
     def size(self) -> int:
         return self.buffered + self.working
+
+    @property
+    def is_small(self) -> bool:
+        """The queue and the number of workers bound these."""
+        return self.body_size <= SMALL.size and self.working <= _SMALL_WORK
 
 
 class Budget:
@@ -32,10 +42,10 @@ class Budget:
         return sum(each.size for each in self.holdings)
 
     def refusal(self, own: int, total: int) -> Problem | None:
-        """For a request that needs `own` bytes. The queue alone bounds the small ones."""
+        """For a request that needs `own` bytes."""
         if own > self.limit:
             return past_memory(f"the request needs more than {self.limit:,} bytes of memory")
-        if total > self.limit and own > SMALL.size:
+        if total > self.limit:
             return unavailable("memory_budget", "other requests hold the memory budget")
         return None
 
@@ -45,7 +55,7 @@ class Budget:
         for each in self.holdings:
             if not each.stop:
                 continue
-            if problem := self.refusal(each.size, total + each.size):
+            if not each.is_small and (problem := self.refusal(each.size, total + each.size)):
                 each.stop(problem)
             else:
                 total += each.size

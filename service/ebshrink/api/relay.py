@@ -1,6 +1,7 @@
 """A request's way to a worker and back: admission, memory, the deadline and disconnects."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from ebshrink.api.jobs import LARGE, Head, Job, Lane, lane_for
+from ebshrink.api.jobs import LARGE, SMALL, Head, Job, Lane, lane_for
 from ebshrink.api.lanes import Lanes
 from ebshrink.api.memory import Holding
 from ebshrink.api.observation import note
@@ -17,7 +18,7 @@ from ebshrink.api.problems import Problem, check_limit, unavailable
 
 # A new worker takes a second to start, so an abandoned job gets this long to finish before it is killed.
 GRACE_SECONDS = 0.5
-STALLED_UPLOAD_SECONDS = 30
+STALLED_UPLOAD_SECONDS, STALLED_READER_SECONDS = 30, 10
 # How often a working job's memory is measured.
 MEASURING_SECONDS = 0.02
 JOB_HEADERS = ("content-type", "content-encoding", "accept")
@@ -72,14 +73,16 @@ class Relay(Response):
     async def _read_body(self) -> None:
         declared = int(self._request.headers.get("content-length", 0))
         check_limit(declared, self._settings, "max_body_size", "bytes in a body")
-        if no_room := self._budget.refusal(declared, self._budget.used + declared):
+        if declared > SMALL.size and (
+            no_room := self._budget.refusal(declared, self._budget.used + declared)
+        ):
             raise no_room
         # Bytes count as they arrive, so that a mere promise of a large body blocks nobody.
         clock = asyncio.get_running_loop().time
         async with asyncio.timeout(STALLED_UPLOAD_SECONDS) as stall:
             async for chunk in self._request.stream():
                 if chunk:
-                    self._held.buffered += len(chunk)
+                    self._held.buffered = self._held.body_size = self._held.body_size + len(chunk)
                     check_limit(self._held.buffered, self._settings, "max_body_size", "bytes in a body")
                     self._budget.enforce()
                     self._body.append(chunk)
@@ -177,10 +180,19 @@ class Relay(Response):
         if head.body is None:
             async for chunk in worker.chunks():
                 self._put(chunk, more_body=True)
-                # An answer that has begun is not stopped. It waits for its reader.
-                while self._budget.used > self._budget.limit and self._outbox.qsize() > 1:
-                    await asyncio.sleep(MEASURING_SECONDS)
+                await self._wait_for_reader()
         self._put(head.body or b"", more_body=False)
+
+    async def _wait_for_reader(self) -> None:
+        """While the budget is full. That holds a worker, so a reader who has stalled is dropped."""
+        stalled = time.monotonic() + STALLED_READER_SECONDS
+        while self._budget.used > self._budget.limit and self._outbox.qsize() > 1:
+            if time.monotonic() > stalled:
+                self._stop(unavailable("memory_budget", "the answer was not read"))
+            waiting = self._outbox.qsize()
+            await asyncio.sleep(MEASURING_SECONDS)
+            if self._outbox.qsize() < waiting:
+                stalled = time.monotonic() + STALLED_READER_SECONDS
 
     def _put(self, body: bytes, *, more_body: bool) -> None:
         self._held.buffered += len(body)

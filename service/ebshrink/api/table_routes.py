@@ -13,7 +13,7 @@ from ebshrink.api.bodies import uploaded_files
 from ebshrink.api.jobs import Answer, Call
 from ebshrink.api.limits import admit, table_limits
 from ebshrink.api.requests import OutputQuery, ReportQuery, TableQuery, validated
-from ebshrink.core.calibration.saved import is_coarse, parse_coarse
+from ebshrink.core.calibration.saved import parse_coarse
 from ebshrink.core.parallel import computation
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.options import ArmsRequest, CountsRequest, GroupedRequest, JointRequest
@@ -93,7 +93,7 @@ def _with_solved_priors(summary: dict[str, Any]) -> dict[str, Any]:
     if "groups" in summary:
         return summary | {"groups": list(map(_with_solved_priors, summary["groups"]))}
     saved = (summary["prior"] or {}).get("uncertainty", {})
-    if not is_coarse(saved):
+    if "points" not in saved:
         return summary
     own = {name: value for name, value in saved.items() if name != "checksums"}
     solved = computation(parse_coarse(own, "prior.uncertainty").solved)().to_dict()

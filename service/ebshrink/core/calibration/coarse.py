@@ -1,8 +1,8 @@
-"""A small table as a histogram, from which its uncertainty can be solved later. It shows no row's own values.
+"""A small table as a histogram, from which its uncertainty can be solved later.
 
 Solving takes longer than a small fit, and most callers never ask for an interval. So their answer carries
 this instead. Intervals that are asked for at once come from it too, so a prior that is sent back gives the
-same ones.
+same ones. It places each of several rows only within its cell.
 
 With t = (z − centre) / s, cells are equally wide in u = knee · asinh(t / knee) and in v = log(s / unit).
 Moving a row to the middle of its cell adds 0.5% to the variance of t, which 1,500 rows know only to 4%.
@@ -52,6 +52,7 @@ class CoarseSummary:
         return round(float(self.points[2].sum()))
 
     def to_dict(self) -> dict[str, object]:
+        assert self.rows <= MOST_ROWS
         saved: dict[str, object] = {"version": VERSION, **vars(self)}
         for name in ("points", "referenced"):
             if (table := saved.pop(name)) is not None:
@@ -59,15 +60,18 @@ class CoarseSummary:
         return saved | {"leading": {"p_value": self.leading.tolist()}}
 
     def solved(self) -> Uncertainty:
-        def sample(table: Array) -> Sample:
-            u, v, count = table
-            t, s = _KNEE * np.sinh(u * (_CELL / _KNEE)), self.unit * np.exp(v * _CELL)
-            return Sample(Points(NormalRows(t * s, s), count), self.rows, self.unit)
-
-        own = sample(self.points)
-        referenced = own if self.referenced is None else sample(self.referenced)
+        own, referenced = (
+            Sample(cell_points(each, self.unit), self.rows, self.unit)
+            for each in (self.points, self.points if self.referenced is None else self.referenced)
+        )
         evidence = Evidence(own.points, self.centre, self.reference, self.mode_is_fitted)
         return solved(evidence, own, referenced, self.leading, self.rows)
+
+
+def cell_points(table: Array, unit: float) -> Points:
+    u, v, count = table
+    t, s = _KNEE * np.sinh(u * (_CELL / _KNEE)), unit * np.exp(v * _CELL)
+    return Points(NormalRows(t * s, s), count)
 
 
 def fit_or_defer(evidence: Sequence[Evidence], *, is_needed: bool) -> list[Uncertainty | CoarseSummary]:

@@ -1,6 +1,5 @@
 """Reading back the `uncertainty` of a saved prior."""
 
-import math
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from ebshrink.core import tuning
 from ebshrink.core.calibration import coarse
 from ebshrink.core.calibration.scoring import SAVED, TABLES, VERSION, Uncertainty
-from ebshrink.core.numerics.arrays import Array, field_names
+from ebshrink.core.numerics.arrays import Array, field_names, quietly
 from ebshrink.core.request.declaration import LARGEST
 from ebshrink.core.request.errors import InputError, quoted
 from ebshrink.core.request.inputs import number_in, numbers, refuse_first, whole_number_in
@@ -18,8 +17,8 @@ MOST_NORMALS = 128
 # In the caller's units. The farthest normal of a fit to the largest estimates stays below this.
 _WIDEST = 1e10 * LARGEST
 _TINY = 1e-300
-# The cell of a coarse summary that the largest z would have with the least s.
-_FARTHEST = 16 * (2 * math.log(LARGEST) + 2)
+# No z and s are this many cells of a coarse summary apart.
+_FARTHEST_CELL = 10_000
 
 
 def saved_fields(given: object, place: str, names: Collection[str]) -> Mapping[str, object]:
@@ -63,33 +62,34 @@ def parse_uncertainty(given: object, place: str) -> Uncertainty:
 
 
 def is_coarse(given: object) -> bool:
-    return isinstance(given, Mapping) and given.get("version") == coarse.VERSION and "points" in given
+    return isinstance(given, Mapping) and given.get("version") == coarse.VERSION
 
 
+@quietly
 def parse_coarse(given: object, place: str) -> coarse.CoarseSummary:
     """The inverse of `CoarseSummary.to_dict`."""
     saved = _object(given, place, ("version", *field_names(coarse.CoarseSummary)))
-    ranges = dict(
-        zip(
-            coarse.COLUMNS,
-            ((-_FARTHEST, _FARTHEST), (-_FARTHEST / 4, _FARTHEST / 4), (1, coarse.MOST_ROWS)),
-            strict=True,
-        )
-    )
-    points, referenced = (
-        saved_table(saved.get(name), f"{place}.{name}", 1, ranges, coarse.MOST_ROWS).T
-        if name in saved or name == "points"
-        else None
-        for name in ("points", "referenced")
-    )
-    assert points is not None
+    unit = number_in(saved.get("unit"), f"{place}.unit", 0.5 / LARGEST, 2 * LARGEST)
+
+    def histogram(name: str) -> Array:
+        here, cells = f"{place}.{name}", (-_FARTHEST_CELL, _FARTHEST_CELL)
+        ranges = dict(zip(coarse.COLUMNS, (cells, cells, (1, coarse.MOST_ROWS)), strict=True))
+        table = saved_table(saved.get(name), here, 1, ranges, coarse.MOST_ROWS).T
+        if (table % 1).any() or table[2].sum() > coarse.MOST_ROWS:
+            raise InputError(f"must hold whole numbers, and count at most {coarse.MOST_ROWS:,} rows", here)
+        rows = coarse.cell_points(table, unit).rows
+        if not (np.abs(rows.z).max() < _WIDEST and 1 / _WIDEST < rows.s.min() <= rows.s.max() < _WIDEST):
+            raise InputError("has a cell that no row could lie in", here)
+        return table
+
+    points, referenced = histogram("points"), histogram("referenced") if "referenced" in saved else None
     if not isinstance(mode_is_fitted := saved.get("mode_is_fitted"), bool):
         raise InputError("must be true or false", f"{place}.mode_is_fitted")
     leading = saved_table(
         saved.get("leading"), f"{place}.leading", 1, {"p_value": (_TINY / 2, 1.0)}, tuning.LEADING_ROWS
     )
     return coarse.CoarseSummary(
-        number_in(saved.get("unit"), f"{place}.unit", 0.5 / LARGEST, 2 * LARGEST),
+        unit,
         number_in(saved.get("centre"), f"{place}.centre", -_WIDEST, _WIDEST),
         number_in(saved.get("reference"), f"{place}.reference", -_WIDEST, _WIDEST),
         mode_is_fitted,

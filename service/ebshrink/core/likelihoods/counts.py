@@ -57,6 +57,14 @@ class CountRows(Rows):
         """Of the raw rate, kept finite. For Poisson rows it is the logarithm of the rate itself."""
         return np.log((self.events + 0.5) / self.against)
 
+    def stabilised(self, rate: Array) -> Array:
+        """2√rate, or 2 asin √rate for a share. Its standard error is s at any rate."""
+        return np.asarray(2 * (np.arcsin(np.sqrt(rate.clip(0, 1))) if self.greatest == 1 else np.sqrt(rate)))
+
+    def from_stabilised(self, root: Array) -> Array:
+        half = np.maximum(root, 0.0) / 2
+        return np.square(np.sin(np.minimum(half, np.pi / 2)) if self.greatest == 1 else half)
+
     @property
     def has_failures(self) -> Mask:
         return self.events < self.greatest * self.exposure

@@ -23,12 +23,16 @@ def equal_tails(weight: Array, mean: Array, sd: Array, level: float, tolerance: 
     weight = weight * (weight >= tolerance * level)
     used = np.flatnonzero(weight.any(axis=1) | (not weight.size))
     weight, mean, sd = weight[used], mean[used], sd[used]
-    # A member too light to do so has NaN, which `fmax` passes over.
-    alone, each = sd * ndtri(level / weight), np.where(weight > 0, sd * ndtri(level), np.nan)
+    # How far above its mean a member leaves the level: with its own weight, and if it had it all. One that is
+    # lighter than the level has NaN, which `fmax` passes over.
+    weighted, whole = -sd * ndtri(level / weight), np.where(weight > 0, -sd * ndtri(level), np.nan)
     # A lower limit is the upper one of the mirror image.
-    low = np.hstack([np.fmax(np.fmax.reduce(it - alone), np.fmin.reduce(it - each)) for it in (-mean, mean)])
-    high = np.hstack([np.fmax.reduce(it - each) for it in (-mean, mean)])
-    weight, mean, precision = np.tile(weight, 2), np.hstack([-mean, mean]), np.tile(1 / sd, 2)
+    sides = -mean, mean
+    low = np.hstack(
+        [np.fmax(np.fmax.reduce(each + weighted), np.fmin.reduce(each + whole)) for each in sides]
+    )
+    high = np.hstack([np.fmax.reduce(each + whole) for each in sides])
+    weight, mean, precision = np.tile(weight, 2), np.hstack(sides), np.tile(1 / sd, 2)
 
     def equations(rows: Indices) -> Equation:
         is_all = len(rows) == len(low)

@@ -41,11 +41,11 @@ def _planes(rows: Rows, mode: float) -> Iterator[_Plane]:
 
 
 def _planes_of_counts(rows: CountRows) -> Iterator[_Plane]:
-    """z is 2√rate, or 2 asin √rate for a share, whose standard error is s = 1/√exposure at any rate.
+    """z is the stabilised rate.
 
     A rate at an end of its range would have nodes beyond that end, so those rows lie on lines of their own.
     """
-    is_share, has_events = rows.greatest == 1, rows.events > 0
+    has_events = rows.events > 0
 
     def at_end(places: Indices, rate: float) -> _Plane:
         points = NormalRows(np.zeros(len(places)), rows.s[places])
@@ -55,14 +55,11 @@ def _planes_of_counts(rows: CountRows) -> Iterator[_Plane]:
         if is_at_end.any():
             yield at_end(np.flatnonzero(is_at_end), rate)
     if len(inside := np.flatnonzero(has_events & rows.has_failures)):
-        z = 2 * (np.arcsin(np.sqrt(rows.z[inside])) if is_share else np.sqrt(rows.z[inside]))
+        z = rows.stabilised(rows.z[inside])
         centre = np.median(z)
 
         def to_rows(nodes: Rows) -> Rows:
-            half, exposure = (
-                (nodes.z + centre).clip(0, np.pi if is_share else None) / 2,
-                1 / np.square(nodes.s),
-            )
-            return rows.of(exposure * np.square(np.sin(half) if is_share else half), exposure)
+            exposure = 1 / np.square(nodes.s)
+            return rows.of(exposure * rows.from_stabilised(nodes.z + centre), exposure)
 
         yield inside, NormalRows(z - centre, rows.s[inside]), to_rows

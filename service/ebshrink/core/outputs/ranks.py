@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ebshrink.core.bayes.base import Rows
+from ebshrink.core.likelihoods.counts import CountRows
 from ebshrink.core.numerics.arrays import Array, lazy
 from ebshrink.core.outputs.crowds import crowds
 from ebshrink.core.outputs.rank_distribution import RankDistribution
+from ebshrink.core.outputs.rate_sketches import sketch_rates
 from ebshrink.core.outputs.sketches import Sketches, sketch_exact, sketch_posteriors
 from ebshrink.core.priors.model import Model
 
@@ -19,6 +21,10 @@ class Ranked(NamedTuple):
     model: Model
     interval_model: Model
     rows: Rows
+
+
+def _sketch(model: Model, rows: Rows) -> Sketches:
+    return sketch_rates(model, rows) if isinstance(rows, CountRows) else sketch_posteriors(model, rows)
 
 
 class Ranks:
@@ -38,9 +44,9 @@ class Ranks:
         singles = [each.rows for each in self._parts]
         if self._crowds:
             singles = [singles[0][np.flatnonzero(self._is_single[: len(singles[0])])]]
-        parts = [sketch_posteriors(*pair) for pair in zip(models, singles, strict=True) if len(pair[1])]
+        parts = [_sketch(*pair) for pair in zip(models, singles, strict=True) if len(pair[1])]
         parts += [sketch_exact(self._exact, next(iter(models), None))] if len(self._exact) else []
-        parts += [sketch_posteriors(models[0], each.nodes) for each in self._crowds]
+        parts += [_sketch(models[0], each.nodes) for each in self._crowds]
         weights = [np.ones(np.count_nonzero(self._is_single)), *(it.lattice.weights() for it in self._crowds)]
         sketches = Sketches.joined(parts)
         sketches = sketches.mirrored() if self._lower_is_better else sketches

@@ -9,7 +9,6 @@ import numpy as np
 from ebshrink.core.bayes.base import Rows
 from ebshrink.core.numerics.arrays import Array, Indices
 from ebshrink.core.parallel import BLOCK_VALUES, map_blocks
-from ebshrink.core.priors.components.rates import members_of
 from ebshrink.core.priors.model import Model, Shrinkage
 
 # A row's own edges are evenly spaced about its mean. Many or costly rows get fewer, to keep to about
@@ -25,9 +24,6 @@ _TIE_EDGES = 24
 # Own edges keep this many floats apart, and so clear of those.
 _CLEARANCE = 1e4
 _NEGLIGIBLE_MASS = 1e-14
-# For rates: the sds past which edges thin out; the least share of a member that counts; and the width below
-# which a member's tail is its normal approximation's to 0.001.
-_RATE_KNEE, _LEAST_SHARE, _ROUGHLY_NORMAL = 3.0, 1e-5, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +90,6 @@ def moments(model: Model, rows: Rows) -> Array:
 
 
 def sketch_posteriors(model: Model, rows: Rows) -> Sketches:
-    if members_of(model.take(slice(0, 1)).given(rows[:1]).slab):
-        return _sketch_rates(model, rows)
     cost = model.slab.cost * rows.nodes
     mean, variance = moments(model, rows)
     sd = np.maximum(np.sqrt(variance), _CLEARANCE * np.spacing(np.abs(mean) + np.abs(model.mode)))
@@ -117,34 +111,6 @@ def sketch_posteriors(model: Model, rows: Rows) -> Sketches:
         return Sketches.of(np.vstack([x + own.mode, tie_edges]), np.vstack([above[: len(x)], tie_above]))
 
     return Sketches.joined(map_blocks(work, len(rows), max(model.slab.cost_on(rows), 4)))
-
-
-def _sketch_rates(model: Model, rows: Rows) -> Sketches:
-    """Rates are skewed, so their edges are evenly spaced in the log or the log odds."""
-    count = 2 * int(np.clip(_BUDGET / len(rows), _FEWEST_EDGES, _MOST_EDGES) / 2)
-    # They are closest in the middle.
-    steps = _RATE_KNEE * np.sinh(
-        np.linspace(-1, 1, count)[:, None] * math.asinh(math.sqrt(count) / _RATE_KNEE)
-    )
-
-    def work(block: slice) -> Sketches:
-        found = members_of(model.take(block).given(rows[block]).slab)
-        assert found
-        stack, shares = found
-        members, owner = np.nonzero(shares > _LEAST_SHARE)
-        parts, share = stack.take(owner, members), shares[members, owner]
-        share /= np.bincount(owner, share)[owner]
-        # A member's location has about this mean and variance, also where a shape is below 1.
-        location, variance = parts.location - 1.5 * parts.width * parts.lean, parts.width**2 + parts.width**4
-        mean = np.bincount(owner, share * location)
-        sd = np.sqrt(np.bincount(owner, share * (variance + np.square(location - mean[owner]))))
-        edges = stack.unlink((mean + sd * steps).clip(*stack.reach))
-        # Where a rate rounds to an end of its range, edges must still differ.
-        edges = edges * (1 - _CLEARANCE * np.finfo(float).eps * np.arange(count)[::-1, None])
-        above = [np.bincount(owner, share * parts.tail(x[owner], 1, _ROUGHLY_NORMAL)) for x in edges]
-        return Sketches.of(edges, np.array(above))
-
-    return Sketches.joined(map_blocks(work, len(rows), max(model.slab.cost, 4)))
 
 
 def sketch_exact(z: Array, model: Model | None) -> Sketches:

@@ -178,13 +178,12 @@ class _RateMixturePosterior(MixturePosterior):
         return _quantile(self.parts[0].updated, self.shares[0], level, side)
 
 
-def members_of(posterior: Posterior) -> tuple[RateDistribution, Array] | None:
-    """The updated betas or gammas and their shares, if it is made of those."""
-    if isinstance(posterior, RatePosterior):
-        return posterior.updated, np.ones((1, len(posterior.rows)))
+def members_of(posterior: Posterior) -> tuple[RateDistribution, Array]:
+    """The updated betas or gammas of a posterior of rates, and their shares."""
     if isinstance(posterior, _RateMixturePosterior):
         return posterior.parts[0].updated, posterior.shares[0]
-    return None
+    assert isinstance(posterior, RatePosterior)
+    return posterior.updated, np.ones((1, len(posterior.rows)))
 
 
 def _quantile(stack: RateDistribution, weights: Array, level: Array, side: Floats) -> Array:
