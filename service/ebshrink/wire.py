@@ -19,7 +19,7 @@ from ebshrink.core.request.covariate_columns import Labels, named_columns, read_
 from ebshrink.core.request.declaration import Kind, declared
 from ebshrink.core.request.inputs import matrix, numbers
 from ebshrink.core.request.prior import Prior
-from ebshrink.core.request.results import Record, answer_fields
+from ebshrink.core.request.record import Record, answer_fields
 from ebshrink.tables.arrays import from_mask
 from ebshrink.tables.metadata import FIELDS_KEY
 

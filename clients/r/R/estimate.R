@@ -24,8 +24,9 @@ eb_plan <- function(prior, s = NULL, ...) {
 fit <- function(name, arguments) {
   labels <- row_labels(arguments)
   refuse_other_order(arguments, labels)
-  if (name == "estimate" && !is.null(with_saved(arguments)[["groups"]])) refuse("group: this prior has one for each group, so give each row's")
-  request <- as_request(name, with_saved(arguments))
+  sent <- with_saved(arguments)
+  if (name == "estimate" && !is.null(sent[["groups"]])) refuse("group: this prior has one for each group, so give each row's")
+  request <- as_request(name, sent)
   answer <- checked(python("calls")$call(name, request$columns, request$options))
   result <- c(fields_of(answer), list(request = list(name = name, arguments = arguments)))
   if (name != "estimate_joint") {

@@ -10,11 +10,12 @@ from pydantic import BaseModel, Field, create_model
 from ebshrink.api.requests import GroupFit, JointPrior, Prior
 from ebshrink.core.numerics.arrays import Array, Column
 from ebshrink.core.outputs.registry import OUTPUTS, Need
-from ebshrink.core.request import prior, results
+from ebshrink.core.request import prior, record, results
 from ebshrink.core.request.notices import Notice
 from ebshrink.core.request.options import OWN_ARM_OUTPUTS, SHIP
+from ebshrink.core.request.record import Matrix, Record, Stack, answer_fields
 from ebshrink.core.request.remedies import Remedy
-from ebshrink.core.request.results import Fit, Matrix, Population, Stack, answer_fields
+from ebshrink.core.request.results import Fit, Population
 
 Numbers = list[float | None]
 
@@ -41,7 +42,7 @@ Posterior = create_model(
 _JSON_TYPES: dict[object, object] = {
     # Requests share these, so that a client can send them back.
     prior.Prior: Prior,
-    results.JointPrior: JointPrior,
+    record.JointPrior: JointPrior,
     results.GroupFit: GroupFit,
     Fit: Fit,
     Population: Population,
@@ -73,7 +74,7 @@ def _json_type(hint: Any) -> Any:
         return GenericAlias(list, _json_type(get_args(hint)[0]))
     if get_origin(hint) in (UnionType, Union):
         return _json_type(get_args(hint)[0]) | None
-    is_record = isinstance(hint, type) and issubclass(hint, results.Record)
+    is_record = isinstance(hint, type) and issubclass(hint, Record)
     return result_schema(hint) if is_record else hint
 
 

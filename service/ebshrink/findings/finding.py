@@ -138,7 +138,7 @@ class RowsFinding(Finding):
         if not (self.mark and count):
             return ""
         listed = f"These are the first {MOST_ROWS} of {count:,}. " * (count > MOST_ROWS)
-        return listed + self._rule(f"{plural(self.scored.noun)}")
+        return listed + self._rule(plural(self.scored.noun))
 
     def _rule(self, nouns: str) -> str:
         if self.mark in self.scored.result.posterior:

@@ -8,7 +8,7 @@ from ebshrink.core.numerics.arrays import Array, Indices, Mask
 from ebshrink.core.outputs.registry import FAIR_CHANCE, RANK_OUTPUTS
 from ebshrink.findings.finding import MOST_ROWS, Listing, RowsFinding
 from ebshrink.findings.scored import Scored
-from ebshrink.findings.words import among, chance, counted, percent, plural, some, verb
+from ebshrink.findings.words import among, chance, counted, percent, some, verb
 
 
 class Leads(RowsFinding):
@@ -177,5 +177,5 @@ class Ship(RowsFinding):
 
     def _rule(self, nouns: str) -> str:
         if self._experiments == 1:
-            return super()._rule(nouns).replace(f"these {plural('arm')}", "the arm to ship")
+            return super()._rule(nouns).replace("these arms", "the arm to ship")
         return super()._rule(f"{nouns}, and for the control of every other experiment")

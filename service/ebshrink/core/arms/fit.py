@@ -18,8 +18,6 @@ from ebshrink.core.arms.table import Arms, Experiments
 from ebshrink.core.choice.asked import AskedPrior, parse_asked
 from ebshrink.core.choice.candidate import Candidate
 from ebshrink.core.choice.power import typical_stretches
-from ebshrink.core.covariates.dependence import free_parameters
-from ebshrink.core.covariates.link import SCALE
 from ebshrink.core.data.dataset import SAMPLE_ROWS, ArrayDataset, sample_places
 from ebshrink.core.fit.fitting import fit_prior
 from ebshrink.core.fit.penalty import ALLOWED_DROP
@@ -42,7 +40,7 @@ _RIVALS = ({"family": "point_normal"}, {"family": "normal_scale_mixture", "null_
 def rate_fields(asked: AskedPrior, arms: Arms, usable: Indices) -> dict[str, float]:
     """For counts: the power of the rate that the lifts follow, unless the caller holds a length."""
     prior = asked.prior
-    has_free_scale = prior.family == AUTO or (SCALE in free_parameters(prior) and not prior.get("components"))
+    has_free_scale = prior.family == AUTO or asked.has_free_scale
     if "rate_power" in asked.arms or not has_free_scale or prior.mode not in (0, ESTIMATE) or asked.reference:
         return {}
     some = usable[sample_places(len(usable), _SAMPLED_LIFTS)]

@@ -19,7 +19,7 @@ from ebshrink.core.priors.model import Shrinkage
 _LIGHT_NODE = 0.02
 # A null or a slab with a smaller chance has no say in where the cells lie.
 _UNLIKELY = 4e-3
-# Cells are at most this many sds of any contender wide, which leaves an error of under 0.01.
+# Cells are at most this many sds of any contender wide, which leaves an error of about 0.01.
 _WIDTH = 0.8
 _CELL_COUNTS = np.array([4, 6, 8, 12, 16, 24, 32, 64, 128])
 # They begin this many sds below the arm that is surest to be high, and end where this many arms lie beyond.

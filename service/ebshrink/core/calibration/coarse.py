@@ -9,7 +9,7 @@ Moving a row to the middle of its cell adds 0.5% to the variance of t, which 1,5
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, pairwise
 
 import numpy as np
@@ -60,10 +60,9 @@ class CoarseSummary:
         return saved | {"leading": {"p_value": self.leading.tolist()}}
 
     def solved(self) -> Uncertainty:
-        own, referenced = (
-            Sample(cell_points(each, self.unit), self.rows, self.unit)
-            for each in (self.points, self.points if self.referenced is None else self.referenced)
-        )
+        own = referenced = Sample(cell_points(self.points, self.unit), self.rows, self.unit)
+        if self.referenced is not None:
+            referenced = replace(own, points=cell_points(self.referenced, self.unit))
         evidence = Evidence(own.points, self.centre, self.reference, self.mode_is_fitted)
         return solved(evidence, own, referenced, self.leading, self.rows)
 

@@ -146,7 +146,9 @@ class Uncertainties:
 
         rows = rows.shifted(self._for_rows([each.reference for each in self.members]))
         found = self._answers(logs, rows, [each.cautious for each in self.members])
-        prior_log_odds, rates = np.log(self._for_rows([each.null_odds for each in self.members])), found
+        prior_log_odds = np.log(self._for_rows([each.null_odds for each in self.members]))
+        # Each block's rates overwrite the logarithms that they come from.
+        rates = found
 
         def fill(block: slice) -> None:
             log_ratio, *log_signs = found[:, block]

@@ -73,7 +73,8 @@ class Candidate:
         is_rough: bool = False,
     ) -> list["Candidate"]:
         """Under a power of s, a free mode has been found already: it is that of the rescaling."""
-        family, free = FAMILIES[asked.prior.family], FAMILIES[asked.prior.family].free(asked.prior)
+        family = FAMILIES[asked.prior.family]
+        free = family.free(asked.prior)
         seen = [
             it.dataset(data, is_rough=True) if is_rough else data.remembered(it.dataset) for data, it in pairs
         ]

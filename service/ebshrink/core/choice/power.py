@@ -184,9 +184,8 @@ def holds_under_any_tails(scaled: Candidate, fit: Candidate) -> bool:
         mode = each.prior.mode
         prior = parse_prior({"family": ANY_TAILS_FAMILY, "null_weight": 1, "mode": mode})
         asked, rescaling = replace(fit.asked, prior=prior), replace(each.rescaling, mode=mode)
-        return Candidate.rescaled(asked, [(fit.data, rescaling)], False, is_rough=True)[
-            0
-        ].fitted.log_likelihood
+        (found,) = Candidate.rescaled(asked, [(fit.data, rescaling)], False, is_rough=True)
+        return found.fitted.log_likelihood
 
     return log_likelihood(scaled) > log_likelihood(fit)
 

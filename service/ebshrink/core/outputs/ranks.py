@@ -32,6 +32,7 @@ class Ranks:
 
     def __init__(self, parts: Sequence[Ranked], exact: Array, lower_is_better: bool) -> None:
         self._parts, self._exact, self._lower_is_better = parts, exact, lower_is_better
+        self._chances: dict[int, Array] = {}
         self._is_single = np.ones(sum(len(each.rows) for each in parts) + len(exact), bool)
         is_shared = len(parts) == 1 and parts[0].model.is_shared and parts[0].interval_model.is_shared
         self._crowds = (
@@ -86,7 +87,3 @@ class Ranks:
         if top not in self._chances:
             self._chances[top] = self._for_rows(self._distribution.probability_top(top)).clip(0, 1)
         return self._chances[top]
-
-    @lazy
-    def _chances(self) -> dict[int, Array]:
-        return {}
